@@ -1,0 +1,82 @@
+// All of our HTTP goes through here. Node's own fetch takes longer to load than a whole run should, and it ignores
+// proxy variables.
+import http, { type Agent, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
+import { pipeline, type Readable } from 'node:stream';
+import { getProxyForUrl } from 'proxy-from-env';
+
+export interface Outgoing {
+  method?: string | undefined;
+  headers?: Record<string, string> | undefined;
+  body?: string | Uint8Array | undefined;
+  signal?: AbortSignal | null | undefined;
+  /** With `manual`, a redirect is the reply. */
+  redirect?: string | undefined;
+}
+
+export interface Reply {
+  url: URL;
+  status: number;
+  statusText: string;
+  headers: IncomingHttpHeaders;
+  /** Already decompressed. Read it to its end, or destroy it. */
+  body: Readable;
+}
+
+const MAX_REDIRECTS = 10;
+const REDIRECTS = new Set([301, 302, 303, 307, 308]);
+/** Any other header may hold a key, so it stays with the origin that it was meant for. */
+const PUBLIC_HEADERS = /^(accept|content-type|user-agent)$/i;
+const KEEP_ALIVE = { keepAlive: true, timeout: 60_000 };
+
+const agents = new Map<string, Promise<Agent>>();
+
+/** The connection pool for a URL, which obeys HTTP_PROXY, HTTPS_PROXY and NO_PROXY. */
+export function agentFor(url: URL): Promise<Agent> {
+  const proxy = getProxyForUrl(url.href);
+  const key = url.protocol + proxy;
+  if (!agents.has(key)) agents.set(key, newAgent(url.protocol === 'https:', proxy));
+  return agents.get(key)!;
+}
+
+async function newAgent(secure: boolean, proxy: string): Promise<Agent> {
+  if (!proxy) return new (secure ? await import('node:https') : http).Agent(KEEP_ALIVE);
+  return secure
+    ? new (await import('https-proxy-agent')).HttpsProxyAgent(proxy, KEEP_ALIVE)
+    : new (await import('http-proxy-agent')).HttpProxyAgent(proxy, KEEP_ALIVE);
+}
+
+export async function request(address: string | URL, outgoing: Outgoing, redirects = 0): Promise<Reply> {
+  const url = new URL(address);
+  const response = await send(url, outgoing);
+  const { statusCode: status = 0, statusMessage: statusText = '', headers } = response;
+  if (!REDIRECTS.has(status) || !headers.location || outgoing.redirect === 'manual' || redirects === MAX_REDIRECTS) {
+    return { url, status, statusText, headers, body: await decompressed(response) };
+  }
+  response.destroy();
+  const next = new URL(headers.location, url);
+  const kept = Object.entries(outgoing.headers ?? {}).filter(
+    ([name]) => next.origin === url.origin || PUBLIC_HEADERS.test(name),
+  );
+  const asGet = status < 307 && { method: 'GET', body: undefined };
+  return request(next, { ...outgoing, ...asGet, headers: Object.fromEntries(kept) }, redirects + 1);
+}
+
+async function send(url: URL, { method = 'GET', headers, body, signal }: Outgoing): Promise<IncomingMessage> {
+  const agent = await agentFor(url);
+  const transport = url.protocol === 'https:' ? await import('node:https') : http;
+  const options = {
+    method,
+    agent,
+    signal: signal ?? undefined,
+    headers: { 'accept-encoding': 'gzip, br', ...headers },
+  };
+  return new Promise((resolve, reject) => transport.request(url, options, resolve).on('error', reject).end(body));
+}
+
+async function decompressed(response: IncomingMessage): Promise<Readable> {
+  const encoding = response.headers['content-encoding']?.toLowerCase();
+  if (!encoding || encoding === 'identity') return response;
+  const zlib = await import('node:zlib');
+  // The last stream carries any error to its reader.
+  return pipeline(response, encoding === 'br' ? zlib.createBrotliDecompress() : zlib.createUnzip(), () => {});
+}

@@ -1,0 +1,74 @@
+import type { JSONSchema7 } from '@ai-sdk/provider';
+import { z } from 'zod';
+import type { Env } from '../contract/env.ts';
+import type { EventBody } from '../contract/events.ts';
+import { Failure } from '../contract/failure.ts';
+import type { Workbench } from './workbench.ts';
+
+/** What a call needs leave for: a permission, such as `edit`, on each of these paths, commands or URLs. */
+export interface Access {
+  permission: string;
+  patterns: string[];
+}
+
+export interface ToolContext {
+  /** The workspace, as a real path. */
+  dir: string;
+  /** For child processes: it holds no keys, and TRACEPARENT names this call's span. */
+  env: Env;
+  signal: AbortSignal;
+  /** What the calls of one conversation share. */
+  workbench: Workbench;
+  /** Whether a search may show the file at this real path. */
+  mayShow(path: string): boolean;
+  /** Asks for more leave in the middle of a call, as on a redirect. It throws `tool_denied` when refused. */
+  authorize(access: Access[]): Promise<void>;
+  emit(event: EventBody): void;
+}
+
+export interface ToolResult {
+  /** What the model reads. */
+  output: string;
+  /** Images and PDFs for the model to see, in base64. */
+  media?: { mediaType: string; data: string }[];
+  /** For front ends; the model never sees it. */
+  metadata?: Record<string, unknown>;
+}
+
+/** A tool fails by throwing. A `Failure` gives its own reason, and anything else is a `tool_error`. */
+export interface Tool<Input = unknown> {
+  name: string;
+  description: string;
+  parameters: JSONSchema7;
+  /** The permission that rules name it by. */
+  permission: string;
+  /** The MCP server that offers it. */
+  server?: string;
+  /** Running it again could repeat something. */
+  sideEffects: boolean;
+  /** It may overlap with other calls of its turn. Any other call waits for those before it and holds up those after. */
+  parallel: boolean;
+  /** Throws `tool_invalid_input`. */
+  parse(input: unknown): Input;
+  access(input: Input, dir: string): Access[] | Promise<Access[]>;
+  run(input: Input, context: ToolContext): Promise<ToolResult>;
+}
+
+/** A tool whose arguments one zod schema both describes and checks. */
+export function defineTool<Input>({
+  input,
+  ...tool
+}: Omit<Tool<Input>, 'parameters' | 'parse'> & { input: z.ZodType<Input> }): Tool<Input> {
+  let parameters: JSONSchema7 | undefined;
+  return {
+    ...tool,
+    get parameters() {
+      return (parameters ??= { ...z.toJSONSchema(input, { io: 'input' }), $schema: undefined } as JSONSchema7);
+    },
+    parse(value) {
+      const parsed = input.safeParse(value, { jitless: true });
+      if (parsed.success) return parsed.data;
+      throw new Failure('tool_invalid_input', `Invalid arguments for ${tool.name}:\n${z.prettifyError(parsed.error)}`);
+    },
+  };
+}
