@@ -1,0 +1,135 @@
+// Each session is NAME.jsonl, or NAME.child.jsonl for a child. Beside it are NAME.lock while it is held, and
+// NAME.title, a copy that spares a listing from reading whole transcripts. No file stays open between calls.
+import fs from 'node:fs';
+import { join } from 'node:path';
+import { Failure, messageOf } from '../contract/failure.ts';
+import type { Secrets } from '../contract/secrets.ts';
+import { attempt, ignoring } from './attempt.ts';
+import { headerLine, parseTranscript } from './format.ts';
+import { lock } from './lock.ts';
+import { settingsOf, type Entry, type Header, type Transcript, type Writer } from './session.ts';
+import { kindOf, type Hold, type Shelf, type Spine } from './shelf.ts';
+
+const SUFFIXES = { root: '.jsonl', child: '.child.jsonl' };
+const PRIVATE = { mode: 0o600 };
+/** Ids that every file system takes as they are, also one that ignores letter case. */
+const PLAIN_ID = /^[a-z0-9_-]{1,128}$/;
+
+export class DiskShelf implements Shelf {
+  readonly #folder: string;
+  readonly #secrets: Secrets;
+
+  constructor(folder: string, secrets: Secrets) {
+    this.#folder = folder;
+    this.#secrets = secrets;
+  }
+
+  has(id: string): boolean {
+    return this.#find(id) !== undefined;
+  }
+
+  hold(id: string): Hold {
+    const stem = this.#stem(id);
+    const { held, release } = lock(`${stem}.lock`, id);
+    const lineOf = (entry: Entry): string => `${this.#secrets.serialize(entry).json}\n`;
+    const copyTitle = (entries: Entry[]): void => {
+      const { title } = settingsOf(entries);
+      if (title !== undefined) fs.writeFileSync(`${stem}.title`, this.#secrets.mask(title), PRIVATE);
+    };
+    const writerAt = (path: string, size: number): Writer['write'] => {
+      return (entry) => {
+        const line = Buffer.from(lineOf(entry));
+        if (!held()) throw takenOver(path);
+        try {
+          copyTitle([entry]);
+          // This drops what a crash or a failed write left of a line.
+          fs.truncateSync(path, size);
+          fs.appendFileSync(path, line);
+          size += line.length;
+        } catch (error) {
+          throw notStored(path, error);
+        }
+      };
+    };
+    return {
+      create({ header, entries }) {
+        const path = stem + SUFFIXES[kindOf(header)];
+        const text = headerLine(header) + entries.map(lineOf).join('');
+        try {
+          // By rename, so that a session exists whole or not at all.
+          fs.writeFileSync(`${stem}.new`, text, PRIVATE);
+          copyTitle(entries);
+          fs.renameSync(`${stem}.new`, path);
+        } catch (error) {
+          fs.rmSync(`${stem}.new`, { force: true });
+          throw error;
+        }
+        return writerAt(path, Buffer.byteLength(text));
+      },
+      open: () => {
+        const path = this.#find(id)!;
+        const bytes = fs.readFileSync(path);
+        const transcript = parseTranscript(bytes, path);
+        const unended = bytes[transcript.size - 1] !== 10;
+        if (unended) fs.appendFileSync(path, '\n');
+        return { transcript, write: writerAt(path, transcript.size + Number(unended)) };
+      },
+      remove() {
+        for (const suffix of ['.title', ...Object.values(SUFFIXES)]) fs.rmSync(stem + suffix, { force: true });
+      },
+      release,
+    };
+  }
+
+  read(id: string): Transcript {
+    const path = this.#find(id)!;
+    return parseTranscript(fs.readFileSync(path), path);
+  }
+
+  spines(kind: 'root' | 'child'): Spine[] {
+    return (ignoring(['ENOENT'], () => fs.readdirSync(this.#folder)) ?? []).flatMap((name) => {
+      const dot = name.indexOf('.');
+      if (name.slice(dot) !== SUFFIXES[kind]) return [];
+      const stem = `${this.#folder}/${name.slice(0, dot)}`;
+      const path = stem + SUFFIXES[kind];
+      return {
+        updated: fs.statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0,
+        header: () => attempt(() => headerIn(path)),
+        title: () =>
+          fs.existsSync(`${stem}.title`) ? attempt(() => fs.readFileSync(`${stem}.title`, 'utf8')) : undefined,
+      };
+    });
+  }
+
+  #find(id: string): string | undefined {
+    const stem = this.#stem(id);
+    return [stem + SUFFIXES.root, stem + SUFFIXES.child].find((path) => fs.existsSync(path));
+  }
+
+  #stem(id: string): string {
+    if (PLAIN_ID.test(id)) return join(this.#folder, id);
+    const hash = process.getBuiltinModule('node:crypto').createHash('sha256').update(id, 'utf16le');
+    return join(this.#folder, `=${hash.digest('hex')}`);
+  }
+}
+
+function headerIn(path: string): Header {
+  const start = Buffer.allocUnsafe(1024);
+  const file = fs.openSync(path, 'r');
+  try {
+    const end = start.subarray(0, fs.readSync(file, start)).indexOf('}\n');
+    return parseTranscript(end === -1 ? fs.readFileSync(path) : start.subarray(0, end + 2), path).header;
+  } finally {
+    fs.closeSync(file);
+  }
+}
+
+function notStored(path: string, error: unknown): Failure {
+  const fix = 'Free some space or make it writable, point XDG_DATA_HOME elsewhere, or pass --no-save.';
+  return new Failure('output_failed', `The session could not be stored in ${path}: ${messageOf(error)}. ${fix}`);
+}
+
+function takenOver(path: string): Failure {
+  const problem = `This run no longer holds ${path}: a run on another machine took it over, or its folder was removed.`;
+  return new Failure('output_failed', `${problem} Use a session in one run at a time, or pass --no-save.`);
+}

@@ -1,0 +1,98 @@
+// A session's file is JSON lines: a header, then one line for each entry.
+import { Failure } from '../contract/failure.ts';
+import type { Entry, Header, Transcript } from './session.ts';
+
+const VERSION = 1;
+const NEWLINE = 10;
+const decoder = new TextDecoder();
+
+export function headerLine(header: Header): string {
+  return `${JSON.stringify({ type: 'session', version: VERSION, ...header })}\n`;
+}
+
+/** `size` counts the bytes that hold whole lines. What follows them is a line that a crash tore. */
+export function parseTranscript(bytes: Buffer, path: string): Transcript & { size: number } {
+  let header: Header | undefined;
+  const entries: Entry[] = [];
+  let size = 0;
+  for (let line = 1; size < bytes.length; line++) {
+    const end = bytes.indexOf(NEWLINE, size) + 1;
+    const text = decoder.decode(bytes.subarray(size, end || bytes.length));
+    const value = jsonOf(text);
+    if (!end && value === undefined) break;
+    size = end || bytes.length;
+    if (text.trim() === '') continue;
+    if (!header) header = headerOf(value, path, line);
+    else if (isEntry(value)) entries.push(value);
+    else throw damaged(path, line);
+  }
+  if (!header) throw damaged(path, 1);
+  return { header, entries, size };
+}
+
+function headerOf(value: unknown, path: string, line: number): Header {
+  const { type, version, id, dir, parentID } = fieldsOf(value);
+  if (type === 'session' && typeof version === 'number' && version > VERSION) {
+    const problem = `${path} is in session format ${version}, and this truerun reads format ${VERSION}.`;
+    throw new Failure('invalid_input', `${problem} Upgrade truerun, or start a new session.`);
+  }
+  if (type === 'session' && version === VERSION && isText(id) && isText(dir) && isOptionalText(parentID)) {
+    return { id, dir, parentID };
+  }
+  throw damaged(path, line);
+}
+
+function damaged(path: string, line: number): Failure {
+  const fix = line === 1 ? 'Restore the file' : 'Mend or remove that line';
+  return new Failure('invalid_input', `${path} is damaged at line ${line}. ${fix}, or start a new session.`);
+}
+
+function jsonOf(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+type Fields = Record<string, unknown>;
+type Shapes = Map<unknown, (fields: Fields) => boolean>;
+
+const fieldsOf = (value: unknown): Fields => (value ?? {}) as Fields;
+const isText = (value: unknown): value is string => typeof value === 'string';
+const isOptionalText = (value: unknown): value is string | undefined => value === undefined || isText(value);
+
+// Checked by hand, since a schema library would take longer over a large session than all the rest of opening it.
+const entryShapes: Shapes = new Map([
+  ['message', ({ id, message, model }) => isText(id) && isMessage(fieldsOf(message)) && isOptionalText(model)],
+  ['summary', ({ id, text, keepFrom }) => isText(id) && isText(text) && (keepFrom === null || isText(keepFrom))],
+  ['settings', ({ title, model, agent }) => [title, model, agent].every(isOptionalText)],
+]);
+
+const partShapes: Shapes = new Map([
+  ['text', ({ text }) => isText(text)],
+  ['reasoning', ({ text }) => isText(text)],
+  ['file', ({ mediaType, data }) => isText(mediaType) && isText(fieldsOf(data).type)],
+  ['tool-call', ({ toolCallId, toolName }) => isText(toolCallId) && isText(toolName)],
+  ['tool-result', ({ toolCallId, output }) => isText(toolCallId) && isOutput(fieldsOf(output))],
+]);
+
+function isEntry(value: unknown): value is Entry {
+  const entry = fieldsOf(value);
+  return entryShapes.get(entry.type)?.(entry) ?? false;
+}
+
+function isMessage({ role, content }: Fields): boolean {
+  return (role === 'user' || role === 'assistant' || role === 'tool') && areParts(content);
+}
+
+function isOutput({ type, value }: Fields): boolean {
+  return type === 'content' ? areParts(value) : isText(type);
+}
+
+/** Parts of other types are a provider's own, and go back to it unread. */
+function areParts(value: unknown): boolean {
+  return (
+    Array.isArray(value) && value.map(fieldsOf).every((part) => partShapes.get(part.type)?.(part) ?? isText(part.type))
+  );
+}

@@ -1,0 +1,67 @@
+import type { LanguageModelV4ToolResultPart } from '@ai-sdk/provider';
+import type { Entry, Message, MessageEntry, SummaryEntry } from './session.ts';
+
+const INTERRUPTED = {
+  type: 'error-text',
+  value: 'This call was interrupted, outcome unknown. Check what it did before you repeat it.',
+} as const;
+
+/** What the model is sent: the last summary in place of what it covers, and a result straight after every call. */
+export function historyOf(entries: readonly Entry[]): Message[] {
+  const at = entries.findLastIndex((entry) => entry.type === 'summary');
+  const summary = entries[at];
+  if (summary?.type !== 'summary') return paired(entries);
+  const kept = entries.findLastIndex((entry) => entry.type === 'message' && entry.id === summary.keepFrom);
+  const from = kept === -1 ? at : kept;
+  return [recap(summary, entries.slice(0, from)), ...paired(entries.slice(from))];
+}
+
+/** A summary may bend what was asked, so the task and the latest request go with it in the user's own words. */
+function recap(summary: SummaryEntry, covered: readonly Entry[]): Message {
+  const first = covered.find(isRequest);
+  const latest = covered.findLast(isRequest);
+  const quote = (heading: string, entry: Request | undefined): Request['message']['content'] =>
+    entry ? [{ type: 'text', text: heading }, ...entry.message.content] : [];
+  return {
+    role: 'user',
+    content: [
+      ...quote("The user's first message was:", first),
+      ...quote("The user's latest message before the summary was:", latest === first ? undefined : latest),
+      { type: 'text', text: `The conversation so far, summarised to save room:\n\n${summary.text}` },
+    ],
+  };
+}
+
+type Request = MessageEntry & { message: { role: 'user' } };
+
+function isRequest(entry: Entry): entry is Request {
+  return entry.type === 'message' && entry.message.role === 'user' && !entry.synthetic;
+}
+
+/** Providers refuse a call with no result, a result with no call, and a message with nothing in it. */
+function paired(entries: readonly Entry[]): Message[] {
+  const history: Message[] = [];
+  const waiting = new Map<string, { results: LanguageModelV4ToolResultPart[]; index: number }>();
+  for (const entry of entries) {
+    if (entry.type !== 'message' || entry.message.content.length === 0) continue;
+    const { message } = entry;
+    if (message.role === 'tool') {
+      for (const part of message.content) {
+        if (part.type !== 'tool-result') continue;
+        const place = waiting.get(part.toolCallId);
+        if (place) place.results[place.index] = part;
+        waiting.delete(part.toolCallId);
+      }
+      continue;
+    }
+    history.push(message);
+    const results: LanguageModelV4ToolResultPart[] = [];
+    for (const part of message.content) {
+      if (part.type !== 'tool-call' || part.providerExecuted) continue;
+      waiting.set(part.toolCallId, { results, index: results.length });
+      results.push({ type: 'tool-result', toolCallId: part.toolCallId, toolName: part.toolName, output: INTERRUPTED });
+    }
+    if (results.length > 0) history.push({ role: 'tool', content: results });
+  }
+  return history;
+}

@@ -1,0 +1,153 @@
+import { join } from 'node:path';
+import { Failure, messageOf } from '../contract/failure.ts';
+import { newID } from '../contract/ids.ts';
+import { Secrets } from '../contract/secrets.ts';
+import { DiskShelf } from './disk.ts';
+import { Session, type Entry, type Header } from './session.ts';
+import { MemoryShelf, type Hold, type Shelf } from './shelf.ts';
+
+export interface SessionInfo {
+  id: string;
+  dir: string;
+  title: string | undefined;
+  /** When it was last added to, in ms since 1970. */
+  updated: number;
+}
+
+const MAX_ID_LENGTH = 1024;
+
+export class SessionStore {
+  readonly #shelf: Shelf;
+
+  /** `folder` is our data folder; with none, sessions stay in memory. Keys in `secrets` are masked on disk. */
+  constructor(folder: string | undefined, secrets: Secrets = new Secrets()) {
+    this.#shelf = folder === undefined ? new MemoryShelf() : new DiskShelf(join(folder, 'sessions'), secrets);
+  }
+
+  has(id: string): boolean {
+    return this.#shelf.has(id);
+  }
+
+  create(place: { dir: string; id?: string | undefined; parentID?: string | undefined }): Session {
+    return this.#create({ id: place.id ?? newID('ses'), dir: place.dir, parentID: place.parentID }, []);
+  }
+
+  /** A new root session that starts as a copy. The original may be in use. */
+  fork(id: string, place: { dir: string; id?: string | undefined }): Session {
+    return this.#create({ id: place.id ?? newID('ses'), dir: place.dir }, this.read(id));
+  }
+
+  open(id: string): Session {
+    this.#expect(id);
+    return this.#holding(id, `Session ${quoted(id)} could not be opened`, (hold) => {
+      const { transcript, write } = hold.open();
+      return new Session(transcript, { write, release: hold.release });
+    });
+  }
+
+  /** The entries so far, with no lock. */
+  read(id: string): Entry[] {
+    this.#expect(id);
+    return explained(`Session ${quoted(id)} could not be read`, () => this.#shelf.read(id).entries);
+  }
+
+  /** The workspace's most recently used root session. */
+  latest(dir: string): string | undefined {
+    return this.list({ dir, limit: 1 })[0]?.id;
+  }
+
+  /** Root sessions, newest first. `after` is the last id of the page before. */
+  list({
+    dir,
+    limit = Infinity,
+    after,
+  }: { dir?: string | undefined; limit?: number | undefined; after?: string | undefined } = {}): SessionInfo[] {
+    if (after !== undefined) this.#expect(after);
+    const spines = explained('Sessions could not be listed', () => this.#shelf.spines('root'));
+    const found: SessionInfo[] = [];
+    let skipping = after !== undefined;
+    // File times are coarse. Reversed, the later name wins a tie, and our own ids sort by time.
+    for (const spine of spines.toReversed().toSorted((a, b) => b.updated - a.updated)) {
+      if (found.length >= limit) break;
+      const header = spine.header();
+      if (skipping) skipping = header?.id !== after;
+      else if (header && (dir === undefined || header.dir === dir)) {
+        found.push({ id: header.id, dir: header.dir, title: spine.title(), updated: Math.floor(spine.updated) });
+      }
+    }
+    return found;
+  }
+
+  /** Removes a session with its children at any depth, or nothing if one of them is in use. */
+  delete(id: string): void {
+    this.#expect(id);
+    const holds: Hold[] = [];
+    try {
+      explained(`Session ${quoted(id)} could not be deleted`, () => {
+        holds.push(this.#shelf.hold(id));
+        const children = this.#shelf.spines('child').flatMap((spine) => spine.header() ?? []);
+        const byParent = new Map<string | undefined, string[]>();
+        for (const child of children) byParent.set(child.parentID, [...(byParent.get(child.parentID) ?? []), child.id]);
+        const family = new Set([id]);
+        for (const member of family) {
+          if (member !== id) holds.push(this.#shelf.hold(member));
+          for (const child of byParent.get(member) ?? []) family.add(child);
+        }
+        // The root goes last, so that a delete that was cut short can be run again.
+        for (const hold of holds.toReversed()) hold.remove();
+      });
+    } finally {
+      for (const hold of holds) hold.release();
+    }
+  }
+
+  #create(header: Header, entries: Entry[]): Session {
+    const { id } = header;
+    if (id === '' || id.length > MAX_ID_LENGTH) {
+      throw new Failure('invalid_input', `A session id has 1 to ${MAX_ID_LENGTH} characters, not ${id.length}.`);
+    }
+    const create = (hold: Hold): Session => {
+      if (!this.has(id)) {
+        return new Session({ header, entries }, { write: hold.create({ header, entries }), release: hold.release });
+      }
+      throw new Failure('invalid_input', `Session ${quoted(id)} exists. Continue it with -s, or pick another id.`);
+    };
+    return this.#holding(id, 'A session could not be created', create, 'INVOCATION_SESSION_CREATE_FAILED');
+  }
+
+  /** The session keeps the hold. When none comes of the work, it is released. */
+  #holding(id: string, problem: string, work: (hold: Hold) => Session, code?: string): Session {
+    let hold: Hold | undefined;
+    try {
+      return work((hold = this.#shelf.hold(id)));
+    } catch (error) {
+      hold?.release();
+      throw failureOf(error, problem, `${FIX}, point XDG_DATA_HOME elsewhere, or start afresh with --no-save`, code);
+    }
+  }
+
+  #expect(id: string): void {
+    if (this.has(id)) return;
+    throw new Failure(
+      'invalid_input',
+      `There is no session ${quoted(id)}. \`truerun sessions list\` shows the stored ones.`,
+    );
+  }
+}
+
+const FIX = "Check the data folder's permissions and free space";
+const quoted = (id: string): string => JSON.stringify(id);
+
+function explained<T>(problem: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw failureOf(error, problem, FIX);
+  }
+}
+
+function failureOf(error: unknown, problem: string, fix: string, code?: string): Failure {
+  return error instanceof Failure
+    ? error
+    : new Failure('setup_failed', `${problem}: ${messageOf(error)}. ${fix}.`, code);
+}
