@@ -1,0 +1,30 @@
+/* oxlint-disable no-control-regex */
+const COLOURS = /\x1b\[[\d;]{0,40}m/g;
+/** Controls but newline and tab, line separators, and the marks that reorder what is shown. */
+const UNSAFE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
+/** CI runners obey log lines such as `::add-mask::`, `##[error]` and `##vso[task.complete]`, but not `std::error::Error`. */
+const CI_COMMAND =
+  /(?<!\w):(?=:(?:(?:add|remove|save|set|stop)-[a-z]+|debug|echo|(?:end)?group|error|notice|warning)(?: |::))|##(?:vso|teamcity)?(?=\[)/gi;
+
+function spelled(character: string): string {
+  const hex = character.charCodeAt(0).toString(16);
+  return hex.length > 2 ? `\\u${hex}` : `\\x${hex.padStart(2, '0')}`;
+}
+
+/** Text that a terminal or a CI log shows and never obeys. Colours are dropped, and other controls spelled out. */
+export function printable(text: string): string {
+  return text.replace(COLOURS, '').replaceAll('\r\n', '\n').replace(UNSAFE, spelled).replace(CI_COMMAND, '$&\\');
+}
+
+/** At most `max` characters, the last of them an ellipsis if any were cut. */
+export function clip(text: string, max: number): string {
+  if (text.length <= max) return text;
+  return max < 1 ? '' : `${text.slice(0, max - 1).replace(/[\ud800-\udbff]$/, '')}…`;
+}
+
+/** Printable, on one line, and at most `max` characters long. */
+export function oneLine(text: string, max: number): string {
+  // Only the start can be shown, so a huge text is not worked through.
+  const start = clip(text.trimStart(), max * 8 + 1000);
+  return clip(printable(start.replace(/\s+/g, ' ')).trim(), max);
+}
