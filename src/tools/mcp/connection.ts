@@ -1,0 +1,137 @@
+import {
+  Client,
+  ProtocolError,
+  SdkHttpError,
+  specTypeSchemas,
+  type CallToolResult,
+  type Tool,
+} from '@modelcontextprotocol/client';
+import { z } from 'zod';
+import type { McpConfig } from '../../config/schema.ts';
+import type { Env } from '../../contract/env.ts';
+import { codeOf, messageOf } from '../../contract/failure.ts';
+import { version } from '../../contract/version.ts';
+import type { Processes } from '../processes.ts';
+import { RemoteTransport, STREAM_ENDED } from './remote.ts';
+import { ProcessTransport } from './stdio.ts';
+
+export interface Surroundings {
+  dir: string;
+  /** It holds no keys. */
+  env: Env;
+  traceparent: string;
+  processes: Processes;
+}
+
+const MAX_TOOLS = 10_000;
+const MAX_ERROR_LENGTH = 2000;
+/** Our own deadlines end a request through its signal, so the library's must never come first. */
+const timeout = 2 ** 31 - 1;
+
+// Looser than the library's, with which one odd tool would cost a server all of its tools.
+const listing = z.object({
+  name: z.string(),
+  title: z.string().optional().catch(undefined),
+  description: z.string().optional().catch(undefined),
+  inputSchema: z.record(z.string(), z.unknown()).catch({}),
+  annotations: z.object({ readOnlyHint: z.boolean() }).optional().catch(undefined),
+  execution: z.object({ taskSupport: z.string() }).optional().catch(undefined),
+});
+const page = z.object({ tools: z.array(listing), nextCursor: z.string().nullish() });
+
+export type Listing = z.output<typeof listing>;
+
+/** One life of a server: one process, or one HTTP session. */
+export class Connection {
+  readonly #client: Client;
+  readonly #transport: ProcessTransport | RemoteTransport;
+
+  /** `probing` asks first for the revisions of the protocol that have no `initialize`. */
+  constructor(config: McpConfig, { dir, env, traceparent, processes }: Surroundings, probing: boolean) {
+    this.#client = new Client(
+      { name: 'truerun', version },
+      { versionNegotiation: { mode: probing ? 'auto' : 'legacy' } },
+    );
+    this.#transport =
+      config.type === 'remote'
+        ? new RemoteTransport(config.url, config.headers)
+        : new ProcessTransport(
+            config.command,
+            { cwd: dir, env: { ...env, TRACEPARENT: traceparent, ...config.environment } },
+            processes,
+          );
+  }
+
+  get died(): boolean {
+    return this.#transport instanceof ProcessTransport && this.#transport.ending !== undefined;
+  }
+
+  open(signal: AbortSignal): Promise<void> {
+    return this.#client.connect(this.#transport, { signal, timeout });
+  }
+
+  async list(signal: AbortSignal): Promise<Listing[]> {
+    if (!this.#client.getServerCapabilities()?.tools) return [];
+    const tools = new Map<string, Listing>();
+    const cursors = new Set<string | undefined>([undefined]);
+    // A set visits what is added to it on the way, and each cursor only once.
+    for (const cursor of cursors) {
+      const found = await this.#client.request({ method: 'tools/list', params: { cursor } }, page, { signal, timeout });
+      for (const tool of found.tools) tools.set(tool.name, tool);
+      if (Math.max(tools.size, cursors.size) > MAX_TOOLS)
+        throw new Error(`it lists more than ${MAX_TOOLS} tools or pages`);
+      if (found.nextCursor) cursors.add(found.nextCursor);
+    }
+    return [...tools.values()];
+  }
+
+  call(
+    tool: Listing,
+    input: Record<string, unknown>,
+    traceparent: string | undefined,
+    signal: AbortSignal,
+  ): Promise<CallToolResult> {
+    const { name, inputSchema } = tool;
+    const params = { name, arguments: input, _meta: { traceparent } };
+    if (tool.execution?.taskSupport === 'required') return this.#runTask(params, signal);
+    // With no output schema to check, a result reaches the model even if it breaks the server's own promise.
+    return this.#client.callTool(params, { signal, timeout, toolDefinition: { name, inputSchema } as Tool });
+  }
+
+  /** Whether the error means that this connection is of no further use. */
+  brokenBy(error: unknown): boolean {
+    if (this.#transport instanceof ProcessTransport) return this.died;
+    // A server that has forgotten the session should say 404, and many say 400.
+    if (error instanceof SdkHttpError)
+      return this.#transport.sessionId !== undefined && [400, 404].includes(error.status);
+    return error instanceof ProtocolError ? error.code === STREAM_ENDED : /^E[A-Z_]+$/.test(codeOf(error) ?? '');
+  }
+
+  /** What went wrong, as a sentence, with the process's last words. */
+  explain(error: unknown): string {
+    const local = this.#transport instanceof ProcessTransport ? this.#transport : undefined;
+    const status = error instanceof SdkHttpError ? `HTTP ${error.status}: ` : '';
+    const cause = local?.ending ?? status + (messageOf(error) || String(codeOf(error))).slice(0, MAX_ERROR_LENGTH);
+    const stderr = local?.stderr.trim();
+    return `${cause.replace(/\.?\s*$/, '.')}${stderr ? ` Its stderr ends:\n${stderr}\n` : ' '}`;
+  }
+
+  close(): Promise<void> {
+    return this.#transport.close();
+  }
+
+  /** Some tools run only as tasks. Asking for a task's result waits until it has one. */
+  async #runTask(params: Record<string, unknown>, signal: AbortSignal): Promise<CallToolResult> {
+    const started = z.object({ task: z.object({ taskId: z.string() }) });
+    const options = { signal, timeout };
+    const { task } = await this.#client.request(
+      { method: 'tools/call', params: { ...params, task: {} } },
+      started,
+      options,
+    );
+    signal.addEventListener('abort', () => {
+      this.#client.request({ method: 'tasks/cancel', params: task }, z.unknown()).catch(() => {});
+    });
+    return this.#client.request({ method: 'tasks/result', params: task }, specTypeSchemas.CallToolResult, options);
+  }
+}

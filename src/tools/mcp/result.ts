@@ -1,0 +1,44 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
+import { Failure } from '../../contract/failure.ts';
+import type { ToolResult } from '../tool.ts';
+import { truncate } from '../truncate.ts';
+
+const SHOWN_TYPES = new Set(['image/png', 'image/jpeg', 'image/gif', 'image/webp', 'application/pdf']);
+const MAX_MEDIA_LENGTH = 5 * 2 ** 20;
+
+/** Throws when the server marks the result as an error. */
+export function resultOf({ content = [], structuredContent, isError }: CallToolResult): ToolResult {
+  const media: NonNullable<ToolResult['media']> = [];
+  const attach = (what: string, data: string, mediaType = 'unknown type'): string => {
+    const shown = !isError && SHOWN_TYPES.has(mediaType) && data.length <= MAX_MEDIA_LENGTH;
+    if (shown) media.push({ mediaType, data });
+    return `[${what}, ${mediaType}, ${Buffer.byteLength(data, 'base64')} bytes: ${shown ? 'attached' : 'cannot be shown'}]`;
+  };
+  const textOf = (block: ContentBlock): string => {
+    if (block.type === 'text') return block.text;
+    if (block.type === 'resource_link') return `[link to ${block.uri}: ${block.description ?? block.name}]`;
+    if (block.type !== 'resource') return attach(block.type, block.data, block.mimeType);
+    const { resource } = block;
+    return 'text' in resource
+      ? `[${resource.uri}]\n${resource.text}`
+      : attach(resource.uri, resource.blob, resource.mimeType);
+  };
+  const texts = content.map(textOf);
+  // A server should repeat its structured content as text, and not all do.
+  if (structuredContent !== undefined && !texts.some((text) => spells(text, structuredContent))) {
+    texts.push(JSON.stringify(structuredContent));
+  }
+  const output = truncate(texts.join('\n'));
+  if (isError) throw new Failure('tool_error', output || 'The tool failed, and did not say why.');
+  return { output: output || '(no output)', ...(media.length > 0 && { media }) };
+}
+
+function spells(text: string, value: unknown): boolean {
+  try {
+    // Python servers wrap a plain string as `{result}`.
+    return isDeepStrictEqual({ result: text }, value) || isDeepStrictEqual(JSON.parse(text), value);
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,113 @@
+import { INVALID_PARAMS, ProtocolError, SdkHttpError, type CallToolResult } from '@modelcontextprotocol/client';
+import type { McpConfig } from '../../config/schema.ts';
+import { Failure } from '../../contract/failure.ts';
+import { unlessAborted, within } from '../deadline.ts';
+import type { ToolContext } from '../tool.ts';
+import { Connection, type Listing, type Surroundings } from './connection.ts';
+
+/** A server's `timeout` replaces both. */
+const START_TIMEOUT_MS = 60_000;
+const CALL_TIMEOUT_MS = 120_000;
+
+/** A configured server, through its deaths and restarts. */
+export class Server {
+  readonly name: string;
+  readonly config: McpConfig;
+  readonly #surroundings: Surroundings;
+  readonly #closing = new AbortController();
+  #connection!: Connection;
+  /** By the connection that broke, so that calls which fail together share one restart. */
+  readonly #restarts = new WeakMap<Connection, Promise<void>>();
+  /** The latest restart. Once one has failed, so does every call. */
+  #ready: Promise<void> = Promise.resolve();
+
+  constructor(name: string, config: McpConfig, surroundings: Surroundings) {
+    this.name = name;
+    this.config = config;
+    this.#surroundings = surroundings;
+  }
+
+  /** Throws `setup_failed`, with a message that a caller may add a sentence to. */
+  async start(): Promise<Listing[]> {
+    try {
+      return await this.#connect((signal) => this.#connection.list(signal));
+    } catch (error) {
+      throw new Failure(
+        'setup_failed',
+        `The MCP server ${this.name} did not start: ${this.#connection.explain(error)}`,
+      );
+    }
+  }
+
+  async call(tool: Listing, input: Record<string, unknown>, { env, signal }: ToolContext): Promise<CallToolResult> {
+    const wait = (restart: Promise<void>): Promise<void> => unlessAborted(signal, () => restart);
+    await wait(this.#ready);
+    if (this.#connection.died) await wait(this.#restart(this.#connection));
+    const connection = this.#connection;
+    const ms = this.config.timeout ?? CALL_TIMEOUT_MS;
+    const late = new Failure(
+      'tool_timeout',
+      `The MCP server ${this.name} gave no answer in ${ms} ms, and was told to cancel the call. The limit is mcp.${this.name}.timeout in config.`,
+    );
+    try {
+      return await within(ms, late, signal, (limited) => connection.call(tool, input, env.TRACEPARENT, limited));
+    } catch (error) {
+      if (error === late || signal.aborted) throw error;
+      if (!connection.brokenBy(error) && !this.#restarts.has(connection)) {
+        const reason =
+          error instanceof ProtocolError && error.code === INVALID_PARAMS ? 'tool_invalid_input' : 'tool_error';
+        throw new Failure(reason, `The MCP server ${this.name} failed the call: ${connection.explain(error)}`.trim());
+      }
+      await wait(this.#restart(connection));
+      const problem = `The MCP server ${this.name} was lost during this call: ${connection.explain(error)}`;
+      throw new Failure(
+        'tool_error',
+        `${problem}It is back, without its earlier state. The call was not repeated, and its outcome is unknown.`,
+      );
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(new Error('the run has ended'));
+    await this.#connection.close();
+  }
+
+  #restart(broken: Connection): Promise<void> {
+    const restart = async (): Promise<void> => {
+      try {
+        await broken.close();
+        await this.#connect(async () => {});
+      } catch (error) {
+        const problem = `The MCP server ${this.name} was lost, and a restart failed: ${this.#connection.explain(error)}`;
+        throw this.config.optional
+          ? new Failure('tool_error', `${problem}Go on without its tools.`)
+          : new Failure('lost', `${problem}Run again, or set mcp.${this.name}.optional to go on without it.`);
+      }
+    };
+    if (!this.#restarts.has(broken)) this.#restarts.set(broken, (this.#ready = restart()));
+    return this.#restarts.get(broken)!;
+  }
+
+  async #connect<T>(then: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const open = (probing: boolean, signal: AbortSignal): Promise<void> => {
+      signal.throwIfAborted();
+      return (this.#connection = new Connection(this.config, this.#surroundings, probing)).open(signal);
+    };
+    const ms = this.config.timeout ?? START_TIMEOUT_MS;
+    const late = new Error(`it was not ready in ${ms} ms (mcp.${this.name}.timeout)`);
+    try {
+      return await within(ms, late, this.#closing.signal, async (signal) => {
+        // `initialize` goes first, since some servers exit or fall silent on any other first request.
+        await open(false, signal).catch(async (error: unknown) => {
+          if (!(error instanceof ProtocolError || (error instanceof SdkHttpError && error.status === 400))) throw error;
+          await this.#connection.close();
+          await open(true, signal);
+        });
+        return then(signal);
+      });
+    } catch (error) {
+      await this.#connection.close();
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,82 @@
+import type { ChildProcess, SpawnOptions } from 'node:child_process';
+import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
+import type { Processes } from '../processes.ts';
+
+const MAX_MESSAGE_BYTES = 64 * 2 ** 20;
+const STDERR_TAIL = 2000;
+/** How long a server has to leave by itself once its input ends, and its pipes to empty once it has left. */
+const GRACE_MS = 200;
+
+/** A server's process. The library's own transport would end only that process, and not what it started. */
+export class ProcessTransport implements Transport {
+  onclose?: () => void;
+  onmessage?: (message: JSONRPCMessage) => void;
+  /** Why the process is gone, once it is. */
+  ending: string | undefined;
+  /** The end of what it wrote there. */
+  stderr = '';
+  readonly #processes: Processes;
+  readonly #spawn: () => Promise<ChildProcess>;
+  readonly #lines = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
+  #child: Promise<ChildProcess> | undefined;
+  #closed: Promise<void> | undefined;
+
+  constructor([program = '', ...args]: string[], options: SpawnOptions, processes: Processes) {
+    this.#processes = processes;
+    this.#spawn = () => processes.spawn(program, args, options);
+  }
+
+  get pid(): null {
+    // The library tells a process from a remote server by `pid` and `stderr` being there.
+    return null;
+  }
+
+  async start(): Promise<void> {
+    const child = await (this.#child = this.#spawn());
+    // A broken pipe is reported by the exit that comes with it.
+    child.stdin!.on('error', () => {});
+    child.stdout!.on('data', (chunk: Buffer) => this.#receive(chunk));
+    child.stderr!.setEncoding('utf8').on('data', (text) => (this.stderr = (this.stderr + text).slice(-STDERR_TAIL)));
+    child.once('exit', (code, signal) => {
+      if (!this.#closed) this.ending = signal ? `it was killed by ${signal}` : `it exited with code ${code}`;
+      void this.close();
+    });
+  }
+
+  async send(message: JSONRPCMessage): Promise<void> {
+    (await this.#child)?.stdin!.write(serializeMessage(message));
+  }
+
+  close(): Promise<void> {
+    return (this.#closed ??= this.#stop());
+  }
+
+  async #stop(): Promise<void> {
+    const child = await this.#child?.catch(() => undefined);
+    if (child) {
+      await new Promise<void>((resolve) => {
+        const timer = setTimeout(resolve, GRACE_MS);
+        child.once('close', () => resolve(clearTimeout(timer))).stdin!.end();
+      });
+      await this.#processes.stop(child);
+      for (const pipe of child.stdio) pipe?.destroy();
+    }
+    this.onclose?.();
+  }
+
+  #receive(chunk: Buffer): void {
+    try {
+      this.#lines.append(chunk);
+    } catch {
+      this.ending = `it sent a message of more than ${MAX_MESSAGE_BYTES / 2 ** 20} MiB`;
+      return void this.close();
+    }
+    for (let message; message !== null;) {
+      try {
+        if ((message = this.#lines.readMessage())) this.onmessage?.(message);
+      } catch {
+        // Some servers log JSON to stdout.
+      }
+    }
+  }
+}

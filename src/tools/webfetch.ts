@@ -1,0 +1,104 @@
+import { MIMEType } from 'node:util';
+import { z } from 'zod';
+import { codeOf, Failure, messageOf } from '../contract/failure.ts';
+import { version } from '../contract/version.ts';
+import { request, type Reply } from '../net/http.ts';
+import { within } from './deadline.ts';
+import { defineTool, type Access, type Tool, type ToolContext, type ToolResult } from './tool.ts';
+import { truncate } from './truncate.ts';
+
+const MAX_BYTES = 5 * 2 ** 20;
+const MAX_REDIRECTS = 10;
+const DEFAULT_SECONDS = 30;
+const MAX_SECONDS = 120;
+
+type Format = 'markdown' | 'text' | 'html';
+
+export const webfetch: Tool = defineTool({
+  name: 'webfetch',
+  description: 'Fetch an http(s) URL. HTML comes back as Markdown by default.',
+  input: z.object({
+    url: z.string(),
+    format: z.enum(['markdown', 'text', 'html']).optional(),
+    timeout: z.number().positive().optional().describe('Seconds'),
+  }),
+  permission: 'webfetch',
+  sideEffects: false,
+  parallel: true,
+  access: ({ url }) => accessTo(webAddress(url)),
+  run({ url, format = 'markdown', timeout = DEFAULT_SECONDS }, context) {
+    const seconds = Math.min(timeout, MAX_SECONDS);
+    const late = new Failure(
+      'tool_timeout',
+      `${url} did not arrive in ${seconds} s. The longest timeout is ${MAX_SECONDS}.`,
+    );
+    return fetchPage(webAddress(url), format, (work) => within(seconds * 1000, late, context.signal, work), context);
+  },
+});
+
+const accessTo = (url: URL): Access[] => [{ permission: 'webfetch', patterns: [url.href] }];
+
+/** Rules see the URL as it will be sent. With a user name in it, `https://a.example@b.example` would pass for a. */
+function webAddress(text: string, base?: URL): URL {
+  const url = URL.parse(text, base?.href);
+  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return Object.assign(url, { hash: '' });
+  const problem = `${JSON.stringify(text)} is not a whole http:// or https:// URL without a user name.`;
+  throw base
+    ? new Failure('tool_error', `${base.href} redirects, but ${problem}`)
+    : new Failure('tool_invalid_input', problem);
+}
+
+type Timed = <T>(work: (signal: AbortSignal) => Promise<T>) => Promise<T>;
+
+/** Each request is timed by itself, so that a person's time over a permission question does not count. */
+async function fetchPage(url: URL, format: Format, timed: Timed, context: ToolContext): Promise<ToolResult> {
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+    const reply = await timed((signal) => download(url, format, signal));
+    if (typeof reply !== 'string') return resultOf(reply, format);
+    url = webAddress(reply, url);
+    await context.authorize(accessTo(url));
+  }
+  throw new Failure('tool_error', `Gave up at ${url.href} after ${MAX_REDIRECTS} redirects.`);
+}
+
+type Page = Reply & { bytes: Buffer };
+
+/** The page, or where it redirects to. */
+async function download(url: URL, format: Format, signal: AbortSignal): Promise<Page | string> {
+  const accept = format === 'html' ? 'text/html, */*;q=0.8' : 'text/markdown, text/html;q=0.9, */*;q=0.8';
+  const headers = { accept, 'user-agent': `truerun/${version}` };
+  try {
+    const reply = await request(url, { headers, signal, redirect: 'manual' });
+    if (reply.status >= 300 && reply.status < 400 && reply.headers.location) {
+      reply.body.destroy();
+      return reply.headers.location;
+    }
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of reply.body as AsyncIterable<Buffer>) {
+      if ((size += chunk.length) > MAX_BYTES) throw new Error(`it is larger than ${MAX_BYTES / 2 ** 20} MiB`);
+      chunks.push(chunk);
+    }
+    return { ...reply, bytes: Buffer.concat(chunks) };
+  } catch (error) {
+    throw new Failure('tool_error', `Could not fetch ${url.href}: ${messageOf(error) || codeOf(error)}.`);
+  }
+}
+
+async function resultOf({ url, status, headers, bytes }: Page, format: Format): Promise<ToolResult> {
+  const type = new MIMEType(headers['content-type'] ?? 'text/plain');
+  const metadata = { url: url.href, status, contentType: type.essence };
+  if (status < 300 && /^image\/(png|jpeg|gif|webp)$/.test(type.essence)) {
+    return {
+      output: 'The image is attached.',
+      media: [{ mediaType: type.essence, data: bytes.toString('base64') }],
+      metadata,
+    };
+  }
+  let text = new TextDecoder(type.params.get('charset') ?? 'utf-8').decode(bytes);
+  if (type.subtype.includes('html') && format !== 'html')
+    text = new (await import('turndown')).default().turndown(text);
+  if (status >= 300)
+    throw new Failure('tool_error', truncate(`${url.href} answered ${status}.\n${text}`), String(status));
+  return { output: truncate(text), metadata };
+}
