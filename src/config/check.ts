@@ -1,0 +1,64 @@
+import type { z } from 'zod';
+
+/** A fault at one key. The message follows the key's name, and never quotes a value, which could be a secret. */
+export class Fault extends Error {
+  readonly path: PropertyKey[];
+
+  constructor(path: PropertyKey[], problem: string) {
+    super(`${path.join('.') || 'the top level'} ${problem}`);
+    this.path = path;
+  }
+}
+
+const NO_SHARING = 'sessions are never shared';
+
+/** Keys that other agents have, and why we do not. */
+const ABSENT = new Map([
+  ['plugin', 'there are no plug-ins, so offer tools through "mcp"'],
+  ['share', NO_SHARING],
+  ['autoshare', NO_SHARING],
+  ['tools', 'use "permission" instead'],
+]);
+
+const KINDS: Record<string, string> = {
+  string: 'text in quotes',
+  number: 'a number',
+  int: 'a whole number',
+  boolean: 'true or false',
+  array: 'a list in [ ]',
+};
+
+/** Throws the first `Fault`. */
+export function check<T>(schema: z.ZodType<T>, value: unknown): T {
+  const parsed = schema.safeParse(value, { jitless: true, error: explain });
+  if (parsed.success) return parsed.data;
+  const { issues } = parsed.error;
+  // A misspelt key also leaves the right one missing, and the spelling is the cause.
+  throw faultOf(issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0]!, []);
+}
+
+function faultOf(issue: z.core.$ZodIssue, parent: PropertyKey[]): Fault {
+  const path = [...parent, ...issue.path];
+  if (issue.code === 'unrecognized_keys') return new Fault([...path, issue.keys[0]!], issue.message);
+  if (issue.code === 'invalid_key') return faultOf(issue.issues[0]!, path);
+  const deeper = issue.code === 'invalid_union' && issue.errors.flat().find((inner) => inner.path.length > 0);
+  return deeper ? faultOf(deeper, path) : new Fault(path, issue.message);
+}
+
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  switch (issue.code) {
+    case 'unrecognized_keys': {
+      const why = ABSENT.get(issue.keys[0]!);
+      if (why) return `does not exist in truerun: ${why}. Remove it`;
+      return `is not a known key. Remove it, or use one of: ${Object.keys((issue.inst as z.ZodObject).shape).join(', ')}`;
+    }
+    case 'invalid_type':
+      return `${issue.input === undefined ? 'is missing, and ' : ''}must be ${KINDS[issue.expected] ?? 'an object in { }'}`;
+    case 'invalid_value':
+      return `must be one of: ${issue.values.join(', ')}`;
+    case 'too_small':
+      return `must be ${issue.inclusive ? 'at least' : 'more than'} ${issue.minimum}`;
+    default:
+      return 'is out of range';
+  }
+}

@@ -1,0 +1,52 @@
+import { closeSync, constants, fstatSync, lstatSync, openSync, readFileSync } from 'node:fs';
+import { codeOf, messageOf } from '../contract/failure.ts';
+
+export const MIB = 1024 * 1024;
+
+const SYSTEM_PROBLEMS: Record<string, string> = {
+  ENOENT: 'it does not exist; check the path',
+  ENOTDIR: 'a part of its path is not a folder',
+  EACCES: 'this user may not read it; check its permissions',
+  ELOOP: 'its links go round in a circle',
+};
+
+/** Why a file could not be used, as a clause to follow its name. */
+export function problemOf(error: unknown): string {
+  return SYSTEM_PROBLEMS[codeOf(error) ?? ''] ?? messageOf(error);
+}
+
+/** Whether anything is there, even a broken link. A path that cannot be looked at holds nothing for us. */
+export function isPresent(path: string): boolean {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false }) !== undefined;
+  } catch {
+    return false;
+  }
+}
+
+/** Reads a whole file. Pipes, devices and huge files are refused, since any of them could hold up the run. */
+export function readBytes(path: string, maxBytes: number): Buffer {
+  const file = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    const stats = fstatSync(file);
+    if (!stats.isFile()) throw new Error('it is a folder, a pipe or a device; use an ordinary file');
+    if (stats.size > maxBytes) throw new Error(`it is larger than ${maxBytes / MIB} MiB; make it smaller`);
+    return readFileSync(file);
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** Reads a file that a person wrote, with plain line ends whatever their editor chose. */
+export function readText(path: string, maxBytes: number): string {
+  return textOf(readBytes(path, maxBytes)).replace(/\r\n?/g, '\n');
+}
+
+export function textOf(bytes: Buffer): string {
+  try {
+    if (!bytes.includes(0)) return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    // Refused below, like a file with NUL bytes.
+  }
+  throw new Error('it is not UTF-8 text; if it is text, save it as UTF-8');
+}

@@ -1,0 +1,103 @@
+import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode, visit } from 'jsonc-parser';
+import type { Env } from '../contract/env.ts';
+import { Failure } from '../contract/failure.ts';
+import type { Secrets } from '../contract/secrets.ts';
+import { check, Fault } from './check.ts';
+import { MIB, problemOf, readText } from './files.ts';
+import { resolveFrom } from './folders.ts';
+import { mergeConfig } from './merge.ts';
+import { type Config, configSchema } from './schema.ts';
+
+const MAX_DEPTH = 64;
+const MAX_INCLUDED_BYTES = MIB;
+
+/** Where keys are kept: a provider's settings and headers, and a server's headers. */
+const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0headers\0/;
+const NAMES_A_KEY = /key$|auth|token|secret|password|cookie|credential|signature/i;
+
+export interface Source {
+  name: string;
+  text: string;
+  /** What `{file:}` starts from. */
+  folder: string;
+}
+
+type Path = (string | number)[];
+
+/** Lays one JSONC source over the config so far. A source may give only a part of an entry, so the sum is checked. */
+export function applySource(config: Config, source: Source, env: Env, secrets: Secrets): Config {
+  const tree = treeOf(source);
+  if (!tree) return config;
+  const fill = (text: string, path: Path): string => {
+    const filled = substitute(text, path, source.folder, env);
+    if (HOLDS_KEYS.test(path.join('\0')) && NAMES_A_KEY.test(String(path.at(-1)))) secrets.add(filled);
+    return filled;
+  };
+  try {
+    return mergeConfig(config, valueOf(tree, [], fill), (sum) => check(configSchema, sum));
+  } catch (error) {
+    throw error instanceof Fault ? refusal(source, offsetOf(tree, error.path as Path), error.message) : error;
+  }
+}
+
+/** Nothing, for a file with only comments or blank lines. */
+function treeOf(source: Source): Node | undefined {
+  let depth = 0;
+  const enter = (offset: number): void => {
+    if (++depth > MAX_DEPTH) throw refusal(source, offset, `this is nested more than ${MAX_DEPTH} deep. Flatten it`);
+  };
+  const leave = (): void => void depth--;
+  const onError = (code: ParseError['error'], offset: number): never => {
+    const problem = printParseErrorCode(code)
+      .replace(/\B[A-Z]/g, ' $&')
+      .toLowerCase();
+    throw refusal(source, offset, `${problem}. Write JSON, with text in "double quotes"; comments are allowed`);
+  };
+  visit(
+    source.text,
+    { onObjectBegin: enter, onArrayBegin: enter, onObjectEnd: leave, onArrayEnd: leave, onError },
+    { allowTrailingComma: true, allowEmptyContent: true },
+  );
+  return parseTree(source.text);
+}
+
+function valueOf(node: Node, path: Path, fill: (text: string, path: Path) => string): unknown {
+  if (node.type === 'string') return fill(node.value as string, path);
+  if (node.type === 'array') return node.children!.map((item, index) => valueOf(item, [...path, index], fill));
+  if (node.type !== 'object') return node.value;
+  const entries = new Map<string, unknown>();
+  for (const { children } of node.children!) {
+    const key = children![0]!.value as string;
+    if (entries.has(key)) throw new Fault([...path, key], 'is given twice. Join the two, or remove one');
+    if (key === '__proto__') throw new Fault([...path, key], 'cannot be a name. Choose another');
+    entries.set(key, valueOf(children![1]!, [...path, key], fill));
+  }
+  return Object.fromEntries(entries);
+}
+
+/** One pass over a parsed value, so that what is put in is neither read as JSON nor expanded again. */
+function substitute(text: string, path: Path, folder: string, env: Env): string {
+  return text.replace(/\{(env|file):([^{}]+)\}/g, (reference, kind: string, name: string) => {
+    if (kind === 'env') {
+      if (typeof env[name] === 'string') return env[name];
+      throw new Fault(path, `uses ${reference}, which is not set. Set that variable, or remove the reference`);
+    }
+    try {
+      return readText(resolveFrom(folder, name, env), MAX_INCLUDED_BYTES).trim();
+    } catch (error) {
+      throw new Fault(path, `uses ${reference}, but ${problemOf(error)}`);
+    }
+  });
+}
+
+/** Where the key is written, or else the nearest one above it. */
+function offsetOf(tree: Node, path: Path): number {
+  const node = findNodeAtLocation(tree, path);
+  if (!node) return offsetOf(tree, path.slice(0, -1));
+  return (node.parent?.type === 'property' ? node.parent : node).offset;
+}
+
+function refusal({ name, text }: Source, offset: number, problem: string): Failure {
+  const lines = text.slice(0, offset).split('\n');
+  return new Failure('invalid_input', `${name}:${lines.length}:${lines.at(-1)!.length + 1}: ${problem}.`);
+}

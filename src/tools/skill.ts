@@ -1,0 +1,50 @@
+import { realpathSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { z } from 'zod';
+import { readText } from '../config/files.ts';
+import { Failure } from '../contract/failure.ts';
+import { splitFrontMatter } from '../workspace/front-matter.ts';
+import { isWithin } from '../workspace/links.ts';
+import { MAX_DOCUMENT_BYTES } from '../workspace/reader.ts';
+import type { Skill } from '../workspace/types.ts';
+import { defineTool, type Tool } from './tool.ts';
+
+/** Every request carries the list, so a description is held to the length that the Agent Skills format allows. */
+const MAX_DESCRIPTION_CHARACTERS = 1024;
+
+export function skillTool(skills: Map<string, Skill>): Tool {
+  const list = [...skills.values()].map(({ name, description }) => `- ${name}: ${brief(description)}`);
+  return defineTool({
+    name: 'skill',
+    description: `Loads the instructions for one kind of task. When a skill fits the task, load it first.\n${list.join('\n')}`,
+    input: z.object({ name: z.string() }),
+    permission: 'skill',
+    sideEffects: false,
+    parallel: true,
+    access: ({ name }) => [{ permission: 'skill', patterns: [name] }],
+    async run({ name }, context) {
+      const location = skills.get(name)?.location;
+      if (!location) {
+        const known = [...skills.keys()].join(', ');
+        throw new Failure('tool_invalid_input', `There is no skill named "${name}". Choose from: ${known}.`);
+      }
+      if (realpathSync.native(location) !== location) throw new Error(`${location} became a link during this run.`);
+      const { body } = splitFrontMatter(readText(location, MAX_DOCUMENT_BYTES));
+      context.emit({ type: 'skill_loaded', name, location });
+      return { output: `Paths in this skill start from its folder, ${dirname(location)}\n\n${body}` };
+    },
+  });
+}
+
+/** The innermost skill whose folder holds this file. */
+export function skillHolding(skills: Map<string, Skill>, realPath: string): Skill | undefined {
+  const holders = [...skills.values()].filter(({ location }) => isWithin(dirname(location), realPath));
+  return holders.sort((a, b) => dirname(b.location).length - dirname(a.location).length)[0];
+}
+
+function brief(description: string): string {
+  const line = description.replace(/\s+/g, ' ');
+  return line.length > MAX_DESCRIPTION_CHARACTERS
+    ? `${line.slice(0, MAX_DESCRIPTION_CHARACTERS).toWellFormed()}…`
+    : line;
+}

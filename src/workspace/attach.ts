@@ -1,0 +1,54 @@
+import { readdirSync, statSync } from 'node:fs';
+import { basename, resolve } from 'node:path';
+import { MIB, problemOf, readBytes, textOf } from '../config/files.ts';
+import { codeOf, Failure } from '../contract/failure.ts';
+import { follow } from './links.ts';
+import type { Part, ReadRules } from './types.ts';
+
+const MAX_ATTACHED_BYTES = 32 * MIB;
+const MAX_LISTED = 2000;
+
+/** By a file's first bytes, since a provider refuses an image that is not what it is said to be. */
+const MEDIA: [RegExp, string][] = [
+  [/^\x89PNG\r\n/, 'image/png'],
+  [/^\xff\xd8\xff/, 'image/jpeg'],
+  [/^GIF8[79]a/, 'image/gif'],
+  [/^RIFF.{4}WEBP/s, 'image/webp'],
+  [/^%PDF-/, 'application/pdf'],
+];
+
+/** Files that the user names: text, images and PDFs, and a folder as its listing. */
+export async function attach(paths: string[], rules: ReadRules): Promise<Part[]> {
+  let total = 0;
+  return [...new Set(paths)].map((path) => {
+    try {
+      const real = follow(resolve(rules.dir, path), rules);
+      if (statSync(real).isDirectory()) return tagged('folder', path, listing(real));
+      const bytes = readBytes(real, MAX_ATTACHED_BYTES);
+      total += bytes.length;
+      if (total > MAX_ATTACHED_BYTES) throw new Error(`the files pass ${MAX_ATTACHED_BYTES / MIB} MiB; attach fewer`);
+      return partOf(path, bytes);
+    } catch (error) {
+      const code = ['ENOENT', 'ENOTDIR'].includes(codeOf(error) ?? '') ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
+      throw new Failure('invalid_input', `Cannot attach ${path}: ${problemOf(error)}.`, code);
+    }
+  });
+}
+
+function partOf(path: string, bytes: Buffer): Part {
+  const start = bytes.toString('latin1', 0, 12);
+  const mediaType = MEDIA.find(([signature]) => signature.test(start))?.[1];
+  if (!mediaType) return tagged('file', path, textOf(bytes));
+  return { type: 'file', filename: basename(path), mediaType, data: { type: 'data', data: bytes.toString('base64') } };
+}
+
+function listing(folder: string): string {
+  const entries = readdirSync(folder, { withFileTypes: true });
+  const names = entries.map((entry) => entry.name + (entry.isDirectory() ? '/' : '')).sort();
+  const more = names.length > MAX_LISTED ? [`(and ${names.length - MAX_LISTED} more)`] : [];
+  return [...names.slice(0, MAX_LISTED), ...more].join('\n');
+}
+
+function tagged(tag: string, path: string, text: string): Part {
+  return { type: 'text', text: `<${tag} path=${JSON.stringify(path)}>\n${text}\n</${tag}>` };
+}

@@ -1,0 +1,82 @@
+import { existsSync, realpathSync } from 'node:fs';
+import { MIB } from '../config/files.ts';
+import { resolveFrom } from '../config/folders.ts';
+import type { Env } from '../contract/env.ts';
+import { Failure } from '../contract/failure.ts';
+import { attach } from './attach.ts';
+import { NOT_READABLE } from './links.ts';
+import type { Command, Part, ReadRules } from './types.ts';
+
+const MAX_EXPANDED_CHARACTERS = 32 * MIB;
+
+/** One digit only, so that a price such as $20 stays text. */
+const PLACEHOLDER = /\$(?:ARGUMENTS\b|([1-9])(?!\d))/g;
+/** Quotes group only around a whole word, so an apostrophe is just a letter. */
+const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g;
+const MENTION = /(?<![^\s(])@([^\s`]*[^\s`.,;:!?)])/g;
+
+export interface CommandOptions extends ReadRules {
+  env: Env;
+  signal: AbortSignal;
+}
+
+export function splitArguments(text: string): string[] {
+  return Array.from(text.matchAll(WORD), ([word, double, single]) => double ?? single ?? word);
+}
+
+/** `args` is the words as a shell gave them, or one string that is still to be split. */
+export async function expandCommand(
+  command: Command,
+  args: string[] | string,
+  options: CommandOptions,
+): Promise<Part[]> {
+  const words = typeof args === 'string' ? splitArguments(args) : args;
+  const typedFrom = (index: number): string => {
+    if (typeof args !== 'string') return args.slice(index).join(' ');
+    return index === 0 ? args : args.slice([...args.matchAll(WORD)][index]?.index ?? args.length);
+  };
+
+  if (command.withDiff) {
+    const { describeChanges } = await import('./review.ts');
+    const changes = await describeChanges(words[0] || undefined, options);
+    return [textPart(command.template, typedFrom(1)), textPart(changes)];
+  }
+
+  // 0 stands for $ARGUMENTS.
+  const used = new Set(Array.from(command.template.matchAll(PLACEHOLDER), ([, digit]) => Number(digit ?? 0)));
+  const highest = Math.max(0, ...used);
+  const values = [typedFrom(0), ...words.slice(0, highest)];
+  if (highest > 0 && words.length > highest) values[highest] = typedFrom(highest - 1);
+  const untaken = highest === 0 ? [typedFrom(0)] : words.slice(0, highest).filter((_, index) => !used.has(index + 1));
+
+  const text = textPart(fill(command, values), used.has(0) ? '' : untaken.join(' '));
+  return [text, ...(await attach(mentionedFiles(command, options), options))];
+}
+
+/** One pass, so that nothing in an argument is taken for a placeholder. */
+function fill({ name, template }: Command, values: string[]): string {
+  let length = template.length;
+  return template.replace(PLACEHOLDER, (_placeholder, digit: string | undefined) => {
+    const value = values[Number(digit ?? 0)] ?? '';
+    length += value.length;
+    if (length <= MAX_EXPANDED_CHARACTERS) return value;
+    const limit = `${MAX_EXPANDED_CHARACTERS / MIB} MiB`;
+    throw new Failure('invalid_input', `The command ${name} grows past ${limit} with these arguments. Shorten them.`);
+  });
+}
+
+/** An `@word` that names no file, such as a user or a package, is only text. */
+function mentionedFiles({ name, template, trusted }: Command, { dir, env, mayRead }: CommandOptions): string[] {
+  const mentions = new Set(Array.from(template.matchAll(MENTION), ([, path]) => path!));
+  return [...mentions].flatMap((mention) => {
+    const path = resolveFrom(dir, mention, env);
+    if (!existsSync(path)) return [];
+    if (trusted || mayRead(realpathSync.native(path))) return [mention.startsWith('~/') ? path : mention];
+    const fix = 'Remove it from the command, or allow it with --allow.';
+    throw new Failure('invalid_input', `The command ${name} asks for @${mention}, but ${NOT_READABLE}. ${fix}`);
+  });
+}
+
+function textPart(...paragraphs: string[]): Part {
+  return { type: 'text', text: paragraphs.filter(Boolean).join('\n\n') };
+}

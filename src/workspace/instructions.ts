@@ -1,0 +1,59 @@
+import { dirname, join, relative } from 'node:path';
+import { isPresent } from '../config/files.ts';
+import { configFolder, resolveFrom } from '../config/folders.ts';
+import type { Reader } from './reader.ts';
+import type { ReadRules, Workspace, WorkspaceOptions } from './types.ts';
+
+const NAME = 'AGENTS.md';
+
+/** Paths are given as they would be on any machine, so that a provider's prompt cache outlives the checkout. */
+export async function loadInstructions(options: WorkspaceOptions, reader: Reader): Promise<Workspace['instructions']> {
+  const { dir, env, config, isolated } = options;
+  const instructions: Workspace['instructions'] = [];
+  const add = (file: string, path: string, rules?: ReadRules): Promise<void> =>
+    reader.read(
+      file,
+      'instructions',
+      (text) => {
+        if (text.trim()) instructions.push({ path, text: text.trim() });
+      },
+      rules,
+    );
+
+  const own = configFolder(env);
+  if (own && isPresent(join(own, NAME))) await add(join(own, NAME), `$XDG_CONFIG_HOME/truerun/${NAME}`);
+
+  for (const folder of isolated ? [] : fromRepositoryRoot(dir)) {
+    const file = join(folder, NAME);
+    // Above the workspace the rules refuse everything, so the usual link to the file's twin is let through.
+    const isTwin = (real: string): boolean => folder !== dir && real === join(folder, 'CLAUDE.md');
+    const mayRead = (real: string): boolean => isTwin(real) || options.mayRead(real);
+    if (isPresent(file)) await add(file, relative(dir, file), { dir: folder, mayRead });
+  }
+
+  for (const entry of config.instructions ?? []) {
+    const pattern = resolveFrom(dir, entry, env);
+    const files = isPresent(pattern) ? [pattern] : await matches(entry.startsWith('~/') ? pattern : entry, dir);
+    if (files.length === 0) reader.warn(entry, 'is in "instructions" but names no file. Correct or remove it');
+    for (const file of files) await add(file, file === pattern ? entry : relative(dir, file));
+  }
+  return instructions;
+}
+
+/** Outside a repository, the workspace alone. */
+function fromRepositoryRoot(dir: string): string[] {
+  const folders = [dir];
+  while (!isPresent(join(folders[0]!, '.git'))) {
+    const parent = dirname(folders[0]!);
+    if (parent === folders[0]) return [dir];
+    folders.unshift(parent);
+  }
+  return folders;
+}
+
+async function matches(pattern: string, cwd: string): Promise<string[]> {
+  if (!/[*?[{]/.test(pattern)) return [];
+  const { glob } = await import('tinyglobby');
+  const ignore = ['**/node_modules/**'];
+  return (await glob(pattern, { cwd, ignore, absolute: true, followSymbolicLinks: false })).sort();
+}

@@ -1,0 +1,63 @@
+import { readdirSync } from 'node:fs';
+import { relative } from 'node:path';
+import { isPresent, MIB, problemOf, readText } from '../config/files.ts';
+import { codeOf } from '../contract/failure.ts';
+import { follow, isWithin } from './links.ts';
+import type { ReadRules } from './types.ts';
+
+export const MAX_DOCUMENT_BYTES = MIB;
+const MAX_DOCUMENTS = 1000;
+const MAX_TOTAL_CHARACTERS = 16 * MIB;
+const MAX_WARNINGS = 50;
+
+/** Reads instructions, agents, commands and skills. Whatever goes wrong with one of them is a warning. */
+export class Reader {
+  readonly warnings: string[] = [];
+  readonly #rules: ReadRules;
+  readonly #seen = new Set<string>();
+  #tried = 0;
+  #characters = 0;
+
+  constructor(rules: ReadRules) {
+    this.#rules = rules;
+  }
+
+  warn(path: string, problem: string): void {
+    const shown = isWithin(this.#rules.dir, path) ? relative(this.#rules.dir, path) : path;
+    if (this.warnings.length < MAX_WARNINGS) this.warnings.push(`${shown} ${problem}.`);
+    else this.warnings[MAX_WARNINGS] = 'More files have faults. Mend these to see the rest.';
+  }
+
+  /** The paths in a folder, sorted. One that is not there is empty. */
+  list(folder: string): string[] {
+    try {
+      const names = isPresent(folder) ? readdirSync(follow(folder, this.#rules)) : [];
+      return names.sort().map((name) => `${folder}/${name}`);
+    } catch (error) {
+      if (codeOf(error) !== 'ENOTDIR') this.warn(folder, `was skipped: ${problemOf(error)}`);
+      return [];
+    }
+  }
+
+  /** Hands `use` the file's text, unless the same file was already read under this `role`. */
+  async read(
+    path: string,
+    role: string,
+    use: (text: string, real: string) => void | Promise<void>,
+    rules = this.#rules,
+  ): Promise<void> {
+    try {
+      if (++this.#tried > MAX_DOCUMENTS || this.#characters > MAX_TOTAL_CHARACTERS) {
+        throw new Error(`a run reads at most ${MAX_DOCUMENTS} such files, of ${MAX_TOTAL_CHARACTERS / MIB} MiB in all`);
+      }
+      const real = follow(path, rules);
+      if (this.#seen.has(`${role}\0${real}`)) return;
+      this.#seen.add(`${role}\0${real}`);
+      const text = readText(real, MAX_DOCUMENT_BYTES);
+      this.#characters += text.length;
+      await use(text, real);
+    } catch (error) {
+      this.warn(path, `was skipped: ${problemOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,66 @@
+import type { LanguageModelV4FilePart, LanguageModelV4TextPart } from '@ai-sdk/provider';
+import type { Config } from '../config/schema.ts';
+import type { Env } from '../contract/env.ts';
+import type { PermissionConfig } from '../permissions/policy.ts';
+
+export interface Agent {
+  name: string;
+  description: string;
+  mode: 'primary' | 'subagent' | 'all';
+  prompt?: string;
+  model?: string;
+  variant?: string;
+  temperature?: number;
+  steps?: number;
+  permission?: PermissionConfig;
+  /** False when the workspace gave it: its rules may then only narrow. */
+  trusted: boolean;
+  readOnly?: boolean;
+}
+
+export interface Command {
+  name: string;
+  description: string;
+  template: string;
+  agent?: string;
+  model?: string;
+  /** False when the workspace gave it. */
+  trusted: boolean;
+  /** Its first argument is a git base, and the changes since then follow the template. */
+  withDiff?: boolean;
+}
+
+export interface Skill {
+  name: string;
+  description: string;
+  version: string | null;
+  /** The real path of its SKILL.md. */
+  location: string;
+}
+
+export interface Workspace {
+  /** From the most general to the most particular. */
+  instructions: { path: string; text: string }[];
+  agents: Map<string, Agent>;
+  commands: Map<string, Command>;
+  skills: Map<string, Skill>;
+  warnings: string[];
+}
+
+/** A piece of the user's message. */
+export type Part = LanguageModelV4TextPart | LanguageModelV4FilePart;
+
+export interface ReadRules {
+  /** The workspace, as a real path. */
+  dir: string;
+  mayRead: (realPath: string) => boolean;
+}
+
+export interface WorkspaceOptions extends ReadRules {
+  env: Env;
+  config: Config;
+  /** Leaves out all that the workspace gives unasked. */
+  isolated: boolean;
+  /** The allow list from `--skill`. */
+  skills?: string[] | undefined;
+}
