@@ -1,0 +1,45 @@
+import type { Env } from '../contract/env.ts';
+import type { Secrets } from '../contract/secrets.ts';
+
+const KEYS = [
+  'ANTHROPIC_API_KEY',
+  'ANTHROPIC_AUTH_TOKEN',
+  'AWS_ACCESS_KEY_ID',
+  'AWS_BEARER_TOKEN_BEDROCK',
+  'AWS_CONTAINER_AUTHORIZATION_TOKEN',
+  'AWS_SECRET_ACCESS_KEY',
+  'AWS_SESSION_TOKEN',
+  'AZURE_API_KEY',
+  'AZURE_CLIENT_SECRET',
+  'AZURE_OPENAI_API_KEY',
+  'GEMINI_API_KEY',
+  'GOOGLE_API_KEY',
+  'GOOGLE_GENERATIVE_AI_API_KEY',
+  'GOOGLE_VERTEX_API_KEY',
+  'OLLAMA_API_KEY',
+  'OPENAI_API_KEY',
+  'OPENAI_COMPATIBLE_API_KEY',
+  'OPENROUTER_API_KEY',
+  'TRUERUN_TOKEN',
+];
+const HEADERS = ['', 'TRACES_', 'METRICS_', 'LOGS_'].map((signal) => `OTEL_EXPORTER_OTLP_${signal}HEADERS`);
+/** The last two are no secrets themselves: they hold some, or lead to one. */
+const WITHHELD = new Set([...KEYS, ...HEADERS, 'TRUERUN_CONFIG_CONTENT', 'GOOGLE_APPLICATION_CREDENTIALS']);
+
+export function registerSecrets(env: Env, secrets: Secrets): void {
+  for (const name of KEYS) secrets.add(env[name]);
+  for (const header of HEADERS.flatMap((name) => env[name]?.split(',') ?? [])) {
+    const value = header.slice(header.indexOf('=') + 1);
+    secrets.add(value);
+    secrets.add(process.getBuiltinModule('node:querystring').unescape(value));
+  }
+}
+
+/** The environment for a child process: no key is in it, under its usual name or any other. */
+export function childEnv(env: Env, secrets: Secrets): Env {
+  return Object.fromEntries(
+    Object.entries(env).filter(
+      ([name, value]) => value !== undefined && !WITHHELD.has(name) && !secrets.foundIn(value),
+    ),
+  );
+}

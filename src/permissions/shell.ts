@@ -1,0 +1,128 @@
+import { homedir } from 'node:os';
+import { isAbsolute } from 'node:path';
+import { type Command, forEachChild, parse, type Redirect, type SyntaxNode } from 'unbash';
+import { Failure } from '../contract/failure.ts';
+import { realPath } from '../tools/paths.ts';
+import type { Access } from '../tools/tool.ts';
+import { UNKNOWN } from './layer.ts';
+import { type Argument, argumentOf, commandsIn, scriptIn, spellings } from './words.ts';
+
+export interface ShellAccess extends Access {
+  /** What else the command may amount to. These can be refused, but an allow for one counts for nothing. */
+  aliases?: string[];
+}
+
+const MAX_NESTING = 200;
+/** How deep `bash -c` and `eval` are followed. */
+const MAX_INNER_SHELLS = 4;
+const NOT_FILES = /^\/dev\/(null|zero|u?random|stdout|stderr|fd\/[12])$/;
+
+/** All that a shell line needs leave for: each command in it, and each file that it redirects to or from. */
+export function accessOfLine(line: string, cwd: string): ShellAccess[] {
+  const access = new Line(line, cwd, 0).access;
+  return access.some(({ permission }) => permission === 'bash')
+    ? access
+    : [{ permission: 'bash', patterns: [line.trim()] }, ...access];
+}
+
+class Line {
+  readonly access: ShellAccess[] = [];
+  /** Where the shell is, if every `cd` so far has worked. */
+  #cwd: string;
+  #moves = false;
+  readonly #relative: string[] = [];
+  readonly #shells: number;
+
+  constructor(line: string, cwd: string, shells: number) {
+    this.#cwd = cwd;
+    this.#shells = shells;
+    this.#visit(parse(line), line, 0);
+    // In a loop or a function, even a later `cd` decides where a relative path leads.
+    if (this.#moves) for (const redirect of this.#relative) this.#needShell(redirect);
+  }
+
+  #visit(node: SyntaxNode, source: string, depth: number): void {
+    if (depth > MAX_NESTING) refuse('it is nested too deeply');
+    if (node.type === 'Script' && node.errors?.length) refuse(node.errors[0]!.message);
+    if ('script' in node && !node.script) refuse('a substitution could not be read');
+    const text = (node.type === 'Script' && node.source) || source;
+    const cwd = this.#cwd;
+    if (actsUnseen(node)) this.#needShell(text.slice(node.pos, 'wordlist' in node ? node.name.end : node.end));
+    if (node.type === 'Command') this.#command(node);
+    if (node.type === 'Redirect') this.#redirect(node);
+    forEachChild(node, (child) => this.#visit(child, text, depth + 1));
+    if (node.type === 'Command') this.#follow(node);
+    if (node.type === 'Subshell' || node.type === 'Script') this.#cwd = cwd;
+  }
+
+  #command({ prefix, name, args }: Command): void {
+    const assignments = prefix.filter((part) => part.type === 'Assignment').map(argumentOf);
+    const words = name ? [name, ...args].map(argumentOf) : [];
+    if (assignments.length + words.length === 0) return;
+    const commands = commandsIn(words);
+    this.#moves ||= commands.some(([first]) => /^(cd|pushd|popd)$/.test(first!.text));
+    const aliases = commands.flatMap((command) => [...spellings(command), ...this.#inner(command)]);
+    this.#needShell([...assignments, ...words].map(({ text }) => text).join(' '), aliases);
+  }
+
+  /** The commands in the text that `bash -c` or `eval` is given. */
+  #inner(command: Argument[]): string[] {
+    const script = scriptIn(command);
+    if (script === undefined) return [];
+    if (this.#shells === MAX_INNER_SHELLS) refuse('it has too many shells inside each other');
+    const { access } = new Line(script, this.#cwd, this.#shells + 1);
+    return access.flatMap(({ aliases = [] }) => aliases);
+  }
+
+  #follow({ name, args: [folder] }: Command): void {
+    if (name?.value === 'cd' && folder) this.#cwd = this.#pathOf(argumentOf(folder));
+  }
+
+  #redirect({ operator, target }: Redirect): void {
+    if (!target) return refuse('a redirection has no target');
+    if (target.parts?.length === 1 && target.parts[0]!.type === 'ProcessSubstitution') return;
+    const file = argumentOf(target);
+    if (operator.endsWith('&') && /^(\d+-?|-)$/.test(file.text)) return;
+    if (NOT_FILES.test(file.text) || (operator === '<' && file.text === '/dev/stdin')) return;
+    const redirect = `${operator} ${file.text}`;
+    // A path that is only known later needs a shell that may do anything. It is judged as written besides.
+    if (file.known.endsWith(UNKNOWN) || target.text.startsWith('~')) this.#needShell(redirect);
+    else if (!isAbsolute(file.text)) this.#relative.push(redirect);
+    const patterns = [this.#pathOf(file)];
+    if (operator.startsWith('<')) this.access.push({ permission: 'read', patterns });
+    if (operator.includes('>')) this.access.push({ permission: 'edit', patterns });
+  }
+
+  #pathOf({ text, known }: Argument): string {
+    const path = known.endsWith(UNKNOWN) ? text.replace(/[^/]{200,}/g, '$') : text;
+    return realPath(this.#cwd, path.replace(/^~(?=\/|$)/, homedir));
+  }
+
+  #needShell(pattern: string, aliases?: string[]): void {
+    this.access.push({ permission: 'bash', patterns: [pattern], aliases });
+  }
+}
+
+/** Syntax that sets a variable such as PATH, or evaluates a variable's text as code. It is judged as a command. */
+function actsUnseen(node: SyntaxNode): boolean {
+  switch (node.type) {
+    case 'ArithmeticExpansion':
+      return /[^\d\s()+*/%-]/.test(node.text.slice(1));
+    case 'ParameterExpansion':
+      return (
+        node.prefix === '!' ||
+        (node.index !== undefined && !/^(\d+|[@*])$/.test(node.index.text)) ||
+        /^(:?=|:|@)$/.test(node.operation?.operator ?? '') ||
+        node.operation?.type === 'Unknown'
+      );
+    case 'For':
+    case 'Select':
+      return /[A-Z_]/.test(node.name.value);
+    default:
+      return /^(ArithmeticCommand|ArithmeticFor|TestCommand|Coproc|FileDescriptorVariable)$/.test(node.type);
+  }
+}
+
+function refuse(cause: string): never {
+  throw new Failure('tool_denied', `The command was not run, since it cannot be checked: ${cause}. Rewrite it.`);
+}

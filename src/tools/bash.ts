@@ -1,0 +1,122 @@
+import type { ChildProcess } from 'node:child_process';
+import { z } from 'zod';
+import { Failure } from '../contract/failure.ts';
+import { accessTo, statOf } from './files.ts';
+import { isInside, realPath } from './paths.ts';
+import { defineTool, type Tool } from './tool.ts';
+import { MAX_BYTES, tail, withNote } from './truncate.ts';
+
+const DEFAULT_TIMEOUT_MS = 120_000;
+/** A longer timer would fire at once. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+/** Linux takes no longer argument. */
+const MAX_COMMAND_BYTES = 128 * 1024 - 1;
+/** How long output may follow the shell's exit, when a background process holds the pipe open. */
+const DRAIN_MS = 100;
+
+/**
+ * Node's pipes are sockets, on which `> /dev/stderr` fails. So both streams go, in order, through one real pipe. Its
+ * reader may outlive the command, whose exit code therefore comes on descriptor 3.
+ */
+const LAUNCHER = `shell=bash; command -v bash >/dev/null || shell=sh
+{ ($shell -c -- "$0" 2>&1 3>&-); echo $? >&3; } | { trap '' TERM; command -p cat 3>&-; }`;
+
+export const bash: Tool = defineTool({
+  name: 'bash',
+  description:
+    'Run a command in a new bash shell with no stdin. Gives the last 2000 lines or 50 KB of output. For files, prefer the other tools.',
+  input: z.object({
+    command: z
+      .string()
+      .refine((line) => line.trim() !== '' && !line.includes('\0'), 'It is empty, or holds a NUL character.')
+      .refine(
+        (line) => Buffer.byteLength(line) <= MAX_COMMAND_BYTES,
+        'It is over 128 KiB. Write a script and run that.',
+      ),
+    description: z.string().optional().describe('Its purpose, in a few words'),
+    timeout: z.number().optional().describe('In ms; default 120000'),
+    workdir: z.string().optional().describe('Use this instead of cd'),
+    background: z.boolean().optional().describe('Go on working; the result comes when it ends'),
+  }),
+  permission: 'bash',
+  sideEffects: true,
+  parallel: false,
+  async access({ command, workdir = '.' }, dir) {
+    const { accessOfLine } = await import('../permissions/shell.ts');
+    const cwd = realPath(dir, workdir);
+    return [...accessOfLine(command, cwd), ...(isInside(dir, cwd) ? [] : accessTo('external_directory', dir, cwd))];
+  },
+  async run({ command, timeout = 0, workdir = '.', background }, { dir, env, signal, workbench: { processes } }) {
+    const cwd = realPath(dir, workdir);
+    if (!statOf(cwd).isDirectory()) throw new Failure('tool_error', `${workdir} is a file. Give a folder as workdir.`);
+    const limit = Math.min(timeout > 0 ? timeout : background ? Infinity : DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
+    signal.throwIfAborted();
+    const child = await processes.spawn('/bin/sh', ['-c', LAUNCHER, command], {
+      cwd,
+      env,
+      stdio: ['ignore', 'pipe', 'ignore', 'pipe'],
+    });
+    const output = collect(child);
+    const closed = new Promise((resolve) => child.once('close', resolve));
+    const exit = await within(limit, exitOf(child), signal);
+    if (exit === undefined) await processes.stop(child);
+    signal.throwIfAborted();
+    await within(DRAIN_MS, closed, signal);
+    if (exit === undefined) {
+      const note = `Stopped after ${limit} ms. If it needs longer, raise timeout or set background.`;
+      throw new Failure('tool_timeout', withNote(output(), note));
+    }
+    return { output: exit ? withNote(output(), `Exit code ${exit}`) : output() || '[No output.]', metadata: { exit } };
+  },
+});
+
+function exitOf(child: ChildProcess): Promise<number> {
+  return new Promise((resolve) => {
+    const report = child.stdio[3]!;
+    report.once('data', (code: Buffer) => resolve(Number(code.toString())));
+    // No code comes when the whole group is signalled, as by `kill 0`.
+    const exited = new Promise<NodeJS.Signals | null>((done) => child.once('exit', (_code, name) => done(name)));
+    report.once('close', () => {
+      void exited.then((name) =>
+        resolve(128 + process.getBuiltinModule('node:os').constants.signals[name ?? 'SIGKILL']),
+      );
+    });
+  });
+}
+
+/** Keeps the end of the output, in bounded memory however much there is. */
+function collect(child: ChildProcess): () => string {
+  const chunks: Buffer[] = [];
+  let held = 0;
+  let total = 0;
+  child.stdout!.on('data', (chunk: Buffer) => {
+    chunks.push(chunk);
+    held += chunk.length;
+    total += chunk.length;
+    if (held < 4 * MAX_BYTES) return;
+    chunks.push(Buffer.concat(chunks.splice(0)).subarray(-2 * MAX_BYTES));
+    held = 2 * MAX_BYTES;
+  });
+  return () => {
+    const text = Buffer.concat(chunks).toString();
+    const kept = tail(text);
+    if (kept.length === text.length) return text;
+    return `[Only the end of ${total} bytes is shown. For the rest, send the output to a file and read that.]\n${kept}`;
+  };
+}
+
+/** The promise's value, or undefined when the time is up or the call is aborted first. */
+function within<T>(ms: number, promise: Promise<T>, signal: AbortSignal): Promise<T | undefined> {
+  return new Promise((resolve) => {
+    const finish = (value?: T): void => {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', giveUp);
+      resolve(value);
+    };
+    // What has already arrived is read first: on a busy machine the timer may be late.
+    const giveUp = (): void => void setImmediate(finish);
+    const timer = setTimeout(giveUp, signal.aborted ? 0 : ms);
+    signal.addEventListener('abort', giveUp);
+    void promise.then(finish);
+  });
+}

@@ -1,0 +1,27 @@
+import { head } from './truncate.ts';
+
+const CONTEXT_LINES = 3;
+/** The most context on each side, for files whose lines are very long. */
+const CONTEXT_CHARACTERS = 1000;
+
+/** How many characters two texts share at their start, and how many more at their end. */
+export function sharedEnds(a: string, b: string): [start: number, end: number] {
+  const most = Math.min(a.length, b.length);
+  let start = 0;
+  while (start < most && a.charCodeAt(start) === b.charCodeAt(start)) start++;
+  let end = 0;
+  while (end < most - start && a.charCodeAt(a.length - 1 - end) === b.charCodeAt(b.length - 1 - end)) end++;
+  return [start, end];
+}
+
+/** The changed lines with a little context, cut like any output. */
+export function diffOf(before: string | null, after: string): { oldText: string | null; newText: string } {
+  if (before === null) return { oldText: null, newText: head(after) };
+  const [start, end] = sharedEnds(before, after);
+  const above = before.slice(Math.max(0, start - CONTEXT_CHARACTERS), start).split('\n');
+  const below = before.slice(before.length - end, before.length - end + CONTEXT_CHARACTERS).split('\n');
+  const from = start - above.slice(-CONTEXT_LINES - 1).join('\n').length;
+  const left = end - below.slice(0, CONTEXT_LINES + 1).join('\n').length;
+  const part = (text: string): string => head(text.slice(from, text.length - Math.max(0, left - 1))).toWellFormed();
+  return { oldText: part(before), newText: part(after) };
+}

@@ -1,0 +1,78 @@
+import * as fs from 'node:fs';
+import { dirname, join } from 'node:path';
+import { Failure } from '../contract/failure.ts';
+import { diffOf } from './diff.ts';
+import { realPath, shownPath } from './paths.ts';
+import type { Access, ToolContext } from './tool.ts';
+
+const MAX_CHANGED_FILE_BYTES = 64 * 1024 * 1024;
+
+/** The policy adds `external_directory` for a path that leads out of the workspace. */
+export function accessTo(permission: string, dir: string, path: string): Access[] {
+  return [{ permission, patterns: [shownPath(dir, realPath(dir, path))] }];
+}
+
+/** Refuses what is neither a file nor a folder, since opening a FIFO or a device may never return. */
+export function statOf(path: string): fs.Stats {
+  const stats = fs.statSync(path, { throwIfNoEntry: false });
+  if (!stats) throw new Failure('tool_error', `${path} does not exist. Check the path, or look for it with glob.`);
+  if (stats.isFile() || stats.isDirectory()) return stats;
+  throw new Failure('tool_error', `${path} is a device, a socket or a FIFO. Name an ordinary file or folder.`);
+}
+
+export function versionOf({ ino, size, mtimeMs }: fs.Stats): string {
+  return `${ino} ${size} ${mtimeMs}`;
+}
+
+/**
+ * Replaces a file's text, which is null for a new file, and returns the metadata for editors. It never yields between
+ * reading and writing, so changes from parallel sessions take turns.
+ */
+export function changeFile(
+  filePath: string,
+  { dir, workbench }: ToolContext,
+  change: (text: string | null) => string,
+): Record<string, unknown> {
+  const path = realPath(dir, filePath);
+  const stats = fs.existsSync(path) ? statOf(path) : undefined;
+  const known = workbench.versions.get(path);
+  if (stats && known && known !== versionOf(stats)) {
+    throw new Failure('tool_error', `${filePath} has changed since you read it. Read it again first.`);
+  }
+  const before = stats ? textOf(path, stats) : null;
+  const after = change(before);
+  replace(path, after, stats);
+  workbench.versions.set(path, versionOf(fs.statSync(path)));
+  return { path, diff: diffOf(before, after) };
+}
+
+function textOf(path: string, stats: fs.Stats): string {
+  if (stats.isDirectory()) throw new Failure('tool_error', `${path} is a folder. Name a file.`);
+  if (stats.size > MAX_CHANGED_FILE_BYTES) {
+    throw new Failure('tool_error', `${path} is over ${MAX_CHANGED_FILE_BYTES >> 20} MiB. Change it with the shell.`);
+  }
+  // A rename would replace a read-only file without complaint.
+  fs.accessSync(path, fs.constants.W_OK);
+  const bytes = fs.readFileSync(path);
+  try {
+    return new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    throw new Failure('tool_error', `${path} is not UTF-8 text, and was left as it is. Change it with the shell.`);
+  }
+}
+
+/** By rename, so that a full disk or a crash leaves the old file whole. */
+function replace(path: string, text: string, old: fs.Stats | undefined): void {
+  const draft = join(dirname(path), `.truerun-${Math.random().toString(36).slice(2)}.tmp`);
+  fs.mkdirSync(dirname(path), { recursive: true });
+  try {
+    fs.writeFileSync(draft, text, { flag: 'wx', mode: old?.mode });
+    // In a container we are often root in another user's checkout.
+    if (old && process.getuid?.() === 0) fs.chownSync(draft, old.uid, old.gid);
+    if (old) fs.chmodSync(draft, old.mode);
+    fs.renameSync(draft, path);
+  } catch (error) {
+    fs.rmSync(draft, { force: true });
+    throw error;
+  }
+}

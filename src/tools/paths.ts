@@ -1,0 +1,45 @@
+import { readlinkSync, realpathSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join, sep } from 'node:path';
+import { codeOf } from '../contract/failure.ts';
+
+/** As many as Linux follows. Past that, the path is left for the system to refuse. */
+const MAX_LINKS = 40;
+
+/** Where a path leads once every symlink is followed, also when its end does not exist yet. */
+export function realPath(dir: string, path: string): string {
+  // Not `resolve`: it would drop `link/..` before the link is followed.
+  let rest = isAbsolute(path) ? path : `${dir}${sep}${path}`;
+  let missing: string[] = [];
+  for (let links = 0; ;) {
+    try {
+      const real = join(realpathSync.native(rest), missing.toReversed().join(sep));
+      if (!missing.includes('..')) return real;
+      // Stepping back out of a missing folder may have led to another link.
+      [rest, missing] = [real, []];
+    } catch (error) {
+      if (codeOf(error) === 'ENAMETOOLONG' || codeOf(error) === 'ERR_INVALID_ARG_VALUE') throw error;
+      const target = links < MAX_LINKS ? linkTarget(rest) : undefined;
+      if (target === undefined) missing.push(basename(rest));
+      else links++;
+      rest = target === undefined ? dirname(rest) : isAbsolute(target) ? target : `${dirname(rest)}${sep}${target}`;
+    }
+  }
+}
+
+function linkTarget(path: string): string | undefined {
+  try {
+    return readlinkSync(join(realpathSync.native(dirname(path)), basename(path)));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether a real path is that folder or lies beneath it. */
+export function isInside(folder: string, path: string): boolean {
+  return path.startsWith(folder) && (path.length === folder.length || path[folder.length] === sep || folder === sep);
+}
+
+/** A real path as rules and the model see it: relative inside the workspace, absolute outside. */
+export function shownPath(dir: string, path: string): string {
+  return isInside(dir, path) ? path.slice(dir === sep ? 1 : dir.length + 1) || '.' : path;
+}

@@ -1,0 +1,38 @@
+export const MAX_LINES = 2000;
+export const MAX_BYTES = 50 * 1024;
+
+/** The start of a text, within the limits: whole lines, unless the first alone is too long. */
+export function head(text: string, maxLines: number = MAX_LINES): string {
+  let kept = text.slice(0, MAX_BYTES + 1);
+  if (Buffer.byteLength(kept) > MAX_BYTES) {
+    kept = kept.slice(0, new TextEncoder().encodeInto(kept, new Uint8Array(MAX_BYTES)).read);
+    kept = kept.slice(0, kept.lastIndexOf('\n') + 1) || kept;
+  }
+  let end = 0;
+  for (let lines = 0; lines < maxLines; lines++) {
+    end = kept.indexOf('\n', end) + 1;
+    if (end === 0) return kept;
+  }
+  return kept.slice(0, end);
+}
+
+/** The end of a text, within the limits. */
+export function tail(text: string): string {
+  const bytes = Buffer.from(text);
+  let start = Math.max(0, bytes.length - MAX_BYTES);
+  while ((bytes[start] ?? 0) >> 6 === 0b10) start++;
+  const lines = bytes.toString('utf8', start).split(/(?<=\n)/);
+  return lines.slice(-MAX_LINES).join('');
+}
+
+/** Sets a remark of ours apart from a tool's own output. */
+export function withNote(text: string, note: string): string {
+  return `${text}${text === '' || text.endsWith('\n') ? '' : '\n'}[${note}]`;
+}
+
+export function truncate(text: string): string {
+  const kept = head(text);
+  if (kept.length === text.length) return text;
+  const sizes = `${Buffer.byteLength(kept)} of ${Buffer.byteLength(text)} bytes`;
+  return withNote(kept, `Cut after ${sizes}. For the rest, ask for a smaller part.`);
+}
