@@ -1,7 +1,8 @@
-import type { PermissionConfig } from '../permissions/policy.ts';
+import { type Action, type PermissionConfig, type Rule, rulesOfConfig } from '../permissions/rules.ts';
+import { wildcard } from '../permissions/wildcard.ts';
 import type { Config } from './schema.ts';
 
-type Rules = Exclude<PermissionConfig[string], string>;
+type Rules = Exclude<PermissionConfig, Action>;
 
 /** Objects merge key by key and other values replace, except that instructions, skill folders and rules add up. */
 export function mergeConfig(earlier: Config, layer: unknown, check: (sum: unknown) => Config): Config {
@@ -23,32 +24,35 @@ export function mergeConfig(earlier: Config, layer: unknown, check: (sum: unknow
  * Rules that decide as the earlier ones followed by the later ones would. An object holds a key only once, so a
  * permission that both name moves to the end, and takes along every rule so far that applies to it.
  */
-export function mergePermissions(earlier: PermissionConfig | undefined, later: PermissionConfig): PermissionConfig {
-  const merged = new Map(Object.entries(earlier ?? {}));
-  for (const [name, rules] of Object.entries(later)) {
+export function mergePermissions(earlier: PermissionConfig | undefined, later: PermissionConfig): Rules {
+  const merged = new Map<string, Rules[string]>(Object.entries(spelledOut(earlier ?? {})));
+  for (const [name, given] of Object.entries(spelledOut(later))) {
+    const added = rulesOfConfig({ [name]: given });
+    if (added.length === 0) continue;
     let key = name;
     // A wildcard cannot move past the names that it covers, but `**` means the same as `*`.
     while (merged.has(key) && key.includes('*')) key = key.replace('*', '**');
-    const before = merged.has(key) ? [...merged].filter(([other]) => covers(other, key)).map(([, kept]) => kept) : [];
+    const rules = merged.has(key) ? joined(rulesOfConfig(Object.fromEntries(merged)), added) : given;
     merged.delete(key);
-    merged.set(key, before.length > 0 && typeof rules !== 'string' ? inOrder([...before, rules]) : rules);
+    merged.set(key, rules);
   }
   return Object.fromEntries(merged);
 }
 
-function inOrder(groups: PermissionConfig[string][]): Rules {
-  const rules = new Map<string, Rules[string]>();
-  for (const group of groups) {
-    for (const [pattern, action] of Object.entries(typeof group === 'string' ? { '*': group } : group)) {
-      rules.delete(pattern);
-      rules.set(pattern, action);
-    }
-  }
-  return Object.fromEntries(rules);
+function spelledOut(config: PermissionConfig): Rules {
+  return typeof config === 'string' ? { '*': config } : config;
 }
 
-function covers(wildcard: string, name: string): boolean {
-  return new RegExp(`^${wildcard.replace(/[^\w*]/g, '\\$&').replace(/\*+/g, '.*')}$`).test(name);
+/** One permission's new rules, after those that already apply to it. */
+function joined(before: Rule[], added: Rule[]): Record<string, Action> {
+  const name = added[0]!.permission.toLowerCase();
+  const actions = new Map<string, Action>();
+  for (const { permission, pattern, action } of [...before, ...added]) {
+    if (!wildcard(permission.toLowerCase())(name)) continue;
+    actions.delete(pattern);
+    actions.set(pattern, action);
+  }
+  return Object.fromEntries(actions);
 }
 
 function overlay(earlier: unknown, later: unknown): unknown {

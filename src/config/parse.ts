@@ -46,7 +46,7 @@ function treeOf(source: Source): Node | undefined {
   const enter = (offset: number): void => {
     if (++depth > MAX_DEPTH) throw refusal(source, offset, `this is nested more than ${MAX_DEPTH} deep. Flatten it`);
   };
-  const leave = (): void => void depth--;
+  const leave = (): number => depth--;
   const onError = (code: ParseError['error'], offset: number): never => {
     const problem = printParseErrorCode(code)
       .replace(/\B[A-Z]/g, ' $&')

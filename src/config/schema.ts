@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { messageOf } from '../contract/failure.ts';
+import type { Action } from '../permissions/rules.ts';
 import { parseDuration } from './duration.ts';
 
 const text = z.string();
@@ -29,9 +30,12 @@ const ACTIONS = 'must be "allow", "ask" or "deny"';
 const action = z.enum(['allow', 'ask', 'deny'], ACTIONS);
 // An object lists such keys first wherever they were written, and the order of rules decides.
 const pattern = text.regex(/\D/, 'is only digits, so it would lose its place among the rules; add a * to it');
-const permission = z
-  .record(pattern, z.union([action, z.record(pattern, action)], `${ACTIONS}, or an object of patterns with those`))
-  .meta({ id: 'permission', description: 'Rules by permission, then by pattern. The last one that matches wins' });
+const actionOr = <T>(inner: z.ZodType<T>): z.ZodType<Action | Record<string, T>> =>
+  z.union([action, z.record(pattern, inner)], `${ACTIONS}, or an object of those`);
+const permission = actionOr(actionOr(action)).meta({
+  id: 'permission',
+  description: 'Rules by permission, then by pattern. The last one that matches wins',
+});
 
 const model = z
   .strictObject({

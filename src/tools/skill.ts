@@ -4,9 +4,9 @@ import { z } from 'zod';
 import { readText } from '../config/files.ts';
 import { Failure } from '../contract/failure.ts';
 import { splitFrontMatter } from '../workspace/front-matter.ts';
-import { isWithin } from '../workspace/links.ts';
 import { MAX_DOCUMENT_BYTES } from '../workspace/reader.ts';
 import type { Skill } from '../workspace/types.ts';
+import { isInside } from './paths.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 /** Every request carries the list, so a description is held to the length that the Agent Skills format allows. */
@@ -38,7 +38,7 @@ export function skillTool(skills: Map<string, Skill>): Tool {
 
 /** The innermost skill whose folder holds this file. */
 export function skillHolding(skills: Map<string, Skill>, realPath: string): Skill | undefined {
-  const holders = [...skills.values()].filter(({ location }) => isWithin(dirname(location), realPath));
+  const holders = [...skills.values()].filter(({ location }) => isInside(dirname(location), realPath));
   return holders.sort((a, b) => dirname(b.location).length - dirname(a.location).length)[0];
 }
 

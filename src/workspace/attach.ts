@@ -14,7 +14,7 @@ const MEDIA: [RegExp, string][] = [
   [/^\xff\xd8\xff/, 'image/jpeg'],
   [/^GIF8[79]a/, 'image/gif'],
   [/^RIFF.{4}WEBP/s, 'image/webp'],
-  [/^%PDF-/, 'application/pdf'],
+  [/^%PDF-\d/, 'application/pdf'],
 ];
 
 /** Files that the user names: text, images and PDFs, and a folder as its listing. */

@@ -1,9 +1,9 @@
 import { execFile } from 'node:child_process';
-import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { MIB } from '../config/files.ts';
 import type { Env } from '../contract/env.ts';
 import { codeOf, Failure, messageOf } from '../contract/failure.ts';
+import { isInside } from '../tools/paths.ts';
 
 export const MAX_DIFF_BYTES = 4 * MIB;
 const GIT_TIMEOUT_MS = 120_000;
@@ -47,7 +47,7 @@ export async function openRepository(dir: string, env: Env, signal: AbortSignal)
   const root = (await run('-C', dir, 'rev-parse', '--show-toplevel')).slice(0, -1);
   const filters = await run('-C', dir, 'config', '-z', '--name-only', '--get-regexp', '^filter\\.');
   // Only a repository's own config can move its root away, or hold a name that we could not repeat to git.
-  if (!`${dir}/`.startsWith(join(root, '/')) || filters.includes('\ufffd')) {
+  if (!isInside(root, dir) || filters.includes('\ufffd')) {
     throw new Failure(
       'invalid_input',
       'The git config here moves the work tree or has a garbled filter. Clone afresh.',

@@ -1,12 +1,9 @@
 import { lstatSync, realpathSync } from 'node:fs';
-import { dirname, sep } from 'node:path';
+import { dirname } from 'node:path';
+import { isInside } from '../tools/paths.ts';
 import type { ReadRules } from './types.ts';
 
 export const NOT_READABLE = 'the permission rules do not let this run read it';
-
-export function isWithin(folder: string, path: string): boolean {
-  return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
-}
 
 /** The real path. A link in the workspace is a stranger's choice of file, so where it leads must pass the rules. */
 export function follow(path: string, rules: ReadRules): string {
@@ -20,5 +17,5 @@ export function follow(path: string, rules: ReadRules): string {
 function usesLinkIn(dir: string, path: string): boolean {
   const parent = dirname(path);
   if (parent === path) return false;
-  return (lstatSync(path).isSymbolicLink() && isWithin(dir, realpathSync.native(parent))) || usesLinkIn(dir, parent);
+  return (lstatSync(path).isSymbolicLink() && isInside(dir, realpathSync.native(parent))) || usesLinkIn(dir, parent);
 }

@@ -1,8 +1,8 @@
 import { readdirSync } from 'node:fs';
-import { relative } from 'node:path';
 import { isPresent, MIB, problemOf, readText } from '../config/files.ts';
 import { codeOf } from '../contract/failure.ts';
-import { follow, isWithin } from './links.ts';
+import { shownPath } from '../tools/paths.ts';
+import { follow } from './links.ts';
 import type { ReadRules } from './types.ts';
 
 export const MAX_DOCUMENT_BYTES = MIB;
@@ -23,7 +23,7 @@ export class Reader {
   }
 
   warn(path: string, problem: string): void {
-    const shown = isWithin(this.#rules.dir, path) ? relative(this.#rules.dir, path) : path;
+    const shown = shownPath(this.#rules.dir, path);
     if (this.warnings.length < MAX_WARNINGS) this.warnings.push(`${shown} ${problem}.`);
     else this.warnings[MAX_WARNINGS] = 'More files have faults. Mend these to see the rest.';
   }
