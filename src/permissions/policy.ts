@@ -146,8 +146,7 @@ export class Policy {
   #onPath(permission: string, path: string): Finding[] {
     const { dir, guards, privateFolders, namedFiles, readableFolders } = this.#ground;
     const shown = shownPath(dir, path);
-    const matches = (rule: Matching): boolean =>
-      rule.matches(shown) || (isAbsolute(rule.pattern) && rule.matches(path));
+    const matches = (rule: Matching): boolean => rule.matches(isAbsolute(rule.pattern) ? path : shown);
     const ruled = (name: string): Ruling[] => this.#layers.map((layer) => layer.judge(name, matches));
     const use = permission === 'edit' ? 'edit' : 'read';
     const readable = use === 'read' && readableFolders.some((folder) => isInside(folder, path));

@@ -1,6 +1,6 @@
-import { isAbsolute } from 'node:path';
+import { isAbsolute, resolve } from 'node:path';
 import { Failure } from '../contract/failure.ts';
-import { isInside, realPath, shownPath } from '../tools/paths.ts';
+import { isInside, realPath } from '../tools/paths.ts';
 import { anyOf, type Matcher, wildcard } from './wildcard.ts';
 
 export type Action = 'allow' | 'ask' | 'deny';
@@ -86,21 +86,29 @@ export function rulesOn(permission: string, rules: SourcedRule[], place: Place):
   return rules
     .filter((rule) => wildcard(rule.permission.toLowerCase())(permission.toLowerCase()))
     .map((rule) => {
-      if (ON_PATHS.has(permission)) return { ...rule, matches: anyOf(pathForms(rule.pattern, place)) };
-      const pattern = rule.pattern.trim().replace(/\s+/g, ' ');
-      return { ...rule, pattern, matches: anyOf([pattern, pattern.replace(/ \*$/, '')]) };
+      const onPaths = ON_PATHS.has(permission);
+      const pattern = onPaths ? plainPath(rule.pattern, place) : oneLine(rule.pattern);
+      const forms = onPaths ? pathForms(pattern) : [pattern, pattern.replace(/ \*$/, '')];
+      return { ...rule, pattern, matches: anyOf(forms) };
     })
     .toReversed();
 }
 
-/** A rule on a folder covers the folder and all in it, however people write that. */
-function pathForms(pattern: string, { dir, home }: Place): string[] {
-  const path = pattern
-    .replace(/^~(?=\/|$)/, () => home ?? '~')
-    .replace(/(?<=.)\/\*{0,2}$/, '')
-    .replace(/^\.\//, '');
+/** Spacing counts for nothing, in a rule or in a command. */
+export function oneLine(text: string): string {
+  return text.trim().replace(/\s+/g, ' ');
+}
+
+/** One spelling for the many that people use, such as `./src/`, `src/**` and `~/src`. */
+function plainPath(pattern: string, { dir, home }: Place): string {
+  const written = pattern.replace(/^~(?=\/|$)/, () => home ?? '~').replace(/(?<=.)\/\*{0,2}$/, '');
+  const path = /^\.\.?(\/|$)/.test(written) ? resolve(dir, written) : written;
   // Links are followed only outside the workspace, where no stranger could have laid them.
-  const real = isAbsolute(path) && !isInside(dir, path) && path.length < 255 ? realPath(dir, path) : path;
-  const forms = [real, shownPath(dir, real)].flatMap((form) => [form, form.replace(/(^|\/)\*\*\//g, '$1')]);
+  return isAbsolute(path) && !isInside(dir, path) ? realPath(dir, path) : path;
+}
+
+/** A rule on a folder covers all that is in it, and `**` may stand for no folder at all. */
+function pathForms(path: string): string[] {
+  const forms = [path, path.replace(/(^|\/)\*\*\//g, '$1')];
   return forms.flatMap((form) => [form, `${form.replace(/\/$/, '')}/*`]);
 }

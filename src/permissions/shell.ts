@@ -5,6 +5,7 @@ import { Failure } from '../contract/failure.ts';
 import { realPath } from '../tools/paths.ts';
 import type { Access } from '../tools/tool.ts';
 import { UNKNOWN } from './layer.ts';
+import { oneLine } from './rules.ts';
 import { type Argument, argumentOf, commandsIn, scriptIn, spellings } from './words.ts';
 
 export interface ShellAccess extends Access {
@@ -15,14 +16,15 @@ export interface ShellAccess extends Access {
 const MAX_NESTING = 200;
 /** How deep `bash -c` and `eval` are followed. */
 const MAX_INNER_SHELLS = 4;
-const NOT_FILES = /^\/dev\/(null|zero|u?random|stdout|stderr|fd\/[12])$/;
+const NOT_FILES = /^\/dev\/(null|zero|u?random)$/;
+const STREAMS = /^\/dev\/(stdin|stdout|stderr|fd\/\d+)$/;
 
 /** All that a shell line needs leave for: each command in it, and each file that it redirects to or from. */
 export function accessOfLine(line: string, cwd: string): ShellAccess[] {
   const access = new Line(line, cwd, 0).access;
   return access.some(({ permission }) => permission === 'bash')
     ? access
-    : [{ permission: 'bash', patterns: [line.trim()] }, ...access];
+    : [{ permission: 'bash', patterns: [oneLine(line)] }, ...access];
 }
 
 class Line {
@@ -31,6 +33,7 @@ class Line {
   #cwd: string;
   #moves = false;
   readonly #relative: string[] = [];
+  readonly #streams: string[] = [];
   readonly #shells: number;
 
   constructor(line: string, cwd: string, shells: number) {
@@ -39,6 +42,9 @@ class Line {
     this.#visit(parse(line), line, 0);
     // In a loop or a function, even a later `cd` decides where a relative path leads.
     if (this.#moves) for (const redirect of this.#relative) this.#needShell(redirect);
+    // `1< file > /dev/stdout` opens that file again, for writing.
+    const opensFiles = this.access.some(({ permission }) => permission !== 'bash');
+    if (opensFiles) for (const redirect of this.#streams) this.#needShell(redirect);
   }
 
   #visit(node: SyntaxNode, source: string, depth: number): void {
@@ -61,13 +67,14 @@ class Line {
     if (assignments.length + words.length === 0) return;
     const commands = commandsIn(words);
     this.#moves ||= commands.some(([first]) => /^(cd|pushd|popd)$/.test(first!.text));
-    const aliases = commands.flatMap((command) => [...spellings(command), ...this.#inner(command)]);
-    this.#needShell([...assignments, ...words].map(({ text }) => text).join(' '), aliases);
+    const aliases = [...commands.flatMap(spellings), ...this.#inner(commands.map(scriptIn).find(Boolean))];
+    // Unquoted, a program named "npm test" would pass for npm.
+    const texts = words.map(({ text }, at) => (at === 0 && /^$|\s/.test(text) ? `"${text}"` : text));
+    this.#needShell([...assignments.map(({ text }) => text), ...texts].join(' '), aliases);
   }
 
   /** The commands in the text that `bash -c` or `eval` is given. */
-  #inner(command: Argument[]): string[] {
-    const script = scriptIn(command);
+  #inner(script: string | undefined): string[] {
     if (script === undefined) return [];
     if (this.#shells === MAX_INNER_SHELLS) refuse('it has too many shells inside each other');
     const { access } = new Line(script, this.#cwd, this.#shells + 1);
@@ -83,8 +90,9 @@ class Line {
     if (target.parts?.length === 1 && target.parts[0]!.type === 'ProcessSubstitution') return;
     const file = argumentOf(target);
     if (operator.endsWith('&') && /^(\d+-?|-)$/.test(file.text)) return;
-    if (NOT_FILES.test(file.text) || (operator === '<' && file.text === '/dev/stdin')) return;
+    if (NOT_FILES.test(file.text)) return;
     const redirect = `${operator} ${file.text}`;
+    if (STREAMS.test(file.text)) return void this.#streams.push(redirect);
     // A path that is only known later needs a shell that may do anything. It is judged as written besides.
     if (file.known.endsWith(UNKNOWN) || target.text.startsWith('~')) this.#needShell(redirect);
     else if (!isAbsolute(file.text)) this.#relative.push(redirect);
@@ -93,13 +101,12 @@ class Line {
     if (operator.includes('>')) this.access.push({ permission: 'edit', patterns });
   }
 
-  #pathOf({ text, known }: Argument): string {
-    const path = known.endsWith(UNKNOWN) ? text.replace(/[^/]{200,}/g, '$') : text;
-    return realPath(this.#cwd, path.replace(/^~(?=\/|$)/, homedir));
+  #pathOf({ text }: Argument): string {
+    return realPath(this.#cwd, text.replace(/^~(?=\/|$)/, homedir));
   }
 
   #needShell(pattern: string, aliases?: string[]): void {
-    this.access.push({ permission: 'bash', patterns: [pattern], aliases });
+    this.access.push({ permission: 'bash', patterns: [oneLine(pattern)], aliases: aliases?.map(oneLine) });
   }
 }
 
@@ -111,6 +118,8 @@ function actsUnseen(node: SyntaxNode): boolean {
     case 'ParameterExpansion':
       return (
         node.prefix === '!' ||
+        // Whether quotes in here hide a substitution depends on what is around them, and the parser can be wrong.
+        /[`(]/.test(node.text) ||
         (node.index !== undefined && !/^(\d+|[@*])$/.test(node.index.text)) ||
         /^(:?=|:|@)$/.test(node.operation?.operator ?? '') ||
         node.operation?.type === 'Unknown'

@@ -41,6 +41,7 @@ export function changeFile(
   }
   const before = stats ? textOf(path, stats) : null;
   const after = change(before);
+  if (!after.isWellFormed()) throw new Failure('tool_error', 'The text holds half of a character. Send it whole.');
   replace(path, after, stats);
   workbench.versions.set(path, versionOf(fs.statSync(path)));
   return { path, diff: diffOf(before, after) };
@@ -67,12 +68,20 @@ function replace(path: string, text: string, old: fs.Stats | undefined): void {
   fs.mkdirSync(dirname(path), { recursive: true });
   try {
     fs.writeFileSync(draft, text, { flag: 'wx', mode: old?.mode });
-    // In a container we are often root in another user's checkout.
-    if (old && process.getuid?.() === 0) fs.chownSync(draft, old.uid, old.gid);
-    if (old) fs.chmodSync(draft, old.mode);
+    if (old) copyAttributes(draft, old);
     fs.renameSync(draft, path);
   } catch (error) {
     fs.rmSync(draft, { force: true });
     throw error;
   }
+}
+
+function copyAttributes(path: string, { uid, gid, mode }: fs.Stats): void {
+  try {
+    // In a container we are often root in another user's checkout.
+    fs.chownSync(path, uid, gid);
+  } catch {
+    // Anyone else may change a file that they cannot give back.
+  }
+  fs.chmodSync(path, mode);
 }

@@ -1,14 +1,16 @@
 import { readlinkSync, realpathSync } from 'node:fs';
-import { basename, dirname, isAbsolute, join, sep } from 'node:path';
-import { codeOf } from '../contract/failure.ts';
+import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path';
 
-/** As many as Linux follows. Past that, the path is left for the system to refuse. */
+// Linux's own limits. A path that is past them is left for the system to refuse.
 const MAX_LINKS = 40;
+const MAX_PATH_LENGTH = 4096;
 
 /** Where a path leads once every symlink is followed, also when its end does not exist yet. */
 export function realPath(dir: string, path: string): string {
   // Not `resolve`: it would drop `link/..` before the link is followed.
   let rest = isAbsolute(path) ? path : `${dir}${sep}${path}`;
+  if (rest.length > MAX_PATH_LENGTH) rest = resolve(rest);
+  if (rest.length > MAX_PATH_LENGTH) return rest;
   let missing: string[] = [];
   for (let links = 0; ;) {
     try {
@@ -17,7 +19,7 @@ export function realPath(dir: string, path: string): string {
       // Stepping back out of a missing folder may have led to another link.
       [rest, missing] = [real, []];
     } catch (error) {
-      if (codeOf(error) === 'ENAMETOOLONG' || codeOf(error) === 'ERR_INVALID_ARG_VALUE') throw error;
+      if (dirname(rest) === rest) throw error;
       const target = links < MAX_LINKS ? linkTarget(rest) : undefined;
       if (target === undefined) missing.push(basename(rest));
       else links++;

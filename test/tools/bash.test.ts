@@ -1,0 +1,78 @@
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Failure } from '../../src/contract/failure.ts';
+import { toolbox } from './toolbox.ts';
+
+const runs = (pid: string) => /^\s*[^Z\s]/.test(spawnSync('ps', ['-o', 'stat=', '-p', pid.trim()]).stdout.toString());
+const ends = (pid: string) => expect.poll(() => runs(pid), { timeout: 20_000 }).toBe(false);
+
+test.each([
+  ['echo a; echo b >&2; echo c > /dev/stderr; exit 3', 'a\nb\nc\n[Exit code 3]', 3],
+  ['cat; [[ $# = 0 ]]', '[No output.]', 0],
+  ['echo a & wait', 'a\n', 0],
+  ['kill -9 $$', '[Exit code 137]', 137],
+  ['kill 0', '[Exit code 143]', 143],
+])('%s', async (command, output, exit) => {
+  expect(await toolbox().call('bash', { command })).toEqual({ output, metadata: { exit } });
+});
+
+test('runs in workdir', async () => {
+  const { output, dir } = toolbox({ 'a b/x': '' });
+  expect(await output('bash', { command: 'pwd', workdir: 'a b' })).toBe(`${dir}/a b\n`);
+  await expect(output('bash', { command: 'pwd', workdir: 'nope' })).rejects.toThrow('does not exist');
+});
+
+test('keeps the end of long output', async () => {
+  const lines = (await toolbox().output('bash', { command: 'seq 300000' })).trimEnd().split('\n');
+  expect([lines[0], lines[1], lines.at(-1)]).toEqual([expect.stringContaining('1988895 bytes'), '298001', '300000']);
+});
+
+test('returns when the shell exits, and what it left is ended with the rest', async () => {
+  const { output, workbench } = toolbox();
+  const pid = await output('bash', { command: 'sleep 600 & echo $!' });
+  expect(runs(pid)).toBe(true);
+  await workbench.processes.stop();
+  expect(runs(pid)).toBe(false);
+});
+
+test('a timeout gives the output so far, and kills what ignores TERM', async () => {
+  const call = toolbox().call('bash', { command: 'trap "" TERM; echo $$; sleep 600', timeout: 1000 });
+  const failure = await call.catch((error) => error);
+  expect(failure).toMatchObject({
+    reason: 'tool_timeout',
+    message: expect.stringMatching(/^\d+\n\[Stopped after 1000/),
+  });
+  await ends(failure.message.split('\n')[0]);
+});
+
+test('an abort stops the group, and keeps its cause', async () => {
+  const { call, aborter, dir } = toolbox({ pid: '' });
+  const result = call('bash', { command: 'sleep 600 & echo $! > pid; wait', background: true });
+  const pid = () => readFileSync(join(dir, 'pid'), 'utf8');
+  await expect.poll(pid, { timeout: 20_000 }).not.toBe('');
+  aborter.abort(new Failure('cancelled', 'Cancelled.'));
+  await expect(result).rejects.toMatchObject({ reason: 'cancelled' });
+  expect(runs(pid())).toBe(false);
+});
+
+test('a group that is gone is never signalled', async () => {
+  const { processes } = toolbox().workbench;
+  await once(await processes.spawn('true', [], {}), 'exit');
+  const kill = vi.spyOn(process, 'kill');
+  onTestFinished(() => kill.mockRestore());
+  await processes.stop();
+  expect(kill).not.toHaveBeenCalled();
+});
+
+test('children do not survive our own SIGKILL', async () => {
+  const script = `const { Processes } = await import(${JSON.stringify(join(import.meta.dirname, '../../src/tools/processes.ts'))});
+    console.log(String((await new Processes().spawn('sleep', ['600'], {})).pid));`;
+  const owner = spawn(process.execPath, ['--import=tsx', '--input-type=module', '-e', script]);
+  const pid = String((await once(owner.stdout, 'data'))[0]);
+  expect(runs(pid)).toBe(true);
+  owner.kill('SIGKILL');
+  await ends(pid);
+});

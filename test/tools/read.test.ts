@@ -1,0 +1,69 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { toolbox } from './toolbox.ts';
+
+test('gives the text without its BOM, and the real path', async () => {
+  const { call, dir } = toolbox({ 'a.txt': '\ufeffone\r\ntwo' });
+  expect(await call('read', { filePath: './a.txt' })).toEqual({
+    output: 'one\r\ntwo',
+    metadata: { path: join(dir, 'a.txt') },
+  });
+});
+
+test.each([5, 100])('following the offsets in its notes gives every line of %i characters once', async (width) => {
+  const text = Array.from({ length: 12_000 }, (_, n) => `${`${n}€`.padEnd(width, 'x')}\n`).join('');
+  const { output } = toolbox({ log: text });
+  let all = '';
+  for (let offset = 1; offset;) {
+    const [page, next] = (await output('read', { filePath: 'log', offset })).split(/\[There is more: use offset (\d+)/);
+    expect(Buffer.byteLength(page!)).toBeLessThanOrEqual(50 * 1024);
+    all += page;
+    offset = Number(next);
+  }
+  expect(all === text).toBe(true);
+  expect(await output('read', { filePath: 'log', offset: -11_999, limit: 1 })).toMatch(/^1€x*\n.*offset -11998/);
+});
+
+test.each([
+  ['a\nb\nc\n', { offset: -2 }, 'b\nc\n'],
+  ['a\nb\nc', { offset: -1 }, 'c'],
+  ['a\nb\n', { offset: -9 }, 'a\nb\n'],
+  ['a\nb\nc\n', { offset: 2, limit: 1 }, 'b\n[There is more: use offset 3.]'],
+  ['a\nb\n', { offset: 0, limit: 0 }, 'a\nb\n'],
+  ['a\nb\n', { offset: 3 }, '[It has fewer than 3 lines.]'],
+  ['', {}, '[It is empty.]'],
+])('%j with %j', async (text, range, expected) => {
+  expect(await toolbox({ file: text }).output('read', { filePath: 'file', ...range })).toBe(expected);
+});
+
+test('cuts an overlong line between characters', async () => {
+  const output = await toolbox({ file: `a${'😀'.repeat(20_000)}\nb` }).output('read', { filePath: 'file' });
+  expect(output).toMatch(/^a😀+\n\[This line is cut.*offset 2/u);
+});
+
+test('gives images and PDFs as media, by their content', async () => {
+  const png = Buffer.from('89504e470d0a1a0a0000', 'hex');
+  const { call } = toolbox({ 'a.jpg': png, b: '%PDF-1.7', 'c.png': 'text', big: Buffer.concat([png], 4e6) });
+  expect((await call('read', { filePath: 'a.jpg' })).media).toEqual([
+    { mediaType: 'image/png', data: png.toString('base64') },
+  ]);
+  expect((await call('read', { filePath: 'b' })).media?.[0]?.mediaType).toBe('application/pdf');
+  expect((await call('read', { filePath: 'c.png' })).output).toBe('text');
+  await expect(call('read', { filePath: 'big' })).rejects.toThrow('smaller copy');
+});
+
+test('lists a folder without what may not be read', async () => {
+  const { output } = toolbox({ b: '', 'a/x': '', '.env': '', '.git/config': '' });
+  expect(await output('read', { filePath: '.' })).toBe('a/\nb\n');
+});
+
+test('refuses binary files, FIFOs, devices and missing files by name', async () => {
+  const { call, dir } = toolbox({ bin: Buffer.from([1, 0, 2]) });
+  execFileSync('mkfifo', [join(dir, 'fifo')]);
+  const cases = { bin: 'binary', fifo: 'FIFO', '/dev/zero': 'device', nope: 'does not exist' };
+  for (const [filePath, cause] of Object.entries(cases))
+    await expect(call('read', { filePath })).rejects.toThrow(cause);
+  await expect(call('write', { filePath: 'fifo', content: '' })).rejects.toThrow('FIFO');
+  await expect(call('grep', { path: 'fifo', pattern: 'x' })).rejects.toThrow('FIFO');
+});

@@ -1,0 +1,63 @@
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { folderWith, toolbox } from './toolbox.ts';
+
+const PROJECT = {
+  '.gitignore': 'node_modules\nbuilt.ts\n',
+  '.github/ci.yml': 'hit',
+  '.env': 'hit',
+  '.git/config': 'hit',
+  'src/b.ts': 'x\r\nhit\r\n',
+  'src/a.ts': '-hit',
+  'src/built.ts': 'hit',
+  'src/deep/Server.PEM': 'hit',
+  'node_modules/m/i.ts': 'hit',
+  'private/c.ts': 'hit',
+};
+
+test.each([
+  [{ pattern: '**/*' }, '.github/ci.yml\n.gitignore\nsrc/a.ts\nsrc/b.ts'],
+  [{ pattern: '*.ts' }, 'src/a.ts\nsrc/b.ts'],
+  [{ pattern: './src/{a,z}.ts' }, 'src/a.ts'],
+  [{ pattern: '*', path: 'src' }, 'src/a.ts\nsrc/b.ts'],
+  [{ pattern: '*.ts', path: 'node_modules' }, 'node_modules/m/i.ts'],
+  [{ pattern: '*.none' }, '[No matches.]'],
+])('glob %j', async (input, expected) => {
+  expect(await toolbox(PROJECT, { deny: ['read:private'] }).output('glob', input)).toBe(expected);
+});
+
+test.each([
+  [{ pattern: 'hit$' }, '.github/ci.yml:1:hit\nsrc/a.ts:1:-hit\nsrc/b.ts:2:hit'],
+  [{ pattern: 'hit', include: '*.ts' }, 'src/a.ts:1:-hit\nsrc/b.ts:2:hit'],
+  [{ pattern: '-hit' }, 'src/a.ts:1:-hit'],
+  [{ pattern: 'hit', path: 'src/built.ts' }, 'src/built.ts:1:hit'],
+  [{ pattern: 'hit', include: '.env' }, '[No matches.]'],
+])('grep %j', async (input, expected) => {
+  expect(await toolbox(PROJECT, { deny: ['read:private'] }).output('grep', input)).toBe(expected);
+});
+
+test('a rule that names a path opens it to searches', async () => {
+  const { output } = toolbox(PROJECT, { allow: ['read:.git', 'read:.env'] });
+  expect(await output('grep', { pattern: 'hit', path: '.git' })).toBe('.git/config:1:hit');
+  expect(await output('glob', { pattern: '.env' })).toBe('.env');
+});
+
+test('a search leaves the workspace when given leave to, and never by a link', async () => {
+  const outside = folderWith({ file: 'hit', '.env': 'hit' });
+  const { output, dir } = toolbox();
+  symlinkSync(outside, join(dir, 'link'));
+  expect(await output('grep', { pattern: 'hit' })).toBe('[No matches.]');
+  expect(await output('grep', { pattern: 'hit', path: outside })).toBe(`${outside}/file:1:hit`);
+  expect(await output('glob', { pattern: `${outside}/f*`, path: outside })).toBe(`${outside}/file`);
+});
+
+test('results are capped, and a bad pattern is explained', async () => {
+  const { output } = toolbox({ a: `${'😀'.repeat(9000)}hit`, b: 'hit\n'.repeat(50_000) });
+  const lines = (await output('grep', { pattern: 'hit' })).split('\n');
+  expect(lines).toHaveLength(2001);
+  expect(lines[0]).toMatch(/^a:1:😀{1,500} \[/u);
+  expect(lines.at(-1)).toContain('narrow');
+  await expect(output('grep', { pattern: '(' })).rejects.toThrow('unclosed group');
+  await expect(output('glob', { pattern: '{' })).rejects.toThrow('glob');
+});

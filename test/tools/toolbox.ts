@@ -1,0 +1,43 @@
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { onTestFinished } from 'vitest';
+import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
+import { builtinTools } from '../../src/tools/builtin.ts';
+import type { ToolContext } from '../../src/tools/tool.ts';
+import { Workbench } from '../../src/tools/workbench.ts';
+
+export function folderWith(files: Record<string, string | Uint8Array> = {}) {
+  const dir = realpathSync(mkdtempSync(join(tmpdir(), 'truerun-tools-')));
+  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(dir, name)), { recursive: true });
+    writeFileSync(join(dir, name), content);
+  }
+  return dir;
+}
+
+/** The built-in tools and a policy, over a real folder. */
+export function toolbox(files: Record<string, string | Uint8Array> = {}, options: Partial<PolicyOptions> = {}) {
+  const dir = options.dir ?? folderWith(files);
+  const none = { env: {}, config: [], allow: [], deny: [], privateFolders: [], namedFiles: [] };
+  const policy = Policy.create({ dir, ...none, ...options });
+  const workbench = new Workbench();
+  const aborter = new AbortController();
+  onTestFinished(() => workbench.processes.kill());
+  const context: ToolContext = {
+    dir,
+    env: { PATH: process.env.PATH },
+    signal: aborter.signal,
+    workbench,
+    mayShow: policy.mayShow.bind(policy),
+    authorize: async () => {},
+    emit: () => {},
+  };
+  const tool = (name: string) => builtinTools.find((candidate) => candidate.name === name)!;
+  const call = async (name: string, input: object) => tool(name).run(tool(name).parse(input), context);
+  const output = async (name: string, input: object) => (await call(name, input)).output;
+  const decide = async (name: string, input: object, by = policy) =>
+    by.decide(await tool(name).access(tool(name).parse(input), dir));
+  return { dir, policy, workbench, aborter, call, output, decide };
+}
