@@ -1,9 +1,9 @@
-import { MIMEType } from 'node:util';
 import { z } from 'zod';
 import { codeOf, Failure, messageOf } from '../contract/failure.ts';
 import { version } from '../contract/version.ts';
 import { request, type Reply } from '../net/http.ts';
 import { within } from './deadline.ts';
+import { mediaOf } from './media.ts';
 import { defineTool, type Access, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { truncate } from './truncate.ts';
 
@@ -86,19 +86,29 @@ async function download(url: URL, format: Format, signal: AbortSignal): Promise<
 }
 
 async function resultOf({ url, status, headers, bytes }: Page, format: Format): Promise<ToolResult> {
-  const type = new MIMEType(headers['content-type'] ?? 'text/plain');
-  const metadata = { url: url.href, status, contentType: type.essence };
-  if (status < 300 && /^image\/(png|jpeg|gif|webp)$/.test(type.essence)) {
-    return {
-      output: 'The image is attached.',
-      media: [{ mediaType: type.essence, data: bytes.toString('base64') }],
-      metadata,
-    };
+  const contentType = headers['content-type'] ?? '';
+  const metadata = { url: url.href, status, contentType };
+  const media = status < 300 ? mediaOf(bytes) : undefined;
+  if (media && bytes.length <= media.limit) {
+    const { mediaType } = media;
+    return { output: `Attached: ${mediaType}.`, media: [{ mediaType, data: bytes.toString('base64') }], metadata };
   }
-  let text = new TextDecoder(type.params.get('charset') ?? 'utf-8').decode(bytes);
-  if (type.subtype.includes('html') && format !== 'html')
-    text = new (await import('turndown')).default().turndown(text);
-  if (status >= 300)
-    throw new Failure('tool_error', truncate(`${url.href} answered ${status}.\n${text}`), String(status));
-  return { output: truncate(text), metadata };
+  const isHTML = /^[^;]*html/i.test(contentType);
+  let text = decoded(bytes, isHTML ? `${contentType} ${bytes.toString('latin1', 0, 1024)}` : contentType);
+  const binary = media !== undefined || text.includes('\0');
+  if (binary) text = `Its ${bytes.length} bytes are neither text nor an image that is small enough to show.`;
+  else if (isHTML && format !== 'html') text = (await import('./html.ts')).readable(text, url, format);
+  if (binary || status >= 300) {
+    throw new Failure('tool_error', truncate(`${url.href} answered with HTTP ${status}.\n${text}`), String(status));
+  }
+  return { output: truncate(text) || '(an empty page)', metadata };
+}
+
+/** By the first charset that is declared. One that nobody knows is taken for UTF-8. */
+function decoded(bytes: Buffer, declarations: string): string {
+  try {
+    return new TextDecoder(/charset=["']?([\w-]+)/i.exec(declarations)?.[1]).decode(bytes);
+  } catch {
+    return new TextDecoder().decode(bytes);
+  }
 }

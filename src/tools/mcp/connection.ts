@@ -129,9 +129,14 @@ export class Connection {
       started,
       options,
     );
-    signal.addEventListener('abort', () => {
-      this.#client.request({ method: 'tasks/cancel', params: task }, z.unknown()).catch(() => {});
-    });
-    return this.#client.request({ method: 'tasks/result', params: task }, specTypeSchemas.CallToolResult, options);
+    try {
+      return await this.#client.request(
+        { method: 'tasks/result', params: task },
+        specTypeSchemas.CallToolResult,
+        options,
+      );
+    } finally {
+      if (signal.aborted) this.#client.request({ method: 'tasks/cancel', params: task }, z.unknown()).catch(() => {});
+    }
   }
 }

@@ -1,19 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
 import { Failure } from '../../contract/failure.ts';
+import { mediaOf } from '../media.ts';
 import type { ToolResult } from '../tool.ts';
 import { truncate } from '../truncate.ts';
 
-const SHOWN_TYPES = new Set(['image/png', 'image/jpeg', 'image/gif', 'image/webp', 'application/pdf']);
-const MAX_MEDIA_LENGTH = 5 * 2 ** 20;
+/** Providers limit the images in a request, and these stay in every later one. */
+const MAX_ATTACHMENTS = 10;
 
 /** Throws when the server marks the result as an error. */
 export function resultOf({ content = [], structuredContent, isError }: CallToolResult): ToolResult {
   const media: NonNullable<ToolResult['media']> = [];
   const attach = (what: string, data: string, mediaType = 'unknown type'): string => {
-    const shown = !isError && SHOWN_TYPES.has(mediaType) && data.length <= MAX_MEDIA_LENGTH;
-    if (shown) media.push({ mediaType, data });
-    return `[${what}, ${mediaType}, ${Buffer.byteLength(data, 'base64')} bytes: ${shown ? 'attached' : 'cannot be shown'}]`;
+    const bytes = Buffer.from(data, 'base64');
+    const kind = mediaOf(bytes);
+    const shown = kind && bytes.length <= kind.limit && media.length < MAX_ATTACHMENTS && !isError;
+    if (shown) media.push({ mediaType: kind.mediaType, data: bytes.toString('base64') });
+    return `[${what}, ${mediaType}, ${bytes.length} bytes: ${shown ? 'attached' : 'cannot be shown'}]`;
   };
   const textOf = (block: ContentBlock): string => {
     if (block.type === 'text') return block.text;
