@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { closeSync, constants, fstatSync, lstatSync, openSync, readFileSync } from 'node:fs';
 import { codeOf, messageOf } from '../contract/failure.ts';
 
@@ -43,10 +44,8 @@ export function readText(path: string, maxBytes: number): string {
 }
 
 export function textOf(bytes: Buffer): string {
-  try {
-    if (!bytes.includes(0)) return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    // Refused below, like a file with NUL bytes.
-  }
-  throw new Error('it is not UTF-8 text; if it is text, save it as UTF-8');
+  const fix = 'if it is text, save it as UTF-8';
+  if (bytes.includes(0)) throw new Error(`it is not UTF-8 text, since it holds NUL bytes; ${fix}`);
+  if (!isUtf8(bytes)) throw new Error(`it is not UTF-8 text; ${fix}`);
+  return new TextDecoder().decode(bytes);
 }

@@ -6,6 +6,7 @@ import { follow } from './links.ts';
 import type { Part, ReadRules } from './types.ts';
 
 const MAX_ATTACHED_BYTES = 32 * MIB;
+const MAX_ATTACHMENTS = 1000;
 const MAX_LISTED = 2000;
 
 /** By a file's first bytes, since a provider refuses an image that is not what it is said to be. */
@@ -19,15 +20,16 @@ const MEDIA: [RegExp, string][] = [
 
 /** Files that the user names: text, images and PDFs, and a folder as its listing. */
 export async function attach(paths: string[], rules: ReadRules): Promise<Part[]> {
+  if (paths.length > MAX_ATTACHMENTS) throw new Failure('invalid_input', `Attach at most ${MAX_ATTACHMENTS} files.`);
   let total = 0;
   return [...new Set(paths)].map((path) => {
     try {
       const real = follow(resolve(rules.dir, path), rules);
-      if (statSync(real).isDirectory()) return tagged('folder', path, listing(real));
-      const bytes = readBytes(real, MAX_ATTACHED_BYTES);
+      const isFolder = statSync(real).isDirectory();
+      const bytes = isFolder ? Buffer.from(listing(real)) : readBytes(real, MAX_ATTACHED_BYTES);
       total += bytes.length;
       if (total > MAX_ATTACHED_BYTES) throw new Error(`the files pass ${MAX_ATTACHED_BYTES / MIB} MiB; attach fewer`);
-      return partOf(path, bytes);
+      return isFolder ? tagged('folder', path, bytes.toString()) : partOf(path, bytes);
     } catch (error) {
       const code = ['ENOENT', 'ENOTDIR'].includes(codeOf(error) ?? '') ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
       throw new Failure('invalid_input', `Cannot attach ${path}: ${problemOf(error)}.`, code);

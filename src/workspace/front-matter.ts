@@ -22,7 +22,10 @@ export async function parseFrontMatter(yaml: string): Promise<Record<string, unk
     throw new Error(`its front matter is over ${MAX_FRONT_MATTER_CHARACTERS} characters; move text into the body`);
   }
   const { parseDocument } = await import('yaml');
-  const quoted = yaml.replace(PROSE_LINE, (_line, key: string, prose: string) => `${key}: ${JSON.stringify(prose)}`);
+  // Text copied from a web page may have no-break spaces, which YAML takes for letters.
+  const quoted = yaml
+    .replaceAll('\u00a0', ' ')
+    .replace(PROSE_LINE, (_line, key: string, prose: string) => `${key}: ${JSON.stringify(prose.trim())}`);
   const document = parseDocument(quoted, { schema: 'failsafe', logLevel: 'error' });
   const [error] = document.errors;
   if (error) throw new Error(`its front matter is not valid YAML: ${error.message.split(':\n')[0]}`);

@@ -1,4 +1,4 @@
-import { execFile } from 'node:child_process';
+import { execFile, type ExecFileException } from 'node:child_process';
 import { promisify } from 'node:util';
 import { MIB } from '../config/files.ts';
 import type { Env } from '../contract/env.ts';
@@ -39,7 +39,8 @@ export async function openRepository(dir: string, env: Env, signal: AbortSignal)
       return (await promisify(execFile)('git', [...settings, ...args], options)).stdout;
     } catch (error) {
       signal.throwIfAborted();
-      if ((error as { code: unknown }).code === 1) return '';
+      const { code, stderr } = error as ExecFileException;
+      if (code === 1 && !stderr) return '';
       throw failureOf(error);
     }
   };
@@ -61,7 +62,7 @@ function failureOf(error: unknown): Failure {
   const code = codeOf(error);
   if (code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER' || code === 'E2BIG') return tooLarge();
   if (code === 'ENOENT') return new Failure('setup_failed', 'The review needs git. Install it, or put it on the PATH.');
-  const { killed, stderr } = error as { killed?: boolean; stderr?: string };
+  const { killed, stderr } = error as ExecFileException;
   if (killed) return new Failure('setup_failed', `git gave no diff in ${GIT_TIMEOUT_MS / 1000} s. Check the checkout.`);
   return new Failure('invalid_input', `The review needs a sound git checkout. ${stderr?.trim() || messageOf(error)}`);
 }

@@ -62,3 +62,8 @@ test('quoted words come back whole', () => {
     { seed: 1 },
   );
 });
+
+test('a template cannot attach without bound', async () => {
+  const template = Array.from({ length: 1001 }, (_, index) => `@${index}/../`).join(' ');
+  await expect(expand(template, [])).rejects.toThrow('at most 1000');
+});

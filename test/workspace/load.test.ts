@@ -71,7 +71,7 @@ describe('agents and commands', () => {
   });
 
   test('a Markdown file works however its editor saved it', async () => {
-    const fields = 'description: Use when: "asked" #1\nmode: subagent\nvariant:\ntemperature: 0.2\nsteps: 5';
+    const fields = 'description: Use when: "asked" #1 \nmode:\u00a0subagent\nvariant:\ntemperature: 0.2\nsteps: 5';
     const text = `\ufeff\n${markdown(`${fields}\npermission:\n  edit: deny`, 'Read {file:x}\n---\nmore')}`;
     const { agents, warnings } = await load({ 'repo/.truerun/agent/critic.md': text.replaceAll('\n', '\r\n') });
     expect(agents.get('critic')).toEqual({

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { appendFileSync, chmodSync, existsSync, readFileSync, rmSync, utimesSync } from 'node:fs';
+import { appendFileSync, chmodSync, existsSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { builtInCommands } from '../../src/workspace/built-in.ts';
@@ -143,4 +143,10 @@ test('a partial clone fetches nothing', async () => {
   write({ a: '2\n' });
   await expect(review()).rejects.toMatchObject({ reason: 'invalid_input' });
   expect(tripped()).toBe(false);
+});
+
+test('a git that only complains is not taken for an empty diff', async () => {
+  const { root, review, tripwire } = repository({ a: '1' });
+  writeFileSync(tripwire('bin/git'), '#!/bin/sh\necho not installed >&2\nexit 1\n');
+  await expect(review([], { env: { PATH: join(root, 'bin') } })).rejects.toThrow('not installed');
 });
