@@ -20,7 +20,7 @@ const schemas = new Map(eventSchema.options.map((schema) => [schema.shape.type.v
 const { shape } = eventSchema.options[0];
 
 /** What schema 1 promises of a line whose type was added after this version. */
-export const futureEvent = eventSchema.options[0]
+const futureEvent = eventSchema.options[0]
   .omit({ span: true, resource: true, traceFlags: true })
   .extend({ type: shape.invocationID });
 

@@ -13,7 +13,7 @@ export type Work = (scope: Scope<any>) => Promise<unknown>;
 
 export async function record(work: Work, write?: (line: string) => void) {
   const events: RunEvent[] = [];
-  const sink = { write: (_: RunEvent, line: string) => void (write ? write(line) : events.push(JSON.parse(line))) };
+  const sink = { write: (_: RunEvent, line: string) => (write ? write(line) : events.push(JSON.parse(line))) };
   const facts = {
     kind: 'invocation',
     command: 'run',

@@ -1,0 +1,38 @@
+import { stat, writeFile } from 'node:fs/promises';
+import { Failure, messageOf } from '../contract/failure.ts';
+import { drawPage } from '../stream/page.ts';
+import { printable } from '../stream/printable.ts';
+import type { Source } from '../stream/read.ts';
+import { TraceFold } from '../stream/tree.ts';
+import { verify } from '../stream/verify.ts';
+import { drawWaterfall } from '../stream/waterfall.ts';
+
+export interface TraceOptions {
+  /** Where to write a page, in place of drawing in the terminal. */
+  html?: string | undefined;
+  columns: number;
+  color: boolean;
+}
+
+/** Drawing a run that failed or was cut short is a success. A damaged or empty stream exits as under `verify`. */
+export async function traceCommand(source: Source, options: TraceOptions): Promise<{ text: string; exitCode: number }> {
+  const { html } = options;
+  if (html !== undefined && typeof source === 'string' && (await isSameFile(source, html))) {
+    throw new Failure('invalid_input', `--html ${html} would overwrite the stream itself. Name another file.`);
+  }
+  const fold = new TraceFold();
+  const report = await verify(source, (event) => fold.add(event));
+  const trace = fold.tree(report);
+  if (trace.spans.length === 0) return { text: `${report.message}\n`, exitCode: report.exitCode };
+  const exitCode = report.state === 'damaged' ? report.exitCode : 0;
+  if (html === undefined) return { text: drawWaterfall(trace, options), exitCode };
+  await writeFile(html, await drawPage(trace)).catch((error: unknown) => {
+    throw new Failure('output_failed', `Cannot write the page (${messageOf(error)}). Name another file with --html.`);
+  });
+  return { text: `${report.message}\nWrote ${printable(html)}\n`, exitCode };
+}
+
+async function isSameFile(...paths: [string, string]): Promise<boolean> {
+  const [a, b] = await Promise.all(paths.map((path) => stat(path, { bigint: true }).catch(() => undefined)));
+  return a !== undefined && a.ino === b?.ino && a.dev === b.dev;
+}

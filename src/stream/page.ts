@@ -1,0 +1,121 @@
+// A trace as HTML. It needs no script and no style attribute, so a page that shows it can forbid both.
+import type { Detail } from './excerpts.ts';
+import { formatCount, formatDuration, formatUsage } from './format.ts';
+import {
+  durationOf,
+  extentOf,
+  type Gap,
+  gapLabel,
+  indentOf,
+  labelOf,
+  marks,
+  noteOf,
+  outline,
+  type Row,
+  stateOf,
+  summaryOf,
+} from './outline.ts';
+import { stylesheet } from './stylesheet.ts';
+import type { Trace } from './tree.ts';
+import { rowPrinter } from './waterfall.ts';
+
+export { stylesheet };
+
+/** The rest are listed as plain text, which costs a browser next to nothing until it is opened. */
+const MAX_ROWS = 2000;
+const ROWS_PER_LIST = 1000;
+const LIST_COLUMNS = 140;
+
+class Markup {
+  readonly text: string;
+
+  constructor(text: string) {
+    this.text = text;
+  }
+}
+
+type Part = string | number | Markup | Part[];
+
+function escaped(part: Part): string {
+  if (Array.isArray(part)) return part.map(escaped).join('');
+  return part instanceof Markup ? part.text : String(part).replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
+}
+
+/** Whatever is put in is escaped, unless it was made here. */
+function markup(literal: TemplateStringsArray, ...parts: Part[]): Markup {
+  return new Markup(String.raw({ raw: literal }, ...parts.map(escaped)));
+}
+
+/** The verdict and the spans, to be put in a page that has `stylesheet`. Each `<details>` has a lasting id. */
+export function drawTrace(trace: Trace, { live = false }: { live?: boolean } = {}): string {
+  const { state, verdict, messages, path, spans, duration, usage } = summaryOf(trace, live);
+  const items = outline(trace, MAX_ROWS).map((item) => (Array.isArray(item) ? drawGap(item) : drawRow(item, live)));
+  return markup`<article class="trace">
+<header class="${state}"><h1>${marks[state]} ${verdict}</h1>
+<p class="totals"><span>${duration}</span><span>${spans}</span><span>${usage}</span></p>
+${messages.map((message) => markup`<p class="message">${message}</p>`)}
+${path.length > 0 ? markup`<p class="path">at ${path.join(' › ')}</p>` : ''}</header>
+<section aria-label="Spans">
+<div class="heads" aria-hidden="true"><span>Span</span><span>Time</span><span class="duration">Took</span><span>Reason</span><span>Usage or subject</span></div>
+${items}</section></article>`.text;
+}
+
+function drawRow(row: Row, live: boolean): Markup {
+  const { span, blamed } = row;
+  const state = stateOf(span);
+  const [from, to] = extentOf(row);
+  const width = Math.max(0.6, (to - from) * 100);
+  const left = Math.min(from * 100, 100 - width);
+  return markup`<details id="span-${span.id}" class="span ${state} ${span.kind}${blamed && !live ? ' blamed' : ''}"><summary>\
+<span class="name indent-${indentOf(span)}"><i aria-hidden="true">${marks[state]}</i>${labelOf(span)}</span>\
+<svg aria-hidden="true"><rect x="${left.toFixed(2)}%" width="${width.toFixed(2)}%" height="100%" rx="2"/></svg>\
+<span class="duration">${durationOf(span)}</span>\
+<span class="reason">${span.reason ?? (live ? 'running' : 'open')}</span>\
+<span class="note">${noteOf(span)}</span></summary>
+<dl>${detailsOf(row).map(([label, text]) => (text ? markup`<dt>${label}</dt><dd>${text}</dd>` : ''))}</dl></details>\n`;
+}
+
+function detailsOf({ span, root }: Row): Detail[] {
+  const { usage } = span;
+  const counts = {
+    'model calls': usage.calls,
+    'calls without usage': usage.callsWithoutUsage,
+    'cache reads': usage.cacheReadTokens,
+    'cache writes': usage.cacheWriteTokens,
+    'reasoning tokens': usage.reasoningTokens,
+  };
+  const more = Object.entries(counts).map(([name, count]) => (count ? ` · ${name}: ${formatCount(count)}` : ''));
+  const started =
+    span === root ? new Date(span.start).toJSON() : `${formatDuration(span.start - root.start)} into the run`;
+  return [
+    ['Error', span.message ?? ''],
+    ...span.details,
+    ['Usage', usage.calls ? formatUsage(usage) + more.join('') : ''],
+    ['Started', started],
+    ['Span', `${span.id} in trace ${span.traceID}`],
+    ['Attributes', span.attributes],
+  ];
+}
+
+function drawGap(gap: Gap): Markup[] {
+  return Array.from({ length: Math.ceil(gap.length / ROWS_PER_LIST) }, (_, index) => {
+    const rows = gap.slice(index * ROWS_PER_LIST, (index + 1) * ROWS_PER_LIST);
+    const { span } = rows[0]!;
+    return markup`<details id="more-${span.id}" class="gap"><summary><span class="name indent-${indentOf(span)}">${gapLabel(rows)}</span></summary>
+<pre>${rows.map(rowPrinter(rows, LIST_COLUMNS)).join('\n')}</pre></details>\n`;
+  });
+}
+
+/** One page that needs nothing else, and may load or run nothing else. */
+export async function drawPage(trace: Trace): Promise<string> {
+  const digest = await crypto.subtle.digest('SHA-256', new TextEncoder().encode(stylesheet));
+  const hash = btoa(String.fromCharCode(...new Uint8Array(digest)));
+  return markup`<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'sha256-${hash}'; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>truerun: ${summaryOf(trace).verdict}</title>
+<style>${new Markup(stylesheet)}</style></head>
+<body><main>${new Markup(drawTrace(trace))}</main></body></html>
+`.text;
+}

@@ -1,0 +1,117 @@
+// The fold from events to the tree that every drawing shows. It draws what a stream says, true or not, and leaves the
+// verdict to the verifier.
+import type { RunEvent, StartEvent } from '../contract/events.ts';
+import type { Reason } from '../contract/reasons.ts';
+import { addUsage, noUsage, unknownCounts, type Usage, usageOfCall } from '../contract/usage.ts';
+import { attributesOf, type Detail, detailsOf, excerpt, subjectOf } from './excerpts.ts';
+import { oneLine } from './printable.ts';
+import { failureMessage, isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';
+import { type Report, Verifier } from './verifier.ts';
+
+const MAX_NAME = 120;
+/** Excerpts for one span, apart from those on its end line. */
+const MAX_DETAILS = 20;
+
+/** Its texts are bounded and printable, and not yet escaped for a page. */
+export interface TraceSpan {
+  readonly id: string;
+  readonly traceID: string;
+  readonly kind: SpanKind;
+  readonly name: string;
+  readonly subject: string | undefined;
+  readonly parent: TraceSpan | undefined;
+  readonly depth: number;
+  readonly children: TraceSpan[];
+  /** In milliseconds since 1970. An open span reaches to the latest line. */
+  readonly start: number;
+  end: number;
+  /** Absent while it is open. */
+  reason?: Reason;
+  message?: string;
+  usage: Usage;
+  attributes: string;
+  readonly details: Detail[];
+}
+
+export interface Trace {
+  /** Each span is followed by those beneath it. */
+  spans: TraceSpan[];
+  report: Report;
+}
+
+export class TraceFold {
+  readonly #roots: TraceSpan[] = [];
+  readonly #open = new Map<string, TraceSpan>();
+  /** By `messageID`, since an attempt's text is written only after the attempt is accepted. */
+  readonly #attempts = new Map<string, TraceSpan>();
+  #now = 0;
+
+  add(event: RunEvent): void {
+    this.#now = Math.max(this.#now, event.timestamp);
+    if (isStart(event)) this.#start(event);
+    const spoken = event.type === 'text' || event.type === 'reasoning';
+    const span = (spoken && this.#attempts.get(event.part.messageID)) || this.#open.get(event.spanID);
+    if (!span) return;
+    if (isEnd(event) || span.details.length < MAX_DETAILS) span.details.push(...detailsOf(event));
+    if (!isEnd(event)) return;
+    const message = failureMessage(event);
+    span.end = Math.max(span.start, millis(event.span.endTimeUnixNano));
+    span.reason = event.terminalReason;
+    span.message = message && excerpt(message);
+    span.usage = event.usage;
+    span.attributes = attributesOf(event.span.attributes);
+    this.#open.delete(event.spanID);
+  }
+
+  /** The tree so far. More events may still be added. */
+  tree(report: Report): Trace {
+    const spans: TraceSpan[] = [];
+    // A loop, since a tree can be deeper than the call stack.
+    const waiting = this.#roots.toReversed();
+    for (let span = waiting.pop(); span; span = waiting.pop()) {
+      spans.push(span);
+      for (const child of span.children.toReversed()) waiting.push(child);
+    }
+    for (const span of [...this.#open.values()].toReversed()) {
+      const own = span.kind === 'attempt' ? usageOfCall(unknownCounts, null) : noUsage;
+      span.usage = span.children.reduce((sum, child) => addUsage(sum, child.usage), own);
+      span.end = span.children.reduce((end, child) => Math.max(end, child.end), Math.max(span.start, this.#now));
+    }
+    return { spans, report };
+  }
+
+  #start(event: StartEvent): void {
+    const { name, parentSpanID, startTimeUnixNano, attributes } = event.span;
+    // A run that a tool started names that tool's span as its parent, but has a verdict and a usage of its own.
+    const parent = event.type === 'invocation_start' ? undefined : this.#open.get(parentSpanID ?? '');
+    const start = millis(startTimeUnixNano);
+    const span: TraceSpan = {
+      id: event.spanID,
+      traceID: event.traceID,
+      kind: spanLines[event.type].kind,
+      name: oneLine(name, MAX_NAME),
+      subject: subjectOf(event),
+      parent,
+      depth: parent ? parent.depth + 1 : 0,
+      children: [],
+      start,
+      end: start,
+      usage: noUsage,
+      attributes: attributesOf(attributes),
+      details: [],
+    };
+    (parent?.children ?? this.#roots).push(span);
+    this.#open.set(span.id, span);
+    if (event.type === 'step_start') this.#attempts.set(event.part.messageID, span);
+  }
+}
+
+export function traceOf(events: Iterable<RunEvent>): Trace {
+  const verifier = new Verifier();
+  const fold = new TraceFold();
+  for (const event of events) {
+    verifier.add(event);
+    fold.add(event);
+  }
+  return fold.tree(verifier.finish());
+}
