@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { request } from './http.ts';
 
 const BODILESS = new Set([204, 205, 304]);
@@ -6,6 +7,8 @@ const BODILESS = new Set([204, 205, 304]);
 export const webFetch: typeof fetch = async (input, init) => {
   const outgoing = new Request(input, { ...init, signal: null });
   const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
+  // Libraries share one signal among all their requests, and Node would warn of a leak past ten.
+  if (signal) setMaxListeners(0, signal);
   const reply = await request(outgoing.url, {
     method: outgoing.method,
     headers: Object.fromEntries(outgoing.headers),

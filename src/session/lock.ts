@@ -8,8 +8,8 @@ import { attempt, ignoring } from './attempt.ts';
 
 export interface Lock {
   /** False once the lock was taken for stale, as it is by a process on another machine that shares the folder. */
-  held(): boolean;
-  release(): void;
+  held: () => boolean;
+  release: () => void;
 }
 
 let self: { machine: string; name: string } | undefined;

@@ -24,7 +24,7 @@ export interface Hold {
   create(transcript: Transcript): Writer['write'];
   open(): { transcript: Transcript; write: Writer['write'] };
   remove(): void;
-  release(): void;
+  release: () => void;
 }
 
 export class MemoryShelf implements Shelf {

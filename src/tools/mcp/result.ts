@@ -9,7 +9,7 @@ import { truncate } from '../truncate.ts';
 const MAX_ATTACHMENTS = 10;
 
 /** Throws when the server marks the result as an error. */
-export function resultOf({ content = [], structuredContent, isError }: CallToolResult): ToolResult {
+export function resultOf({ content, structuredContent, isError }: CallToolResult): ToolResult {
   const media: NonNullable<ToolResult['media']> = [];
   const attach = (what: string, data: string, mediaType = 'unknown type'): string => {
     const bytes = Buffer.from(data, 'base64');

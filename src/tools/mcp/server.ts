@@ -40,9 +40,9 @@ export class Server {
   }
 
   async call(tool: Listing, input: Record<string, unknown>, { env, signal }: ToolContext): Promise<CallToolResult> {
-    const wait = (restart: Promise<void>): Promise<void> => unlessAborted(signal, () => restart);
-    await wait(this.#ready);
-    if (this.#connection.died) await wait(this.#restart(this.#connection));
+    const restart = (broken: Connection): Promise<void> => unlessAborted(signal, () => this.#restart(broken));
+    await unlessAborted(signal, () => this.#ready);
+    if (this.#connection.died) await restart(this.#connection);
     const connection = this.#connection;
     const ms = this.config.timeout ?? CALL_TIMEOUT_MS;
     const late = new Failure(
@@ -58,7 +58,7 @@ export class Server {
           error instanceof ProtocolError && error.code === INVALID_PARAMS ? 'tool_invalid_input' : 'tool_error';
         throw new Failure(reason, `The MCP server ${this.name} failed the call: ${connection.explain(error)}`.trim());
       }
-      await wait(this.#restart(connection));
+      await restart(connection);
       const problem = `The MCP server ${this.name} was lost during this call: ${connection.explain(error)}`;
       throw new Failure(
         'tool_error',

@@ -20,7 +20,7 @@ export interface ServerOptions extends Surroundings {
 export async function connectServers(
   configs: Record<string, McpConfig>,
   options: ServerOptions,
-): Promise<{ tools: Tool[]; close(): Promise<void> }> {
+): Promise<{ tools: Tool[]; close: () => Promise<void> }> {
   options.signal.throwIfAborted();
   const servers = Object.entries(configs)
     .filter(([, config]) => config.enabled !== false)

@@ -93,7 +93,7 @@ async function everythingOverHttp(port = 0) {
 async function httpServer(listener: RequestListener) {
   const server = createServer(listener).listen(0, '127.0.0.1');
   await once(server, 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}/mcp`;
 }
 
@@ -200,7 +200,7 @@ describe('starting', () => {
 
   test('a remote server gets its headers, and its refusal is named', async () => {
     const url = await httpServer((request, response) =>
-      response.writeHead(401).end(`bad ${request.headers['x-team']}`),
+      response.writeHead(401).end(`bad ${String(request.headers['x-team'])}`),
     );
     await expect(connect({ m: { type: 'remote', url, headers: { 'x-team': 'blue' } } })).rejects.toMatchObject(
       failure('setup_failed', /HTTP 401.*bad blue/),
