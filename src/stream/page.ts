@@ -100,8 +100,9 @@ function detailsOf({ span, root }: Row): Detail[] {
 function drawGap(gap: Gap): Markup[] {
   return Array.from({ length: Math.ceil(gap.length / ROWS_PER_LIST) }, (_, index) => {
     const rows = gap.slice(index * ROWS_PER_LIST, (index + 1) * ROWS_PER_LIST);
-    const { span } = rows[0]!;
-    return markup`<details id="more-${span.id}" class="gap"><summary><span class="name indent-${indentOf(span)}">${gapLabel(rows)}</span></summary>
+    const { span, root } = rows[0]!;
+    const label = `${gapLabel(rows)}, from ${formatDuration(span.start - root.start)} into the run`;
+    return markup`<details id="more-${span.id}" class="gap"><summary><span class="name indent-${indentOf(span)}">${label}</span></summary>
 <pre>${rows.map(rowPrinter(rows, LIST_COLUMNS)).join('\n')}</pre></details>\n`;
   });
 }

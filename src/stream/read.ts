@@ -7,6 +7,9 @@ import { oneLine } from './printable.ts';
 /** In characters. */
 export const MAX_LINE: number = 128 * 1024 * 1024;
 
+/** No part of one JSON object looks like this. Events that lost their newlines do, and they are not a torn line. */
+const RUN_TOGETHER = /\}\s*\{"\w/;
+
 /** The path of a file, or its pieces. */
 export type Source = string | AsyncIterable<Uint8Array | string>;
 
@@ -49,7 +52,7 @@ export async function* readEvents(source: Source, onTorn?: (line: number) => voi
   }
   const text = (pending + decoder.decode()).trim();
   const value = parse(text);
-  if (value === undefined && text.startsWith('{')) onTorn?.(line);
+  if (value === undefined && text.startsWith('{') && !RUN_TOGETHER.test(text)) onTorn?.(line);
   else if (text) yield { event: eventOf(value, text, line), line };
 }
 

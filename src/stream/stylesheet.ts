@@ -76,6 +76,7 @@ ${indents.join('\n')}
   main { padding: 0.5rem; }
   .trace summary { grid-template-columns: minmax(0, 1fr) 3.5rem 7rem; gap: 0 0.5rem; }
   .trace summary svg { grid-area: 2 / 1 / auto / -1; height: 4px; }
+  .trace summary > .name { white-space: normal; overflow-wrap: anywhere; }
   .trace .note { grid-column: 1 / -1; font-size: 12px; }
   .trace .heads { display: none; }
   .trace dl { display: block; padding: 0.5rem 1rem; }

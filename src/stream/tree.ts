@@ -16,13 +16,14 @@ const MAX_DETAILS = 20;
 export interface TraceSpan {
   readonly id: string;
   readonly traceID: string;
+  readonly invocationID: string;
   readonly kind: SpanKind;
   readonly name: string;
   readonly subject: string | undefined;
   readonly parent: TraceSpan | undefined;
   readonly depth: number;
   readonly children: TraceSpan[];
-  /** In milliseconds since 1970. An open span reaches to the latest line. */
+  /** In milliseconds since 1970. An open span reaches to its invocation's latest line. */
   readonly start: number;
   end: number;
   /** Absent while it is open. */
@@ -44,10 +45,11 @@ export class TraceFold {
   readonly #open = new Map<string, TraceSpan>();
   /** By `messageID`, since an attempt's text is written only after the attempt is accepted. */
   readonly #attempts = new Map<string, TraceSpan>();
-  #now = 0;
+  /** The time of each invocation's latest line. */
+  readonly #latest = new Map<string, number>();
 
   add(event: RunEvent): void {
-    this.#now = Math.max(this.#now, event.timestamp);
+    this.#latest.set(event.invocationID, event.timestamp);
     if (isStart(event)) this.#start(event);
     const spoken = event.type === 'text' || event.type === 'reasoning';
     const span = (spoken && this.#attempts.get(event.part.messageID)) || this.#open.get(event.spanID);
@@ -75,7 +77,8 @@ export class TraceFold {
     for (const span of [...this.#open.values()].toReversed()) {
       const own = span.kind === 'attempt' ? usageOfCall(unknownCounts, null) : noUsage;
       span.usage = span.children.reduce((sum, child) => addUsage(sum, child.usage), own);
-      span.end = span.children.reduce((end, child) => Math.max(end, child.end), Math.max(span.start, this.#now));
+      const latest = Math.max(span.start, this.#latest.get(span.invocationID)!);
+      span.end = span.children.reduce((end, child) => Math.max(end, child.end), latest);
     }
     return { spans, report };
   }
@@ -88,6 +91,7 @@ export class TraceFold {
     const span: TraceSpan = {
       id: event.spanID,
       traceID: event.traceID,
+      invocationID: event.invocationID,
       kind: spanLines[event.type].kind,
       name: oneLine(name, MAX_NAME),
       subject: subjectOf(event),

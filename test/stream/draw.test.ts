@@ -57,6 +57,10 @@ test('a cut stream shows its open spans, and their usage as a lower bound', () =
   `);
 });
 
+test('a lost run does not last into a later one in the same file', async () => {
+  expect(drawn([...failed.slice(0, 9), ...(await record(busy))])).toMatch(/○ truerun run.* 800ms/);
+});
+
 test('a stream that is still being written is running, not lost', () => {
   const trace = traceOf(failed.slice(0, 9));
   expect(drawTrace(trace)).toContain('lost, exit 75');

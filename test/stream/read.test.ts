@@ -45,6 +45,10 @@ test.each([
   await expect(read(sourceOf(text.split('\n').with(2, line).join('\n')))).rejects.toThrow(message);
 });
 
+test.each([' ', '\r'])('events that are joined by %j are damage, not a run to try again', async (joint) => {
+  expect(await verify(sourceOf(text.replaceAll('\n', joint)))).toMatchObject({ exitCode: 65, line: 1 });
+});
+
 test('an endless line is refused at the limit', async () => {
   const chunk = 'x'.repeat(MAX_LINE / 16);
   async function* endless() {
