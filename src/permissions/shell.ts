@@ -1,5 +1,5 @@
 import { homedir } from 'node:os';
-import { isAbsolute } from 'node:path';
+import { isAbsolute, resolve } from 'node:path';
 import { type Command, forEachChild, parse, type Redirect, type SyntaxNode } from 'unbash';
 import { Failure } from '../contract/failure.ts';
 import { realPath } from '../tools/paths.ts';
@@ -14,6 +14,10 @@ export interface ShellAccess extends Access {
 }
 
 const MAX_NESTING = 200;
+/** Commands and redirections together. */
+const MAX_PARTS = 1000;
+/** Counted before parsing, whose time grows with the square of their depth. */
+const MAX_SUBSTITUTIONS = 2000;
 /** How deep `bash -c` and `eval` are followed. */
 const MAX_INNER_SHELLS = 4;
 const NOT_FILES = /^\/dev\/(null|zero|u?random)$/;
@@ -39,6 +43,7 @@ class Line {
   constructor(line: string, cwd: string, shells: number) {
     this.#cwd = cwd;
     this.#shells = shells;
+    if (line.split(/[$<>]\(/).length - 1 > MAX_SUBSTITUTIONS) refuse('it has too many substitutions');
     this.#visit(parse(line), line, 0);
     // In a loop or a function, even a later `cd` decides where a relative path leads.
     if (this.#moves) for (const redirect of this.#relative) this.#needShell(redirect);
@@ -49,6 +54,7 @@ class Line {
 
   #visit(node: SyntaxNode, source: string, depth: number): void {
     if (depth > MAX_NESTING) refuse('it is nested too deeply');
+    if (this.access.length > MAX_PARTS) refuse('it has too many commands');
     if (node.type === 'Script' && node.errors?.length) refuse(node.errors[0]!.message);
     if ('script' in node && !node.script) refuse('a substitution could not be read');
     const text = (node.type === 'Script' && node.source) || source;
@@ -82,7 +88,7 @@ class Line {
   }
 
   #follow({ name, args: [folder] }: Command): void {
-    if (name?.value === 'cd' && folder) this.#cwd = this.#pathOf(argumentOf(folder));
+    if (name?.value === 'cd' && folder) this.#cwd = resolve(this.#cwd, withHome(argumentOf(folder)));
   }
 
   #redirect({ operator, target }: Redirect): void {
@@ -96,13 +102,9 @@ class Line {
     // A path that is only known later needs a shell that may do anything. It is judged as written besides.
     if (file.known.endsWith(UNKNOWN) || target.text.startsWith('~')) this.#needShell(redirect);
     else if (!isAbsolute(file.text)) this.#relative.push(redirect);
-    const patterns = [this.#pathOf(file)];
+    const patterns = [realPath(this.#cwd, withHome(file))];
     if (operator.startsWith('<')) this.access.push({ permission: 'read', patterns });
     if (operator.includes('>')) this.access.push({ permission: 'edit', patterns });
-  }
-
-  #pathOf({ text }: Argument): string {
-    return realPath(this.#cwd, text.replace(/^~(?=\/|$)/, homedir));
   }
 
   #needShell(pattern: string, aliases?: string[]): void {
@@ -130,6 +132,10 @@ function actsUnseen(node: SyntaxNode): boolean {
     default:
       return /^(ArithmeticCommand|ArithmeticFor|TestCommand|Coproc|FileDescriptorVariable)$/.test(node.type);
   }
+}
+
+function withHome({ text }: Argument): string {
+  return text.replace(/^~(?=\/|$)/, () => homedir());
 }
 
 function refuse(cause: string): never {

@@ -3,13 +3,18 @@ import { head } from './truncate.ts';
 const CONTEXT_LINES = 3;
 /** The most context on each side, for files whose lines are very long. */
 const CONTEXT_CHARACTERS = 1000;
+/** Whole blocks compare far faster than their characters one by one. */
+const BLOCK = 4096;
 
 /** How many characters two texts share at their start, and how many more at their end. */
 export function sharedEnds(a: string, b: string): [start: number, end: number] {
   const most = Math.min(a.length, b.length);
+  const same = (inA: number, inB: number): boolean => a.slice(inA, inA + BLOCK) === b.slice(inB, inB + BLOCK);
   let start = 0;
+  while (start + BLOCK <= most && same(start, start)) start += BLOCK;
   while (start < most && a.charCodeAt(start) === b.charCodeAt(start)) start++;
   let end = 0;
+  while (end + BLOCK <= most - start && same(a.length - end - BLOCK, b.length - end - BLOCK)) end += BLOCK;
   while (end < most - start && a.charCodeAt(a.length - 1 - end) === b.charCodeAt(b.length - 1 - end)) end++;
   return [start, end];
 }

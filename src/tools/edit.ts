@@ -32,7 +32,8 @@ export const edit: Tool = defineTool({
 });
 
 function withLf(text: string): string {
-  return text.replaceAll('\r\n', '\n');
+  // On a large file this takes a fraction of the time and memory of `replaceAll`.
+  return text.split('\r\n').join('\n');
 }
 
 function find(text: string, part: string, all = false): number[] {

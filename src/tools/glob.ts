@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
 import { accessTo, statOf } from './files.ts';
 import { realPath, shownPath } from './paths.ts';
-import { listFiles, Results, shownBy } from './search.ts';
+import { listFiles, Results } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const glob: Tool = defineTool({
@@ -23,13 +23,12 @@ export const glob: Tool = defineTool({
     if (!statOf(folder).isDirectory()) throw new Failure('tool_error', `${path} is a file. Give a folder as the path.`);
     const [matching, all] = await Promise.all([listFiles(folder, signal, pattern), listFiles(folder, signal)]);
     const unignored = new Set(all);
-    const shown = shownBy(context, folder);
     const results = new Results();
     for (const name of matching.toSorted()) {
       if (results.full) break;
       if (!unignored.has(name)) continue;
       const file = join(folder, name);
-      if (shown(file)) results.add(shownPath(dir, file));
+      if (context.mayShow(file, folder)) results.add(shownPath(dir, file));
     }
     return { output: results.toString() };
   },

@@ -2,7 +2,7 @@ import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
 import { accessTo, statOf } from './files.ts';
 import { realPath, shownPath } from './paths.ts';
-import { globArgument, listFiles, Results, ripgrep, shownBy } from './search.ts';
+import { globArgument, listFiles, Results, ripgrep } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 const MAX_MATCH_COLUMNS = 500;
@@ -28,7 +28,6 @@ export const grep: Tool = defineTool({
     const args = [...FORMAT, '--crlf', '--sort=path', `--regexp=${pattern}`, target];
     if (include) args.push(globArgument(folder, include));
     const unignored = include && folder === root ? new Set(await listFiles(folder, signal)) : undefined;
-    const shown = shownBy(context, root);
     const results = new Results();
     for await (const records of ripgrep(folder, args, '\n', signal)) {
       for (const record of records) {
@@ -37,7 +36,7 @@ export const grep: Tool = defineTool({
         // A record with no name is a remark about a binary file.
         if (end < 0 || unignored?.has(name) === false) continue;
         const file = join(folder, name);
-        if (shown(file)) results.add(`${shownPath(dir, file)}:${record.slice(end + 1).trimEnd()}`);
+        if (context.mayShow(file, root)) results.add(`${shownPath(dir, file)}:${record.slice(end + 1).trimEnd()}`);
       }
       if (results.full) break;
     }

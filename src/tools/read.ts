@@ -5,7 +5,6 @@ import { Failure } from '../contract/failure.ts';
 import { accessTo, statOf, versionOf } from './files.ts';
 import { startOfLine } from './lines.ts';
 import { realPath } from './paths.ts';
-import { shownBy } from './search.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
@@ -73,9 +72,8 @@ async function contents(fd: number, size: number, range: Range, signal: AbortSig
 }
 
 function list(folder: string, range: Range, context: ToolContext): string {
-  const shown = shownBy(context, folder);
   const lines = readdirSync(folder, { withFileTypes: true })
-    .filter(({ name }) => shown(join(folder, name)))
+    .filter(({ name }) => context.mayShow(join(folder, name), folder))
     .map((entry) => `${entry.name}${entry.isDirectory() ? '/' : ''}\n`)
     .toSorted();
   return page(lines.slice(range.offset > 0 ? range.offset - 1 : range.offset).join(''), range);

@@ -1,18 +1,11 @@
 import { Failure } from '../contract/failure.ts';
 import { isInside } from './paths.ts';
-import type { ToolContext } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
 /** Symlinks are not followed, so every result is a real path. */
 const WALK = ['--no-config', '--no-messages', '--hidden', '--no-require-git', '--null'];
 /** After the caller's glob, since the last one wins. A line break in a name would pass for the end of a result. */
 const SKIPPED = ['--glob=!.git', '--glob=!*\n*'];
-
-/** Whether a result may be shown, for a call that has been given leave to look in that folder. */
-export function shownBy(context: ToolContext, folder: string): (path: string) => boolean {
-  const judge: { mayShow(path: string, approved: string): boolean } = context;
-  return (path) => judge.mayShow(path, folder);
-}
 
 /** Runs ripgrep in a folder and yields its records in batches. Leaving the loop ends the search. */
 export async function* ripgrep(

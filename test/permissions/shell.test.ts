@@ -121,6 +121,7 @@ test.each([
   'if a; then',
   'echo $(a |)',
   'ls >',
+  'cd a;'.repeat(25_000),
   '$('.repeat(9000),
   `${'( '.repeat(9000)}a${' )'.repeat(9000)}`,
 ])('line %# cannot be parsed, and is not allowed', async (command) =>
