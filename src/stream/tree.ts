@@ -43,16 +43,13 @@ export interface Trace {
 export class TraceFold {
   readonly #roots: TraceSpan[] = [];
   readonly #open = new Map<string, TraceSpan>();
-  /** By `messageID`, since an attempt's text is written only after the attempt is accepted. */
-  readonly #attempts = new Map<string, TraceSpan>();
   /** The time of each invocation's latest line. */
   readonly #latest = new Map<string, number>();
 
   add(event: RunEvent): void {
     this.#latest.set(event.invocationID, event.timestamp);
     if (isStart(event)) this.#start(event);
-    const spoken = event.type === 'text' || event.type === 'reasoning';
-    const span = (spoken && this.#attempts.get(event.part.messageID)) || this.#open.get(event.spanID);
+    const span = this.#open.get(event.spanID);
     if (!span) return;
     if (isEnd(event) || span.details.length < MAX_DETAILS) span.details.push(...detailsOf(event));
     if (!isEnd(event)) return;
@@ -106,7 +103,6 @@ export class TraceFold {
     };
     (parent?.children ?? this.#roots).push(span);
     this.#open.set(span.id, span);
-    if (event.type === 'step_start') this.#attempts.set(event.part.messageID, span);
   }
 }
 

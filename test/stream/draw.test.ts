@@ -30,7 +30,7 @@ test('a waterfall shows time, reason, usage and the path to the failure', () => 
     "
     ✗ truerun run            ━━━━━━━━━━━━━━━━━━━━━━━━━━━━━   1.4s  model_error  200 in / 20 out, $0.0020
       ✗ invoke_agent build     ━━━━━━━━━━━━━━━━━━━━━━━━━     1.2s  model_error  200 in / 20 out, $0.0020
-        ✓ chat demo              ━━━━                       200ms  completed    100 in / 10 out, $0.0010
+        ✓ chat demo              ━━━━━━                     300ms  completed    100 in / 10 out, $0.0010
         ✗ execute_tool bash              ━━━                100ms  tool_error   npm test
         ✗ chat demo                          ━━━━━          200ms  model_error  100 in / 10 out, $0.0010
 
@@ -46,7 +46,7 @@ test('a cut stream shows its open spans, and their usage as a lower bound', () =
     "
     ○ truerun run            ┅┅┅┅┅┅┅┅  800ms  open        at least 100 in / 10 out
       ○ invoke_agent build    ┅┅┅┅┅┅┅  700ms  open        at least 100 in / 10 out
-        ✓ chat demo            ━━      200ms  completed   100 in / 10 out, $0.0010
+        ✓ chat demo            ━━━     300ms  completed   100 in / 10 out, $0.0010
         ✗ execute_tool bash        ━   100ms  tool_error  npm test
         ○ chat demo                 ┅    0ms  open        tokens unknown
 

@@ -81,14 +81,14 @@ export const attempt =
       const cost = usd === null ? null : { input: usd, output: 0, cache: { read: 0, write: 0 } };
       own.usage = usageOfCall({ ...unknownCounts, inputTokens: tokens[0], outputTokens: tokens[1] }, cost);
       await steps(...all)(own);
+      const part = { type: 'text', text, messageID, sessionID: own.place.session.sessionID } as const;
+      own.emit({
+        type: 'text',
+        part: { ...part, time: { start: 1, end: 2 } },
+        sequenceNum: own.place.nextSequenceNum(),
+      });
     });
     valueOf(outcome);
-    const part = { type: 'text', text, messageID, sessionID: scope.place.session.sessionID } as const;
-    scope.emit({
-      type: 'text',
-      part: { ...part, time: { start: 1, end: 2 } },
-      sequenceNum: scope.place.nextSequenceNum(),
-    });
   };
 
 export const tool =
