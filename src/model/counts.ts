@@ -1,0 +1,38 @@
+import type { LanguageModelV4Usage } from '@ai-sdk/provider';
+import { type Counts, unknownCounts } from '../contract/usage.ts';
+
+// Adapters turn a count that is absent into 0. So a 0 is believed only if the provider's own usage has the field.
+const FIELDS: Record<keyof Counts, RegExp> = {
+  inputTokens: /"(prompt_tokens|input_tokens|promptTokenCount|inputTokens)":\d/,
+  outputTokens: /"(completion_tokens|output_tokens|candidatesTokenCount|outputTokens)":\d/,
+  cacheReadTokens: /"(cached_tokens|cache_read_input_tokens|cachedContentTokenCount|cacheReadInputTokens)":\d/,
+  cacheWriteTokens: /"(cache_write_tokens|cache_creation_input_tokens|cacheWriteInputTokens)":\d/,
+  reasoningTokens: /"(reasoning_tokens|thinking_tokens|thoughtsTokenCount)":\d/,
+};
+
+export function countsOf({ inputTokens: input, outputTokens: output, raw }: LanguageModelV4Usage): Counts {
+  const fields = JSON.stringify(raw ?? {});
+  const known = (name: keyof Counts, count: number | undefined): number | null =>
+    Number.isSafeInteger(count) && (count! > 0 || (count === 0 && FIELDS[name].test(fields))) ? count! : null;
+  const inputTokens = known('inputTokens', input.total);
+  // Gemini leaves out a count of zero, but its total shows that there was no output.
+  const noOutput = inputTokens !== null && raw?.totalTokenCount === inputTokens;
+  return {
+    inputTokens,
+    outputTokens: known('outputTokens', output.total) ?? (noOutput ? 0 : null),
+    cacheReadTokens: known('cacheReadTokens', input.cacheRead),
+    cacheWriteTokens: known('cacheWriteTokens', input.cacheWrite),
+    reasoningTokens: known('reasoningTokens', output.reasoning),
+  };
+}
+
+/** Anthropic counts the input at the start of its stream, which is all that we learn when the stream is cut. */
+export function countsAtStart(usage: Record<string, number | null | undefined>): Counts {
+  const { input_tokens: uncached, cache_read_input_tokens: read, cache_creation_input_tokens: write } = usage;
+  return {
+    ...unknownCounts,
+    inputTokens: uncached == null ? null : uncached + (read ?? 0) + (write ?? 0),
+    cacheReadTokens: read ?? null,
+    cacheWriteTokens: write ?? null,
+  };
+}

@@ -1,0 +1,25 @@
+import type { LanguageModelV4, SharedV4ProviderOptions } from '@ai-sdk/provider';
+import type { Cost, Counts } from '../contract/usage.ts';
+
+/** A model that is ready to call, and what we know about it. */
+export interface Model {
+  /** PROVIDER/MODEL */
+  name: string;
+  providerID: string;
+  modelID: string;
+  adapter: LanguageModelV4;
+  /** The provider's name in the GenAI conventions. */
+  system: string;
+  server?: URL;
+  /** Where the user gives the key, for messages. */
+  keySource?: string;
+  /** More words that this server uses for a normal end. */
+  normalFinish?: string[];
+  options?: SharedV4ProviderOptions;
+  /** Set on the system prompt and on the last message, where a provider caches only what is marked. */
+  cacheMarks?: { system: SharedV4ProviderOptions; last?: SharedV4ProviderOptions };
+  maxOutputTokens?: number;
+  contextWindow?: number;
+  /** Absent when the model has no price. */
+  costOf?: (counts: Counts) => Cost | null;
+}

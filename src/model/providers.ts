@@ -1,0 +1,180 @@
+// One row for each provider. An adapter is loaded only when its row is used.
+import type { LanguageModelV4, SharedV4ProviderOptions } from '@ai-sdk/provider';
+import type { Env } from '../contract/env.ts';
+import { Failure } from '../contract/failure.ts';
+import type { Model } from './model.ts';
+
+/** What an adapter is made from: the provider's `options` in config, over its environment variables. */
+export interface Settings {
+  name: string;
+  apiKey?: string;
+  baseURL?: string;
+  headers?: Record<string, string>;
+  fetch: typeof fetch;
+  region?: string;
+  project?: string;
+  location?: string;
+  resourceName?: string;
+}
+
+export interface Provider {
+  /** The package that `provider.ID.npm` names it by. */
+  npm?: string;
+  /** Its name in the GenAI conventions. */
+  system: string;
+  /** Its key in `providerOptions`, where that is not the provider's own name. */
+  namespace?: string;
+  /** The variables that may hold each setting, the usual one first. */
+  variables: { [Name in keyof Settings]?: string[] };
+  /** It has no key, or another way to sign in. */
+  keyless?: boolean;
+  baseURL?: string;
+  options?: SharedV4ProviderOptions;
+  cacheMarks?: (modelID: string) => Model['cacheMarks'];
+  create(modelID: string, settings: Settings, env: Env): Promise<LanguageModelV4>;
+}
+
+const ephemeral = { anthropic: { cacheControl: { type: 'ephemeral' } } };
+const cachePoint = { bedrock: { cachePoint: { type: 'default' } } };
+const isClaude = (modelID: string): boolean => modelID.includes('claude');
+
+function need(settings: Settings, name: 'baseURL' | 'region' | 'project' | 'resourceName', variable: string): string {
+  const value = settings[name];
+  if (value) return value;
+  throw new Failure('invalid_input', `Set ${variable}, or provider.${settings.name}.options.${name} in config.`);
+}
+
+async function compatible(modelID: string, settings: Settings): Promise<LanguageModelV4> {
+  const baseURL = need(settings, 'baseURL', 'OPENAI_COMPATIBLE_BASE_URL');
+  const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
+  return createOpenAICompatible({ ...settings, baseURL, includeUsage: true }).chatModel(modelID);
+}
+
+export const providers: Record<string, Provider> = {
+  google: {
+    npm: '@ai-sdk/google',
+    system: 'gcp.gemini',
+    namespace: 'google',
+    variables: {
+      apiKey: ['GOOGLE_GENERATIVE_AI_API_KEY', 'GEMINI_API_KEY', 'GOOGLE_API_KEY'],
+      baseURL: ['GOOGLE_GENERATIVE_AI_BASE_URL', 'GEMINI_BASE_URL', 'GOOGLE_BASE_URL'],
+    },
+    baseURL: 'https://generativelanguage.googleapis.com/v1beta',
+    async create(modelID, settings) {
+      const { createGoogle } = await import('@ai-sdk/google');
+      return createGoogle({ ...settings, name: undefined })(modelID);
+    },
+  },
+  anthropic: {
+    npm: '@ai-sdk/anthropic',
+    system: 'anthropic',
+    namespace: 'anthropic',
+    variables: { apiKey: ['ANTHROPIC_API_KEY'], baseURL: ['ANTHROPIC_BASE_URL'] },
+    baseURL: 'https://api.anthropic.com/v1',
+    // At the top of the request this caches the whole conversation, with no mark that moves from turn to turn.
+    options: ephemeral,
+    cacheMarks: () => ({ system: ephemeral }),
+    async create(modelID, settings) {
+      const { createAnthropic } = await import('@ai-sdk/anthropic');
+      return createAnthropic({ ...settings, name: undefined })(modelID);
+    },
+  },
+  openai: {
+    npm: '@ai-sdk/openai',
+    system: 'openai',
+    namespace: 'openai',
+    variables: { apiKey: ['OPENAI_API_KEY'], baseURL: ['OPENAI_BASE_URL'] },
+    baseURL: 'https://api.openai.com/v1',
+    // Nothing is kept on the server, so reasoning comes back encrypted and is replayed.
+    options: { openai: { store: false } },
+    async create(modelID, settings) {
+      const { createOpenAI } = await import('@ai-sdk/openai');
+      return createOpenAI({ ...settings, name: undefined }).responses(modelID);
+    },
+  },
+  'openai-compatible': {
+    npm: '@ai-sdk/openai-compatible',
+    system: 'openai_compatible',
+    variables: { apiKey: ['OPENAI_COMPATIBLE_API_KEY'], baseURL: ['OPENAI_COMPATIBLE_BASE_URL'] },
+    keyless: true,
+    create: compatible,
+  },
+  ollama: {
+    system: 'ollama',
+    variables: { apiKey: ['OLLAMA_API_KEY'], baseURL: ['OLLAMA_BASE_URL', 'OLLAMA_HOST'] },
+    keyless: true,
+    baseURL: 'http://127.0.0.1:11434/v1',
+    create: compatible,
+  },
+  openrouter: {
+    npm: '@openrouter/ai-sdk-provider',
+    system: 'openrouter',
+    namespace: 'openrouter',
+    variables: { apiKey: ['OPENROUTER_API_KEY'], baseURL: ['OPENROUTER_BASE_URL'] },
+    baseURL: 'https://openrouter.ai/api/v1',
+    cacheMarks: (modelID) => (isClaude(modelID) ? { system: ephemeral, last: ephemeral } : undefined),
+    async create(modelID, settings) {
+      const { createOpenRouter } = await import('@openrouter/ai-sdk-provider');
+      return createOpenRouter({ ...settings, compatibility: 'strict' }).chat(modelID);
+    },
+  },
+  azure: {
+    npm: '@ai-sdk/azure',
+    system: 'azure.ai.openai',
+    namespace: 'azure',
+    variables: {
+      apiKey: ['AZURE_API_KEY', 'AZURE_OPENAI_API_KEY'],
+      baseURL: ['AZURE_BASE_URL', 'AZURE_OPENAI_BASE_URL'],
+      resourceName: ['AZURE_RESOURCE_NAME'],
+    },
+    options: { azure: { store: false } },
+    async create(modelID, settings) {
+      if (!settings.baseURL) need(settings, 'resourceName', 'AZURE_RESOURCE_NAME');
+      const { createAzure } = await import('@ai-sdk/azure');
+      return createAzure(settings).responses(modelID);
+    },
+  },
+  'google-vertex': {
+    npm: '@ai-sdk/google-vertex',
+    system: 'gcp.vertex_ai',
+    namespace: 'vertex',
+    variables: {
+      apiKey: ['GOOGLE_VERTEX_API_KEY'],
+      baseURL: ['GOOGLE_VERTEX_BASE_URL'],
+      project: ['GOOGLE_VERTEX_PROJECT', 'GOOGLE_CLOUD_PROJECT'],
+      location: ['GOOGLE_VERTEX_LOCATION', 'GOOGLE_CLOUD_LOCATION'],
+    },
+    keyless: true,
+    cacheMarks: (modelID) => (isClaude(modelID) ? { system: ephemeral, last: ephemeral } : undefined),
+    async create(modelID, settings, env) {
+      if (!settings.apiKey) need(settings, 'project', 'GOOGLE_VERTEX_PROJECT');
+      const googleAuthOptions = { keyFilename: env.GOOGLE_APPLICATION_CREDENTIALS };
+      const options = { googleAuthOptions, ...settings, location: settings.location ?? 'global' };
+      return isClaude(modelID)
+        ? (await import('@ai-sdk/google-vertex/anthropic')).createVertexAnthropic(options)(modelID)
+        : (await import('@ai-sdk/google-vertex')).createGoogleVertex(options)(modelID);
+    },
+  },
+  'amazon-bedrock': {
+    npm: '@ai-sdk/amazon-bedrock',
+    system: 'aws.bedrock',
+    namespace: 'bedrock',
+    variables: {
+      apiKey: ['AWS_BEARER_TOKEN_BEDROCK'],
+      baseURL: ['AWS_ENDPOINT_URL_BEDROCK_RUNTIME', 'AMAZON_BEDROCK_BASE_URL'],
+      region: ['AWS_REGION', 'AWS_DEFAULT_REGION'],
+    },
+    keyless: true,
+    cacheMarks: (modelID) => (isClaude(modelID) ? { system: cachePoint, last: cachePoint } : undefined),
+    async create(modelID, settings, env) {
+      need(settings, 'region', 'AWS_REGION');
+      const { createAmazonBedrock } = await import('@ai-sdk/amazon-bedrock');
+      const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
+      const identity =
+        settings.apiKey || accessKeyId || 'accessKeyId' in settings
+          ? { accessKeyId, secretAccessKey, sessionToken: env.AWS_SESSION_TOKEN }
+          : { credentialProvider: (await import('@aws-sdk/credential-provider-node')).defaultProvider() };
+      return createAmazonBedrock({ ...identity, ...settings })(modelID);
+    },
+  },
+};

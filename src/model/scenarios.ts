@@ -1,0 +1,37 @@
+// The built-in scripts: one for each way that a user's own failure handling may need to be tried.
+import type { Script } from './script.ts';
+
+const look = { calls: [{ name: 'read', input: { filePath: '.' } }] };
+
+function delegate(prompt: string): NonNullable<Script['turns'][number]['calls']> {
+  return [{ name: 'task', input: { description: 'Find the docs', prompt, subagent_type: 'explore' } }];
+}
+
+export const scenarios: Record<string, Script> = {
+  demo: {
+    turns: [
+      { text: 'I will look at this folder first.', ...look },
+      { calls: delegate('List the Markdown files.') },
+      {
+        text: 'This model is a script, but the tools and the child session were real. The child reported:\n\n{{result}}',
+      },
+    ],
+    children: [{ calls: [{ name: 'glob', input: { pattern: '*.md' } }] }, { text: '{{result}}' }],
+  },
+  ok: { turns: [{ text: 'Done.' }] },
+  empty: { turns: [look, {}] },
+  'no-usage': { turns: [{ text: 'Done.', usage: null }] },
+  'error-finish': {
+    turns: [look, { reasoning: 'Next, the fix.', finish: 'error', rawFinish: 'MALFORMED_FUNCTION_CALL' }],
+  },
+  'child-error': {
+    turns: [{ calls: delegate('Find the docs.') }, { text: 'The child failed, so I answered by myself.' }],
+    children: [{ finish: 'error', rawFinish: 'MALFORMED_FUNCTION_CALL' }],
+  },
+  'content-filter': { turns: [{ finish: 'content-filter' }] },
+  length: { turns: [{ text: 'This goes on and on ', finish: 'length' }] },
+  auth: { turns: [{ error: { status: 401, message: 'The key was refused' } }] },
+  'rate-limit': { turns: [{ error: { status: 429, message: 'Too many requests' } }] },
+  retry: { turns: [{ text: 'Half an ans', finish: 'interrupted', usage: null }, { text: 'A whole answer.' }] },
+  hang: { turns: [{ delayMs: 86_400_000 }] },
+};

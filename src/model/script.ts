@@ -1,0 +1,110 @@
+// A model that plays a script, so that the product and a user's own failure handling can be tried with no key.
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  APICallError,
+  type LanguageModelV4,
+  type LanguageModelV4Prompt,
+  type LanguageModelV4StreamPart,
+} from '@ai-sdk/provider';
+import { simulateReadableStream } from 'ai';
+import { z } from 'zod';
+import { Failure, messageOf } from '../contract/failure.ts';
+import type { ModelRequest } from './call.ts';
+import { scenarios } from './scenarios.ts';
+
+const count = z.number().int().nonnegative();
+const turnSchema = z.strictObject({
+  text: z.string().optional(),
+  reasoning: z.string().optional(),
+  calls: z.array(z.strictObject({ name: z.string(), input: z.unknown() })).optional(),
+  finish: z.enum(['stop', 'tool-calls', 'length', 'content-filter', 'error', 'interrupted', 'other']).optional(),
+  rawFinish: z.string().optional(),
+  usage: z.strictObject({ input: count.optional(), output: count.optional() }).nullish(),
+  error: z.strictObject({ status: z.number().int().min(400).max(599), message: z.string() }).optional(),
+  delayMs: count.max(2 ** 31 - 1).optional(),
+});
+const turnsSchema = z.array(turnSchema).min(1);
+const scriptSchema = z.strictObject({ turns: turnsSchema, children: turnsSchema.optional() });
+
+/** Each session plays its turns in order, and the last one repeats. */
+export type Script = z.infer<typeof scriptSchema>;
+type Turn = z.infer<typeof turnSchema>;
+
+export function scriptModel(name: string): LanguageModelV4 {
+  const script = Object.hasOwn(scenarios, name) ? scenarios[name]! : readScript(name);
+  const played = new Map<string, number>();
+  const unused = (): never => {
+    throw new Error('A script only streams.');
+  };
+  return {
+    specificationVersion: 'v4',
+    provider: 'script',
+    modelId: name,
+    supportedUrls: {},
+    doGenerate: unused,
+    async doStream({ prompt, providerOptions, abortSignal }) {
+      const { sessionID, child } = providerOptions!.script as ModelRequest['asker'];
+      const turns = child ? (script.children ?? scenarios.ok!.turns) : script.turns;
+      const index = played.get(sessionID) ?? 0;
+      played.set(sessionID, index + 1);
+      const turn = turns[index] ?? turns.at(-1)!;
+      if (turn.delayMs) await sleep(turn.delayMs, undefined, { signal: abortSignal });
+      if (turn.error) {
+        const { message, status: statusCode } = turn.error;
+        throw new APICallError({ message, statusCode, url: 'script:', requestBodyValues: {} });
+      }
+      const chunks = partsOf(turn, lastResult(prompt));
+      return { stream: simulateReadableStream({ chunks, initialDelayInMs: null, chunkDelayInMs: null }) };
+    },
+  };
+}
+
+function readScript(path: string): Script {
+  try {
+    return scriptSchema.parse(JSON.parse(new TextDecoder().decode(readFileSync(path))));
+  } catch (error) {
+    const problem = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
+    const names = Object.keys(scenarios).join(', ');
+    throw new Failure(
+      'invalid_input',
+      `script/${path} is not usable: ${problem}\nName a JSON file, or one of ${names}.`,
+    );
+  }
+}
+
+function lastResult(prompt: LanguageModelV4Prompt): string {
+  const part = prompt.findLast((message) => message.role === 'tool')?.content.at(-1);
+  const output = part?.type === 'tool-result' ? part.output : undefined;
+  return output?.type === 'text' || output?.type === 'error-text' ? output.value : '';
+}
+
+function partsOf(turn: Turn, result: string): LanguageModelV4StreamPart[] {
+  const { calls = [], usage = { input: 10, output: 5 } } = turn;
+  const unified = turn.finish ?? (calls.length > 0 ? 'tool-calls' : 'stop');
+  const blocks = (['reasoning', 'text'] as const).flatMap((kind): LanguageModelV4StreamPart[] => {
+    const delta = turn[kind]?.replaceAll('{{result}}', () => result);
+    const id = kind;
+    return delta
+      ? [
+          { type: `${kind}-delta`, id, delta },
+          { type: `${kind}-end`, id },
+        ]
+      : [];
+  });
+  return [
+    ...blocks,
+    ...calls.map(({ name, input }): LanguageModelV4StreamPart => {
+      return { type: 'tool-call', toolCallId: '', toolName: name, input: JSON.stringify(input ?? {}) };
+    }),
+    {
+      type: 'finish',
+      finishReason: { unified, raw: turn.rawFinish ?? unified },
+      usage: {
+        inputTokens: { total: usage?.input, noCache: usage?.input, cacheRead: undefined, cacheWrite: undefined },
+        outputTokens: { total: usage?.output, text: usage?.output, reasoning: undefined },
+        raw: { inputTokens: usage?.input, outputTokens: usage?.output },
+      },
+    },
+  ];
+}

@@ -1,0 +1,85 @@
+// The one fetch that all model traffic goes through.
+import type { Readable } from 'node:stream';
+import { type Outgoing, request } from '../net/http.ts';
+import type { Watch } from './watch.ts';
+
+/** An adapter hands its call's abort signal on to fetch, so that is how a response finds its attempt. */
+export const watches: WeakMap<AbortSignal, Watch> = new WeakMap();
+
+// Some servers leave the connection open after a whole response, so we look for its end ourselves. A model's own
+// text cannot match these, since newlines and quotes in it are escaped.
+const LAST_EVENT =
+  /\n(?:data: ?\[DONE\]|(?:event: ?|data: ?\{"type": ?")(message_stop|response\.(?:completed|incomplete|failed))\b)/;
+const FINISH_WORD = /"(?:finish_reason|finishReason|blockReason)": ?"\w/;
+const USAGE = /"usage(?:Metadata)?": ?\{/;
+const END_OF_EVENT = /\n\r?\n$/;
+/** How long to wait for more once the response looks whole. Usage may trail the finish by a while. */
+const LINGER_MS = { withUsage: 250, withoutUsage: 2000 };
+
+export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promise<unknown> => {
+  const { status, statusText, headers, body } = await request(url, init);
+  const watch = init.signal ? watches.get(init.signal) : undefined;
+  if (watch) watch.status = status;
+  watch?.heardBytes();
+  // Adapters need no more of a Response than this, and a real one would load Node's own fetch.
+  return {
+    ok: status >= 200 && status < 300,
+    status,
+    statusText,
+    headers: new Headers(Object.entries(headers).map(([name, value]): [string, string] => [name, String(value)])),
+    body: watched(body, watch),
+  };
+}) as typeof fetch;
+
+function watched(body: Readable, watch: Watch | undefined): ReadableStream<Uint8Array> {
+  let open = true;
+  let linger: NodeJS.Timeout | undefined;
+  const seen = { recent: '\n', last: false, finish: false, usage: false };
+
+  return new ReadableStream<Uint8Array>({
+    start(controller) {
+      const end = (error?: Error): void => {
+        if (!open) return;
+        open = false;
+        clearTimeout(linger);
+        if (error) controller.error(error);
+        else controller.close();
+        if (body.destroyed) return;
+        // Reading on lets the connection be used again, if the server does end the response.
+        const giveUp = setTimeout(() => body.destroy(), LINGER_MS.withoutUsage).unref();
+        body.once('close', () => clearTimeout(giveUp)).resume();
+      };
+      const endAfter = (ms: number): void => {
+        clearTimeout(linger);
+        if (open) linger = setTimeout(() => (body.isPaused() ? endAfter(ms) : end()), ms);
+      };
+      if (watch) watch.windDown = () => endAfter(LINGER_MS.withUsage);
+
+      body.on('end', end).on('error', end);
+      body.on('data', (chunk: Buffer) => {
+        if (!open) return;
+        watch?.heardBytes();
+        controller.enqueue(chunk);
+        if ((controller.desiredSize ?? 0) < 0) body.pause();
+
+        const text = seen.recent + chunk.toString('latin1');
+        const last = LAST_EVENT.exec(text);
+        if (watch && last?.[1] === 'response.incomplete') watch.incomplete = true;
+        seen.recent = text.slice(-64);
+        seen.last ||= last !== null;
+        seen.finish ||= FINISH_WORD.test(text);
+        seen.usage ||= seen.finish && USAGE.test(text);
+        clearTimeout(linger);
+        if (!END_OF_EVENT.test(seen.recent)) return;
+        if (seen.last) end();
+        else if (seen.finish) endAfter(seen.usage ? LINGER_MS.withUsage : LINGER_MS.withoutUsage);
+      });
+    },
+    pull: () => void body.resume(),
+    cancel() {
+      open = false;
+      clearTimeout(linger);
+      body.destroy();
+    },
+  });
+}

@@ -1,0 +1,51 @@
+import { Failure } from '../contract/failure.ts';
+
+/** A server that sends only keep-alives gets this many idle timeouts to send something else. */
+const KEEP_ALIVE_FACTOR = 6;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** What one attempt and its HTTP response tell each other, and the timers that notice silence. */
+export class Watch {
+  /** The HTTP status, once there is one. */
+  status: number | undefined;
+  /** A Responses stream ended `incomplete`, which its adapter can hide. */
+  incomplete = false;
+  /** Ends the response's body soon, if the server does not. */
+  windDown: () => void = () => {};
+  readonly #idleMs: number;
+  readonly #onSilence: (failure: Failure) => void;
+  #bytes: NodeJS.Timeout | undefined;
+  #content: NodeJS.Timeout | undefined;
+
+  /** An `idleMs` of 0 turns the timers off. */
+  constructor(idleMs: number, onSilence: (failure: Failure) => void) {
+    this.#idleMs = idleMs;
+    this.#onSilence = onSilence;
+  }
+
+  start(): void {
+    if (this.#idleMs === 0) return;
+    this.#bytes = this.#timer(this.#idleMs, 'nothing');
+    this.#content = this.#timer(Math.min(this.#idleMs * KEEP_ALIVE_FACTOR, MAX_TIMER_MS), 'only keep-alives');
+  }
+
+  stop(): void {
+    clearTimeout(this.#bytes);
+    clearTimeout(this.#content);
+    this.#bytes = this.#content = undefined;
+  }
+
+  heardBytes(): void {
+    this.#bytes?.refresh();
+  }
+
+  heardContent(): void {
+    this.#bytes?.refresh();
+    this.#content?.refresh();
+  }
+
+  #timer(ms: number, what: string): NodeJS.Timeout {
+    const message = `The model sent ${what} for ${ms / 1000}s. Run it again, or raise --idle-timeout.`;
+    return setTimeout(() => this.#onSilence(new Failure('idle_timeout', message, 'MODEL_STREAM_IDLE_TIMEOUT')), ms);
+  }
+}
