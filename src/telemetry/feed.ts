@@ -24,7 +24,8 @@ export class Feed {
   readonly invocationID: string;
   readonly secrets: Secrets;
   sessionID: string | undefined;
-  onBroken: (error: unknown) => void = () => {};
+  /** Aborted, with the error, when a sink fails. */
+  readonly broken: AbortController = new AbortController();
   readonly #sinks: Set<Sink>;
   #seq = 0;
 
@@ -68,6 +69,6 @@ export class Feed {
 
   #drop(sink: Sink, error: unknown): void {
     this.#sinks.delete(sink);
-    this.onBroken(error);
+    this.broken.abort(error);
   }
 }

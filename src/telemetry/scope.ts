@@ -1,4 +1,5 @@
 import { type Context, type Span, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import { unlessAborted } from '../contract/abort.ts';
 import type { Attributes, EventBody } from '../contract/events.ts';
 import { Failure, type Outcome } from '../contract/failure.ts';
 import { addUsage, noUsage, unknownCounts, type Usage, usageOfCall } from '../contract/usage.ts';
@@ -84,13 +85,18 @@ export class Scope<F extends Facts = Facts> implements Subject {
       try {
         value = await work(this);
       } catch (error) {
-        this.failure ??= Failure.from(error);
+        this.fail(error);
       }
       if (this.#open.size > 0) await this.abandonChildren();
       this.close();
     };
     await Promise.race([finish(), this.#ended]);
     return this.failure ?? { reason: 'completed', value: value! };
+  }
+
+  /** Notes what the work threw, before any clean-up can put another cause in its place. */
+  fail(error: unknown): void {
+    if (this.#span.isRecording()) this.failure ??= Failure.from(error);
   }
 
   async abandonChildren(): Promise<void> {
@@ -156,11 +162,7 @@ export class Scope<F extends Facts = Facts> implements Subject {
 
   /** Waits until the feed's readers have caught up, or this scope is aborted. */
   async room(): Promise<void> {
-    this.signal.throwIfAborted();
-    let stop!: () => void;
-    const aborted = new Promise<void>((resolve) => this.signal.addEventListener('abort', (stop = () => resolve())));
-    await Promise.race([this.feed.drained(), aborted]);
-    this.signal.removeEventListener('abort', stop);
+    await unlessAborted(this.signal, () => this.feed.drained());
     this.signal.throwIfAborted();
   }
 }

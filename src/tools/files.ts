@@ -1,8 +1,8 @@
 import * as fs from 'node:fs';
-import { dirname, join } from 'node:path';
 import { Failure } from '../contract/failure.ts';
 import { diffOf } from './diff.ts';
 import { realPath, shownPath } from './paths.ts';
+import { replaceFile } from './replace.ts';
 import type { Access, ToolContext } from './tool.ts';
 
 const MAX_CHANGED_FILE_BYTES = 64 * 1024 * 1024;
@@ -42,7 +42,7 @@ export function changeFile(
   const before = stats ? textOf(path, stats) : null;
   const after = change(before);
   if (!after.isWellFormed()) throw new Failure('tool_error', 'The text holds half of a character. Send it whole.');
-  replace(path, after, stats);
+  replaceFile(path, after);
   workbench.versions.set(path, versionOf(fs.statSync(path)));
   return { path, diff: diffOf(before, after) };
 }
@@ -60,28 +60,4 @@ function textOf(path: string, stats: fs.Stats): string {
   } catch {
     throw new Failure('tool_error', `${path} is not UTF-8 text, and was left as it is. Change it with the shell.`);
   }
-}
-
-/** By rename, so that a full disk or a crash leaves the old file whole. */
-function replace(path: string, text: string, old: fs.Stats | undefined): void {
-  const draft = join(dirname(path), `.truerun-${Math.random().toString(36).slice(2)}.tmp`);
-  fs.mkdirSync(dirname(path), { recursive: true });
-  try {
-    fs.writeFileSync(draft, text, { flag: 'wx', mode: old?.mode });
-    if (old) copyAttributes(draft, old);
-    fs.renameSync(draft, path);
-  } catch (error) {
-    fs.rmSync(draft, { force: true });
-    throw error;
-  }
-}
-
-function copyAttributes(path: string, { uid, gid, mode }: fs.Stats): void {
-  try {
-    // In a container we are often root in another user's checkout.
-    fs.chownSync(path, uid, gid);
-  } catch {
-    // Anyone else may change a file that they cannot give back.
-  }
-  fs.chmodSync(path, mode);
 }

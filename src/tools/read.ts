@@ -4,22 +4,10 @@ import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
 import { accessTo, statOf, versionOf } from './files.ts';
 import { startOfLine } from './lines.ts';
+import { mediaOf } from './media.ts';
 import { realPath } from './paths.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
-
-/** In base64 these come to 5 and 20 MB. A provider that refuses a larger one would end the whole run. */
-const MAX_IMAGE_BYTES = 3_750_000;
-const MAX_PDF_BYTES = 15_000_000;
-
-/** Known by their first bytes, since providers refuse a file that is not what its name says. */
-const MEDIA = [
-  { mediaType: 'image/png', start: /^\x89PNG\r\n/, limit: MAX_IMAGE_BYTES },
-  { mediaType: 'image/jpeg', start: /^\xff\xd8\xff/, limit: MAX_IMAGE_BYTES },
-  { mediaType: 'image/gif', start: /^GIF8[79]a/, limit: MAX_IMAGE_BYTES },
-  { mediaType: 'image/webp', start: /^RIFF.{4}WEBP/s, limit: MAX_IMAGE_BYTES },
-  { mediaType: 'application/pdf', start: /^%PDF-\d/, limit: MAX_PDF_BYTES },
-];
 
 /** Longer than the limit by a BOM and a character, so that a cut shows. Shared: it is never held across an await. */
 const window = Buffer.allocUnsafe(MAX_BYTES + 8);
@@ -59,8 +47,7 @@ export const read: Tool = defineTool({
 async function contents(fd: number, size: number, range: Range, signal: AbortSignal): Promise<ToolResult> {
   const bytesAt = (position: number): Buffer => window.subarray(0, readSync(fd, window, 0, window.length, position));
   let bytes = bytesAt(0);
-  const start = bytes.toString('latin1', 0, 12);
-  const media = MEDIA.find((kind) => kind.start.test(start));
+  const media = mediaOf(bytes);
   if (media) {
     const { mediaType, limit } = media;
     if (size > limit) throw new Failure('tool_error', `This ${mediaType} is over ${limit} bytes. Read a smaller copy.`);

@@ -19,11 +19,21 @@ export interface ToolContext {
   signal: AbortSignal;
   /** What the calls of one conversation share. */
   workbench: Workbench;
-  /** Whether a search may show the file at this real path. */
-  mayShow(path: string): boolean;
+  /** Whether a search may show the file at this real path. `approved` is the folder that the call had leave for. */
+  mayShow(path: string, approved?: string): boolean;
   /** Asks for more leave in the middle of a call, as on a redirect. It throws `tool_denied` when refused. */
   authorize(access: Access[]): Promise<void>;
   emit(event: EventBody): void;
+  /** Runs a child session beneath this call. */
+  delegate(task: Task): Promise<ToolResult>;
+}
+
+export interface Task {
+  description: string;
+  prompt: string;
+  subagent_type: string;
+  task_id?: string | undefined;
+  background?: boolean | undefined;
 }
 
 export interface ToolResult {

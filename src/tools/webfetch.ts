@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { codeOf, Failure, messageOf } from '../contract/failure.ts';
 import { version } from '../contract/version.ts';
 import { request, type Reply } from '../net/http.ts';
-import { within } from './deadline.ts';
+import { within } from '../contract/abort.ts';
 import { mediaOf } from './media.ts';
 import { defineTool, type Access, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { truncate } from './truncate.ts';

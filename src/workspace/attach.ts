@@ -2,21 +2,13 @@ import { readdirSync, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { MIB, problemOf, readBytes, textOf } from '../config/files.ts';
 import { codeOf, Failure } from '../contract/failure.ts';
+import { mediaOf } from '../tools/media.ts';
 import { follow } from './links.ts';
 import type { Part, ReadRules } from './types.ts';
 
 const MAX_ATTACHED_BYTES = 32 * MIB;
 const MAX_ATTACHMENTS = 1000;
 const MAX_LISTED = 2000;
-
-/** By a file's first bytes, since a provider refuses an image that is not what it is said to be. */
-const MEDIA: [RegExp, string][] = [
-  [/^\x89PNG\r\n/, 'image/png'],
-  [/^\xff\xd8\xff/, 'image/jpeg'],
-  [/^GIF8[79]a/, 'image/gif'],
-  [/^RIFF.{4}WEBP/s, 'image/webp'],
-  [/^%PDF-\d/, 'application/pdf'],
-];
 
 /** Files that the user names: text, images and PDFs, and a folder as its listing. */
 export async function attach(paths: string[], rules: ReadRules): Promise<Part[]> {
@@ -38,8 +30,7 @@ export async function attach(paths: string[], rules: ReadRules): Promise<Part[]>
 }
 
 function partOf(path: string, bytes: Buffer): Part {
-  const start = bytes.toString('latin1', 0, 12);
-  const mediaType = MEDIA.find(([signature]) => signature.test(start))?.[1];
+  const mediaType = mediaOf(bytes)?.mediaType;
   if (!mediaType) return tagged('file', path, textOf(bytes));
   return { type: 'file', filename: basename(path), mediaType, data: { type: 'data', data: bytes.toString('base64') } };
 }

@@ -1,6 +1,6 @@
 import type { McpConfig } from '../../config/schema.ts';
 import { Failure, messageOf } from '../../contract/failure.ts';
-import { unlessAborted } from '../deadline.ts';
+import { unlessAborted } from '../../contract/abort.ts';
 import type { Tool } from '../tool.ts';
 import type { Listing, Surroundings } from './connection.ts';
 import { toolNames } from './names.ts';

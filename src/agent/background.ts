@@ -1,0 +1,62 @@
+// Calls that the agent does not wait for. Their results reach it through its inbox.
+import { type Outcome, valueOf } from '../contract/failure.ts';
+import { reasons } from '../contract/reasons.ts';
+import type { ToolFacts } from '../telemetry/facts.ts';
+import type { Scope } from '../telemetry/scope.ts';
+import type { ToolResult } from '../tools/tool.ts';
+import type { Inbox, Job } from './inbox.ts';
+import { type Detach, factsOf, type Seat } from './seat.ts';
+import type { Call } from './transcript.ts';
+
+export function jobOf({ id, name, input }: Call): Job | undefined {
+  const { background, timeout } = input as { background?: unknown; timeout?: unknown };
+  if (background !== true || (name !== 'bash' && name !== 'task')) return undefined;
+  return { callID: id, worthWaitingFor: name === 'task' || Number(timeout) > 0 };
+}
+
+export function startedNote({ callID, worthWaitingFor }: Job, outlivesTurn: boolean): string {
+  const how =
+    worthWaitingFor || outlivesTurn
+      ? 'To wait for it, end your turn.'
+      : 'It has no timeout, so it is taken for a server, and is stopped when you give your answer.';
+  return `Started in the background as ${callID}. Its result will come in a message when it ends. ${how}`;
+}
+
+/** Tells the model how a job ended, unless the job was only stopped along with the work around it. */
+export function track(inbox: Inbox, job: Job, ended: Promise<Outcome<ToolResult> | undefined>): void {
+  void ended.then((outcome) => {
+    inbox.jobs.delete(job);
+    if (!outcome || reasons[outcome.reason].stop === 'cancelled') return;
+    const result = outcome.reason === 'completed' ? `ended:\n${outcome.value.output}` : `failed:\n${outcome.message}`;
+    inbox.note(`Background call ${job.callID} ${result}`.toWellFormed());
+  });
+}
+
+/** The call gets a span in another invocation, which ends when the call does. */
+export async function detached(
+  detach: Detach,
+  seat: Seat,
+  facts: ToolFacts,
+  work: (span: Scope<ToolFacts>) => Promise<ToolResult>,
+): Promise<Outcome<ToolResult> | undefined> {
+  return detach(facts.callID, async (root) => {
+    let outcome: Outcome<ToolResult> | undefined;
+    valueOf(
+      await root.child(
+        factsOf(seat),
+        async (session) => (outcome = await session.child({ ...facts, background: true }, work)),
+      ),
+    );
+    return outcome;
+  });
+}
+
+/** Called when the model has given its answer. Resolves to whether there is now more for it to read. */
+export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boolean> {
+  const awaited = [...inbox.jobs].filter((job) => job.worthWaitingFor).map((job) => job.callID);
+  if (inbox.letters.length === 0 && awaited.length > 0) {
+    scope.warn(`Waiting for background work: ${awaited.join(', ')}.`);
+    await inbox.arrival(scope.signal);
+  }
+  return inbox.letters.length > 0;
+}

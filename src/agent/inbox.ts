@@ -1,0 +1,45 @@
+import { unlessAborted } from '../contract/abort.ts';
+import { newID } from '../contract/ids.ts';
+import type { Part } from '../workspace/types.ts';
+
+/** A message that waits to join the conversation. */
+export interface Letter {
+  id: string;
+  parts: Part[];
+  /** Our own words or a background result, not the user's. */
+  synthetic?: boolean;
+  /** An idempotency key, stored with it. */
+  key?: string | undefined;
+  /** Called once it is stored. */
+  onInserted?: () => void;
+}
+
+export interface Job {
+  callID: string;
+  /** A command with no timeout may be a server, which never ends. */
+  worthWaitingFor: boolean;
+}
+
+/** What reaches a session between its turns: the user's messages, our nudges, and the results of background work. */
+export class Inbox {
+  readonly letters: Letter[] = [];
+  /** Background work under this session's own span. */
+  readonly jobs: Set<Job> = new Set();
+  onArrival: () => void = () => {};
+  #wake: () => void = () => {};
+
+  put(letter: Letter): void {
+    this.letters.push(letter);
+    this.#wake();
+    this.onArrival();
+  }
+
+  note(content: string | Part[]): void {
+    const parts: Part[] = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
+    this.put({ id: newID('msg'), parts, synthetic: true });
+  }
+
+  arrival(signal: AbortSignal): Promise<void> {
+    return unlessAborted(signal, () => new Promise((resolve) => (this.#wake = resolve)));
+  }
+}

@@ -1,0 +1,43 @@
+import type { LanguageModelV4FunctionTool } from '@ai-sdk/provider';
+import { taskTool } from '../tools/task.ts';
+import type { Tool } from '../tools/tool.ts';
+import type { Seat } from './seat.ts';
+
+/** How far child sessions nest beneath the root. */
+export const MAX_DEPTH = 3;
+
+export interface Toolbox {
+  /** Every tool by name, so that a call to one that is off is a refusal and not an unknown tool. */
+  all: Map<string, Tool>;
+  offered: Tool[];
+  definitions: LanguageModelV4FunctionTool[];
+  /** Left out because the rules could never allow them, each with what would. */
+  off: { name: string; fix: string }[];
+  /** Left out by the allow list. */
+  unlisted: Set<string>;
+}
+
+export function toolboxOf({ crew, policy, depth }: Seat): Toolbox {
+  const { requirements, onlyTools } = crew;
+  const children = [...crew.workspace.agents.values()].filter((agent) => agent.mode !== 'primary');
+  const tools = depth < MAX_DEPTH ? [...crew.tools, taskTool(children)] : crew.tools;
+  const unlisted = new Set(tools.map(({ name }) => name).filter((name) => onlyTools && !onlyTools.includes(name)));
+  const offered: Tool[] = [];
+  const off: Toolbox['off'] = [];
+  for (const tool of tools.filter(({ name }) => !unlisted.has(name))) {
+    const { action, fix } = policy.best(tool.permission);
+    // Under --fail-on-denial it stays, so that a try counts.
+    if (action === 'allow' || (action === 'ask' && crew.ask) || requirements.failOnDenial) offered.push(tool);
+    else off.push({ name: tool.name, fix });
+  }
+  if (requirements.result && depth === 0) offered.push(requirements.result.tool);
+  return {
+    all: new Map([...tools, ...offered].map((tool) => [tool.name, tool])),
+    offered,
+    definitions: offered.map(({ name, description, parameters }) => {
+      return { type: 'function', name, description, inputSchema: parameters };
+    }),
+    off,
+    unlisted,
+  };
+}

@@ -1,0 +1,110 @@
+// What the loop adds to a session. Whatever a model once said, the history must stay acceptable to every provider.
+import type { LanguageModelV4ToolCall } from '@ai-sdk/provider';
+import { newID } from '../contract/ids.ts';
+import { tokensOf } from '../contract/usage.ts';
+import type { Message, Session } from '../session/session.ts';
+import type { Scope } from '../telemetry/scope.ts';
+import type { Turn } from './attempt.ts';
+import type { Seat } from './seat.ts';
+
+export interface Call {
+  /** Legal for every provider, and unique in its session. */
+  id: string;
+  name: string;
+  /** The arguments, or their raw text if they are not a JSON object. */
+  input: object | string;
+}
+
+type AssistantPart = Extract<Message, { role: 'assistant' }>['content'][number];
+
+/** Deeper arguments would overflow the stack of whoever writes or checks them. */
+const MAX_ARGUMENT_DEPTH = 100;
+
+const usedIDs = new WeakMap<Session, Set<string>>();
+
+/** Stores what waits in the inbox, before the model is called with it. */
+export function storeLetters(scope: Scope, { session, inbox, agent, models, depth }: Seat): void {
+  for (let letter; (letter = inbox.letters[0]); inbox.letters.shift()) {
+    const { id, parts, synthetic, key } = letter;
+    session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic, key });
+    letter.onInserted?.();
+    if (synthetic || depth > 0) continue;
+    scope.emit({
+      type: 'user_message',
+      messageID: id,
+      agent: agent.name,
+      model: models[0].name,
+      parts: parts.map((part) =>
+        part.type === 'text' ? part : { type: 'file', mime: part.mediaType, filename: part.filename },
+      ),
+      sequenceNum: scope.place.nextSequenceNum(),
+    });
+  }
+}
+
+/** Stores an accepted turn and gives the calls to run. A call from a turn that was cut is neither stored nor run. */
+export function storeTurn(session: Session, { messageID, model, reply, usage, next }: Turn): Call[] {
+  const calls: Call[] = [];
+  const content = reply.parts.flatMap((part): AssistantPart[] => {
+    const providerOptions = part.providerMetadata;
+    if (part.type !== 'tool-call') {
+      return part.type === 'reasoning' || part.text.trim()
+        ? [{ type: part.type, text: part.text.toWellFormed(), providerOptions }]
+        : [];
+    }
+    if (next !== 'tools') return [];
+    const call = { id: uniqueID(session, part), name: part.toolName, input: argumentsOf(part) };
+    calls.push(call);
+    const input = typeof call.input === 'string' ? {} : call.input;
+    return [{ type: 'tool-call', toolCallId: call.id, toolName: legalName(call), input, providerOptions }];
+  });
+  // Providers refuse reasoning that leads to nothing.
+  while (content.at(-1)?.type === 'reasoning') content.pop();
+  const contextTokens = usage.status === 'reported' ? tokensOf(usage)?.total : undefined;
+  const message = { role: 'assistant', content } as const;
+  session.append({ type: 'message', id: messageID, message, model: model.name, contextTokens, costUSD: usage.costUSD });
+  return calls;
+}
+
+export function storeResult(session: Session, call: Call, type: 'text' | 'error-text', value: string): void {
+  const result = {
+    type: 'tool-result',
+    toolCallId: call.id,
+    toolName: legalName(call),
+    output: { type, value },
+  } as const;
+  session.append({ type: 'message', id: newID('msg'), message: { role: 'tool', content: [result] } });
+}
+
+function legalName({ name }: Call): string {
+  return name.replace(/^[^A-Za-z_]|[^\w-]/g, '_').slice(0, 64) || 'unnamed';
+}
+
+function uniqueID(session: Session, { toolCallId: given }: LanguageModelV4ToolCall): string {
+  let used = usedIDs.get(session);
+  if (!used) {
+    const parts = session.entries.flatMap((entry) =>
+      entry.type === 'message' && entry.message.role === 'assistant' ? entry.message.content : [],
+    );
+    used = new Set(parts.flatMap((part) => (part.type === 'tool-call' ? part.toolCallId : [])));
+    usedIDs.set(session, used);
+  }
+  const id = /^[\w-]{1,40}$/.test(given) && !used.has(given) ? given : newID('call');
+  used.add(id);
+  return id;
+}
+
+function argumentsOf({ input }: LanguageModelV4ToolCall): object | string {
+  try {
+    const value: unknown = JSON.parse(input.trim() || '{}');
+    return isObject(value) && !Array.isArray(value) && fits(value, MAX_ARGUMENT_DEPTH) ? value : input;
+  } catch {
+    return input;
+  }
+}
+
+const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
+
+function fits(value: unknown, depth: number): boolean {
+  return !isObject(value) || (depth > 0 && Object.values(value).every((item) => fits(item, depth - 1)));
+}
