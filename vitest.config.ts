@@ -1,7 +1,15 @@
 import { defineConfig } from 'vitest/config';
 
+// Vitest's reporter needs this to show a failure, and Node 20 lacks it.
+Map.groupBy ??= <Key, Item>(items: Iterable<Item>, keyOf: (item: Item, index: number) => Key): Map<Key, Item[]> =>
+  [...items].reduce((groups, item, index) => {
+    const key = keyOf(item, index);
+    return groups.set(key, [...(groups.get(key) ?? []), item]);
+  }, new Map<Key, Item[]>());
+
 export default defineConfig({
   test: {
+    globalSetup: 'test/support/build.ts',
     projects: [
       {
         test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: ['test/live/**'], testTimeout: 60_000 },

@@ -1,0 +1,121 @@
+import { Argument, Command, CommanderError } from 'commander';
+import { Failure } from '../contract/failure.ts';
+import { exitCodeOf, reasons } from '../contract/reasons.ts';
+import { version } from '../contract/version.ts';
+import { printable } from '../stream/printable.ts';
+import type { Source } from '../stream/read.ts';
+import { formatOption, runFlags } from './flags.ts';
+import { exit, stderr, stdout } from './outlet.ts';
+import { runCommand, type RunFlags } from './run.ts';
+
+const EXAMPLES = `
+Examples:
+  truerun run -m script/demo "Look around"       (needs no key)
+  truerun run -m anthropic/claude-sonnet-4-5 --allow 'bash:npm test *' "Fix the tests"
+  git diff | truerun run --format json "Review this"
+
+Exit codes: 0 completed, 1 failed, 2 bad input, 3 no valid result, 4 a limit,
+75 worth running again, 130 and 143 stopped by a signal.`;
+
+/** Prose such as "- fix this" is no flag. A NUL, which no argument can hold, hides its dash from the parser. */
+const hideProse = (argument: string): string => (/^-[^=\s]*\s/.test(argument) ? `\0${argument}` : argument);
+
+function reveal<T>(value: T): T {
+  if (typeof value === 'string') return value.replace(/^\0/, '') as T;
+  return Array.isArray(value) ? (value.map(reveal) as T) : value;
+}
+
+const sourceOf = (file: string): Source => (file === '-' ? process.stdin : file);
+
+async function print({ text, exitCode }: { text: string; exitCode: number }): Promise<never> {
+  stdout().write(text);
+  return exit(exitCode);
+}
+
+function program(): Command {
+  const truerun = new Command('truerun')
+    .description('Runs a model agent with nobody watching, and tells the truth about how the run ended.')
+    .version(version)
+    .enablePositionalOptions()
+    .helpCommand(false)
+    .exitOverride()
+    .configureOutput({
+      writeOut: (text) => stdout().write(text),
+      writeErr: (text) => stderr().write(text),
+      outputError: () => {},
+    })
+    .addHelpText('afterAll', ({ command }) => (['truerun', 'run'].includes(command.name()) ? EXAMPLES : ''));
+
+  runFlags(truerun.command('run').description('run an agent on a task').argument('[message...]')).action(
+    (words: string[], flags: RunFlags) =>
+      runCommand(
+        reveal(words),
+        Object.fromEntries(Object.entries(flags).map(([name, value]) => [name, reveal(value)])),
+      ),
+  );
+
+  truerun
+    .command('sessions')
+    .description('list, show or delete stored sessions')
+    .addArgument(new Argument('[action]').choices(['list', 'show', 'delete']).default('list'))
+    .argument('[id]')
+    .option('--dir <path>', "list only this workspace's")
+    .option('--limit <n>', 'list at most this many', Number)
+    .addOption(formatOption('json is one object a line').default('default'))
+    .action(async (action: 'list', id: string | undefined, flags: { format: 'json' }) => {
+      const { sessionsCommand } = await import('./sessions.ts');
+      await print({ text: sessionsCommand(action, id, flags, process.env), exitCode: 0 });
+    });
+
+  const reader = (name: string, description: string): Command =>
+    truerun.command(name).description(description).argument('<file>', 'a saved event stream, or - for stdin');
+  reader('verify', 'check a saved stream, and exit as its run did').action(async (file: string) =>
+    print(await (await import('./verify.ts')).verifyCommand(sourceOf(file))),
+  );
+  reader('trace', "draw a saved stream's spans")
+    .option('--html <file>', 'write one self-contained page')
+    .action(async (file: string, { html }: { html?: string }) => {
+      const { traceCommand } = await import('./trace.ts');
+      await print(await traceCommand(sourceOf(file), { html, columns: stdout().columns, color: stdout().hasColors }));
+    });
+  return truerun;
+}
+
+/** The value of one flag among arguments that did not parse. */
+function valueIn(argv: string[], flag: string): string | undefined {
+  const at = argv.findLastIndex((argument) => argument === flag || argument.startsWith(`${flag}=`));
+  return argv[at] === flag ? argv[at + 1] : argv[at]?.slice(flag.length + 1);
+}
+
+async function main(argv: string[]): Promise<void> {
+  try {
+    await program().parseAsync(argv[0] === 'run' ? argv.map(hideProse) : argv, { from: 'user' });
+  } catch (error) {
+    if (error instanceof CommanderError && /^commander\.(help|version)/.test(error.code)) {
+      return exit(error.exitCode === 0 ? 0 : reasons.invalid_input.exit!);
+    }
+    const failure = error instanceof CommanderError ? refusalOf(error) : Failure.from(error);
+    if (argv[0] === 'run') {
+      const events = valueIn(argv, '--events');
+      return runCommand(
+        [],
+        { format: valueIn(argv, '--format'), events: events?.startsWith('-') ? undefined : events },
+        failure,
+      );
+    }
+    stderr().write(`error: ${printable(failure.message)}\n`);
+    return exit(exitCodeOf('ERROR', failure.reason));
+  }
+}
+
+function refusalOf({ message }: CommanderError): Failure {
+  const problem = message
+    .replace(/^error: /, '')
+    .replace('\n', ' ')
+    .replace(/[^.)]$/, '$&.');
+  return new Failure('invalid_input', `${problem} See --help.`);
+}
+
+// If the work were ever to stall with nothing left to wait for, Node would exit with this, and not with 0.
+process.exitCode = 1;
+void main(process.argv.slice(2));

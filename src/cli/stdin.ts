@@ -1,0 +1,49 @@
+// A run neither hangs on an idle pipe nor drops its input.
+import { fstatSync } from 'node:fs';
+import { unlessAborted } from '../contract/abort.ts';
+import { Failure } from '../contract/failure.ts';
+import type { Root } from '../runner/invoke.ts';
+
+const WAIT_MS = 3000;
+const MAX_BYTES = 32 * 1024 * 1024;
+const WAYS = 'Pass - to wait for it, or --no-stdin to ignore it.';
+
+/** `asked` is a lone `-`; `needed` is a run with nothing else to go on. */
+export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): Promise<string> {
+  // A terminal is read only on request, and /dev/null has nothing.
+  if (why !== 'asked' && fstatSync(0).isCharacterDevice()) return '';
+  const chunks = (process.stdin as AsyncIterable<Buffer>)[Symbol.asyncIterator]();
+  const first = chunks.next();
+  if (why === 'extra' && !(await unlessAborted(root.signal, () => settlesWithin(first, WAIT_MS)))) {
+    root.warn(`Nothing came on stdin within 3s, so the run goes on without it. ${WAYS}`);
+    const late = new Failure('invalid_input', `Input came on stdin after the run had started without it. ${WAYS}`);
+    first.then(({ done }) => done || root.abort(late)).catch(() => {});
+    return '';
+  }
+  return unlessAborted(root.signal, async () => {
+    const read: Buffer[] = [];
+    let size = 0;
+    for (let next = await first; !next.done; next = await chunks.next()) {
+      read.push(next.value);
+      size += next.value.length;
+      if (size > MAX_BYTES) throw new Error('it is larger than 32 MiB');
+    }
+    return new TextDecoder().decode(Buffer.concat(read));
+  }).catch((error: Error) => {
+    throw new Failure(
+      'invalid_input',
+      `Cannot read stdin: ${error.message}. Save it in the workspace for the model to read.`,
+    );
+  });
+}
+
+function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, ms, false);
+    const settled = (): void => {
+      clearTimeout(timer);
+      resolve(true);
+    };
+    promise.then(settled, settled);
+  });
+}

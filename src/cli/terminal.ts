@@ -1,0 +1,131 @@
+// The default format: the answer on stdout, and what a person wants to know about the run on stderr.
+import type { EventOf, RunEvent, RunResult } from '../contract/events.ts';
+import { subjectOf } from '../stream/excerpts.ts';
+import { formatDuration, formatUsage, plural } from '../stream/format.ts';
+import { oneLine, printable } from '../stream/printable.ts';
+import type { Delta, Sink } from '../telemetry/feed.ts';
+import { stderr, stdout } from './outlet.ts';
+import { Progress } from './progress.ts';
+
+const MAX_DETAIL = 160;
+
+export class Terminal implements Sink {
+  readonly #progress = new Progress();
+  readonly #thinking: boolean;
+  /** A pipe gets only the accepted answer, since what is written there cannot be taken back. */
+  readonly #live = stdout().isTTY;
+  readonly #depths = new Map<string, number>();
+  readonly #running = new Map<string, string>();
+  #off: EventOf<'tool_catalog'>['off'] = [];
+  #said = '';
+  #output: unknown;
+
+  constructor(thinking: boolean) {
+    this.#thinking = thinking;
+    const started = Date.now();
+    this.#progress.status(() => {
+      const doing = [...this.#running.values()].at(-1) ?? 'waiting for the model';
+      return `${formatDuration(Date.now() - started)}  ${doing}`;
+    });
+  }
+
+  drained(): Promise<void> {
+    return stdout().drained();
+  }
+
+  delta({ kind, text, sessionID }: Delta): void {
+    if (!this.#live || this.#depths.has(sessionID)) return;
+    if (kind === 'text') this.#progress.stream(text, stdout);
+    else if (this.#thinking) this.#progress.stream(text, stderr, 'dim');
+  }
+
+  write(event: RunEvent): void {
+    const progress = this.#progress;
+    switch (event.type) {
+      case 'tool_catalog':
+        this.#off = event.off;
+        break;
+      case 'step_start':
+        if (!this.#depths.has(event.part.sessionID)) this.#said = '';
+        break;
+      case 'text':
+        this.#said += event.part.text;
+        break;
+      case 'reasoning':
+        if (!this.#live) progress.line(event.part.text.replace(/^/gm, '│ '), 'dim');
+        break;
+      case 'message_complete':
+        if (this.#live && event.partialText) progress.line('(The text above is no part of the answer.)', 'yellow');
+        break;
+      case 'subagent_start':
+        this.#depths.set(event.subagentSessionID, (this.#depths.get(event.parentSessionID) ?? 0) + 1);
+        break;
+      case 'tool_start':
+        // Text before a call was not the answer after all, but it says what the model is up to.
+        if (!this.#live && this.#said.trim()) progress.line(`│ ${oneLine(this.#said, 500)}`);
+        this.#said = '';
+        this.#running.set(event.spanID, `${oneLine(event.part.tool, MAX_DETAIL)} ${subjectOf(event) ?? ''}`.trim());
+        // In a log, a long command or child would otherwise look like a hang.
+        if (event.part.tool === 'task' || (event.part.tool === 'bash' && !stderr().isTTY)) this.#call(event, '→');
+        break;
+      case 'tool_use':
+        this.#toolEnded(event);
+        this.#running.delete(event.spanID);
+        break;
+      case 'compaction_complete':
+        progress.line(event.error ? `! compaction failed: ${event.error.message}` : '✓ compacted the context', 'dim');
+        break;
+      case 'retry':
+        progress.line(`↻ ${event.reason}; trying ${event.model} in ${formatDuration(event.delayMs)}`, 'yellow');
+        break;
+      case 'warning':
+        progress.line(`! ${event.message}`, 'yellow');
+        break;
+      case 'structured_output':
+        this.#output = event.value;
+        break;
+      case 'session_complete':
+        this.#answer(event);
+        break;
+      case 'invocation_complete':
+        this.#close(event);
+        break;
+      default:
+    }
+  }
+
+  #call({ part, spanID }: EventOf<'tool_start' | 'tool_use'>, mark: string, detail = '', style?: 'red'): void {
+    const indent = '  '.repeat(this.#depths.get(part.sessionID) ?? 0);
+    this.#progress.line(`${indent}${mark} ${this.#running.get(spanID)}${detail}`, style ?? 'dim');
+  }
+
+  #toolEnded(event: EventOf<'tool_use'>): void {
+    const { part, terminalReason, durationMs } = event;
+    const { error, metadata } = part.state;
+    if (error !== undefined)
+      return this.#call(event, '✗', `: ${terminalReason}: ${oneLine(error, MAX_DETAIL * 2)}`, 'red');
+    const exit = typeof metadata.exit === 'number' && metadata.exit !== 0 ? `, exit ${metadata.exit}` : '';
+    this.#call(event, '✓', ` (${formatDuration(durationMs)}${exit})`);
+  }
+
+  #answer({ text, status }: EventOf<'session_complete'>): void {
+    this.#progress.status();
+    const structured = this.#output !== undefined && status === 'completed';
+    const answer = structured ? JSON.stringify(this.#output, null, 2) : this.#live ? '' : text;
+    if (answer)
+      stdout().write((process.stdout.isTTY ? printable(answer) : answer) + (answer.endsWith('\n') ? '' : '\n'));
+  }
+
+  #close({ terminalReason, exitCode, durationMs, usage, denials, error }: RunResult): void {
+    const progress = this.#progress;
+    progress.status();
+    for (const { name, fix } of this.#off) progress.line(`· ${name} was off. ${fix}`, 'dim');
+    if (error) progress.line(`error: ${error.message}`, 'red');
+    const verdict = exitCode === 0 ? '✓ completed in' : `✗ ${terminalReason} (exit ${exitCode}) after`;
+    const refused = denials > 0 ? `, ${plural(denials, 'call')} refused` : '';
+    progress.line(
+      `${verdict} ${formatDuration(durationMs)}, ${formatUsage(usage)}${refused}`,
+      exitCode === 0 ? 'green' : 'red',
+    );
+  }
+}

@@ -1,0 +1,131 @@
+import { Budget } from '../agent/budget.ts';
+import { compact } from '../agent/compact.ts';
+import { effortOf } from '../agent/effort.ts';
+import { Inbox } from '../agent/inbox.ts';
+import { runLoop } from '../agent/loop.ts';
+import { Requirements } from '../agent/requirements.ts';
+import type { StructuredResult } from '../agent/result.ts';
+import { type Crew, type Detach, factsOf, type Seat } from '../agent/seat.ts';
+import { toolboxOf } from '../agent/toolbox.ts';
+import { valueOf } from '../contract/failure.ts';
+import type { Model } from '../model/model.ts';
+import { type ModelChoice, resolveModel } from '../model/resolve.ts';
+import { childEnv } from '../permissions/env.ts';
+import type { Session } from '../session/session.ts';
+import type { SessionStore } from '../session/store.ts';
+import { Equipment } from './equipment.ts';
+import type { Root } from './invoke.ts';
+import { announce, checkToolNames, modelChoice, remember } from './preflight.ts';
+import { openSession } from './sessions.ts';
+import { agentNamed, type Setup } from './setup.ts';
+
+/** What may differ from one prompt to the next. Each outranks the conversation's options. */
+export interface Choices {
+  agent?: string | undefined;
+  model?: ModelChoice | undefined;
+  result?: StructuredResult | undefined;
+}
+
+/** A root session with all that outlives one prompt: its tools, its inbox and what the user has allowed. */
+export class Conversation {
+  readonly setup: Setup;
+  readonly session: Session;
+  /** Put the user's message here, then call `answer`. One put while it runs joins at the next turn. */
+  readonly inbox: Inbox = new Inbox();
+  /** With this set, background work outlives the prompt that started it. */
+  detach: Detach | undefined;
+  readonly #store: SessionStore;
+  readonly #equipment: Equipment;
+  readonly #budgets = new WeakMap<Root, Budget>();
+
+  constructor(setup: Setup) {
+    this.setup = setup;
+    [this.session, this.#store] = openSession(setup.options, setup.dir, setup.env, setup.secrets);
+    this.#equipment = new Equipment(setup);
+  }
+
+  /** Runs the agent on what is in the inbox, in a session span beneath `root`. It throws the session's failure. */
+  async answer(root: Root, choices: Choices = {}): Promise<void> {
+    const seat = await this.#seat(root, choices);
+    const toolbox = toolboxOf(seat);
+    checkToolNames(seat, toolbox);
+    remember(seat, this.setup.options.title);
+    root.facts.phase = 'session';
+    const facts = factsOf(seat);
+    const outcome = await root.child(facts, async (scope) => {
+      announce(scope, seat, toolbox);
+      await runLoop(scope, seat, toolbox);
+      seat.crew.requirements.check(scope);
+    });
+    root.facts.text = facts.text;
+    root.facts.output = choices.result?.accepted?.value;
+    valueOf(outcome);
+  }
+
+  /** Summarises the history now. It resolves to false if there was none. */
+  async compact(root: Root, choices: Choices = {}): Promise<boolean> {
+    const seat = await this.#seat(root, choices);
+    root.facts.phase = 'session';
+    const outcome = await root.child(factsOf(seat), async (scope) => {
+      const compacted = await compact(scope, seat, 'manual');
+      if (compacted) valueOf(compacted);
+      return compacted !== undefined;
+    });
+    return valueOf(outcome);
+  }
+
+  /** Ends every process and releases the session. */
+  async close(): Promise<void> {
+    await this.#equipment.close();
+    this.session.close();
+  }
+
+  async #seat(root: Root, choices: Choices): Promise<Seat> {
+    const { options, config, env, secrets, dir, limits, workspace, policy } = this.setup;
+    const stored = this.session.settings;
+    const storedAgent = workspace.agents.has(stored.agent ?? '') ? stored.agent : undefined;
+    const agent = agentNamed(this.setup, choices.agent ?? options.agent ?? storedAgent);
+    const effort = effortOf(options.variant ?? agent.variant);
+    // One invocation may answer twice, as when a plan is carried out, and its limits cover both.
+    const budget = this.#budgets.get(root) ?? new Budget(limits);
+    this.#budgets.set(root, budget);
+    const modelNamed = async (choice: ModelChoice): Promise<Model> =>
+      budget.admit(await resolveModel(choice, config, env));
+    const model = await modelNamed(choices.model ?? modelChoice(this.setup, agent, stored.model));
+    const fallbacks = await Promise.all((options.fallbackModel ?? []).map(modelNamed));
+
+    root.facts.phase = 'bootstrap';
+    const toolEnv = childEnv(env, secrets);
+    const crew: Crew = {
+      dir,
+      env: toolEnv,
+      workspace,
+      workbench: this.#equipment.workbench,
+      store: this.#store,
+      tools: await this.#equipment.tools(root, toolEnv),
+      onlyTools: options.tools ?? config.tool_allowlist,
+      limits,
+      budget,
+      requirements: new Requirements(options.requireTool ?? [], options.failOnDenial ?? false, choices.result),
+      appendSystemPrompt: options.appendSystemPrompt ?? [],
+      autoCompact: config.compaction?.auto ?? true,
+      thinking: options.thinking ?? false,
+      deltas: options.deltas ?? false,
+      ask: options.onPermission,
+      detach: this.detach,
+      modelNamed,
+    };
+    root.signal.throwIfAborted();
+    const { session, inbox } = this;
+    return {
+      crew,
+      session,
+      agent,
+      policy: policy.forAgent(agent),
+      models: [model, ...fallbacks],
+      effort,
+      inbox,
+      depth: 0,
+    };
+  }
+}

@@ -1,0 +1,43 @@
+import { RESULT_TOOL } from '../agent/result.ts';
+import type { Env } from '../contract/env.ts';
+import { builtinTools } from '../tools/builtin.ts';
+import { skillTool } from '../tools/skill.ts';
+import type { Tool } from '../tools/tool.ts';
+import { webfetch } from '../tools/webfetch.ts';
+import { Workbench } from '../tools/workbench.ts';
+import type { Root } from './invoke.ts';
+import type { Setup } from './setup.ts';
+
+/** The tools of one conversation, and the processes behind them. */
+export class Equipment {
+  readonly workbench: Workbench = new Workbench();
+  readonly #setup: Setup;
+  #servers: { tools: Tool[]; close(): Promise<void> } | undefined;
+
+  constructor(setup: Setup) {
+    this.#setup = setup;
+  }
+
+  /** MCP servers start with the first prompt, inside its root span. If they fail, the next prompt tries again. */
+  async tools(root: Root, env: Env): Promise<Tool[]> {
+    const { config, workspace, options, dir } = this.#setup;
+    const skills = workspace.skills.size > 0 ? [skillTool(workspace.skills)] : [];
+    const own = [...builtinTools, webfetch, ...skills, ...(options.extraTools ?? [])];
+    if (Object.keys(config.mcp ?? {}).length === 0) return own;
+    const { connectServers } = await import('../tools/mcp/servers.ts');
+    this.#servers ??= await connectServers(config.mcp!, {
+      dir,
+      env,
+      signal: root.signal,
+      traceparent: root.traceparent,
+      processes: this.workbench.processes,
+      reserved: [...own.map(({ name }) => name), 'task', RESULT_TOOL],
+      warn: (message) => root.warn(message),
+    });
+    return [...own, ...this.#servers.tools];
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#servers?.close(), this.workbench.processes.stop()]);
+  }
+}

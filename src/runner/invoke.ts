@@ -1,0 +1,93 @@
+import type { Env } from '../contract/env.ts';
+import type { RunResult } from '../contract/events.ts';
+import { Failure, messageOf } from '../contract/failure.ts';
+import { Secrets } from '../contract/secrets.ts';
+import { registerSecrets } from '../permissions/env.ts';
+import { capturesContent, parentOf, resourceOf, rootAttributes } from '../telemetry/environment.ts';
+import type { InvocationFacts } from '../telemetry/facts.ts';
+import { Feed, type Sink } from '../telemetry/feed.ts';
+import { Scope } from '../telemetry/scope.ts';
+import { type Adopt, Tracing } from '../telemetry/tracing.ts';
+
+export type Root = Scope<InvocationFacts>;
+
+export interface InvocationOptions {
+  /** Names the root span: `run`, `acp`, `serve`, ... */
+  command: string;
+  env: Env;
+  sinks: Sink[];
+  /** The caller's span. */
+  traceparent?: string | undefined;
+  adopt?: Adopt | undefined;
+  /** Shared by the invocations of one conversation. */
+  secrets?: Secrets | undefined;
+  invocationID?: string | undefined;
+}
+
+export interface Invocation {
+  /** Ends the work for this cause. An earlier cause stands, unless this one `outranks` it. */
+  abort(cause: Failure, outranks?: boolean): void;
+  /** Ends every span now, without waiting for the work. */
+  force(cause: Failure): void;
+  /** The mirror of the ended root span. It resolves for a failed run too. */
+  result: Promise<RunResult>;
+}
+
+/** Runs only if all else has succeeded, in the same tick in which the root ends. */
+export type Commit = () => void;
+
+/** Opens a root span, does `work` in it, and ends it last. */
+export function invoke(options: InvocationOptions, work: (root: Root) => Promise<Commit | void>): Invocation {
+  const { command, env, sinks, adopt, secrets = new Secrets() } = options;
+  registerSecrets(env, secrets);
+  const feed = new Feed(sinks, secrets, options.invocationID);
+  const parent = parentOf(options.traceparent);
+  const tracing = new Tracing(feed, { parent, adopt, capturesContent: capturesContent(env) });
+  const root: Root = new Scope(
+    {
+      kind: 'invocation',
+      command,
+      resource: resourceOf(env),
+      attributes: rootAttributes(env),
+      traceFlags: parent?.traceFlags ?? 1,
+      phase: 'validation',
+      sideEffects: false,
+      denials: 0,
+    },
+    tracing,
+  );
+  const broken = feed.broken.signal;
+  const undelivered = (): void =>
+    root.abort(new Failure('output_failed', `The run's output could not be delivered: ${messageOf(broken.reason)}`));
+  if (broken.aborted) undelivered();
+  broken.addEventListener('abort', undelivered);
+
+  const ended = root.run(async () => {
+    root.signal.throwIfAborted();
+    const commit = await work(root);
+    // A stream that did not arrive can still be the root's reason.
+    await root.room();
+    commit?.();
+    root.close();
+  });
+  return {
+    abort: (cause, outranks) => root.abort(cause, outranks),
+    force(cause) {
+      root.abort(cause);
+      root.close();
+    },
+    result: ended.then(() => tracing.mirror.last as RunResult),
+  };
+}
+
+/** Aborts the root when `--timeout` has passed. */
+export async function withDeadline<T>(root: Root, timeoutMs: number | undefined, work: () => Promise<T>): Promise<T> {
+  if (timeoutMs === undefined) return work();
+  const message = `The run was not done after ${timeoutMs / 1000}s. Raise --timeout, or ask for less.`;
+  const timer = setTimeout(() => root.abort(new Failure('deadline', message)), timeoutMs);
+  try {
+    return await work();
+  } finally {
+    clearTimeout(timer);
+  }
+}

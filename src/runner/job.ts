@@ -1,0 +1,41 @@
+import type { Env } from '../contract/env.ts';
+import { newID } from '../contract/ids.ts';
+import { Conversation } from './conversation.ts';
+import { type Commit, type Root, withDeadline } from './invoke.ts';
+import { limitsOf, type Options, type Request } from './options.ts';
+import { emptyPrompt, readRequest, textParts } from './request.ts';
+import { setUp } from './setup.ts';
+
+export interface Job extends Options, Request {
+  /** More of the message. It is asked for once all else has been checked, since it may take a while. */
+  input?: () => Promise<string>;
+}
+
+/** One request from start to end, as the command line, the library and the service run it. */
+export function runJob(root: Root, job: Job, env: Env): Promise<Commit | undefined> {
+  return withDeadline(root, limitsOf(job, env).timeoutMs, async () => {
+    const setup = await setUp(job, env, root.feed.secrets);
+    const structured = job.outputSchema !== undefined || job.outputResult !== undefined;
+    const output = structured ? await (await import('./output.ts')).prepareOutput(setup) : undefined;
+    const { parts, choices } = await readRequest(job, setup, root.signal);
+    if (job.input) {
+      root.facts.phase = 'stdin';
+      parts.push(...textParts(await job.input()));
+      root.facts.phase = 'validation';
+    }
+    if (parts.length === 0) throw emptyPrompt();
+    root.signal.throwIfAborted();
+
+    const conversation = new Conversation(setup);
+    try {
+      conversation.inbox.put({ id: newID('msg'), parts });
+      await conversation.answer(root, { ...choices, result: output?.result });
+    } catch (error) {
+      root.fail(error);
+      throw error;
+    } finally {
+      await conversation.close();
+    }
+    return output?.commit;
+  });
+}

@@ -1,0 +1,51 @@
+// The files of structured output: the schema that is read, and the result that is written.
+import { accessSync, constants, mkdirSync, statSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { StructuredResult } from '../agent/result.ts';
+import { MIB, problemOf, readText } from '../config/files.ts';
+import { codeOf, Failure } from '../contract/failure.ts';
+import { replaceFile } from '../tools/replace.ts';
+import type { Commit } from './invoke.ts';
+import type { Setup } from './setup.ts';
+
+const MAX_SCHEMA_BYTES = MIB;
+
+/** Checks both files before the run is paid for. `commit` writes the result, so a failed run leaves the file alone. */
+export async function prepareOutput(setup: Setup): Promise<{ result: StructuredResult; commit: Commit | undefined }> {
+  const { outputSchema, outputResult } = setup.options;
+  if (outputSchema === undefined) throw new Failure('invalid_input', '--output-result needs --output-schema.');
+  const schema = typeof outputSchema === 'string' ? readSchema(resolve(setup.dir, outputSchema)) : outputSchema;
+  const result = await StructuredResult.compile(schema, setup.limits.outputSchemaRetries);
+  if (outputResult === undefined) return { result, commit: undefined };
+
+  const path = resolve(setup.dir, outputResult);
+  const tryTo = (reason: Failure['reason'], step: () => void): void => {
+    try {
+      step();
+    } catch (error) {
+      throw new Failure(
+        reason,
+        `Cannot write the result to ${path}: ${problemOf(error)}. Give --output-result another place.`,
+      );
+    }
+  };
+  tryTo('invalid_input', () => {
+    if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) throw new Error('it is not an ordinary file');
+    mkdirSync(dirname(path), { recursive: true });
+    accessSync(dirname(path), constants.W_OK);
+  });
+  const write = (): void => {
+    const { value } = setup.secrets.serialize(result.accepted?.value);
+    replaceFile(path, `${JSON.stringify(value, null, 2)}\n`);
+  };
+  return { result, commit: () => tryTo('output_failed', write) };
+}
+
+function readSchema(path: string): unknown {
+  try {
+    return JSON.parse(readText(path, MAX_SCHEMA_BYTES));
+  } catch (error) {
+    const code = codeOf(error) === 'ENOENT' ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
+    throw new Failure('invalid_input', `Cannot read the output schema ${path}: ${problemOf(error)}.`, code);
+  }
+}

@@ -1,0 +1,55 @@
+// The steps between a request and its first model call.
+import type { Seat } from '../agent/seat.ts';
+import type { Toolbox } from '../agent/toolbox.ts';
+import { Failure } from '../contract/failure.ts';
+import type { ModelChoice } from '../model/resolve.ts';
+import type { Scope } from '../telemetry/scope.ts';
+import type { Agent } from '../workspace/types.ts';
+import type { Setup } from './setup.ts';
+
+const MAX_TITLE_LENGTH = 80;
+
+export function modelChoice({ options, env, config }: Setup, agent: Agent, stored: string | undefined): ModelChoice {
+  const choice = options.model ?? agent.model ?? (env.TRUERUN_MODEL || undefined) ?? config.model ?? stored;
+  if (choice !== undefined) return choice;
+  const fix = 'Pass -m PROVIDER/MODEL, or set TRUERUN_MODEL or "model" in config. With no key, try -m script/demo.';
+  throw new Failure('invalid_input', `No model was given. ${fix}`);
+}
+
+/** A misspelt name would otherwise leave a tool out in silence, or fail the run only after it was paid for. */
+export function checkToolNames({ crew, agent }: Seat, { all, off, unlisted }: Toolbox): void {
+  const { owed } = crew.requirements;
+  const unknown = [...(crew.onlyTools ?? []).filter((name) => name !== 'skill'), ...owed].find(
+    (name) => !all.has(name),
+  );
+  if (unknown !== undefined) {
+    throw new Failure('invalid_input', `There is no tool "${unknown}". Use one of ${[...all.keys()].join(', ')}.`);
+  }
+  for (const name of owed) {
+    const fix = unlisted.has(name) ? 'Add it to --tools.' : off.find((tool) => tool.name === name)?.fix;
+    if (fix) throw new Failure('invalid_input', `--require-tool names ${name}, which is off for ${agent.name}. ${fix}`);
+  }
+}
+
+/** Stores the title, model and agent if they are new, so that a continued session goes on as it was. */
+export function remember({ session, inbox, agent, models }: Seat, title: string | undefined): void {
+  const stored = session.settings;
+  const words = inbox.letters[0]?.parts.find((part) => part.type === 'text')?.text ?? '';
+  const settings = {
+    title: title ?? stored.title ?? words.trimStart().slice(0, MAX_TITLE_LENGTH).split('\n')[0]!.toWellFormed(),
+    model: models[0].name,
+    agent: agent.name,
+  };
+  if (settings.title === stored.title && settings.model === stored.model && settings.agent === stored.agent) return;
+  session.append({ type: 'settings', ...settings });
+}
+
+export function announce(scope: Scope, { crew: { workspace } }: Seat, { offered, off }: Toolbox): void {
+  scope.emit({
+    type: 'tool_catalog',
+    tools: offered.map(({ name, server }) => ({ name, source: server ? 'mcp' : 'builtin', server })),
+    skills: [...workspace.skills.values()].map(({ name, version }) => ({ name, version })),
+    off,
+  });
+  for (const warning of workspace.warnings.splice(0)) scope.warn(warning);
+}

@@ -1,0 +1,82 @@
+// Reads what a conversation starts from: its folder, config, rules and the workspace's text.
+import { realpathSync, statSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { problemOf } from '../config/files.ts';
+import { configFolder, dataFolder } from '../config/folders.ts';
+import { loadConfig } from '../config/load.ts';
+import type { Config } from '../config/schema.ts';
+import type { Env } from '../contract/env.ts';
+import { Failure } from '../contract/failure.ts';
+import type { Secrets } from '../contract/secrets.ts';
+import { registerSecrets } from '../permissions/env.ts';
+import { Policy } from '../permissions/policy.ts';
+import { isInside } from '../tools/paths.ts';
+import { loadWorkspace } from '../workspace/load.ts';
+import type { Agent, Workspace } from '../workspace/types.ts';
+import { limitsOf, type Options, type RunLimits } from './options.ts';
+
+export interface Setup {
+  options: Options;
+  env: Env;
+  secrets: Secrets;
+  /** The workspace, as a real path. */
+  dir: string;
+  limits: RunLimits;
+  config: Config;
+  policy: Policy;
+  workspace: Workspace;
+}
+
+export function workspaceDir(path = '.'): string {
+  try {
+    const dir = realpathSync.native(path);
+    if (!statSync(dir).isDirectory()) throw new Error('it is not a folder');
+    return dir;
+  } catch (error) {
+    const message = `Cannot work in ${path}: ${problemOf(error)}. Give --dir a folder that exists.`;
+    throw new Failure('invalid_input', message, 'INVOCATION_INVALID_DIRECTORY');
+  }
+}
+
+export async function setUp(options: Options, env: Env, secrets: Secrets): Promise<Setup> {
+  registerSecrets(env, secrets);
+  const limits = limitsOf(options, env);
+  const dir = workspaceDir(options.dir);
+  // A checkout may be a stranger's, so a relative config path never leads into it by way of --dir.
+  const given = options.config || env.TRUERUN_CONFIG;
+  const file = given && resolve(given);
+  const config = await loadConfig({ dir, env, file, secrets });
+
+  const schemaFile = typeof options.outputSchema === 'string' ? options.outputSchema : undefined;
+  const flagged = [file, options.events && resolve(options.events), options.outputResult, schemaFile];
+  const rules = {
+    dir,
+    env,
+    config: config.permission ? [config.permission] : [],
+    allow: options.allow ?? [],
+    deny: options.deny ?? [],
+    privateFolders: [configFolder(env), dataFolder(env)].filter((folder) => folder !== undefined),
+    namedFiles: flagged.flatMap((path) => path || []),
+    editsOff: options.editsOff,
+  };
+  const plain = Policy.create(rules);
+  const isolated = options.isolated || /^(true|1)$/i.test(env.TRUERUN_DISABLE_PROJECT_CONFIG ?? '');
+  const mayRead = (path: string): boolean => plain.mayShow(path);
+  const workspace = await loadWorkspace({ dir, env, config, isolated, skills: options.skill, mayRead });
+  const readableFolders = [...workspace.skills.values()]
+    .map((skill) => dirname(skill.location))
+    .filter((folder) => !isInside(dir, folder) || rules.privateFolders.some((own) => isInside(own, folder)));
+  const policy = readableFolders.length > 0 ? Policy.create({ ...rules, readableFolders }) : plain;
+  return { options, env, secrets, dir, limits, config, policy, workspace };
+}
+
+/** Looks up what a flag names. A wrong name is an error, never a silent fallback. */
+export function named<T>(kind: string, name: string, known: Map<string, T>): T {
+  const found = known.get(name);
+  if (found) return found;
+  throw new Failure('invalid_input', `There is no ${kind} "${name}". Use one of ${[...known.keys()].join(', ')}.`);
+}
+
+export function agentNamed({ workspace, config }: Setup, name: string | undefined): Agent {
+  return named('agent', name ?? config.default_agent ?? 'build', workspace.agents);
+}
