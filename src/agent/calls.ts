@@ -70,6 +70,7 @@ function runCall(scope: Scope, seat: Seat, toolbox: Toolbox, call: Call): Promis
     const work = (own: Scope<ToolFacts>): Promise<ToolResult> => execute(own, seat, tool, input);
     if (job && detach) {
       track(seat.inbox, job, detached(detach, seat, facts, work));
+      span.root.facts.sideEffects ||= tool.sideEffects;
       facts.metadata = { background: true };
       return { output: (facts.output = startedNote(job, true)) };
     }
@@ -98,7 +99,7 @@ async function admit(span: Scope<ToolFacts>, seat: Seat, toolbox: Toolbox, tool:
   let input: unknown;
   let decision: Decision;
   try {
-    input = tool.parse(call.input);
+    input = await tool.parse(call.input);
     decision = seat.policy.decide(await tool.access(input, seat.crew.dir));
   } catch (error) {
     const failure = toolFailure(error);

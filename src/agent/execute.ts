@@ -37,6 +37,7 @@ export function toolFailure(error: unknown): Failure {
 function contextOf(span: Scope<ToolFacts>, seat: Seat): ToolContext {
   const { crew, policy } = seat;
   return {
+    callID: span.facts.callID,
     dir: crew.dir,
     get env() {
       return { ...crew.env, TRACEPARENT: span.traceparent };

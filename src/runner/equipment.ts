@@ -1,5 +1,6 @@
 import { RESULT_TOOL } from '../agent/result.ts';
 import type { Env } from '../contract/env.ts';
+import { Failure } from '../contract/failure.ts';
 import { builtinTools } from '../tools/builtin.ts';
 import { skillTool } from '../tools/skill.ts';
 import type { Tool } from '../tools/tool.ts';
@@ -23,6 +24,9 @@ export class Equipment {
     const { config, workspace, options, dir } = this.#setup;
     const skills = workspace.skills.size > 0 ? [skillTool(workspace.skills)] : [];
     const own = [...builtinTools, webfetch, ...skills, ...(options.extraTools ?? [])];
+    const reserved = [...own.map(({ name }) => name), 'task', RESULT_TOOL];
+    const taken = reserved.find((name, at) => reserved.indexOf(name) < at);
+    if (taken) throw new Failure('invalid_input', `A built-in tool is named "${taken}". Give yours another name.`);
     if (Object.keys(config.mcp ?? {}).length === 0) return own;
     const { connectServers } = await import('../tools/mcp/servers.ts');
     this.#servers ??= await connectServers(config.mcp!, {
@@ -31,7 +35,7 @@ export class Equipment {
       signal: root.signal,
       traceparent: root.traceparent,
       processes: this.workbench.processes,
-      reserved: [...own.map(({ name }) => name), 'task', RESULT_TOOL],
+      reserved,
       warn: (message) => root.warn(message),
     });
     return [...own, ...this.#servers.tools];

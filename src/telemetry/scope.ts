@@ -8,7 +8,7 @@ import type { Facts, InvocationFacts } from './facts.ts';
 import type { Feed } from './feed.ts';
 import type { Place } from './lines.ts';
 import { type Subject, SUBJECT } from './mirror.ts';
-import type { Tracing } from './tracing.ts';
+import { traceparentOf, type Tracing } from './tracing.ts';
 import { stamp } from './verdict.ts';
 
 /** How long aborted work may take to stop before its span is closed without it. */
@@ -68,8 +68,7 @@ export class Scope<F extends Facts = Facts> implements Subject {
 
   /** For a process or a server that this span calls. */
   get traceparent(): string {
-    const { traceId, spanId } = this.#span.spanContext();
-    return `00-${traceId}-${spanId}-0${this.root.facts.traceFlags & 1}`;
+    return traceparentOf({ ...this.#span.spanContext(), traceFlags: this.root.facts.traceFlags });
   }
 
   /** Runs `work` in a span beneath this one. It never rejects: a failure is a value. */

@@ -27,8 +27,12 @@ export type Adopt = (span: {
   kind: SpanKind;
   attributes: Attributes;
   startTime: HrTime;
-  parentSpanID: string | undefined;
+  parent: SpanIDs | undefined;
 }) => SpanIDs | undefined;
+
+export function traceparentOf({ traceId, spanId, traceFlags }: SpanIDs): string {
+  return `00-${traceId}-${spanId}-0${traceFlags & 1}`;
+}
 
 export interface TracingOptions {
   /** The caller's span. */
@@ -78,7 +82,7 @@ export class Tracing {
       kind,
       attributes,
       startTime,
-      parentSpanID: trace.getSpanContext(context)?.spanId,
+      parent: trace.getSpanContext(context),
     });
     return this.#tracer.startSpan(name, { kind, attributes, startTime }, context);
   }

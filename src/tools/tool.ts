@@ -12,6 +12,7 @@ export interface Access {
 }
 
 export interface ToolContext {
+  callID: string;
   /** The workspace, as a real path. */
   dir: string;
   /** For child processes: it holds no keys, and TRACEPARENT names this call's span. */
@@ -59,7 +60,7 @@ export interface Tool<Input = unknown> {
   /** It may overlap with other calls of its turn. Any other call waits for those before it and holds up those after. */
   parallel: boolean;
   /** Throws `tool_invalid_input`. */
-  parse(input: unknown): Input;
+  parse(input: unknown): Input | Promise<Input>;
   access(input: Input, dir: string): Access[] | Promise<Access[]>;
   run(input: Input, context: ToolContext): Promise<ToolResult>;
 }

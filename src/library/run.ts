@@ -1,0 +1,58 @@
+import { PassThrough } from 'node:stream';
+import type { RunEvent, RunResult } from '../contract/events.ts';
+import { Failure } from '../contract/failure.ts';
+import { eventsFile } from '../runner/events-file.ts';
+import { invoke } from '../runner/invoke.ts';
+import { runJob } from '../runner/job.ts';
+import { joinHost } from '../telemetry/host.ts';
+import { jobOf, type RunOptions } from './options.ts';
+
+export interface Run extends AsyncIterable<RunEvent> {
+  /** The `invocation_complete` event. It resolves for a failed run too, and whether or not the events are read. */
+  result: Promise<RunResult>;
+}
+
+/** Starts a run. Leaving a loop over its events early cancels it, and waits until it has cleaned up. */
+export function run(options: RunOptions): Run {
+  const { signal, env = { ...process.env }, events: path } = options;
+  const events = new PassThrough({ objectMode: true });
+  const file = typeof path === 'string' ? eventsFile(path) : undefined;
+  const host = joinHost();
+  // The caller gets copies, so that nothing it does to an event can reach the run.
+  const queue = { write: (_event: RunEvent, line: string) => void events.write(line) };
+  const invocation = invoke(
+    {
+      command: 'run',
+      env,
+      sinks: [file, host, queue].filter((sink) => sink !== undefined),
+      traceparent: host?.traceparent ?? options.traceparent ?? env.TRACEPARENT,
+      adopt: host?.adopt,
+    },
+    async (root) => {
+      const job = await jobOf(options);
+      root.signal.throwIfAborted();
+      return runJob(root, job, env);
+    },
+  );
+
+  const cancel = (): void => invocation.abort(new Failure('cancelled', 'The caller cancelled the run.'));
+  const watched = signal instanceof AbortSignal ? signal : undefined;
+  if (watched?.aborted) cancel();
+  watched?.addEventListener('abort', cancel);
+  const result = invocation.result.finally(() => {
+    watched?.removeEventListener('abort', cancel);
+    file?.close();
+    events.end();
+  });
+
+  async function* iterate(): AsyncGenerator<RunEvent> {
+    try {
+      for await (const line of events) yield JSON.parse(line as string) as RunEvent;
+    } finally {
+      cancel();
+      await result;
+    }
+  }
+  const iterator = iterate();
+  return { result, [Symbol.asyncIterator]: () => iterator };
+}
