@@ -14,8 +14,11 @@ const FATAL = new Set<Failure['reason']>(['lost', 'output_failed']);
 export async function execute(span: Scope<ToolFacts>, seat: Seat, tool: Tool, input: unknown): Promise<ToolResult> {
   span.signal.throwIfAborted();
   if (tool.sideEffects) span.root.facts.sideEffects = true;
+  // All that a tool gives passes here on its way to the model, from the background too.
+  const { secrets } = span.feed;
   try {
-    const result = await tool.run(input, contextOf(span, seat));
+    const given = await tool.run(input, contextOf(span, seat));
+    const result = { ...given, output: secrets.mask(given.output) };
     span.signal.throwIfAborted();
     span.facts.output = result.output;
     span.facts.metadata = result.metadata;
@@ -24,8 +27,9 @@ export async function execute(span: Scope<ToolFacts>, seat: Seat, tool: Tool, in
     if (tool.name === 'read') noteSkillResource(span, seat, String(result.metadata?.path));
     return result;
   } catch (error) {
-    const failure = toolFailure(error);
-    if (FATAL.has(failure.reason)) span.root.abort(failure);
+    const { reason, message, code } = toolFailure(error);
+    const failure = new Failure(reason, secrets.mask(message), code);
+    if (FATAL.has(reason)) span.root.abort(failure);
     throw failure;
   }
 }

@@ -1,12 +1,10 @@
 // `--output-schema`: the model gives its result through a tool whose parameters are the user's schema.
-import type { JSONSchema7 } from '@ai-sdk/provider';
-import type { ValidateFunction } from 'ajv';
-import { Failure, messageOf } from '../contract/failure.ts';
+import { Failure } from '../contract/failure.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import type { Tool } from '../tools/tool.ts';
+import type { OutputSchema } from './output-schema.ts';
 
 export const RESULT_TOOL = 'StructuredOutput';
-const MAX_ERRORS = 20;
 
 export class StructuredResult {
   readonly tool: Tool;
@@ -15,28 +13,7 @@ export class StructuredResult {
   #errors: string[] = [];
   #rejections = 0;
 
-  static async compile(schema: unknown, retries: number): Promise<StructuredResult> {
-    const { $schema, ...parameters } = Object(schema) as JSONSchema7;
-    if (parameters.type !== 'object') {
-      throw new Failure(
-        'invalid_input',
-        'The output schema must have "type": "object" at its root. Wrap the value in one.',
-      );
-    }
-    // With no draft named, the newer is tried first: only a tuple written the old way fails it.
-    const drafts = !$schema ? [newer, older] : /draft-0[67]/.test($schema) ? [older] : [newer];
-    const problems: string[] = [];
-    for (const draft of drafts) {
-      try {
-        return new StructuredResult(parameters, await draft({ ...parameters, $async: false }), retries);
-      } catch (error) {
-        problems.push(messageOf(error));
-      }
-    }
-    throw new Failure('invalid_input', `The output schema is not JSON Schema draft-07 or 2020-12: ${problems[0]}.`);
-  }
-
-  private constructor(parameters: JSONSchema7, validate: ValidateFunction, retries: number) {
+  constructor({ parameters, errorsIn }: OutputSchema, retries: number) {
     this.#retries = retries;
     this.tool = {
       name: RESULT_TOOL,
@@ -47,10 +24,8 @@ export class StructuredResult {
       parallel: false,
       access: () => [],
       parse: (value) => {
-        if (validate(value)) return value;
-        this.#errors = (validate.errors ?? [])
-          .slice(0, MAX_ERRORS)
-          .map(({ instancePath, message, params }) => `${instancePath || '/'} ${message} ${JSON.stringify(params)}`);
+        this.#errors = errorsIn(value);
+        if (this.#errors.length === 0) return value;
         throw new Failure('tool_invalid_input', `The result does not fit the schema:\n${this.#errors.join('\n')}`);
       },
       run: async (value, context) => {
@@ -71,16 +46,4 @@ export class StructuredResult {
     const fix = 'Simplify the schema, or raise --output-schema-retries.';
     throw new Failure('result_invalid', `The model gave no result that fits the schema: ${errors.join('; ')}. ${fix}`);
   }
-}
-
-const OPTIONS = { strict: false, allErrors: true, logger: false } as const;
-
-async function newer(schema: object): Promise<ValidateFunction> {
-  const { Ajv2020 } = await import('ajv/dist/2020.js');
-  return new Ajv2020(OPTIONS).compile(schema);
-}
-
-async function older(schema: object): Promise<ValidateFunction> {
-  const { Ajv } = await import('ajv');
-  return new Ajv(OPTIONS).compile(schema);
 }

@@ -1,7 +1,9 @@
 import type { LanguageModelV4FunctionTool } from '@ai-sdk/provider';
+import type { Decision } from '../permissions/policy.ts';
 import { taskTool } from '../tools/task.ts';
 import type { Tool } from '../tools/tool.ts';
-import type { Seat } from './seat.ts';
+import type { StructuredResult } from './result.ts';
+import type { Crew, Seat } from './seat.ts';
 
 /** How far child sessions nest beneath the root. */
 export const MAX_DEPTH = 3;
@@ -15,6 +17,8 @@ export interface Toolbox {
   off: { name: string; fix: string }[];
   /** Left out by the allow list. */
   unlisted: Set<string>;
+  /** Under `--output-schema`, the root session answers through this. No rule or list takes it away. */
+  result: StructuredResult | undefined;
 }
 
 export function toolboxOf({ crew, policy, depth }: Seat): Toolbox {
@@ -25,12 +29,13 @@ export function toolboxOf({ crew, policy, depth }: Seat): Toolbox {
   const offered: Tool[] = [];
   const off: Toolbox['off'] = [];
   for (const tool of tools.filter(({ name }) => !unlisted.has(name))) {
-    const { action, fix } = policy.best(tool.permission);
+    const best = policy.best(tool.permission);
     // Under --fail-on-denial it stays, so that a try counts.
-    if (action === 'allow' || (action === 'ask' && crew.ask) || requirements.failOnDenial) offered.push(tool);
-    else off.push({ name: tool.name, fix });
+    if (isWithinReach(best, crew) || requirements.failOnDenial) offered.push(tool);
+    else off.push({ name: tool.name, fix: best.fix });
   }
-  if (requirements.result && depth === 0) offered.push(requirements.result.tool);
+  const result = depth === 0 ? requirements.result : undefined;
+  if (result) offered.push(result.tool);
   return {
     all: new Map([...tools, ...offered].map((tool) => [tool.name, tool])),
     offered,
@@ -39,5 +44,10 @@ export function toolboxOf({ crew, policy, depth }: Seat): Toolbox {
     }),
     off,
     unlisted,
+    result,
   };
+}
+
+export function isWithinReach({ action }: Decision, { ask }: Crew): boolean {
+  return action === 'allow' || (action === 'ask' && ask !== undefined);
 }

@@ -1,23 +1,20 @@
-import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode, visit } from 'jsonc-parser';
+import { findNodeAtLocation, type Node } from 'jsonc-parser';
 import type { Env } from '../contract/env.ts';
-import { Failure } from '../contract/failure.ts';
 import type { Secrets } from '../contract/secrets.ts';
 import { check, Fault } from './check.ts';
 import { MIB, problemOf, readText } from './files.ts';
 import { resolveFrom } from './folders.ts';
+import { type Named, refusal, treeOf } from './jsonc.ts';
 import { mergeConfig } from './merge.ts';
 import { type Config, configSchema } from './schema.ts';
 
-const MAX_DEPTH = 64;
 const MAX_INCLUDED_BYTES = MIB;
 
 /** Where keys are kept: a provider's settings and headers, and a server's headers. */
 const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0headers\0/;
 const NAMES_A_KEY = /key$|auth|token|secret|password|cookie|credential|signature/i;
 
-export interface Source {
-  name: string;
-  text: string;
+export interface Source extends Named {
   /** What `{file:}` starts from. */
   folder: string;
 }
@@ -38,27 +35,6 @@ export function applySource(config: Config, source: Source, env: Env, secrets: S
   } catch (error) {
     throw error instanceof Fault ? refusal(source, offsetOf(tree, error.path as Path), error.message) : error;
   }
-}
-
-/** Nothing, for a file with only comments or blank lines. */
-function treeOf(source: Source): Node | undefined {
-  let depth = 0;
-  const enter = (offset: number): void => {
-    if (++depth > MAX_DEPTH) throw refusal(source, offset, `this is nested more than ${MAX_DEPTH} deep. Flatten it`);
-  };
-  const leave = (): number => depth--;
-  const onError = (code: ParseError['error'], offset: number): never => {
-    const problem = printParseErrorCode(code)
-      .replace(/\B[A-Z]/g, ' $&')
-      .toLowerCase();
-    throw refusal(source, offset, `${problem}. Write JSON, with text in "double quotes"; comments are allowed`);
-  };
-  visit(
-    source.text,
-    { onObjectBegin: enter, onArrayBegin: enter, onObjectEnd: leave, onArrayEnd: leave, onError },
-    { allowTrailingComma: true, allowEmptyContent: true },
-  );
-  return parseTree(source.text);
 }
 
 function valueOf(node: Node, path: Path, fill: (text: string, path: Path) => string): unknown {
@@ -95,9 +71,4 @@ function offsetOf(tree: Node, path: Path): number {
   const node = findNodeAtLocation(tree, path);
   if (!node) return offsetOf(tree, path.slice(0, -1));
   return (node.parent?.type === 'property' ? node.parent : node).offset;
-}
-
-function refusal({ name, text }: Source, offset: number, problem: string): Failure {
-  const lines = text.slice(0, offset).split('\n');
-  return new Failure('invalid_input', `${name}:${lines.length}:${lines.at(-1)!.length + 1}: ${problem}.`);
 }

@@ -40,7 +40,7 @@ export class Conversation {
 
   constructor(setup: Setup) {
     this.setup = setup;
-    [this.session, this.#store] = openSession(setup.options, setup.dir, setup.env, setup.secrets);
+    [this.session, this.#store] = openSession(setup);
     this.#equipment = new Equipment(setup);
   }
 
@@ -48,7 +48,7 @@ export class Conversation {
   async answer(root: Root, choices: Choices = {}): Promise<void> {
     const seat = await this.#seat(root, choices);
     const toolbox = toolboxOf(seat);
-    checkToolNames(seat, toolbox);
+    checkToolNames(this.setup, seat, toolbox);
     remember(seat, this.setup.options.title);
     root.facts.phase = 'session';
     const facts = factsOf(seat);

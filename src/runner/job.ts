@@ -26,7 +26,8 @@ export function runJob(root: Root, job: Job, env: Env): Promise<Commit | undefin
     if (parts.length === 0) throw emptyPrompt();
     root.signal.throwIfAborted();
 
-    const conversation = new Conversation(setup);
+    // A job that fails before it starts must leave no session for `--continue` to pick.
+    const conversation = new Conversation({ ...setup, draft: true });
     try {
       conversation.inbox.put({ id: newID('msg'), parts });
       await conversation.answer(root, { ...choices, result: output?.result });

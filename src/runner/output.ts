@@ -1,8 +1,10 @@
 // The files of structured output: the schema that is read, and the result that is written.
 import { accessSync, constants, mkdirSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { compileSchema } from '../agent/output-schema.ts';
 import { StructuredResult } from '../agent/result.ts';
 import { MIB, problemOf, readText } from '../config/files.ts';
+import { parseJsonc } from '../config/jsonc.ts';
 import { codeOf, Failure } from '../contract/failure.ts';
 import { replaceFile } from '../tools/replace.ts';
 import type { Commit } from './invoke.ts';
@@ -15,7 +17,7 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
   const { outputSchema, outputResult } = setup.options;
   if (outputSchema === undefined) throw new Failure('invalid_input', '--output-result needs --output-schema.');
   const schema = typeof outputSchema === 'string' ? readSchema(resolve(setup.dir, outputSchema)) : outputSchema;
-  const result = await StructuredResult.compile(schema, setup.limits.outputSchemaRetries);
+  const result = new StructuredResult(await compileSchema(schema), setup.limits.outputSchemaRetries);
   if (outputResult === undefined) return { result, commit: undefined };
 
   const path = resolve(setup.dir, outputResult);
@@ -31,6 +33,8 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
   };
   tryTo('invalid_input', () => {
     if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) throw new Error('it is not an ordinary file');
+    if (typeof outputSchema === 'string' && resolve(setup.dir, outputSchema) === path)
+      throw new Error('it is the schema');
     mkdirSync(dirname(path), { recursive: true });
     accessSync(dirname(path), constants.W_OK);
   });
@@ -41,11 +45,14 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
   return { result, commit: () => tryTo('output_failed', write) };
 }
 
+/** It is read as config is, with comments and trailing commas. */
 function readSchema(path: string): unknown {
+  let text: string;
   try {
-    return JSON.parse(readText(path, MAX_SCHEMA_BYTES));
+    text = readText(path, MAX_SCHEMA_BYTES);
   } catch (error) {
     const code = codeOf(error) === 'ENOENT' ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
     throw new Failure('invalid_input', `Cannot read the output schema ${path}: ${problemOf(error)}.`, code);
   }
+  return parseJsonc({ name: path, text });
 }

@@ -1,9 +1,11 @@
 // The steps between a request and its first model call.
+import { RESULT_TOOL } from '../agent/result.ts';
 import type { Seat } from '../agent/seat.ts';
-import type { Toolbox } from '../agent/toolbox.ts';
+import { isWithinReach, type Toolbox } from '../agent/toolbox.ts';
 import { Failure } from '../contract/failure.ts';
 import type { ModelChoice } from '../model/resolve.ts';
 import type { Scope } from '../telemetry/scope.ts';
+import { legalName } from '../tools/mcp/names.ts';
 import type { Agent } from '../workspace/types.ts';
 import type { Setup } from './setup.ts';
 
@@ -17,16 +19,20 @@ export function modelChoice({ options, env, config }: Setup, agent: Agent, store
 }
 
 /** A misspelt name would otherwise leave a tool out in silence, or fail the run only after it was paid for. */
-export function checkToolNames({ crew, agent }: Seat, { all, off, unlisted }: Toolbox): void {
+export function checkToolNames({ config }: Setup, { crew, agent, policy }: Seat, { all, unlisted }: Toolbox): void {
   const { owed } = crew.requirements;
-  const unknown = [...(crew.onlyTools ?? []).filter((name) => name !== 'skill'), ...owed].find(
-    (name) => !all.has(name),
-  );
+  // One list can serve many runs, whether or not each has skills, a schema or all its optional servers.
+  const absent = Object.keys(config.mcp ?? {}).filter((server) => !crew.tools.some((tool) => tool.server === server));
+  const mayBeMissing = (name: string): boolean =>
+    name === 'skill' || name === RESULT_TOOL || absent.some((server) => name.startsWith(legalName([server, ''])));
+  const named = [...(crew.onlyTools ?? []).filter((name) => !mayBeMissing(name)), ...owed];
+  const unknown = named.find((name) => !all.has(name));
   if (unknown !== undefined) {
     throw new Failure('invalid_input', `There is no tool "${unknown}". Use one of ${[...all.keys()].join(', ')}.`);
   }
-  for (const name of owed) {
-    const fix = unlisted.has(name) ? 'Add it to --tools.' : off.find((tool) => tool.name === name)?.fix;
+  for (const name of [...owed].filter((tool) => tool !== RESULT_TOOL)) {
+    const best = policy.best(all.get(name)!.permission);
+    const fix = unlisted.has(name) ? 'Add it to --tools.' : !isWithinReach(best, crew) && best.fix;
     if (fix) throw new Failure('invalid_input', `--require-tool names ${name}, which is off for ${agent.name}. ${fix}`);
   }
 }

@@ -5,6 +5,7 @@ import type { Secrets } from '../contract/secrets.ts';
 import type { Session } from '../session/session.ts';
 import { SessionStore } from '../session/store.ts';
 import type { Options } from './options.ts';
+import type { Setup } from './setup.ts';
 
 export function storeOf(env: Env, secrets?: Secrets): SessionStore {
   const folder = dataFolder(env);
@@ -27,14 +28,13 @@ export function earlierSession(options: Options, dir: string, store: () => Sessi
 }
 
 /** Opens, forks or creates the conversation's session, and gives the store for its children too. */
-export function openSession(options: Options, dir: string, env: Env, secrets: Secrets): [Session, SessionStore] {
+export function openSession({ options, dir, env, secrets, draft }: Setup): [Session, SessionStore] {
   const disk = (): SessionStore => storeOf(env, secrets);
   const earlier = earlierSession(options, dir, disk);
   const store = options.save === false ? new SessionStore(undefined) : disk();
-  if (earlier === undefined) return [store.create({ dir, id: options.sessionId }), store];
-  if (options.save !== false) {
-    return [options.fork ? store.fork(earlier, { dir, id: options.sessionId }) : store.open(earlier), store];
-  }
+  const place = { dir, id: options.sessionId, draft };
+  if (earlier === undefined) return [store.create(place), store];
+  if (options.save !== false) return [options.fork ? store.fork(earlier, place) : store.open(earlier), store];
   // With --no-save the run goes on from a copy, and the stored session stays as it was.
   const entries = disk().read(earlier);
   const copy = store.create({ dir, id: options.fork ? options.sessionId : earlier });

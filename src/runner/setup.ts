@@ -25,6 +25,8 @@ export interface Setup {
   config: Config;
   policy: Policy;
   workspace: Workspace;
+  /** A new session is stored only along with its first message. */
+  draft?: boolean;
 }
 
 export function workspaceDir(path = '.'): string {

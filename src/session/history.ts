@@ -18,21 +18,25 @@ export function historyOf(entries: readonly Entry[]): Message[] {
 
 /** A summary may bend what was asked, so the task and the latest request go with it in the user's own words. */
 function recap(summary: SummaryEntry, covered: readonly Entry[]): Message {
-  const first = covered.find(isRequest);
-  const latest = covered.findLast(isRequest);
+  const [first, latest] = quotedRequests(covered);
   const quote = (heading: string, entry: Request | undefined): Request['message']['content'] =>
     entry ? [{ type: 'text', text: heading }, ...entry.message.content] : [];
   return {
     role: 'user',
     content: [
       ...quote("The user's first message was:", first),
-      ...quote("The user's latest message before the summary was:", latest === first ? undefined : latest),
+      ...quote("The user's latest message before the summary was:", latest),
       { type: 'text', text: `The conversation so far, summarised to save room:\n\n${summary.text}` },
     ],
   };
 }
 
 type Request = MessageEntry & { message: { role: 'user' } };
+
+/** The user's first message and, if there is another, the latest. No summary replaces them. */
+export function quotedRequests(entries: readonly Entry[]): Request[] {
+  return [...new Set([entries.find(isRequest), entries.findLast(isRequest)])].filter((entry) => entry !== undefined);
+}
 
 function isRequest(entry: Entry): entry is Request {
   return entry.type === 'message' && entry.message.role === 'user' && !entry.synthetic;

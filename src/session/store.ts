@@ -3,7 +3,7 @@ import { Failure, messageOf } from '../contract/failure.ts';
 import { newID } from '../contract/ids.ts';
 import { Secrets } from '../contract/secrets.ts';
 import { DiskShelf } from './disk.ts';
-import { Session, type Entry, type Header } from './session.ts';
+import { Session, type Entry, type Transcript, type Writer } from './session.ts';
 import { MemoryShelf, type Hold, type Shelf } from './shelf.ts';
 
 export interface SessionInfo {
@@ -12,6 +12,14 @@ export interface SessionInfo {
   title: string | undefined;
   /** When it was last added to, in ms since 1970. */
   updated: number;
+}
+
+export interface NewSession {
+  dir: string;
+  id?: string | undefined;
+  parentID?: string | undefined;
+  /** It is stored along with the first message that is added, so that a run which never starts leaves nothing. */
+  draft?: boolean | undefined;
 }
 
 const MAX_ID_LENGTH = 1024;
@@ -28,13 +36,13 @@ export class SessionStore {
     return this.#shelf.has(id);
   }
 
-  create(place: { dir: string; id?: string | undefined; parentID?: string | undefined }): Session {
-    return this.#create({ id: place.id ?? newID('ses'), dir: place.dir, parentID: place.parentID }, []);
+  create(place: NewSession): Session {
+    return this.#create(place, []);
   }
 
   /** A new root session that starts as a copy. The original may be in use. */
-  fork(id: string, place: { dir: string; id?: string | undefined }): Session {
-    return this.#create({ id: place.id ?? newID('ses'), dir: place.dir }, this.read(id));
+  fork(id: string, place: Omit<NewSession, 'parentID'>): Session {
+    return this.#create(place, this.read(id));
   }
 
   open(id: string): Session {
@@ -101,16 +109,17 @@ export class SessionStore {
     }
   }
 
-  #create(header: Header, entries: Entry[]): Session {
-    const { id } = header;
+  #create({ id = newID('ses'), dir, parentID, draft }: NewSession, entries: Entry[]): Session {
+    const header = { id, dir, parentID };
     if (id === '' || id.length > MAX_ID_LENGTH) {
       throw new Failure('invalid_input', `A session id has 1 to ${MAX_ID_LENGTH} characters, not ${id.length}.`);
     }
     const create = (hold: Hold): Session => {
-      if (!this.has(id)) {
-        return new Session({ header, entries }, { write: hold.create({ header, entries }), release: hold.release });
+      if (this.has(id)) {
+        throw new Failure('invalid_input', `Session ${quoted(id)} exists. Continue it with -s, or pick another id.`);
       }
-      throw new Failure('invalid_input', `Session ${quoted(id)} exists. Continue it with -s, or pick another id.`);
+      const write = draft ? draftWriter(hold, { header, entries }) : hold.create({ header, entries });
+      return new Session({ header, entries }, { write, release: hold.release });
     };
     return this.#holding(id, 'A session could not be created', create, 'INVOCATION_SESSION_CREATE_FAILED');
   }
@@ -137,6 +146,17 @@ export class SessionStore {
 
 const FIX = "Check the data folder's permissions and free space";
 const quoted = (id: string): string => JSON.stringify(id);
+
+/** `entries` is the session's own list, which grows with each entry that is taken. */
+function draftWriter(hold: Hold, { header, entries }: Transcript): Writer['write'] {
+  let write: Writer['write'] | undefined;
+  return (entry) => {
+    if (write) write(entry);
+    else if (entry.type === 'message') {
+      write = explained('The session could not be stored', () => hold.create({ header, entries: [...entries, entry] }));
+    }
+  };
+}
 
 function explained<T>(problem: string, work: () => T): T {
   try {

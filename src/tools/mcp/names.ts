@@ -1,5 +1,3 @@
-import { createHash } from 'node:crypto';
-
 /** What every provider accepts. */
 const MAX_LENGTH = 64;
 
@@ -12,21 +10,23 @@ export function toolNames(pairs: [server: string, tool: string][], reserved: str
   const claim = (name: string): string | undefined =>
     name.length > MAX_LENGTH || taken.has(name) ? undefined : (taken.add(name), name);
   // A name that needs no change has the first claim on itself.
-  const unchanged = pairs.map((pair) => (legal(pair) === pair.join('_') ? claim(legal(pair)) : undefined));
+  const unchanged = pairs.map((pair) => (legalName(pair) === pair.join('_') ? claim(legalName(pair)) : undefined));
   return pairs.map((pair, index) => {
-    let name = unchanged[index] ?? claim(legal(pair));
+    let name = unchanged[index] ?? claim(legalName(pair));
     for (let salt = 0; !name; salt++) {
-      const hash = createHash('sha256')
+      const hash = process
+        .getBuiltinModule('node:crypto')
+        .createHash('sha256')
         .update(JSON.stringify([pair, salt]))
         .digest('hex')
         .slice(0, 8);
-      name = claim(`${legal(pair).slice(0, MAX_LENGTH - hash.length - 1)}_${hash}`);
+      name = claim(`${legalName(pair).slice(0, MAX_LENGTH - hash.length - 1)}_${hash}`);
     }
     return name;
   });
 }
 
-function legal(pair: string[]): string {
+export function legalName(pair: string[]): string {
   return pair
     .join('_')
     .replaceAll(/[^\w-]/gu, '_')

@@ -1,0 +1,48 @@
+import type { JSONSchema7 } from '@ai-sdk/provider';
+import type { Ajv, ErrorObject } from 'ajv';
+import formats from 'ajv-formats';
+import { Failure, messageOf } from '../contract/failure.ts';
+import { parametersOf } from '../tools/mcp/parameters.ts';
+
+export interface OutputSchema {
+  /** The schema in a form that every provider takes, which may be looser. */
+  parameters: JSONSchema7;
+  /** By the schema as it was written. */
+  errorsIn(value: unknown): string[];
+}
+
+/** The most that the model is told of at once. */
+const MAX_ERRORS = 20;
+const OPTIONS = { strict: false, allErrors: true, logger: false } as const;
+
+const older = async (): Promise<Ajv> => new (await import('ajv')).Ajv(OPTIONS);
+const newer = async (): Promise<Ajv> => new (await import('ajv/dist/2020.js')).Ajv2020(OPTIONS);
+
+export async function compileSchema(given: unknown): Promise<OutputSchema> {
+  const { $schema, ...schema } = Object(given) as JSONSchema7;
+  if (schema.type !== 'object') {
+    const message = 'The output schema must have "type": "object" at its root. Wrap the value in one.';
+    throw new Failure('invalid_input', message);
+  }
+  // With no draft named, the newer is tried first: only a tuple written the old way fails it.
+  const drafts = !$schema ? [newer, older] : /draft-0[467]/.test($schema) ? [older] : [newer];
+  const problems: string[] = [];
+  for (const draft of drafts) {
+    const ajv = formats.default(await draft());
+    try {
+      const validate = ajv.compile({ ...schema, $async: false });
+      return {
+        parameters: parametersOf(schema),
+        errorsIn: (value) => (validate(value) ? [] : validate.errors!.slice(0, MAX_ERRORS).map(describe)),
+      };
+    } catch (error) {
+      problems.push(messageOf(error));
+    }
+  }
+  const fix = 'Write draft-07 or 2020-12, with every $ref inside the file.';
+  throw new Failure('invalid_input', `The output schema cannot be used: ${problems[0]}. ${fix}`);
+}
+
+function describe({ instancePath, message, params }: ErrorObject): string {
+  return `${instancePath || '/'} ${message} ${JSON.stringify(params)}`;
+}

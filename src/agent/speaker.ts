@@ -1,0 +1,80 @@
+// Gets whole messages from the model: it makes room for each turn, and continues one that was cut or paused.
+import { Failure } from '../contract/failure.ts';
+import { historyOf } from '../session/history.ts';
+import type { Scope } from '../telemetry/scope.ts';
+import type { Turn } from './attempt.ts';
+import { compact, isNearlyFull } from './compact.ts';
+import { systemPrompt } from './prompt.ts';
+import { takeTurn } from './retry.ts';
+import type { Seat } from './seat.ts';
+import type { Toolbox } from './toolbox.ts';
+import { type Call, storeLetters, storeTurn } from './transcript.ts';
+
+const MAX_CONTINUATIONS = 2;
+/** The most turns that one message may take. */
+const MAX_PIECES = 50;
+const CONTINUE =
+  'Your last message was cut by the output limit. Continue exactly where it stopped. No tool call in it was run: make any such call again, smaller.';
+
+export class Speaker {
+  readonly #scope: Scope;
+  readonly #seat: Seat;
+  readonly #toolbox: Toolbox;
+  readonly #system: string;
+  #turns = 0;
+  /** Off once a summary has failed, so that it is not paid for on every turn. An overflow still gets its own try. */
+  #compactsAhead: boolean;
+
+  constructor(scope: Scope, seat: Seat, toolbox: Toolbox) {
+    this.#scope = scope;
+    this.#seat = seat;
+    this.#toolbox = toolbox;
+    this.#system = systemPrompt(seat, toolbox);
+    this.#compactsAhead = seat.crew.autoCompact;
+  }
+
+  /** The model's next message. It has been stored, after all that was waiting in the inbox. */
+  async next(): Promise<{ text: string; calls: Call[] }> {
+    const { crew, session, inbox } = this.#seat;
+    let text = '';
+    for (let pieces = 0, cuts = 0; pieces < MAX_PIECES; pieces++) {
+      await this.#startTurn();
+      const turn = await this.#turnThatFits(cuts < MAX_CONTINUATIONS);
+      const calls = storeTurn(session, turn);
+      crew.budget.afterCall(this.#scope, turn.usage);
+      text += turn.reply.text;
+      if (turn.next !== 'cut' && turn.next !== 'paused') return { text, calls };
+      if (turn.next === 'cut') inbox.note(CONTINUE);
+      cuts = turn.next === 'cut' ? cuts + 1 : 0;
+    }
+    throw new Failure('turn_limit', `The model paused ${MAX_PIECES} times and never ended its message. Ask for less.`);
+  }
+
+  async #startTurn(): Promise<void> {
+    const { crew, agent } = this.#seat;
+    storeLetters(this.#scope, this.#seat);
+    if (this.#turns++ === agent.steps) {
+      const message = `The agent "${agent.name}" took ${agent.steps} turns and was not done. Raise its steps.`;
+      throw new Failure('turn_limit', message);
+    }
+    crew.budget.startTurn(this.#scope);
+    if (!this.#compactsAhead || !isNearlyFull(this.#seat)) return;
+    if ((await compact(this.#scope, this.#seat, 'threshold')) instanceof Failure) this.#compactsAhead = false;
+  }
+
+  /** On an overflow, compacts and tries once more. */
+  async #turnThatFits(mayBeCut: boolean): Promise<Turn> {
+    const { crew, session } = this.#seat;
+    const question = { system: this.#system, tools: this.#toolbox.definitions, mayBeCut };
+    const ask = (): Promise<Turn> =>
+      takeTurn(this.#scope, this.#seat, { ...question, messages: historyOf(session.entries) });
+    try {
+      return await ask();
+    } catch (error) {
+      const overflowed = error instanceof Failure && error.reason === 'context_limit' && crew.autoCompact;
+      const compacted = overflowed ? await compact(this.#scope, this.#seat, 'overflow') : undefined;
+      if (compacted?.reason !== 'completed') throw compacted ?? error;
+      return ask();
+    }
+  }
+}
