@@ -18,7 +18,7 @@ Exit codes: 0 completed, 1 failed, 2 bad input, 3 no valid result, 4 a limit,
 75 worth running again, 130 and 143 stopped by a signal.`;
 
 /** Prose such as "- fix this" is no flag. A NUL, which no argument can hold, hides its dash from the parser. */
-const hideProse = (argument: string): string => (/^-[^=\s]*\s/.test(argument) ? `\0${argument}` : argument);
+const hideProse = (argument: string): string => (/^-(?!-[\w-]+=)\S*\s/.test(argument) ? `\0${argument}` : argument);
 
 function reveal<T>(value: T): T {
   if (typeof value === 'string') return value.replace(/^\0/, '') as T;
@@ -29,7 +29,8 @@ const sourceOf = (file: string): Source => (file === '-' ? process.stdin : file)
 
 async function print({ text, exitCode }: { text: string; exitCode: number }): Promise<never> {
   stdout().write(text);
-  return exit(exitCode);
+  await stdout().settled();
+  return exit(exitCode || (stdout().failure ? reasons.output_failed.exit! : 0));
 }
 
 function program(): Command {
@@ -83,37 +84,43 @@ function program(): Command {
 
 /** The value of one flag among arguments that did not parse. */
 function valueIn(argv: string[], flag: string): string | undefined {
-  const at = argv.findLastIndex((argument) => argument === flag || argument.startsWith(`${flag}=`));
-  return argv[at] === flag ? argv[at + 1] : argv[at]?.slice(flag.length + 1);
+  return argv.findLast((value, at) => argv[at - 1] === flag && !/^-./.test(value));
+}
+
+/** Enough of the flags to say where the refusal goes. Any other argument may name a file that must be spared. */
+function salvage(argv: string[]): RunFlags {
+  const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
+  const words = argv.slice(0, end).flatMap((word) => /^(--[\w-]+)=(.*)$/s.exec(word)?.slice(1) ?? word);
+  const [format, events, dir] = ['--format', '--events', '--dir'].map((flag) => valueIn(words, flag));
+  return { format, events, dir, file: words.filter((_word, at) => words[at - 1] !== '--events') };
 }
 
 async function main(argv: string[]): Promise<void> {
+  const truerun = program();
   try {
-    await program().parseAsync(argv[0] === 'run' ? argv.map(hideProse) : argv, { from: 'user' });
+    await truerun.parseAsync(argv[0] === 'run' ? argv.map(hideProse) : argv, { from: 'user' });
   } catch (error) {
     if (error instanceof CommanderError && /^commander\.(help|version)/.test(error.code)) {
-      return exit(error.exitCode === 0 ? 0 : reasons.invalid_input.exit!);
+      return print({ text: '', exitCode: error.exitCode === 0 ? 0 : reasons.invalid_input.exit! });
     }
     const failure = error instanceof CommanderError ? refusalOf(error) : Failure.from(error);
-    if (argv[0] === 'run') {
-      const events = valueIn(argv, '--events');
-      return runCommand(
-        [],
-        { format: valueIn(argv, '--format'), events: events?.startsWith('-') ? undefined : events },
-        failure,
-      );
-    }
+    const flags = salvage(argv);
+    const isOther = truerun.commands.some((command) => command.name() === argv[0]);
+    const isRun = argv[0] === 'run' || (!isOther && flags.format === 'json');
+    if (isRun && error instanceof CommanderError) return runCommand([], flags, failure);
     stderr().write(`error: ${printable(failure.message)}\n`);
     return exit(exitCodeOf('ERROR', failure.reason));
   }
 }
 
-function refusalOf({ message }: CommanderError): Failure {
+function refusalOf({ message, code }: CommanderError): Failure {
   const problem = message
     .replace(/^error: /, '')
+    .replaceAll('\0', '')
     .replace('\n', ' ')
     .replace(/[^.)]$/, '$&.');
-  return new Failure('invalid_input', `${problem} See --help.`);
+  const dash = code === 'commander.unknownOption' ? ', and put -- before a message that starts with a dash' : '';
+  return new Failure('invalid_input', `${problem} See --help${dash}.`);
 }
 
 // If the work were ever to stall with nothing left to wait for, Node would exit with this, and not with 0.

@@ -4,6 +4,8 @@ import { stderr, stdout } from './outlet.ts';
 const STYLES = { plain: '', dim: '2', red: '31', green: '32', yellow: '33' };
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const CLEAR_LINE = '\r\x1b[2K';
+/** The terminal cuts the status at its edge, since only it knows how wide each character is. */
+const WRAP = { off: '\x1b[?7l', on: '\x1b[?7h' };
 
 export type Style = keyof typeof STYLES;
 
@@ -23,7 +25,9 @@ export class Progress {
 
   stream(text: string, to: typeof stdout, style: Style = 'plain'): void {
     if (this.#unfinished !== to) this.#makeRoom();
-    to().write(styled(printable(text), style));
+    // A CRLF may be split between two pieces.
+    const shown = printable(text.replace(/\r$/, ''));
+    to().write(to === stderr ? styled(shown, style) : shown);
     this.#unfinished = text.endsWith('\n') ? undefined : to;
   }
 
@@ -37,8 +41,8 @@ export class Progress {
 
   #draw(): void {
     if (this.#unfinished) return;
-    const text = `${SPINNER[this.#frame++ % SPINNER.length]} ${this.#status?.()}`.slice(0, stderr().columns - 1);
-    stderr().write(CLEAR_LINE + styled(text, 'dim'));
+    const text = `${SPINNER[this.#frame++ % SPINNER.length]} ${this.#status?.()}`;
+    stderr().write(CLEAR_LINE + WRAP.off + styled(text, 'dim') + WRAP.on);
     this.#statusShown = true;
   }
 

@@ -1,9 +1,10 @@
 import { Failure } from '../contract/failure.ts';
 import { type Invocation, invoke, type Root } from '../runner/invoke.ts';
 import { type Job, runJob } from '../runner/job.ts';
+import { isSameFile } from '../runner/overwrite.ts';
 import type { Sink } from '../telemetry/feed.ts';
 import { observe, type ObserverFlags } from './observers.ts';
-import { exit, stdout } from './outlet.ts';
+import { complain, exit, type Outlet, stderr, stdout } from './outlet.ts';
 import { onStop } from './signals.ts';
 import { readStdin } from './stdin.ts';
 
@@ -12,35 +13,60 @@ export interface RunFlags extends Job, ObserverFlags {
   stdin?: boolean;
 }
 
-/** After a signal, a reader that has stopped reading gets this long. */
-const LAST_WRITE_MS = 5000;
+/** After a signal, a reader that has stopped reading gets this long, or the shorter time after a second signal. */
+const LAST_WRITE_MS = { first: 5000, again: 500 };
 
 /** `truerun run`. Arguments that did not parse still make an invocation, which fails with `refusal`. */
 export async function runCommand(words: string[], flags: RunFlags, refusal?: Failure): Promise<never> {
   const { env } = process;
   let invocation: Invocation | undefined;
-  let early: Failure | undefined;
-  onStop((cause, again) => {
-    early ??= cause;
-    invocation?.[again ? 'force' : 'abort'](cause);
-    void invocation?.result.then(({ exitCode }) => setTimeout(() => process.exit(exitCode), LAST_WRITE_MS));
-  });
+  const early: Failure[] = [];
+  onStop((cause, again) => void (invocation ? stop(invocation, cause, again) : early.push(cause)));
 
-  const [view, observers] = await Promise.all([viewOf(flags), observe(flags, env)]);
+  const outlet = outletAt(flags.events);
+  const json = flags.format === 'json' || outlet === stdout;
+  const [observers, view, github] = await Promise.all([
+    observe(outlet ? { ...flags, events: undefined } : flags, env),
+    json ? ndjson(stdout()) : import('./terminal.ts').then(({ Terminal }) => new Terminal(flags.thinking ?? false)),
+    env.GITHUB_ACTIONS === 'true' ? import('./github.ts') : undefined,
+  ]);
   // The view goes last, so that if another sink fails on some line, the user still hears why.
-  const sinks = [...observers.sinks, view];
+  const sinks = [...observers.sinks, ...(outlet === stderr ? [ndjson(stderr())] : []), view];
   invocation = invoke({ command: 'run', env, sinks, traceparent: env.TRACEPARENT }, async (root) => {
-    if (refusal ?? early) throw (refusal ?? early)!;
+    const cause = early[0] ?? refusal;
+    if (cause) throw cause;
     return runJob(root, jobOf(root, words, flags), env);
   });
-  const { exitCode } = await invocation.result;
+  if (early[0]) void stop(invocation, early[0], false);
+  stdout().onFailure = (failure) => invocation.abort(failure);
+
+  const result = await invocation.result;
+  github?.report(result, env);
   await observers.close();
-  return exit(exitCode);
+  return exit(result.exitCode);
 }
 
-async function viewOf({ format, thinking = false }: RunFlags): Promise<Sink> {
-  if (format !== 'json') return new (await import('./terminal.ts')).Terminal(thinking);
-  return { write: (_event, line) => stdout().write(line), drained: () => stdout().drained() };
+async function stop(invocation: Invocation, cause: Failure, again: boolean): Promise<void> {
+  invocation[again ? 'force' : 'abort'](cause);
+  const { exitCode, terminalReason } = await invocation.result;
+  // The verdict was already given, but a bug must not pass in silence.
+  if (cause.reason === 'internal_error' && terminalReason !== cause.reason) complain(cause.message);
+  const giveUp = (): never => {
+    complain('Stopped before all of the output was delivered. The exit code is still that of the run.');
+    process.exit(exitCode);
+  };
+  setTimeout(giveUp, again ? LAST_WRITE_MS.again : LAST_WRITE_MS.first);
+}
+
+/** A second opening of stdout or stderr would write over the first, or into the middle of its lines. */
+function outletAt(path: string | undefined): (() => Outlet) | undefined {
+  if (path === undefined) return undefined;
+  if (path === '-' || isSameFile(path, 1)) return stdout;
+  return isSameFile(path, 2) ? stderr : undefined;
+}
+
+function ndjson(outlet: Outlet): Sink {
+  return { write: (_event, line) => outlet.write(line), drained: () => outlet.drained() };
 }
 
 function jobOf(root: Root, words: string[], flags: RunFlags): Job {

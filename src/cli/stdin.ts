@@ -10,8 +10,10 @@ const WAYS = 'Pass - to wait for it, or --no-stdin to ignore it.';
 
 /** `asked` is a lone `-`; `needed` is a run with nothing else to go on. */
 export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): Promise<string> {
+  const stats = fstatSync(0);
   // A terminal is read only on request, and /dev/null has nothing.
-  if (why !== 'asked' && fstatSync(0).isCharacterDevice()) return '';
+  if (why !== 'asked' && stats.isCharacterDevice()) return '';
+  if (stats.isDirectory()) throw new Failure('invalid_input', 'Stdin is a folder. Attach it with -f, or pass --no-stdin.');
   const chunks = (process.stdin as AsyncIterable<Buffer>)[Symbol.asyncIterator]();
   const first = chunks.next();
   if (why === 'extra' && !(await unlessAborted(root.signal, () => settlesWithin(first, WAIT_MS)))) {

@@ -4,7 +4,7 @@ import { subjectOf } from '../stream/excerpts.ts';
 import { formatDuration, formatUsage, plural } from '../stream/format.ts';
 import { oneLine, printable } from '../stream/printable.ts';
 import type { Delta, Sink } from '../telemetry/feed.ts';
-import { stderr, stdout } from './outlet.ts';
+import { isNews, stderr, stdout } from './outlet.ts';
 import { Progress } from './progress.ts';
 
 const MAX_DETAIL = 160;
@@ -18,19 +18,16 @@ export class Terminal implements Sink {
   readonly #running = new Map<string, string>();
   #off: EventOf<'tool_catalog'>['off'] = [];
   #said = '';
+  #heard = false;
   #output: unknown;
 
   constructor(thinking: boolean) {
     this.#thinking = thinking;
-    const started = Date.now();
-    this.#progress.status(() => {
-      const doing = [...this.#running.values()].at(-1) ?? 'waiting for the model';
-      return `${formatDuration(Date.now() - started)}  ${doing}`;
-    });
   }
 
+  /** It never rejects, since the closing lines on stderr are needed most when stdout has failed. */
   drained(): Promise<void> {
-    return stdout().drained();
+    return stdout().settled();
   }
 
   delta({ kind, text, sessionID }: Delta): void {
@@ -42,6 +39,10 @@ export class Terminal implements Sink {
   write(event: RunEvent): void {
     const progress = this.#progress;
     switch (event.type) {
+      case 'session_start':
+        // Not sooner, or it would erase a message that is being typed.
+        progress.status(() => this.#status(event.timestamp));
+        break;
       case 'tool_catalog':
         this.#off = event.off;
         break;
@@ -52,9 +53,10 @@ export class Terminal implements Sink {
         this.#said += event.part.text;
         break;
       case 'reasoning':
-        if (!this.#live) progress.line(event.part.text.replace(/^/gm, '│ '), 'dim');
+        if (!this.#live) progress.line(event.part.text.trim().replace(/^/gm, '│ '), 'dim');
         break;
       case 'message_complete':
+        this.#heard ||= event.status === 'completed';
         if (this.#live && event.partialText) progress.line('(The text above is no part of the answer.)', 'yellow');
         break;
       case 'subagent_start':
@@ -76,7 +78,7 @@ export class Terminal implements Sink {
         progress.line(event.error ? `! compaction failed: ${event.error.message}` : '✓ compacted the context', 'dim');
         break;
       case 'retry':
-        progress.line(`↻ ${event.reason}; trying ${event.model} in ${formatDuration(event.delayMs)}`, 'yellow');
+        this.#retry(event);
         break;
       case 'warning':
         progress.line(`! ${event.message}`, 'yellow');
@@ -92,6 +94,18 @@ export class Terminal implements Sink {
         break;
       default:
     }
+  }
+
+  #status(started: number): string {
+    const doing = [...this.#running.values()].at(-1) ?? 'waiting for the model';
+    return `${formatDuration(Date.now() - started)}  ${doing}`;
+  }
+
+  #retry({ reason, message, model, delayMs }: EventOf<'retry'>): void {
+    // The last sentence of a message is advice, which is of no use while the run goes on.
+    const what = oneLine(message, MAX_DETAIL * 2).replace(/(?<=\.) [A-Z][^.]*\.$/, '');
+    const when = delayMs > 0 ? ` in ${formatDuration(delayMs)}` : '';
+    this.#progress.line(`↻ ${reason}: ${what} Trying ${model}${when}.`, 'yellow');
   }
 
   #call({ part, spanID }: EventOf<'tool_start' | 'tool_use'>, mark: string, detail = '', style?: 'red'): void {
@@ -113,14 +127,16 @@ export class Terminal implements Sink {
     const structured = this.#output !== undefined && status === 'completed';
     const answer = structured ? JSON.stringify(this.#output, null, 2) : this.#live ? '' : text;
     if (answer)
-      stdout().write((process.stdout.isTTY ? printable(answer) : answer) + (answer.endsWith('\n') ? '' : '\n'));
+      stdout().write((stdout().obeysText ? printable(answer) : answer) + (answer.endsWith('\n') ? '' : '\n'));
   }
 
   #close({ terminalReason, exitCode, durationMs, usage, denials, error }: RunResult): void {
     const progress = this.#progress;
     progress.status();
-    for (const { name, fix } of this.#off) progress.line(`· ${name} was off. ${fix}`, 'dim');
-    if (error) progress.line(`error: ${error.message}`, 'red');
+    // They cannot have mattered to a run in which the model never spoke.
+    const off = this.#heard ? this.#off : [];
+    for (const { name, fix } of off) progress.line(`· ${name} was off. ${fix}`, 'dim');
+    if (error && isNews(error.message)) progress.line(`error: ${error.message}`, 'red');
     const verdict = exitCode === 0 ? '✓ completed in' : `✗ ${terminalReason} (exit ${exitCode}) after`;
     const refused = denials > 0 ? `, ${plural(denials, 'call')} refused` : '';
     progress.line(

@@ -7,7 +7,7 @@ export const MIB = 1024 * 1024;
 const SYSTEM_PROBLEMS: Record<string, string> = {
   ENOENT: 'it does not exist; check the path',
   ENOTDIR: 'a part of its path is not a folder',
-  EACCES: 'this user may not read it; check its permissions',
+  EACCES: 'this user may not use it; check its permissions',
   ELOOP: 'its links go round in a circle',
 };
 

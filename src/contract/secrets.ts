@@ -32,9 +32,10 @@ export class Secrets {
   }
 }
 
-// Some line readers also split at these characters, and some JSON parsers refuse half of a surrogate pair.
-const RISKY = /[\u0085\u2028\u2029]|\\ud[89a-f]/;
-const ESCAPES = /[\u0085\u2028\u2029]|\\ud[89a-f]..|\\\\/g;
+// Some line readers also split at these characters, terminals obey C1 controls, CI runners obey `##[` anywhere in a
+// line, and some JSON parsers refuse half of a surrogate pair.
+const RISKY = /[\x7f-\x9f\u2028\u2029]|##(?:vso|teamcity)?\[|\\ud[89a-f]/;
+const ESCAPES = /[\x7f-\x9f\u2028\u2029]|#(?=#(?:vso|teamcity)?\[)|\\ud[89a-f]..|\\\\/g;
 
 function tame(match: string): string {
   if (match.length === 1) return `\\u${match.charCodeAt(0).toString(16).padStart(4, '0')}`;

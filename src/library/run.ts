@@ -1,7 +1,7 @@
 import { PassThrough } from 'node:stream';
 import type { RunEvent, RunResult } from '../contract/events.ts';
 import { Failure } from '../contract/failure.ts';
-import { eventsFile } from '../runner/events-file.ts';
+import { EventsFile } from '../runner/events-file.ts';
 import { invoke } from '../runner/invoke.ts';
 import { runJob } from '../runner/job.ts';
 import { joinHost } from '../telemetry/host.ts';
@@ -16,7 +16,7 @@ export interface Run extends AsyncIterable<RunEvent> {
 export function run(options: RunOptions): Run {
   const { signal, env = { ...process.env }, events: path } = options;
   const events = new PassThrough({ objectMode: true });
-  const file = typeof path === 'string' ? eventsFile(path) : undefined;
+  const file = typeof path === 'string' ? new EventsFile(path, options, env) : undefined;
   const host = joinHost();
   // The caller gets copies, so that nothing it does to an event can reach the run.
   const queue = { write: (_event: RunEvent, line: string) => void events.write(line) };
@@ -39,9 +39,9 @@ export function run(options: RunOptions): Run {
   const watched = signal instanceof AbortSignal ? signal : undefined;
   if (watched?.aborted) cancel();
   watched?.addEventListener('abort', cancel);
-  const result = invocation.result.finally(() => {
+  const result = invocation.result.finally(async () => {
     watched?.removeEventListener('abort', cancel);
-    file?.close();
+    await file?.close();
     events.end();
   });
 

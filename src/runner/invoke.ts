@@ -57,8 +57,7 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
     tracing,
   );
   const broken = feed.broken.signal;
-  const undelivered = (): void =>
-    root.abort(new Failure('output_failed', `The run's output could not be delivered: ${messageOf(broken.reason)}`));
+  const undelivered = (): void => root.abort(lossOf(broken.reason));
   if (broken.aborted) undelivered();
   broken.addEventListener('abort', undelivered);
 
@@ -78,6 +77,11 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
     },
     result: ended.then(() => tracing.mirror.last as RunResult),
   };
+}
+
+function lossOf(error: unknown): Failure {
+  if (error instanceof Failure) return error;
+  return new Failure('output_failed', `The run's output could not be delivered: ${messageOf(error)}`);
 }
 
 /** Aborts the root when `--timeout` has passed. */
