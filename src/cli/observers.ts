@@ -1,8 +1,10 @@
 import type { Env } from '../contract/env.ts';
-import { eventsFile } from '../runner/events-file.ts';
+import { EventsFile } from '../runner/events-file.ts';
+import type { Inputs } from '../runner/overwrite.ts';
 import type { Sink } from '../telemetry/feed.ts';
+import { complain } from './outlet.ts';
 
-export interface ObserverFlags {
+export interface ObserverFlags extends Inputs {
   events?: string;
   printLogs?: boolean;
   logLevel?: string;
@@ -15,6 +17,14 @@ export interface Observers {
   close(): Promise<void>;
 }
 
-export async function observe(flags: ObserverFlags, _env: Env): Promise<Observers> {
-  return { sinks: flags.events ? [eventsFile(flags.events)] : [], close: async () => {} };
+export async function observe(flags: ObserverFlags, env: Env): Promise<Observers> {
+  const inputs = { ...flags, descriptors: [0, 1, 2] };
+  const file = flags.events === undefined ? undefined : new EventsFile(flags.events, inputs, env);
+  return {
+    sinks: file ? [file] : [],
+    async close() {
+      const loss = await file?.close();
+      if (loss) complain(loss.message);
+    },
+  };
 }

@@ -8,7 +8,7 @@ import { complain, exit, type Outlet, stderr, stdout } from './outlet.ts';
 import { onStop } from './signals.ts';
 import { readStdin } from './stdin.ts';
 
-export interface RunFlags extends Job, ObserverFlags {
+export interface RunFlags extends Job, Omit<ObserverFlags, keyof Job> {
   format?: string;
   stdin?: boolean;
 }

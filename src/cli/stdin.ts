@@ -13,7 +13,8 @@ export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): 
   const stats = fstatSync(0);
   // A terminal is read only on request, and /dev/null has nothing.
   if (why !== 'asked' && stats.isCharacterDevice()) return '';
-  if (stats.isDirectory()) throw new Failure('invalid_input', 'Stdin is a folder. Attach it with -f, or pass --no-stdin.');
+  if (stats.isDirectory())
+    throw new Failure('invalid_input', 'Stdin is a folder. Attach it with -f, or pass --no-stdin.');
   const chunks = (process.stdin as AsyncIterable<Buffer>)[Symbol.asyncIterator]();
   const first = chunks.next();
   if (why === 'extra' && !(await unlessAborted(root.signal, () => settlesWithin(first, WAIT_MS)))) {

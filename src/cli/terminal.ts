@@ -126,8 +126,7 @@ export class Terminal implements Sink {
     this.#progress.status();
     const structured = this.#output !== undefined && status === 'completed';
     const answer = structured ? JSON.stringify(this.#output, null, 2) : this.#live ? '' : text;
-    if (answer)
-      stdout().write((stdout().obeysText ? printable(answer) : answer) + (answer.endsWith('\n') ? '' : '\n'));
+    if (answer) stdout().write((stdout().obeysText ? printable(answer) : answer) + (answer.endsWith('\n') ? '' : '\n'));
   }
 
   #close({ terminalReason, exitCode, durationMs, usage, denials, error }: RunResult): void {

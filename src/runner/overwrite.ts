@@ -15,7 +15,9 @@ export interface Inputs extends Pick<Options, 'dir' | 'config' | 'outputSchema' 
 const STREAM_START = '{"type":"invocation_start"';
 
 export function statOf(file: string | number): BigIntStats | undefined {
-  return attempt(() => (typeof file === 'number' ? fstatSync(file, { bigint: true }) : statSync(file, { bigint: true })));
+  return attempt(() =>
+    typeof file === 'number' ? fstatSync(file, { bigint: true }) : statSync(file, { bigint: true }),
+  );
 }
 
 /** Whatever their names. A terminal or /dev/null can be shared, so it is never the same. */
