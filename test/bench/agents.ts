@@ -1,0 +1,130 @@
+// How to start each agent headless against the loopback model server.
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, realpathSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { apiKey, type ModelServer, type Turn, type Wire, wires } from '../support/model-server.ts';
+
+export interface Agent {
+  name: string;
+  ours: boolean;
+  wire: Wire;
+  /** Start-up time that is its Node build's fault and not its own. */
+  handicapMs?: number;
+  version: string;
+  read(path: string): NonNullable<Turn['calls']>[number];
+  /** One retry at most, so that the truth table does not wait for back-off. */
+  launch(server: ModelServer, home: string, prompt: string): { command: string[]; env: Record<string, string> };
+  /** What turns export on, beside the usual variables. Absent if it cannot export traces. */
+  exporting?(home: string, endpoint: string): Record<string, string>;
+}
+
+const program = fileURLToPath(new URL('../../dist/truerun.cjs', import.meta.url));
+
+export const truerun: Agent[] = wires.map((wire) => ({
+  name: `truerun (${wire})`,
+  ours: true,
+  wire,
+  version: versionOf([process.execPath, program]),
+  read: (filePath) => ({ name: 'read', input: { filePath } }),
+  launch: (server, _home, prompt) => ({
+    command: [process.execPath, program, 'run', '--format', 'json', '--max-retries', '1', '-m', server.model, prompt],
+    env: server.env,
+  }),
+  exporting: () => ({}),
+}));
+
+function versionOf([file, ...args]: string[]): string {
+  return /\d+\.\d+\.\d+/.exec(execFileSync(file!, [...args, '--version'], { encoding: 'utf8', stdio: 'pipe' }))![0];
+}
+
+export function installed(name: string): string | undefined {
+  return (process.env.PATH ?? '')
+    .split(delimiter)
+    .map((folder) => join(folder, name))
+    .find(existsSync);
+}
+
+function put(path: string, text: string, flag = 'w'): void {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, text, { flag });
+}
+
+function emptyStartMs(node: string): number {
+  const times = Array.from({ length: 15 }, () => {
+    const start = performance.now();
+    execFileSync(node, ['-e', '0'], { env: {} });
+    return performance.now() - start;
+  });
+  return times.toSorted((a, b) => a - b)[7]!;
+}
+
+const PEERS: Record<string, (path: string) => Omit<Agent, 'name' | 'ours'>> = {
+  pi(path) {
+    // pi needs Node 22. If that is a slower build than ours, the difference is taken off its times.
+    const node = process.env.BENCH_PI_NODE ?? process.execPath;
+    const command = [node, realpathSync(path)];
+    return {
+      wire: 'openai-compatible',
+      version: versionOf(command),
+      handicapMs: Math.max(0, emptyStartMs(node) - emptyStartMs(process.execPath)),
+      read: (file) => ({ name: 'read', input: { path: file } }),
+      launch(server, home, prompt) {
+        const models = [{ id: 'mock-model', contextWindow: 100_000_000 }];
+        const providers = { mock: { api: 'openai-completions', baseUrl: server.url, apiKey, models } };
+        put(join(home, '.pi/agent/models.json'), JSON.stringify({ providers }));
+        put(join(home, '.pi/agent/settings.json'), JSON.stringify({ retry: { maxRetries: 1, baseDelayMs: 100 } }));
+        return { command: [...command, '--mode', 'json', '--offline', '--model', 'mock/mock-model', '-p', prompt], env: {} };
+      },
+    };
+  },
+  codex: (path) => ({
+    wire: 'openai',
+    version: versionOf([path]),
+    read: (file) => ({ name: 'exec_command', input: { cmd: `cat ${file}` } }),
+    launch(server, home, prompt) {
+      const config = [
+        'model = "mock-model"\nmodel_provider = "mock"\ncheck_for_update_on_startup = false',
+        `[model_providers.mock]\nname = "mock"\nbase_url = "${server.url}"\nenv_key = "OPENAI_API_KEY"`,
+        'wire_api = "responses"\nrequest_max_retries = 1\nstream_max_retries = 1\n',
+      ];
+      put(join(home, '.codex/config.toml'), config.join('\n'));
+      const command = [path, 'exec', '--json', '--skip-git-repo-check', '--sandbox', 'read-only', prompt];
+      return { command, env: { OPENAI_API_KEY: apiKey } };
+    },
+    exporting(home, endpoint) {
+      const exporter = `{ otlp-http = { endpoint = "${endpoint}/v1/traces", protocol = "json" } }`;
+      put(join(home, '.codex/config.toml'), `[otel]\ntrace_exporter = ${exporter}\n`, 'a');
+      return {};
+    },
+  }),
+  claude: (path) => ({
+    wire: 'anthropic',
+    version: versionOf([path]),
+    read: (file) => ({ name: 'Read', input: { file_path: file } }),
+    launch: (server, _home, prompt) => ({
+      command: [path, '-p', prompt, '--output-format', 'stream-json', '--verbose', '--model', 'claude-sonnet-4-5'],
+      env: {
+        ANTHROPIC_BASE_URL: server.origin,
+        ANTHROPIC_API_KEY: apiKey,
+        CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1',
+        CLAUDE_CODE_MAX_RETRIES: '1',
+      },
+    }),
+    exporting: () => ({
+      CLAUDE_CODE_ENABLE_TELEMETRY: '1',
+      CLAUDE_CODE_ENHANCED_TELEMETRY_BETA: '1',
+      OTEL_TRACES_EXPORTER: 'otlp',
+      OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
+    }),
+  }),
+};
+
+export const peerNames = Object.keys(PEERS);
+
+export function installedPeers(): Agent[] {
+  return Object.entries(PEERS).flatMap(([name, describe]) => {
+    const path = installed(name);
+    return path ? { name, ours: false, ...describe(path) } : [];
+  });
+}
