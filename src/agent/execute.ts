@@ -12,6 +12,8 @@ const FATAL = new Set<Failure['reason']>(['lost', 'output_failed']);
 
 /** Runs a call that has been allowed. */
 export async function execute(span: Scope<ToolFacts>, seat: Seat, tool: Tool, input: unknown): Promise<ToolResult> {
+  // A run whose stream can no longer be written, as when it was given up for lost, must change nothing more.
+  if (tool.sideEffects) await span.room();
   span.signal.throwIfAborted();
   if (tool.sideEffects) span.root.facts.sideEffects = true;
   // All that a tool gives passes here on its way to the model, from the background too.

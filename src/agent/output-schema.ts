@@ -1,3 +1,4 @@
+import { runInNewContext } from 'node:vm';
 import type { JSONSchema7 } from '@ai-sdk/provider';
 import type { Ajv, ErrorObject } from 'ajv';
 import formats from 'ajv-formats';
@@ -13,6 +14,8 @@ export interface OutputSchema {
 
 /** The most that the model is told of at once. */
 const MAX_ERRORS = 20;
+/** A `pattern` or a nest of `$ref`s can take for ever, and would hold up every run in the process. */
+const MAX_CHECK_MS = 1000;
 const OPTIONS = { strict: false, allErrors: true, logger: false } as const;
 
 const older = async (): Promise<Ajv> => new (await import('ajv')).Ajv(OPTIONS);
@@ -33,7 +36,7 @@ export async function compileSchema(given: unknown): Promise<OutputSchema> {
       const validate = ajv.compile({ ...schema, $async: false });
       return {
         parameters: parametersOf(schema),
-        errorsIn: (value) => (validate(value) ? [] : validate.errors!.slice(0, MAX_ERRORS).map(describe)),
+        errorsIn: inTime((value) => (validate(value) ? [] : validate.errors!.slice(0, MAX_ERRORS).map(describe))),
       };
     } catch (error) {
       problems.push(messageOf(error));
@@ -41,6 +44,19 @@ export async function compileSchema(given: unknown): Promise<OutputSchema> {
   }
   const fix = 'Write draft-07 or 2020-12, with every $ref inside the file.';
   throw new Failure('invalid_input', `The output schema cannot be used: ${problems[0]}. ${fix}`);
+}
+
+/** Once a check has run out of time, no other is tried. */
+function inTime(check: OutputSchema['errorsIn']): OutputSchema['errorsIn'] {
+  let givenUp: string[] | undefined;
+  return (value) => {
+    try {
+      return givenUp ?? runInNewContext('check(value)', { check, value }, { timeout: MAX_CHECK_MS });
+    } catch (error) {
+      const problem = (error as Error).message;
+      return (givenUp = [`/ could not be checked against the schema's patterns and references: ${problem}`]);
+    }
+  };
 }
 
 function describe({ instancePath, message, params }: ErrorObject): string {

@@ -13,6 +13,11 @@ export type { Action, PermissionConfig, Rule } from './rules.ts';
 
 export interface PolicyOptions {
   dir: string;
+  /**
+   * The folder, at or above `dir`, that config and flags were written for. Their paths start there, so that choosing a
+   * workspace further down gains nothing. What they forbid is forbidden from `dir` as well.
+   */
+  root?: string | undefined;
   env: Env;
   config: PermissionConfig[];
   /** The values of `--allow` and `--deny`. A bad one throws `invalid_input`. */
@@ -33,10 +38,13 @@ export interface AgentRules {
   /** The user's own rules may widen config, though never a flag. Those from the workspace only narrow. */
   trusted: boolean;
   readOnly?: boolean;
+  /** More rules in the form of `--deny`, whose paths start in the workspace. */
+  deny?: string[] | undefined;
 }
 
 /** What all the policies of one run share. Its paths are real. */
 interface Ground extends Place {
+  root: string;
   config: SourcedRule[];
   flags: SourcedRule[];
   guards: Guard[];
@@ -62,15 +70,17 @@ export class Policy {
   static create(options: PolicyOptions): Policy {
     const { env, config, allow, deny, editsOff } = options;
     const dir = realPath(options.dir, '.');
+    const root = options.root ?? dir;
     const real = (paths: string[] = []): string[] => paths.map((path) => realPath(dir, path));
     const keyFile = env.GOOGLE_APPLICATION_CREDENTIALS;
     const configs: PermissionConfig[] = [DEFAULTS, editsOff ? { edit: 'deny' } : {}, ...config];
     const ground = {
       dir,
+      root,
       home: env.HOME,
       config: configs.flatMap((rules) => rulesOfConfig(rules)),
       flags: [...allow.map((rule) => ruleOfFlag('allow', rule)), ...deny.map((rule) => ruleOfFlag('deny', rule))],
-      guards: guardsFor(keyFile && shownPath(dir, realPath(dir, keyFile))),
+      guards: guardsFor(keyFile && shownPath(root, realPath(dir, keyFile))),
       privateFolders: real(options.privateFolders),
       namedFiles: real(options.namedFiles),
       readableFolders: real(options.readableFolders),
@@ -79,9 +89,11 @@ export class Policy {
     return new Policy(ground, { trusted: true });
   }
 
-  private constructor(ground: Ground, { permission, trusted, readOnly }: AgentRules, parent?: Policy) {
-    const base = new Layer([...ground.config, ...(trusted ? rulesOfConfig(permission) : []), ...ground.flags], ground);
+  private constructor(ground: Ground, { permission, trusted, readOnly, deny = [] }: AgentRules, parent?: Policy) {
+    const given = [...ground.config, ...(trusted ? rulesOfConfig(permission) : []), ...ground.flags];
+    const base = new Layer(given, { dir: ground.root, home: ground.home });
     const limits = [
+      deny.map((rule) => ruleOfFlag('deny', rule)),
       readOnly ? rulesOfConfig(READ_ONLY, 'this agent only reads') : [],
       trusted ? [] : rulesOfConfig(permission, "the agent's own rules restrict it"),
     ].flatMap((rules) => (rules.length > 0 ? new Layer(rules, ground) : []));
@@ -144,10 +156,14 @@ export class Policy {
   }
 
   #onPath(permission: string, path: string): Finding[] {
-    const { dir, guards, privateFolders, namedFiles, readableFolders } = this.#ground;
+    const { dir, root, guards, privateFolders, namedFiles, readableFolders } = this.#ground;
     const shown = shownPath(dir, path);
-    const matches = (rule: Matching): boolean => rule.matches(isAbsolute(rule.pattern) ? path : shown);
-    const ruled = (name: string): Ruling[] => this.#layers.map((layer) => layer.judge(name, matches));
+    const fromRoot = shownPath(root, path);
+    const inLimit = (rule: Matching, seen = shown): boolean => rule.matches(isAbsolute(rule.pattern) ? path : seen);
+    const inBase = (rule: Matching): boolean =>
+      inLimit(rule, fromRoot) || (root !== dir && rule.action !== 'allow' && inLimit(rule));
+    const ruled = (name: string): Ruling[] =>
+      this.#layers.map((layer) => layer.judge(name, this.#bases.includes(layer) ? inBase : (rule) => inLimit(rule)));
     const use = permission === 'edit' ? 'edit' : 'read';
     const readable = use === 'read' && readableFolders.some((folder) => isInside(folder, path));
     const never = (because: string): Finding[] => [{ action: 'deny', because, permission, pattern: shown }];
@@ -158,8 +174,8 @@ export class Policy {
 
     const findings = [this.#finding(permission, shown, ruled(permission))];
     for (const guard of guards) {
-      if (!guard.permissions.includes(use) || !guard.covers(shown)) continue;
-      const rulings = this.#bases.map((layer) => layer.judgeGuarded(use, guard, matches));
+      if (!guard.permissions.includes(use) || !guard.covers(fromRoot)) continue;
+      const rulings = this.#bases.map((layer) => layer.judgeGuarded(use, guard, inBase));
       findings.push(this.#finding(use, shown, rulings));
     }
     if (!readable && !isInside(dir, path)) {

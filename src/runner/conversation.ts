@@ -89,8 +89,10 @@ export class Conversation {
     // One invocation may answer twice, as when a plan is carried out, and its limits cover both.
     const budget = this.#budgets.get(root) ?? new Budget(limits);
     this.#budgets.set(root, budget);
-    const modelNamed = async (choice: ModelChoice): Promise<Model> =>
-      budget.admit(await resolveModel(choice, config, env));
+    const modelNamed = async (choice: ModelChoice): Promise<Model> => {
+      this.setup.checkModel?.(choice);
+      return budget.admit(await resolveModel(choice, config, env));
+    };
     const model = await modelNamed(choices.model ?? modelChoice(this.setup, agent, stored.model));
     const fallbacks = await Promise.all((options.fallbackModel ?? []).map(modelNamed));
 

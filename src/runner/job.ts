@@ -9,12 +9,14 @@ import { setUp } from './setup.ts';
 export interface Job extends Options, Request {
   /** More of the message. It is asked for once all else has been checked, since it may take a while. */
   input?: () => Promise<string>;
+  /** Takes the place of the usual set-up, for a front end that holds its callers to less. */
+  setUp?: typeof setUp;
 }
 
 /** One request from start to end, as the command line, the library and the service run it. */
 export function runJob(root: Root, job: Job, env: Env): Promise<Commit | undefined> {
   return withDeadline(root, limitsOf(job, env).timeoutMs, async () => {
-    const setup = await setUp(job, env, root.feed.secrets);
+    const setup = await (job.setUp ?? setUp)(job, env, root.feed.secrets);
     const structured = job.outputSchema !== undefined || job.outputResult !== undefined;
     const output = structured ? await (await import('./output.ts')).prepareOutput(setup) : undefined;
     const { parts, choices } = await readRequest(job, setup, root.signal);

@@ -8,6 +8,7 @@ import type { Config } from '../config/schema.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Secrets } from '../contract/secrets.ts';
+import type { ModelChoice } from '../model/resolve.ts';
 import { registerSecrets } from '../permissions/env.ts';
 import { Policy } from '../permissions/policy.ts';
 import { isInside } from '../tools/paths.ts';
@@ -27,6 +28,8 @@ export interface Setup {
   workspace: Workspace;
   /** A new session is stored only along with its first message. */
   draft?: boolean;
+  /** Throws for a model that may not be used, whoever named it. */
+  checkModel?: (choice: ModelChoice) => void;
 }
 
 export function workspaceDir(path = '.'): string {
@@ -40,7 +43,8 @@ export function workspaceDir(path = '.'): string {
   }
 }
 
-export async function setUp(options: Options, env: Env, secrets: Secrets): Promise<Setup> {
+/** `root` is the real folder that the rules' paths start from, if that is above the workspace. */
+export async function setUp(options: Options, env: Env, secrets: Secrets, root?: string): Promise<Setup> {
   registerSecrets(env, secrets);
   const limits = limitsOf(options, env);
   const dir = workspaceDir(options.dir);
@@ -53,6 +57,7 @@ export async function setUp(options: Options, env: Env, secrets: Secrets): Promi
   const flagged = [file, options.events && resolve(options.events), options.outputResult, schemaFile];
   const rules = {
     dir,
+    root,
     env,
     config: config.permission ? [config.permission] : [],
     allow: options.allow ?? [],

@@ -59,6 +59,12 @@ export class SessionStore {
     return explained(`Session ${quoted(id)} could not be read`, () => this.#shelf.read(id).entries);
   }
 
+  /** The workspace that a session began in. */
+  dirOf(id: string): string {
+    this.#expect(id);
+    return explained(`Session ${quoted(id)} could not be read`, () => this.#shelf.read(id).header.dir);
+  }
+
   /** The workspace's most recently used root session. */
   latest(dir: string): string | undefined {
     return this.list({ dir, limit: 1 })[0]?.id;
