@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm';
 import type { JSONSchema7 } from '@ai-sdk/provider';
 import type { Ajv, ErrorObject } from 'ajv';
-import formats from 'ajv-formats';
+import { fullFormats } from 'ajv-formats/dist/formats.js';
 import { Failure, messageOf } from '../contract/failure.ts';
 import { parametersOf } from '../tools/mcp/parameters.ts';
 
@@ -9,14 +9,14 @@ export interface OutputSchema {
   /** The schema in a form that every provider takes, which may be looser. */
   parameters: JSONSchema7;
   /** By the schema as it was written. */
-  errorsIn(value: unknown): string[];
+  errorsIn: (value: unknown) => string[];
 }
 
 /** The most that the model is told of at once. */
 const MAX_ERRORS = 20;
 /** A `pattern` or a nest of `$ref`s can take for ever, and would hold up every run in the process. */
 const MAX_CHECK_MS = 1000;
-const OPTIONS = { strict: false, allErrors: true, logger: false } as const;
+const OPTIONS = { strict: false, allErrors: true, logger: false, formats: fullFormats } as const;
 
 const older = async (): Promise<Ajv> => new (await import('ajv')).Ajv(OPTIONS);
 const newer = async (): Promise<Ajv> => new (await import('ajv/dist/2020.js')).Ajv2020(OPTIONS);
@@ -31,7 +31,7 @@ export async function compileSchema(given: unknown): Promise<OutputSchema> {
   const drafts = !$schema ? [newer, older] : /draft-0[467]/.test($schema) ? [older] : [newer];
   const problems: string[] = [];
   for (const draft of drafts) {
-    const ajv = formats.default(await draft());
+    const ajv = await draft();
     try {
       const validate = ajv.compile({ ...schema, $async: false });
       return {

@@ -41,7 +41,8 @@ export class Repeats {
   #count(turn: string): number {
     const same = this.#recent.find((earlier) => earlier.turn === turn);
     if (same) return ++same.count;
-    this.#recent = [...this.#recent.slice(1 - MEMORY), { turn }].map((earlier) => ({ turn: earlier.turn, count: 1 }));
+    for (const earlier of this.#recent) earlier.count = 0;
+    this.#recent = [...this.#recent.slice(1 - MEMORY), { turn, count: 1 }];
     this.#warned = false;
     return 1;
   }

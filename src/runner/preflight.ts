@@ -28,13 +28,18 @@ export function checkToolNames({ config }: Setup, { crew, agent, policy }: Seat,
   const named = [...(crew.onlyTools ?? []).filter((name) => !mayBeMissing(name)), ...owed];
   const unknown = named.find((name) => !all.has(name));
   if (unknown !== undefined) {
-    throw new Failure('invalid_input', `There is no tool "${unknown}". Use one of ${[...all.keys()].join(', ')}.`);
+    throw badName(`There is no tool "${unknown}". Use one of ${[...all.keys()].join(', ')}.`);
   }
   for (const name of [...owed].filter((tool) => tool !== RESULT_TOOL)) {
     const best = policy.best(all.get(name)!.permission);
     const fix = unlisted.has(name) ? 'Add it to --tools.' : !isWithinReach(best, crew) && best.fix;
-    if (fix) throw new Failure('invalid_input', `--require-tool names ${name}, which is off for ${agent.name}. ${fix}`);
+    if (fix) throw badName(`--require-tool names ${name}, which is off for ${agent.name}. ${fix}`);
   }
+}
+
+/** It is the arguments that are wrong, though that shows only once the servers have started. */
+function badName(message: string): Failure {
+  return new Failure('invalid_input', message, 'INVOCATION_INVALID_ARGUMENTS');
 }
 
 /** Stores the title, model and agent if they are new, so that a continued session goes on as it was. */
