@@ -39,6 +39,11 @@ export class Progress {
     else this.#makeRoom();
   }
 
+  /** Ends a streamed line, so that the status can show beneath it. */
+  endLine(): void {
+    if (this.#unfinished) this.#makeRoom();
+  }
+
   #draw(): void {
     if (this.#unfinished) return;
     const text = `${SPINNER[this.#frame++ % SPINNER.length]} ${this.#status?.()}`;

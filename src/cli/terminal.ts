@@ -14,6 +14,7 @@ export class Terminal implements Sink {
   readonly #thinking: boolean;
   /** A pipe gets only the accepted answer, since what is written there cannot be taken back. */
   readonly #live = stdout().isTTY;
+  /** Of child sessions, by their own ids and by their spans'. */
   readonly #depths = new Map<string, number>();
   readonly #running = new Map<string, string>();
   #off: EventOf<'tool_catalog'>['off'] = [];
@@ -59,13 +60,16 @@ export class Terminal implements Sink {
         this.#heard ||= event.status === 'completed';
         if (this.#live && event.partialText) progress.line('(The text above is no part of the answer.)', 'yellow');
         break;
-      case 'subagent_start':
-        this.#depths.set(event.subagentSessionID, (this.#depths.get(event.parentSessionID) ?? 0) + 1);
+      case 'subagent_start': {
+        const depth = (this.#depths.get(event.parentSessionID) ?? 0) + 1;
+        this.#depths.set(event.subagentSessionID, depth).set(event.spanID, depth);
         break;
+      }
       case 'tool_start':
         // Text before a call was not the answer after all, but it says what the model is up to.
         if (!this.#live && this.#said.trim()) progress.line(`│ ${oneLine(this.#said, 500)}`);
         this.#said = '';
+        progress.endLine();
         this.#running.set(event.spanID, `${oneLine(event.part.tool, MAX_DETAIL)} ${subjectOf(event) ?? ''}`.trim());
         // In a log, a long command or child would otherwise look like a hang.
         if (event.part.tool === 'task' || (event.part.tool === 'bash' && !stderr().isTTY)) this.#call(event, '→');
@@ -96,21 +100,24 @@ export class Terminal implements Sink {
     }
   }
 
+  #indent(id: string): string {
+    return '  '.repeat(this.#depths.get(id) ?? 0);
+  }
+
   #status(started: number): string {
     const doing = [...this.#running.values()].at(-1) ?? 'waiting for the model';
     return `${formatDuration(Date.now() - started)}  ${doing}`;
   }
 
-  #retry({ reason, message, model, delayMs }: EventOf<'retry'>): void {
+  #retry({ reason, message, model, delayMs, spanID }: EventOf<'retry'>): void {
     // The last sentence of a message is advice, which is of no use while the run goes on.
     const what = oneLine(message, MAX_DETAIL * 2).replace(/(?<=\.) [A-Z][^.]*\.$/, '');
     const when = delayMs > 0 ? ` in ${formatDuration(delayMs)}` : '';
-    this.#progress.line(`↻ ${reason}: ${what} Trying ${model}${when}.`, 'yellow');
+    this.#progress.line(`${this.#indent(spanID)}↻ ${reason}: ${what} Trying ${model}${when}.`, 'yellow');
   }
 
   #call({ part, spanID }: EventOf<'tool_start' | 'tool_use'>, mark: string, detail = '', style?: 'red'): void {
-    const indent = '  '.repeat(this.#depths.get(part.sessionID) ?? 0);
-    this.#progress.line(`${indent}${mark} ${this.#running.get(spanID)}${detail}`, style ?? 'dim');
+    this.#progress.line(`${this.#indent(part.sessionID)}${mark} ${this.#running.get(spanID)}${detail}`, style ?? 'dim');
   }
 
   #toolEnded(event: EventOf<'tool_use'>): void {

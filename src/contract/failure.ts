@@ -2,6 +2,13 @@ import type { Reason } from './reasons.ts';
 
 export type FailureReason = Exclude<Reason, 'completed'>;
 
+/** What the machine can run out of, and what to do about it. */
+const SHORTAGES: Record<string, string> = {
+  EMFILE: 'Too many files are open. Raise the limit with ulimit -n.',
+  ENFILE: 'Too many files are open on this machine. Close other programs.',
+  ENOMEM: 'The machine is out of memory. Give it more, or run less at once.',
+};
+
 /** Thrown inside a scope, or given as an abort's cause, to end it for that reason. */
 export class Failure extends Error {
   readonly reason: FailureReason;
@@ -15,12 +22,21 @@ export class Failure extends Error {
     this.code = code;
   }
 
-  /** Anything thrown that was not given a reason is a bug of ours. */
+  /** Anything thrown that was not given a reason is a bug of ours, unless the machine ran short. */
   static from(error: unknown): Failure {
     if (error instanceof Failure) return error;
+    const shortage = shortageOf(codeOf(error));
+    if (shortage) return shortage;
     const account = (error instanceof Error && error.stack) || messageOf(error);
     return new Failure('internal_error', `truerun hit a bug of its own. Please report it: ${account}`);
   }
+}
+
+export function shortageOf(code: string | undefined): Failure | undefined {
+  const advice = SHORTAGES[code ?? ''];
+  return advice === undefined
+    ? undefined
+    : new Failure('setup_failed', `The run cannot go on (${code}). ${advice}`, code);
 }
 
 export type Outcome<T> = { reason: 'completed'; value: T } | Failure;

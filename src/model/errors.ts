@@ -1,6 +1,6 @@
 // From what an adapter threw or streamed to a reason. An error object holds the whole request, so only named fields
 // are ever read from it.
-import { Failure, type FailureReason } from '../contract/failure.ts';
+import { Failure, type FailureReason, shortageOf } from '../contract/failure.ts';
 import type { Model } from './model.ts';
 
 /** A server that asks for a longer wait has, for a job's purposes, run out of quota. */
@@ -91,6 +91,8 @@ export function failureOf(thrown: unknown, httpStatus: number | undefined, model
     .map((cause) => token(cause.code) ?? '')
     .find((word) => CERTIFICATE.test(word) || NETWORK.test(word));
   const server = model.server?.host ?? model.name;
+  const shortage = shortageOf(code);
+  if (shortage) return shortage;
   if (code && status) return incomplete(model, `broke off (${code})`, code);
   if (code && CERTIFICATE.test(code)) {
     const advice = 'For a private certificate authority, name its file in NODE_EXTRA_CA_CERTS.';

@@ -234,6 +234,11 @@ function fillIn(turn: Turn, serial: number): Reply {
   };
 }
 
+/** The frames that a server sends for its turn of this index, so that a fault can be aimed at one of them. */
+export function framesFor(wire: Wire, turn: Turn, index: number): string[] {
+  return framesOf(formats[wire], turn, fillIn(turn, index));
+}
+
 function framesOf(format: Format, turn: Turn, reply: Reply): string[] {
   const { status = 200, streamError } = turn;
   if (status !== 200) return [JSON.stringify(format.errorBody({ message: 'mock error', ...turn.error, status }))];
