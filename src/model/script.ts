@@ -1,5 +1,4 @@
 // A model that plays a script, so that the product and a user's own failure handling can be tried with no key.
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   APICallError,
@@ -9,9 +8,13 @@ import {
 } from '@ai-sdk/provider';
 import { simulateReadableStream } from 'ai';
 import { z } from 'zod';
-import { Failure, messageOf } from '../contract/failure.ts';
+import { MIB, problemOf, readText } from '../config/files.ts';
+import { parseJsonc } from '../config/jsonc.ts';
+import { Failure } from '../contract/failure.ts';
 import type { ModelRequest } from './call.ts';
 import { scenarios } from './scenarios.ts';
+
+const MAX_SCRIPT_BYTES = 64 * MIB;
 
 const count = z.number().int().nonnegative();
 const turnSchema = z.strictObject({
@@ -62,9 +65,9 @@ export function scriptModel(name: string): LanguageModelV4 {
 
 function readScript(path: string): Script {
   try {
-    return scriptSchema.parse(JSON.parse(new TextDecoder().decode(readFileSync(path))));
+    return scriptSchema.parse(parseJsonc({ name: path, text: readText(path, MAX_SCRIPT_BYTES) }));
   } catch (error) {
-    const problem = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
+    const problem = error instanceof z.ZodError ? z.prettifyError(error) : problemOf(error);
     const names = Object.keys(scenarios).join(', ');
     throw new Failure(
       'invalid_input',
