@@ -1,19 +1,29 @@
 import type { ChildProcess, SpawnOptions } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 
 const KILL_AFTER_MS = 1000;
 const POLL_MS = 10;
-/** How soon a group that outlived its leader is forgotten once it is empty. */
+/** How soon a session is forgotten once it is empty. */
 const SWEEP_MS = 500;
 
-/** Its input ends when we do, even by SIGKILL. It then kills the groups on the last line that it was sent. */
-const WATCHDOG = 'while read -r line; do last=$line; done; for group in $last; do kill -s KILL -- "-$group"; done';
+/** Its input ends when we do, even by SIGKILL. It then kills the sessions on the last line that it was sent. */
+const WATCHDOG = `while read -r line; do last=$line; done
+for leader in $last; do kill -s KILL -- "-$leader"; done
+cd /proc && for pid in [0-9]*; do
+  read -r stat < "$pid/stat" && set -- \${stat##*) } && for leader in $last; do
+    [ "$4" = "$leader" ] && kill -s KILL "$pid"
+  done
+done`;
 
-/** Child processes, each in a group of its own, so that what they start in turn can be ended with them. */
+/**
+ * Child processes, each in a session of its own, so that what they start in turn can be ended with them. A process
+ * group would not do: `timeout` and a shell with job control make new ones.
+ */
 export class Processes {
-  /** By leader. The system reuses the number of an empty group, so none is kept for long. */
-  readonly #groups = new Map<ChildProcess, number>();
+  /** By leader. The system reuses the number of an empty session, so none is kept for long. */
+  readonly #sessions = new Map<ChildProcess, number>();
   #watchdog: ChildProcess | undefined;
+  #sweep: NodeJS.Timeout | undefined;
 
   async spawn(command: string, args: string[], options: SpawnOptions): Promise<ChildProcess> {
     const { spawn } = await import('node:child_process');
@@ -30,9 +40,9 @@ export class Processes {
     }
     const child = spawn(command, args, { ...options, detached: true });
     if (child.pid !== undefined) {
-      this.#groups.set(child, child.pid);
+      this.#sessions.set(child, child.pid);
       this.#tellWatchdog();
-      child.once('exit', () => this.#sweep(child));
+      child.once('exit', () => this.#sweepSoon());
     }
     await new Promise((resolve, reject) => child.once('spawn', resolve).on('error', reject));
     return child;
@@ -40,40 +50,47 @@ export class Processes {
 
   /** TERM, then KILL. With no process given, it ends them all. */
   async stop(child?: ChildProcess): Promise<void> {
-    const leaders = child ? [child] : [...this.#groups.keys()];
-    const running = (): boolean => anyRunning(leaders.flatMap((leader) => this.#groups.get(leader) ?? []));
-    for (const leader of leaders) this.#signal(leader, 'SIGTERM');
-    for (const deadline = performance.now() + KILL_AFTER_MS; running() && performance.now() < deadline;) {
+    const leaders = child ? [child] : [...this.#sessions.keys()];
+    let running = this.#signal(leaders, 'SIGTERM');
+    for (const deadline = performance.now() + KILL_AFTER_MS; running && performance.now() < deadline;) {
       await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      running = this.#signal(leaders, 0);
     }
-    if (child) this.#end(child);
-    else this.kill();
+    if (running) this.#signal(leaders, 'SIGKILL');
+    this.#forget(leaders);
+    if (!child) this.kill();
   }
 
   /** For when there is no time to wait. */
   kill(): void {
-    for (const leader of this.#groups.keys()) this.#end(leader);
+    this.#signal([...this.#sessions.keys()], 'SIGKILL');
+    this.#sessions.clear();
     this.#watchdog?.kill('SIGKILL');
     this.#watchdog = undefined;
   }
 
-  #end(leader: ChildProcess): void {
-    this.#signal(leader, 'SIGKILL');
-    if (this.#groups.delete(leader)) this.#tellWatchdog();
+  #sweepSoon(): void {
+    this.#sweep ??= setTimeout(() => {
+      this.#sweep = undefined;
+      const alive = new Set(groupsIn([...this.#sessions.values()]).values());
+      this.#forget([...this.#sessions].flatMap(([leader, session]) => (alive.has(session) ? [] : leader)));
+      if ([...this.#sessions.keys()].some((leader) => (leader.exitCode ?? leader.signalCode) !== null))
+        this.#sweepSoon();
+    }, SWEEP_MS).unref();
   }
 
-  #sweep(leader: ChildProcess): void {
-    if (this.#signal(leader, 0)) setTimeout(() => this.#sweep(leader), SWEEP_MS).unref();
-    else if (this.#groups.delete(leader)) this.#tellWatchdog();
+  /** Whether anything was there to take the signal. */
+  #signal(leaders: ChildProcess[], name: NodeJS.Signals | 0): boolean {
+    const groups = groupsIn(leaders.flatMap((leader) => this.#sessions.get(leader) ?? []));
+    return [...groups.keys()].filter((group) => signal(group, name)).length > 0;
   }
 
-  #signal(leader: ChildProcess, name: NodeJS.Signals | 0): boolean {
-    const group = this.#groups.get(leader);
-    return group !== undefined && signal(group, name);
+  #forget(leaders: ChildProcess[]): void {
+    if (leaders.filter((leader) => this.#sessions.delete(leader)).length > 0) this.#tellWatchdog();
   }
 
   #tellWatchdog(): void {
-    this.#watchdog?.stdin?.write(`${[...this.#groups.values()].join(' ')}\n`);
+    this.#watchdog?.stdin?.write(`${[...this.#sessions.values()].join(' ')}\n`);
   }
 }
 
@@ -85,22 +102,25 @@ function signal(group: number, name: NodeJS.Signals | 0): boolean {
   }
 }
 
-/** Zombies take signals too, and stay for good in a container with no reaper. Only /proc tells them apart. */
-function anyRunning(groups: number[]): boolean {
-  if (!groups.some((group) => signal(group, 0))) return false;
-  try {
-    return readdirSync('/proc').some((pid) => /^\d/.test(pid) && groups.includes(runningGroupOf(pid)));
-  } catch {
-    return true;
+/** The groups that are at work in these sessions, each with its session. Without /proc, only a leader's is known. */
+function groupsIn(sessions: number[]): Map<number, number> {
+  if (sessions.length === 0 || !existsSync('/proc/self/stat')) {
+    return new Map(sessions.filter((leader) => signal(leader, 0)).map((leader) => [leader, leader]));
   }
+  const groups = new Map<number, number>();
+  for (const pid of readdirSync('/proc').filter((name) => /^\d/.test(name))) {
+    const [state, , group, session] = statOf(pid);
+    // Zombies take signals too, and stay for good in a container with no reaper.
+    if (state !== 'Z' && sessions.includes(Number(session))) groups.set(Number(group), Number(session));
+  }
+  return groups;
 }
 
-function runningGroupOf(pid: string): number {
+function statOf(pid: string): string[] {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
-    const [state, , group] = stat.slice(stat.lastIndexOf(')') + 2).split(' ', 3);
-    return state === 'Z' ? NaN : Number(group);
+    return stat.slice(stat.lastIndexOf(')') + 2).split(' ', 4);
   } catch {
-    return NaN;
+    return [];
   }
 }

@@ -87,6 +87,7 @@ test.each<[string, Turn, number]>([
 ])('no process survives %s', async (_, last, code) => {
   const leftovers = together(
     bash('sleep 600 & echo ok'),
+    bash('timeout 600 sleep 600 & set -m; sleep 600 & sleep 0.05'),
     bash('nohup sleep 600 >/dev/null 2>&1 & disown'),
     bash('sleep 600', { background: true }),
   );

@@ -90,7 +90,10 @@ test('runs that share one home all finish, and a session has one writer', async 
 });
 
 test('SIGKILL during a tool ends its processes, and -c does not run the call again', async () => {
-  const server = await serveModel('anthropic', [{ ...bash('echo ran >> log; sleep 600'), reasoning: 'Hm.' }, done]);
+  const server = await serveModel('anthropic', [
+    { ...bash('timeout 600 sh -c "echo ran >> log; sleep 600"; true'), reasoning: 'Hm.' },
+    done,
+  ]);
   const { box, child, done: killed } = startRun(['-m', server.model, '--allow', 'bash', 'Go'], { env: server.env });
   await vi.waitUntil(() => existsSync(`${box.dir}/log`), 30_000);
   child.kill('SIGKILL');
@@ -98,7 +101,7 @@ test('SIGKILL during a tool ends its processes, and -c does not run the call aga
   expect((await run(['-c', '--allow', 'bash', 'Go on'], { box, env: server.env })).code).toBe(0);
   expect(resultsIn(server.requests[1])).toEqual([expect.stringContaining('interrupted, outcome unknown')]);
   expect(box.read('log')).toBe('ran\n');
-  expect(survivors(box)).toEqual([]);
+  await vi.waitFor(() => expect(survivors(box)).toEqual([]), 30_000);
 });
 
 test('SIGKILL at random moments loses no stored message and repeats no call, on one provider or across them', async () => {
