@@ -1,21 +1,71 @@
+import { rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { defineConfig } from 'rolldown';
+import { defineConfig, type InputOptions, type Plugin } from 'rolldown';
+import { saveBytecode } from './src/cli/bytecode.ts';
 
 const file = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
+/**
+ * Touching `Headers` loads the whole of Node's own fetch, which takes a third of a short run. The AI SDK does so on
+ * each request, only to add its user agent. The build fails if a new version moves these lines.
+ */
+const spareHeaders: Plugin = {
+  name: 'spare-headers',
+  transform: {
+    filter: { id: /@ai-sdk\/provider-utils\/dist\/index\.js$/ },
+    handler(code) {
+      return Object.entries({
+        'headers instanceof Headers': 'typeof headers.append === "function"',
+        'new Headers(normalizeHeaders(headers))': 'new Map(Object.entries(normalizeHeaders(headers)))',
+      }).reduce((text, [from, to]) => (text.includes(from) ? text.replace(from, to) : this.error(`No ${from}`)), code);
+    },
+  },
+};
+
+const bytecode: Plugin = {
+  name: 'bytecode',
+  writeBundle(_options, bundle) {
+    for (const chunk of Object.values(bundle)) {
+      if (chunk.type === 'chunk') saveBytecode(file(`dist/cli/${chunk.fileName}`), chunk.code);
+    }
+  },
+};
+
+const shared: InputOptions = {
+  platform: 'node',
+  // These find files beside themselves at run time, or are large and seldom used.
+  external: [/^@vscode\/ripgrep/, /^@aws-sdk\//, /^@grpc\//, 'google-auth-library', 'bullmq', 'ioredis', 'pino'],
+  resolve: { alias: { 'jsonc-parser': file('node_modules/jsonc-parser/lib/esm/main.js') } },
+  checks: { ineffectiveDynamicImport: false, pluginTimings: false },
+};
+
+rmSync(file('dist'), { recursive: true, force: true });
+
 export default defineConfig([
   {
-    input: { truerun: 'src/cli/main.ts' },
+    input: 'src/cli/boot.ts',
     platform: 'node',
-    external: [/^@vscode\/ripgrep/, /^@aws-sdk\//, /^@grpc\//, 'google-auth-library', 'bullmq', 'ioredis', 'pino'],
-    resolve: { alias: { 'jsonc-parser': file('node_modules/jsonc-parser/lib/esm/main.js') } },
+    output: { file: 'dist/truerun.cjs', format: 'cjs', postBanner: '#!/usr/bin/env node' },
+  },
+  {
+    ...shared,
+    input: 'src/cli/main.ts',
+    plugins: [spareHeaders, bytecode],
     output: {
-      dir: 'dist',
+      dir: 'dist/cli',
       format: 'cjs',
-      cleanDir: true,
+      minify: true,
+      dynamicImportInCjs: false,
       entryFileNames: '[name].cjs',
-      chunkFileNames: 'cli/[name]-[hash].cjs',
-      postBanner: ({ isEntry }) => (isEntry ? '#!/usr/bin/env node' : ''),
+      chunkFileNames: '[name]-[hash].cjs',
+      postBanner: '(function (exports, require, __filename, __dirname) {',
+      postFooter: '})',
     },
+  },
+  {
+    ...shared,
+    input: 'src/index.ts',
+    plugins: [spareHeaders],
+    output: { dir: 'dist/lib', format: 'esm', minify: true },
   },
 ]);

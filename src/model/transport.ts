@@ -26,7 +26,7 @@ export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promi
     ok: status >= 200 && status < 300,
     status,
     statusText,
-    headers: new Headers(Object.entries(headers).map(([name, value]): [string, string] => [name, String(value)])),
+    headers: new Map(Object.entries(headers).map(([name, value]) => [name, String(value)])),
     body: watched(body, watch),
   };
 }) as typeof fetch;

@@ -74,7 +74,10 @@ const PEERS: Record<string, (path: string) => Omit<Agent, 'name' | 'ours'>> = {
         const providers = { mock: { api: 'openai-completions', baseUrl: server.url, apiKey, models } };
         put(join(home, '.pi/agent/models.json'), JSON.stringify({ providers }));
         put(join(home, '.pi/agent/settings.json'), JSON.stringify({ retry: { maxRetries: 1, baseDelayMs: 100 } }));
-        return { command: [...command, '--mode', 'json', '--offline', '--model', 'mock/mock-model', '-p', prompt], env: {} };
+        return {
+          command: [...command, '--mode', 'json', '--offline', '--model', 'mock/mock-model', '-p', prompt],
+          env: {},
+        };
       },
     };
   },

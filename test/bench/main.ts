@@ -8,7 +8,14 @@ import { truthTable } from './truth.ts';
 // Peers call their makers, so they run only where loopback is the only network.
 if (peerNames.some(installed) && Object.keys(networkInterfaces()).some((name) => name !== 'lo')) {
   const again = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
-  const isolate = [...(process.getuid?.() === 0 ? [] : ['-r']), '-n', 'sh', '-c', 'ip link set lo up && exec "$@"', 'sh'];
+  const isolate = [
+    ...(process.getuid?.() === 0 ? [] : ['-r']),
+    '-n',
+    'sh',
+    '-c',
+    'ip link set lo up && exec "$@"',
+    'sh',
+  ];
   const { status, error } = spawnSync('unshare', [...isolate, ...again], { stdio: 'inherit' });
   if (error) console.error('Peers need `unshare` to cut them off from the network. Take them off PATH to go without.');
   process.exit(status ?? 1);
@@ -20,6 +27,8 @@ const agents = [...truerun, ...peers];
 const versions = [truerun[0]!, ...peers].map(({ name, version, handicapMs }) => {
   return `${name.split(' ')[0]} ${version}${handicapMs ? ` (${handicapMs.toFixed(0)} ms taken off)` : ''}`;
 });
-console.log(`${versions.join(', ')}; Node ${process.version}; ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);
+console.log(
+  `${versions.join(', ')}; Node ${process.version}; ${availableParallelism()} cores of ${cpus()[0]?.model}\n`,
+);
 await speedTable(agents, only);
 if (only.test('truth')) await truthTable(agents);

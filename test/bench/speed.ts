@@ -58,7 +58,9 @@ async function sample(agent: Agent, { unit, reads: [files] = [0, 0], deltas = 0,
   collector.close().closeAllConnections();
   const whole = ran.code === 0 && returned === files && ran.stdout.includes(LAST_WORD) && (!exporting || exported > 0);
   if (whole) return { ms: ran.ms, MB: ran.mb, KB: bytes / 1000 }[unit];
-  console.error(`Discarded a run of ${agent.name}: exit ${ran.code}, ${returned} of ${files} reads, ${exported} exports.`);
+  console.error(
+    `Discarded a run of ${agent.name}: exit ${ran.code}, ${returned} of ${files} reads, ${exported} exports.`,
+  );
   return undefined;
 }
 
@@ -70,7 +72,9 @@ export async function speedTable(agents: Agent[], only: RegExp): Promise<void> {
       const line = (at: number) => `${markOf(index)}${at} `.padEnd(59, 'lorem ipsum ');
       writeFileSync(fileOf(index), `${Array.from({ length: lines }, (_, at) => line(at)).join('\n')}\n`);
     }
-    const samples = new Map(agents.filter((agent) => agent.exporting || !workload.exporting).map((agent) => [agent, [] as number[]]));
+    const samples = new Map(
+      agents.filter((agent) => agent.exporting || !workload.exporting).map((agent) => [agent, [] as number[]]),
+    );
     // Agents take turns, so that a busy moment falls on all of them. The first round only warms up.
     for (let round = 0; round <= runs; round++) {
       for (const [agent, values] of samples) {
@@ -82,9 +86,12 @@ export async function speedTable(agents: Agent[], only: RegExp): Promise<void> {
     const rivals = agents.filter((agent) => !agent.ours && (against ?? agent.name) === agent.name);
     const best = Math.min(...rivals.map(figureOf).filter(Number.isFinite));
     const ratio = Math.max(...agents.filter((agent) => agent.ours).map(figureOf)) / best;
-    const figures = agents.map(figureOf).map((figure) => (Number.isNaN(figure) ? '' : figure.toFixed(unit === 'KB' ? 1 : 0)));
+    const figures = agents
+      .map(figureOf)
+      .map((figure) => (Number.isNaN(figure) ? '' : figure.toFixed(unit === 'KB' ? 1 : 0)));
     const verdict = ratio > 0 ? `${ratio.toFixed(2)}${ratio > target ? ' (miss)' : ''}` : '';
     rows.push([`${name}, ${unit}`, ...figures, verdict, `${target}${against ? ` of ${against}` : ''}`]);
   }
-  if (rows.length > 0) printTable([['workload', ...agents.map(({ name }) => name), 'our worst / best peer', 'target'], ...rows]);
+  if (rows.length > 0)
+    printTable([['workload', ...agents.map(({ name }) => name), 'our worst / best peer', 'target'], ...rows]);
 }

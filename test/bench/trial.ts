@@ -17,7 +17,10 @@ export interface Trial extends Partial<Measuring> {
 }
 
 /** One run of one agent. Each agent keeps its home from run to run, so its own caches are warm. */
-export async function trial(agent: Agent, { turn, endpoint, ...options }: Trial): Promise<Measured & { turns: number }> {
+export async function trial(
+  agent: Agent,
+  { turn, endpoint, ...options }: Trial,
+): Promise<Measured & { turns: number }> {
   let turns = 0;
   const server = await modelServer(
     agent.wire,

@@ -20,12 +20,19 @@ const CASES: Case[] = [
   { name: 'success', succeeds: true, turns: () => [done] },
   { name: 'no usage', succeeds: true, turns: ({ wire }) => [{ ...done, usage: wire === 'anthropic' ? {} : null }] },
   { name: 'one 429', succeeds: true, turns: () => [{ status: 429, headers: { 'retry-after': '1' } }, done] },
-  { name: '2 MB to a slow reader', succeeds: true, turns: () => [{ text: ['x '.repeat(1e6), done.text] }], readAfterMs: 2000 },
+  {
+    name: '2 MB to a slow reader',
+    succeeds: true,
+    turns: () => [{ text: ['x '.repeat(1e6), done.text] }],
+    readAfterMs: 2000,
+  },
   failing('error finish', { text: 'Half', finish: 'error' }),
   {
     name: 'call cut by length',
     succeeds: false,
-    turns: (agent) => [{ calls: [{ ...agent.read('a'), input: agent.wire === 'google' ? {} : '{"pa' }], finish: 'length' }],
+    turns: (agent) => [
+      { calls: [{ ...agent.read('a'), input: agent.wire === 'google' ? {} : '{"pa' }], finish: 'length' },
+    ],
   },
   failing('content filter', { text: 'Half', finish: 'content-filter' }),
   failing('no finish', { text: 'Half', finish: null }),
@@ -62,6 +69,8 @@ export async function truthTable(agents: Agent[]): Promise<void> {
     for (const agent of agents) verdicts.push(await judge(agent, each));
     rows.push([each.name, ...verdicts]);
   }
-  const totals = agents.map((_, at) => `${rows.filter((row) => row[at + 1]!.startsWith('right')).length} of ${CASES.length}`);
+  const totals = agents.map(
+    (_, at) => `${rows.filter((row) => row[at + 1]!.startsWith('right')).length} of ${CASES.length}`,
+  );
   printTable([['exit code', ...agents.map(({ name }) => name)], ...rows, ['right', ...totals]]);
 }
