@@ -79,6 +79,9 @@ function program(): Command {
       const { traceCommand } = await import('./trace.ts');
       await print(await traceCommand(sourceOf(file), { html, columns: stdout().columns, color: stdout().hasColors }));
     });
+  reader('export', "send a saved stream's traces over OTLP").action(async (file: string) =>
+    print(await (await import('./export.ts')).exportCommand(sourceOf(file), process.env)),
+  );
   return truerun;
 }
 

@@ -1,13 +1,17 @@
 import type { Env } from '../contract/env.ts';
 import { EventsFile } from '../runner/events-file.ts';
 import type { Inputs } from '../runner/overwrite.ts';
+import { LiveExport } from '../telemetry/export/live.ts';
+import { routesOf } from '../telemetry/export/settings.ts';
 import type { Sink } from '../telemetry/feed.ts';
-import { complain } from './outlet.ts';
+import type { Level } from '../telemetry/log.ts';
+import { keepConsoleOffStdout, warner } from './diagnostics.ts';
+import { complain, stderr } from './outlet.ts';
 
 export interface ObserverFlags extends Inputs {
   events?: string;
   printLogs?: boolean;
-  logLevel?: string;
+  logLevel?: Level;
 }
 
 /** The readers of the feed that every front end of the command has. One set serves any number of invocations. */
@@ -18,13 +22,30 @@ export interface Observers {
 }
 
 export async function observe(flags: ObserverFlags, env: Env): Promise<Observers> {
-  const inputs = { ...flags, descriptors: [0, 1, 2] };
-  const file = flags.events === undefined ? undefined : new EventsFile(flags.events, inputs, env);
+  const { events, printLogs, logLevel = 'info' } = flags;
+  const file = events === undefined ? undefined : new EventsFile(events, { ...flags, descriptors: [0, 1, 2] }, env);
+  const log = printLogs ? await logger(logLevel) : undefined;
+  const live = await exporter(logLevel, env);
   return {
-    sinks: file ? [file] : [],
+    sinks: [file, log, live].filter((sink) => sink !== undefined),
     async close() {
-      const loss = await file?.close();
+      const [loss] = await Promise.all([file?.close(), live?.close()]);
       if (loss) complain(loss.message);
     },
   };
+}
+
+async function logger(level: Level): Promise<Sink> {
+  const { logPrinter } = await import('../telemetry/log.ts');
+  const outlet = stderr();
+  // A log that nobody reads any more is no reason to fail a run.
+  return { ...(await logPrinter(level, outlet)), drained: () => outlet.drained().catch(() => {}) };
+}
+
+async function exporter(logLevel: Level, env: Env): Promise<LiveExport | undefined> {
+  const warn = warner(env);
+  const routes = routesOf(env, warn);
+  if (routes.length === 0) return undefined;
+  keepConsoleOffStdout();
+  return new LiveExport({ env, routes, warn, logLevel });
 }

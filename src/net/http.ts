@@ -1,7 +1,9 @@
 // All of our HTTP goes through here. Node's own fetch takes longer to load than a whole run should, and it ignores
 // proxy variables.
 import http, { type Agent, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
+import type { Agent as SecureAgent } from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
+import type { SecureContextOptions } from 'node:tls';
 import { getProxyForUrl } from 'proxy-from-env';
 
 export interface Outgoing {
@@ -30,9 +32,15 @@ const KEEP_ALIVE = { keepAlive: true, timeout: 60_000 };
 
 const agents = new Map<string, Promise<Agent>>();
 
-/** The connection pool for a URL, which obeys HTTP_PROXY, HTTPS_PROXY and NO_PROXY. */
-export function agentFor(url: URL): Promise<Agent> {
+/** The connection pool for a URL, which obeys HTTP_PROXY, HTTPS_PROXY and NO_PROXY. One with certificates is not shared. */
+export async function agentFor(url: URL, certificates: SecureContextOptions = {}): Promise<Agent> {
   const proxy = getProxyForUrl(url.href);
+  if (url.protocol === 'https:' && Object.values(certificates).some(Boolean)) {
+    const agent = (await newAgent(true, proxy)) as SecureAgent;
+    // A proxy agent's constructor would apply them to the proxy, and not to the server behind it.
+    Object.assign(agent.options, certificates);
+    return agent;
+  }
   const key = url.protocol + proxy;
   if (!agents.has(key)) agents.set(key, newAgent(url.protocol === 'https:', proxy));
   return agents.get(key)!;

@@ -56,7 +56,7 @@ export async function* readEvents(source: Source, onTorn?: (line: number) => voi
   else if (text) yield { event: eventOf(value, text, line), line };
 }
 
-async function* fileChunks(path: string): AsyncGenerator<Uint8Array> {
+export async function* fileChunks(path: string): AsyncGenerator<Uint8Array> {
   const { createReadStream } = await import('node:fs');
   try {
     yield* createReadStream(path, { highWaterMark: 256 * 1024 });

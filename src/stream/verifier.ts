@@ -64,6 +64,16 @@ export class Verifier {
     this.#line = line;
   }
 
+  /** Whether every line so far can be true. */
+  get sound(): boolean {
+    return !this.#damage;
+  }
+
+  /** The invocations that have not ended. */
+  unfinished(): Ledger[] {
+    return [...this.#invocations.values()].filter((state) => state instanceof Ledger);
+  }
+
   /** The report if the stream ended here. More lines may still be added. */
   finish(): Report {
     const counts = { events: this.#events, spans: this.#spans, invocations: this.#invocations.size };

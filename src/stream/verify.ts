@@ -9,8 +9,11 @@ export { type Report, Verifier };
  * Whether a saved stream is whole and agrees with itself, and how its run ended. It rejects only when the source
  * cannot be read. `each` is given every event that can be read, so that one pass can serve another purpose too.
  */
-export async function verify(source: Source, each?: (event: RunEvent, line: number) => void): Promise<Report> {
-  const verifier = new Verifier();
+export async function verify(
+  source: Source,
+  each?: (event: RunEvent, line: number) => void,
+  verifier: Verifier = new Verifier(),
+): Promise<Report> {
   try {
     for await (const { event, line } of readEvents(source, (torn) => verifier.torn(torn))) {
       verifier.add(event, line);

@@ -4,14 +4,13 @@ import {
   isSpanContextValid,
   ROOT_CONTEXT,
   type Span,
-  SpanStatusCode,
   trace,
   type TracerProvider,
 } from '@opentelemetry/api';
 import { version } from '../contract/version.ts';
 import type { Sink } from './feed.ts';
 import { type Adopt, traceparentOf } from './tracing.ts';
-import { statusMessage } from './verdict.ts';
+import { endTwin } from './twin.ts';
 
 export interface Host extends Sink {
   /** The span that was active when the run began. */
@@ -49,13 +48,7 @@ export function joinHost(): Host | undefined {
       const twin = twins.get(event.spanID);
       if (!twin || !('terminalReason' in event)) return;
       twins.delete(event.spanID);
-      const { attributes, status, endTimeUnixNano: end } = event.span;
-      twin.setAttributes(attributes);
-      twin.setStatus({
-        code: SpanStatusCode[status],
-        ...(status === 'ERROR' && { message: statusMessage(attributes) }),
-      });
-      twin.end([Number(end.slice(0, -9)), Number(end.slice(-9))]);
+      endTwin(twin, event.span);
     },
   };
 }

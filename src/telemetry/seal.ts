@@ -28,7 +28,7 @@ export function seal(events: Iterable<RunEvent>, failure: Failure, fallback: Uns
     ledger.add(event, event.seq + 1);
   }
   if (ledgers.size === 0) return neverStarted(failure, fallback);
-  return [...ledgers.values()].flatMap((ledger) => close(ledger, failure));
+  return [...ledgers.values()].flatMap((ledger) => sealLedger(ledger, failure));
 }
 
 const bareRoot = { kind: 'invocation', resource: {}, attributes: {}, sideEffects: false, denials: 0 } as const;
@@ -46,7 +46,8 @@ function neverStarted(failure: Failure, { invocationID, command, traceparent }: 
   return lines;
 }
 
-function close(ledger: Ledger, failure: Failure): RunEvent[] {
+/** The same for a reader that has kept one invocation's ledger, and not its events. */
+export function sealLedger(ledger: Ledger, failure: Failure): RunEvent[] {
   const { schemaVersion, invocationID, traceID, sessionID, timestamp } = ledger.last!;
   const open = [...ledger.open.values()];
   // Spans end at the last sign of life, however much later the death is noticed.
