@@ -23,7 +23,7 @@ export function warner(env: Env): Warn {
       if (told.has(message) || told.size === MAX_WARNINGS) return;
       told.add(message);
     }
-    stderr().write(`warning: ${safeLine(message, env)}\n`);
+    stderr().write(`truerun: warning: ${safeLine(message, env)}\n`);
   };
 }
 

@@ -25,7 +25,7 @@ export async function observe(flags: ObserverFlags, env: Env): Promise<Observers
   const { events, printLogs, logLevel = 'info' } = flags;
   const file = events === undefined ? undefined : new EventsFile(events, { ...flags, descriptors: [0, 1, 2] }, env);
   const log = printLogs ? await logger(logLevel) : undefined;
-  const live = await exporter(logLevel, env);
+  const live = exporter(logLevel, env);
   return {
     sinks: [file, log, live].filter((sink) => sink !== undefined),
     async close() {
@@ -39,10 +39,10 @@ async function logger(level: Level): Promise<Sink> {
   const { logPrinter } = await import('../telemetry/log.ts');
   const outlet = stderr();
   // A log that nobody reads any more is no reason to fail a run.
-  return { ...(await logPrinter(level, outlet)), drained: () => outlet.drained().catch(() => {}) };
+  return { ...(await logPrinter(level, outlet)), drained: () => outlet.settled() };
 }
 
-async function exporter(logLevel: Level, env: Env): Promise<LiveExport | undefined> {
+function exporter(logLevel: Level, env: Env): LiveExport | undefined {
   const warn = warner(env);
   const routes = routesOf(env, warn);
   if (routes.length === 0) return undefined;
