@@ -62,6 +62,20 @@ export function runFlags(command: Command): Command {
     .option('--title <text>', 'name the session');
 }
 
+/** What `serve` and `worker` have in common. */
+export function serviceFlags(command: Command): Command {
+  const queue = new Option('--queue <url>', 'Valkey or Redis, shared with workers').env('TRUERUN_QUEUE');
+  return agentFlags(command)
+    .optionsGroup('Service:')
+    .option('--dir <root>', 'runs work here or beneath it')
+    .option('--offer-model <p/m>', 'a request may name this one too', each)
+    .option('--concurrency <n>', 'runs at a time', '16')
+    .option('--retention <duration>', 'how long a finished run is kept', '7d')
+    .option('--drain <duration>', 'how long runs get to end after SIGTERM', '20s')
+    .addOption(queue.makeOptionMandatory(command.name() === 'worker'))
+    .option('--lease <duration>', 'a worker that is silent this long loses its runs', '30s');
+}
+
 function logLevel(value: string): string {
   if (/^(debug|info|warn|error)$/i.test(value)) return value.toLowerCase();
   throw new InvalidArgumentError('Use DEBUG, INFO, WARN or ERROR.');

@@ -4,9 +4,10 @@ import { exitCodeOf, reasons } from '../contract/reasons.ts';
 import { version } from '../contract/version.ts';
 import { printable } from '../stream/printable.ts';
 import type { Source } from '../stream/read.ts';
-import { formatOption, runFlags } from './flags.ts';
+import { formatOption, runFlags, serviceFlags } from './flags.ts';
 import { exit, stderr, stdout } from './outlet.ts';
 import { runCommand, type RunFlags } from './run.ts';
+import type { ServiceFlags } from './serve.ts';
 
 const EXAMPLES = `
 Examples:
@@ -54,6 +55,16 @@ function program(): Command {
         Object.fromEntries(Object.entries(flags).map(([name, value]) => [name, reveal(value)])),
       ),
   );
+
+  const service = (name: 'serve' | 'worker', description: string): Command =>
+    serviceFlags(truerun.command(name).description(description)).action(async (flags: ServiceFlags) =>
+      (await import('./serve.ts')).serviceCommand(name, flags),
+    );
+  service('serve', 'take runs over HTTP')
+    .option('--host <address>', 'to listen on', '127.0.0.1')
+    .option('--port <n>', '0 picks a free one', '4747')
+    .option('--max-queued <n>', 'runs that may wait', '10000');
+  service('worker', "do the runs of a server's --queue");
 
   truerun
     .command('sessions')

@@ -23,11 +23,18 @@ const KEYS = [
   'TRUERUN_TOKEN',
 ];
 const HEADERS = ['', 'TRACES_', 'METRICS_', 'LOGS_'].map((signal) => `OTEL_EXPORTER_OTLP_${signal}HEADERS`);
-/** The last two are no secrets themselves: they hold some, or lead to one. */
-const WITHHELD = new Set([...KEYS, ...HEADERS, 'TRUERUN_CONFIG_CONTENT', 'GOOGLE_APPLICATION_CREDENTIALS']);
+/** The last three are no secrets themselves: they hold some, or lead to one. */
+const WITHHELD = new Set([
+  ...KEYS,
+  ...HEADERS,
+  'TRUERUN_QUEUE',
+  'TRUERUN_CONFIG_CONTENT',
+  'GOOGLE_APPLICATION_CREDENTIALS',
+]);
 
 export function registerSecrets(env: Env, secrets: Secrets): void {
   for (const name of KEYS) secrets.add(env[name]);
+  secrets.add(/:\/\/[^:]*:(.*)@/.exec(env.TRUERUN_QUEUE ?? '')?.[1]);
   for (const header of HEADERS.flatMap((name) => env[name]?.split(',') ?? [])) {
     const value = header.slice(header.indexOf('=') + 1);
     secrets.add(value);

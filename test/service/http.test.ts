@@ -1,0 +1,99 @@
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import { expect, test } from 'vitest';
+import { MAX_BODY_BYTES } from '../../src/service/request.ts';
+import { serve, token } from '../support/service.ts';
+import { truerun } from '../support/truerun.ts';
+
+async function expectProblem(response: Response, status: number, detail = '') {
+  expect(await response.json()).toEqual({
+    type: 'about:blank',
+    title: expect.any(String),
+    status,
+    detail: expect.stringContaining(detail),
+  });
+  expect([response.status, response.headers.get('content-type')]).toEqual([status, 'application/problem+json']);
+}
+
+test('a made-up token is printed once, and all that the OpenAPI document lists but the probes needs it', async () => {
+  const service = await serve([], { env: { TRUERUN_TOKEN: undefined } });
+  const made = /stops: (\S+)/.exec(service.stderr())![1];
+  const headers = { authorization: `Bearer ${made}` };
+  const { paths }: any = await (await service.api('/openapi.json', { headers })).json();
+  expect(Object.keys(paths)).toHaveLength(7);
+  for (const [path, operations] of Object.entries<object>({ ...paths, '/openapi.json': { get: {} } })) {
+    for (const [method, { security }] of Object.entries(operations)) {
+      for (const authorization of ['', 'Bearer ', `Bearer ${token}`, `Bearer ${made}x`, made]) {
+        const response = await service.api(path, { method, headers: { authorization } });
+        if (security?.length === 0) expect(await response.json()).toEqual({ status: 'ok' });
+        else await expectProblem(response, 401);
+      }
+    }
+  }
+  expect(service.url).toContain('127.0.0.1');
+  expect((await service.stop()).stderr.split(made)).toHaveLength(2);
+});
+
+test('what is not a request gets a problem document that names the fault', async () => {
+  const service = await serve(['-m', 'script/ok']);
+  const message = 'Hello';
+  const deep = `{"message":"x","outputSchema":{"type":"object","a":${'['.repeat(50_000)}${']'.repeat(50_000)}}}`;
+  for (const [body, detail] of [
+    [{}, 'message'],
+    [{ message: ' ' }, 'message'],
+    [[], 'object'],
+    ['{"message":', 'JSON'],
+    ['', 'JSON'],
+    [deep, 'outputSchema'],
+    ...['allow', 'config', 'file', 'baseURL', 'serverDeny', 'setUp'].map((key) => [{ message, [key]: [] }, key]),
+    [{ message, outputSchema: 'schema.json' }, 'outputSchema'],
+    [{ message, maxTurns: 0 }, 'maxTurns'],
+    [{ message, timeout: 'soon' }, 'duration'],
+    [{ message, deny: ['not a rule'] }, 'not a rule'],
+    [{ message, dir: 'a\0b' }, 'dir'],
+  ] as [unknown, string][]) {
+    await expectProblem(await service.post(body), 400, detail);
+  }
+  await expectProblem(await service.post({ message }, { 'content-type': 'text/plain' }), 415, 'application/json');
+  const chunked = (text: string) => {
+    const init = { method: 'POST', body: new Blob([text]).stream(), duplex: 'half' } as RequestInit;
+    return service.api('/v1/runs', { ...init, headers: { 'content-type': 'application/json' } });
+  };
+  for (const send of [service.post, chunked]) await expectProblem(await send('x'.repeat(MAX_BODY_BYTES + 1)), 413);
+  for (const path of ['/nope', '/v1/runs/nope', '/v1/runs/nope?wait=1m', '/v1/runs/..%2Flock/events']) {
+    await expectProblem(await service.api(path), 404);
+  }
+  await expectProblem(await service.cancel('nope'), 404);
+  for (const path of ['?limit=0', '/x?wait=soon', '/x/events?after=x']) {
+    await expectProblem(await service.api(`/v1/runs${path}`), 400);
+  }
+  expect(await (await service.api('/v1/runs')).json()).toEqual({ runs: [], next: null });
+  for (const send of [service.post, chunked]) {
+    expect((await send(`\ufeff${JSON.stringify({ message })}\r\n`)).status).toBe(202);
+  }
+});
+
+test('a run fits the OpenAPI document, and a draining server takes no more', async () => {
+  const service = await serve();
+  const { id } = await service.run({ model: 'script/ok' });
+  const { components }: any = await (await service.api('/openapi.json')).json();
+  const fits = new Ajv2020({ strict: false }).compile({ components, $ref: '#/components/schemas/Run' });
+  expect(fits(await service.get(id)), JSON.stringify(fits.errors)).toBe(true);
+  expect(fits({ ...(await service.get(id)), result: {} })).toBe(false);
+
+  await service.reaches(await service.submit({ model: 'script/hang' }), 'step_start');
+  service.child.kill('SIGTERM');
+  await service.sees('Draining', 'stderr');
+  await expectProblem(await service.api('/readyz'), 503);
+  await expectProblem(await service.post({ message: 'Hello' }), 503, 'shutting down');
+  expect((await service.api('/healthz')).status).toBe(200);
+});
+
+test.each([
+  [['serve', '--dir', 'nowhere'], 'nowhere'],
+  [['serve', '--host', ''], '--host'],
+  [['serve', '--concurrency', '0'], '--concurrency'],
+  [['serve', '--queue', 'localhost'], 'redis://'],
+  [['worker'], '--queue'],
+])('%j does not start', async (args, text) => {
+  expect(await truerun(args)).toMatchObject({ code: 2, stderr: expect.stringContaining(text) });
+});

@@ -1,0 +1,214 @@
+// What both back ends must do alike.
+import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { type Sandbox, sandbox } from '../support/sandbox.ts';
+import { type serve, token } from '../support/service.ts';
+import { type Launch, parseEvents, serveModel } from '../support/truerun.ts';
+
+type Server = Awaited<ReturnType<typeof serve>>;
+
+/** `doer` is the process that does the runs, and `again` starts another after it has gone. */
+export type Open = (
+  args: string[],
+  launch: Launch & { box: Sandbox },
+) => Promise<Server & { doer: Pick<Server, 'stop' | 'sees' | 'child'>; again(): Promise<Server> }>;
+
+const hang = { model: 'script/hang' };
+
+/** A model that answers a prompt only when the test lets it. */
+export async function heldModel() {
+  const asked: string[] = [];
+  const gates = new Map<string, { open: () => void; opened: Promise<void> }>();
+  const gate = (name: string) => {
+    let open!: () => void;
+    const opened = new Promise<void>((resolve) => (open = resolve));
+    return gates.get(name) ?? gates.set(name, { open, opened }).get(name)!;
+  };
+  const server = await serveModel('openai-compatible', async ({ body }) => {
+    const name = body.messages.at(-1).content;
+    asked.push(name);
+    await gate(name).opened;
+    return { text: `${name} is message ${body.messages.filter(({ role }) => role === 'user').length}` };
+  });
+  const release = (...names: string[]) => names.forEach((name) => gate(name).open());
+  const sees = (...names: string[]) => expect.poll(() => asked.toSorted(), { timeout: 20_000 }).toEqual(names);
+  return { ...server, args: ['-m', server.model], asked, release, sees };
+}
+
+export function backendSuite(open: Open) {
+  test("a run's stream, result and trace agree, and it can be read again from any line", async () => {
+    const service = await open([], { box: sandbox({ 'a.md': 'Hello' }) });
+    const traceparent = `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`;
+    const id = await service.submit({ model: 'script/demo' }, { traceparent });
+    const waited = await service.get(id, '?wait=30s');
+    const { events, result } = await service.ended(id);
+    expect(waited).toMatchObject({ id, state: 'done', title: 'Do the task', result });
+    expect(result).toMatchObject({ exitCode: 0, invocationID: id, traceID: 'a'.repeat(32) });
+    expect(result.span).toMatchObject({ name: 'truerun serve', parentSpanID: 'b'.repeat(16) });
+
+    for (const after of [0, 7, events.length - 1, events.length + 5]) {
+      const rest = await (await service.api(`/v1/runs/${id}/events?after=${after}`)).text();
+      expect(parseEvents(rest)).toEqual(events.slice(after + 1));
+    }
+    const resume = (seq: number) =>
+      service.api(`/v1/runs/${id}/events?after=0`, {
+        headers: { accept: 'text/event-stream', 'last-event-id': `${seq}` },
+      });
+    const frames = events.slice(4).map((event) => `id: ${event.seq}\ndata: ${JSON.stringify(event)}\n\n`);
+    expect(await (await resume(3)).text()).toBe(frames.join(''));
+    expect((await resume(result.seq)).status).toBe(204);
+
+    const failed = await service.run({ model: 'script/error-finish' });
+    expect(failed.result).toMatchObject({ terminalReason: 'model_error', exitCode: 1 });
+  });
+
+  test('an Idempotency-Key names one run, and the list is paged from the newest', async () => {
+    const service = await open(['-m', 'script/ok'], { box: sandbox() });
+    const key = { 'idempotency-key': 'review-17' };
+    const ids = await Promise.all([1, 2, 3, 4].map(() => service.submit({ maxTurns: 3 }, key)));
+    expect(new Set(ids).size).toBe(1);
+    await service.ended(ids[0]);
+    expect(await (await service.post({ maxTurns: 3, message: 'Do the task' }, key)).json()).toEqual({ id: ids[0] });
+    expect((await service.post({ message: 'Another task' }, key)).status).toBe(422);
+
+    const all = [ids[0], await service.submit({}), await service.submit({})].toReversed();
+    const page = async (query: string): Promise<any> => (await service.api(`/v1/runs?limit=2${query}`)).json();
+    const first = await page('');
+    const second = await page(`&after=${first.next}`);
+    expect([...first.runs, ...second.runs].map(({ id }) => id)).toEqual(all);
+    expect(second.next).toBe(null);
+  });
+
+  test('a full queue says 429, and a cancel ends a waiting run and a running one', async () => {
+    const service = await open(['--concurrency', '1', '--max-queued', '1'], { box: sandbox() });
+    const running = await service.submit(hang);
+    await service.reaches(running, 'step_start');
+    const waiting = await service.submit(hang, { 'idempotency-key': 'k' });
+    const full = await service.post({ message: 'One more' });
+    expect([full.status, full.headers.get('retry-after')]).toEqual([429, '5']);
+    expect(await service.submit(hang, { 'idempotency-key': 'k' })).toBe(waiting);
+    expect((await service.get(waiting, '?wait=20ms')).state).toBe('queued');
+    expect((await service.get(running)).state).toBe('running');
+
+    await Promise.all([service.cancel(waiting), service.cancel(waiting)]);
+    const unstarted = await service.ended(waiting);
+    expect(unstarted.result).toMatchObject({ terminalReason: 'cancelled', sideEffects: false });
+    expect(unstarted.all('session_start')).toEqual([]);
+    const next = await service.submit({ model: 'script/ok' });
+    expect((await service.cancel(running)).status).toBe(202);
+    expect((await service.ended(running)).result).toMatchObject({ terminalReason: 'cancelled', exitCode: 130 });
+
+    const { result } = await service.ended(next);
+    expect(await (await service.cancel(next)).json()).toMatchObject({ result: { ...result, exitCode: 0 } });
+  });
+
+  test('after a crash, a running run is lost and not run again, and a waiting one is run', async () => {
+    const model = await heldModel();
+    const service = await open([...model.args, '--concurrency', '1'], { box: sandbox(), env: model.env });
+    const running = await service.submit({ message: 'first' });
+    await model.sees('first');
+    await service.reaches(running, 'step_start');
+    const waiting = await service.submit({ message: 'second' });
+    await service.doer.stop('SIGKILL');
+    model.release('first', 'second');
+    const later = await service.again();
+    const { result } = await later.ended(running);
+    expect(result).toMatchObject({ terminalReason: 'lost', exitCode: 75, sideEffects: true });
+    expect(result.usage.status).toBe('missing');
+    expect((await later.ended(waiting)).result.exitCode).toBe(0);
+    expect(model.asked).toEqual(['first', 'second']);
+  });
+
+  test('SIGTERM lets a run finish, a second one stops the rest, and waiting runs are kept', async () => {
+    const model = await heldModel();
+    const service = await open([...model.args, '--concurrency', '2'], { box: sandbox(), env: model.env });
+    const [quick, slow] = [await service.submit({ message: 'quick' }), await service.submit({ message: 'slow' })];
+    await model.sees('quick', 'slow');
+    const waiting = await service.submit({ message: 'waiting' });
+    service.doer.child.kill('SIGTERM');
+    await service.doer.sees('Draining', 'stderr');
+    model.release('quick', 'waiting');
+    expect((await service.ended(quick)).result.exitCode).toBe(0);
+    expect((await service.doer.stop()).code).toBe(0);
+    expect(model.asked).not.toContain('waiting');
+
+    const later = await service.again();
+    expect((await later.ended(slow)).result).toMatchObject({ terminalReason: 'terminated', exitCode: 143 });
+    expect((await later.ended(waiting)).result.exitCode).toBe(0);
+  });
+
+  test('writers in overlapping folders take turns, and so do the runs of one session', async () => {
+    const model = await heldModel();
+    const box = sandbox({ 'a/inner/x': '', 'b/x': '' });
+    const service = await open([...model.args, '--allow', 'edit'], { box, env: model.env });
+    const reading = { deny: ['edit'], dir: 'a' };
+    const ids: string[] = [];
+    for (const request of [
+      { message: 'a', dir: 'a' },
+      { message: 'inner', dir: 'a/inner' },
+      { message: 'b', dir: 'b' },
+      { message: 'reader', ...reading, sessionId: 'pr/17' },
+      { message: 'same session', ...reading, sessionId: 'pr/17' },
+      { message: 'plan', dir: 'a', agent: 'plan' },
+    ]) {
+      ids.push(await service.submit(request));
+    }
+    await model.sees('a', 'b', 'plan', 'reader');
+    model.release('a', 'reader');
+    await model.sees('a', 'b', 'inner', 'plan', 'reader', 'same session');
+    model.release('b', 'inner', 'plan', 'same session');
+    const runs = await Promise.all(ids.map(service.ended));
+    expect(runs.map(({ result }) => result.exitCode)).toEqual([0, 0, 0, 0, 0, 0]);
+    expect(runs[4].result.text).toBe('same session is message 2');
+  });
+
+  test('a folder that becomes a link while its run waits is refused', async () => {
+    const box = sandbox();
+    mkdirSync(join(box.dir, 'repo'));
+    const service = await open(['--concurrency', '1'], { box });
+    const running = await service.submit(hang);
+    await service.reaches(running, 'step_start');
+    const waiting = await service.submit({ model: 'script/demo', dir: 'repo' });
+    rmSync(join(box.dir, 'repo'), { recursive: true });
+    symlinkSync(box.home, join(box.dir, 'repo'));
+    await service.cancel(running);
+    const { result, all } = await service.ended(waiting);
+    expect(result.terminalReason).toBe('invalid_input');
+    expect(all('tool_start')).toEqual([]);
+  });
+
+  test('a reader that never reads holds up nothing, and one that keeps reconnecting gets each line once', async () => {
+    const reasoning = 'é'.repeat(600_000);
+    const turns = Array.from({ length: 6 }, (_, at) => ({
+      reasoning,
+      calls: [{ name: 'read', input: { filePath: `${at}` } }],
+    }));
+    const model = await serveModel('openai-compatible', [...turns, { text: 'Done' }], { checkHistory: false });
+    const service = await open(['-m', model.model, '--thinking'], { box: sandbox(), env: model.env });
+    const id = await service.submit({});
+    const stuck = connect(Number(new URL(service.url).port), '127.0.0.1').on('error', () => {});
+    stuck.pause().write(`GET /v1/runs/${id}/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer ${token}\r\n\r\n`);
+
+    const seen: any[] = [];
+    while (seen.at(-1)?.type !== 'invocation_complete') {
+      const chunks: Uint8Array[] = [];
+      for await (const chunk of (await service.api(`/v1/runs/${id}/events?after=${seen.length - 1}`)).body!) {
+        if (chunks.push(chunk) && chunk.includes(10)) break;
+      }
+      seen.push(...parseEvents(Buffer.concat(chunks).toString()));
+    }
+    const { events, result } = await service.ended(id);
+    expect(result.text).toBe('Done');
+    expect(seen).toEqual(events);
+    stuck.destroy();
+  });
+
+  test('a run is forgotten after its retention', async () => {
+    const service = await open(['--retention', '500ms'], { box: sandbox() });
+    const [kept, id] = [await service.submit(hang), await service.submit({ model: 'script/ok' })];
+    await expect.poll(async () => (await service.api(`/v1/runs/${id}`)).status, { timeout: 20_000 }).toBe(404);
+    expect(await (await service.api('/v1/runs')).json()).toMatchObject({ runs: [{ id: kept }] });
+  });
+}
