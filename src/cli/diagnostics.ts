@@ -1,4 +1,5 @@
 // What export has to say about itself. It goes to stderr, and never into the stream, which no OTEL_* setting changes.
+import { Writable } from 'node:stream';
 import type { Env } from '../contract/env.ts';
 import { Secrets } from '../contract/secrets.ts';
 import { registerSecrets } from '../permissions/env.ts';
@@ -32,6 +33,11 @@ export function warner(env: Env): Warn {
  * the stream beneath them that has to change.
  */
 export function keepConsoleOffStdout(): void {
-  const stream = { write: (text: string) => stderr().write(text), once() {}, removeListener() {} };
+  const stream = new Writable({
+    write(text: Buffer, _encoding, done) {
+      stderr().write(text.toString());
+      done();
+    },
+  });
   Object.defineProperty(console, '_stdout', { value: stream });
 }
