@@ -95,7 +95,10 @@ export async function jobOf(options: RunOptions): Promise<Job> {
     onPermission:
       onPermission &&
       (async (request) => {
-        const answer: unknown = await onPermission(request);
+        // A callback that throws has not said yes.
+        const answer: unknown = await Promise.resolve(request)
+          .then(onPermission)
+          .catch(() => false);
         return answer === 'always' ? answer : answer === true ? 'once' : 'reject';
       }),
   };

@@ -1,0 +1,150 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { tool } from 'ai';
+import { expect, test } from 'vitest';
+import { z } from 'zod';
+import type * as Library from '../../src/index.ts';
+import { sandbox } from '../support/sandbox.ts';
+import { checked, serveModel } from '../support/truerun.ts';
+
+const { run, verify, readEvents } = (await import(
+  new URL('../../dist/lib/index.js', import.meta.url).href
+)) as typeof Library;
+
+async function whole(options: Library.RunOptions) {
+  const started = run(options);
+  const events = [];
+  for await (const event of started) events.push(event);
+  const result = await started.result;
+  expect(events.at(-1)).toEqual(result);
+  return checked(events, result.exitCode);
+}
+
+async function against(turns: Parameters<typeof serveModel>[1], files = {}) {
+  const box = sandbox(files);
+  const server = await serveModel('openai-compatible', turns);
+  return {
+    box,
+    server,
+    options: { message: 'Go', model: server.model, dir: box.dir, env: { ...box.env, ...server.env } },
+  };
+}
+
+test('a failed run resolves, whether or not its events are read, and its saved stream verifies', async () => {
+  const { dir, env } = sandbox();
+  const events = join(dir, 'events.ndjson');
+  const result = await run({ message: 'Go', model: 'script/error-finish', dir, env, events }).result;
+  expect(result).toMatchObject({ exitCode: 1, terminalReason: 'model_error' });
+  expect(await verify(events)).toMatchObject({ state: 'whole', exitCode: 1 });
+  let last;
+  for await (const { event } of readEvents(events)) last = event;
+  expect(last).toEqual(result);
+});
+
+test.each([
+  [{ maxturns: 3 }, 'maxturns'],
+  [{ deny: 'edit' }, 'deny'],
+  [{ timeout: 'soon' }, '--timeout'],
+  [{ editsOff: false }, 'editsOff'],
+  [{ extraTools: { read: tool({ inputSchema: z.object({}), execute: () => '' }) } }, '"read"'],
+  [{ extraTools: { 'a b': tool({ inputSchema: z.object({}), execute: () => '' }) } }, '"a b"'],
+])('the options %j are refused by name', async (wrong, name) => {
+  const { dir, env } = sandbox();
+  const { result } = await whole({ message: 'Go', model: 'script/ok', dir, env, ...(wrong as object) });
+  expect(result).toMatchObject({ terminalReason: 'invalid_input', error: { message: expect.stringContaining(name) } });
+});
+
+test('extra tools are checked, called, and may fail without failing the run', async () => {
+  const calls = [{ a: 1, b: 2 }, { a: 'one' }, { a: 0, b: 0 }].map((input) => ({ name: 'divide', input }));
+  const { options, server } = await against([{ calls }, { text: 'Half.' }]);
+  const divide = tool({
+    description: 'Divides',
+    inputSchema: z.object({ a: z.number(), b: z.number() }),
+    execute({ a, b }) {
+      if (b === 0) throw new Error('by zero');
+      return { quotient: a / b };
+    },
+  });
+  const { all, result } = await whole({ ...options, extraTools: { divide } });
+  expect(all('tool_use').map((event) => event.terminalReason)).toEqual([
+    'completed',
+    'tool_invalid_input',
+    'tool_error',
+  ]);
+  expect(server.requests[1]!.messages.flatMap((message) => message.results)[0]!.text).toBe('{"quotient":0.5}');
+  expect(result).toMatchObject({ exitCode: 0, text: 'Half.', sideEffects: true });
+});
+
+test('the permission callback decides what the rules ask, and only a clear yes allows', async () => {
+  const names = ['yes', 'no', 'vague', 'throws'];
+  const { options, box } = await against([
+    { calls: names.map((name) => ({ name: 'bash', input: { command: `touch ${name}` } })) },
+    {},
+  ]);
+  const answers = {
+    yes: () => true,
+    no: () => false,
+    vague: () => 'reject',
+    throws: () => Promise.reject(new Error('no UI')),
+  };
+  const { result } = await whole({ ...options, onPermission: ({ patterns }) => answers[patterns[0]!.slice(6)]() });
+  expect(names.filter((name) => existsSync(join(box.dir, name)))).toEqual(['yes']);
+  expect(result).toMatchObject({ exitCode: 0, denials: 3 });
+});
+
+test('a model object of the AI SDK goes through the same classifier', async () => {
+  const { createAnthropic } = await import('@ai-sdk/anthropic');
+  const server = await serveModel('anthropic', [{ status: 529 }, { text: 'No.', finish: 'content-filter' }]);
+  const { dir, env } = sandbox();
+  const model = createAnthropic({ baseURL: server.url, apiKey: 'key' })('claude-sonnet-4-5');
+  const { all, result } = await whole({ message: 'Go', model, dir, env });
+  expect(all('message_complete').map((event) => event.terminalReason)).toEqual([
+    'provider_unavailable',
+    'content_filter',
+  ]);
+  expect(result.usage).toMatchObject({ status: 'partial', inputTokens: 10, costUSD: expect.any(Number) });
+});
+
+test('leaving the loop cancels the run, and its processes are gone when the loop ends', async () => {
+  const { options, box } = await against([
+    { calls: [{ name: 'bash', input: { command: 'echo $$ > pid; exec sleep 600' } }] },
+  ]);
+  const started = run({ ...options, allow: ['bash'] });
+  for await (const event of started) {
+    if (event.type !== 'permission_granted') continue;
+    await expect.poll(() => box.read('pid'), { timeout: 20_000 }).toMatch(/\d\n/);
+    break;
+  }
+  expect(() => process.kill(Number(box.read('pid')), 0)).toThrow('ESRCH');
+  expect(await started.result).toMatchObject({ terminalReason: 'cancelled', exitCode: 130 });
+});
+
+test('a signal cancels the run, also one that was aborted beforehand', async () => {
+  const stop = new AbortController();
+  const { options, server } = await against(() => (stop.abort(), { end: 'hang' }));
+  for (let round = 0; round < 2; round++) {
+    expect((await whole({ ...options, signal: stop.signal })).result.terminalReason).toBe('cancelled');
+  }
+  expect(server.requests).toHaveLength(1);
+});
+
+test('concurrent runs share no folder, key, stream or usage', async () => {
+  const setups = await Promise.all(
+    Array.from({ length: 8 }, (_, n) =>
+      against(
+        [{ calls: [{ name: 'read', input: { filePath: 'n' } }] }, { text: `${n}`, usage: { input: n, output: 1 } }],
+        { n: `file ${n}` },
+      ),
+    ),
+  );
+  const runs = await Promise.all(
+    setups.map(({ options }, n) =>
+      whole({ ...options, env: { ...options.env, OPENAI_COMPATIBLE_API_KEY: `key-of-run-${n}` } }),
+    ),
+  );
+  for (const [n, { all, result }] of runs.entries()) {
+    expect(all('tool_use')[0]!.part.state.output).toBe(`file ${n}`);
+    expect(result).toMatchObject({ text: `${n}`, usage: { inputTokens: 10 + n } });
+    expect(setups[n]!.server.requests[1]!.headers.authorization).toBe(`Bearer key-of-run-${n}`);
+  }
+});
