@@ -4,6 +4,7 @@ import type { Seat } from '../agent/seat.ts';
 import { isWithinReach, type Toolbox } from '../agent/toolbox.ts';
 import { Failure } from '../contract/failure.ts';
 import type { ModelChoice } from '../model/resolve.ts';
+import { ruleOfFlag } from '../permissions/rules.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import { legalName } from '../tools/mcp/names.ts';
 import type { Agent } from '../workspace/types.ts';
@@ -19,12 +20,23 @@ export function modelChoice({ options, env, config }: Setup, agent: Agent, store
 }
 
 /** A misspelt name would otherwise leave a tool out in silence, or fail the run only after it was paid for. */
-export function checkToolNames({ config }: Setup, { crew, agent, policy }: Seat, { all, unlisted }: Toolbox): void {
+export function checkToolNames(setup: Setup, { crew, agent, policy }: Seat, { all, unlisted }: Toolbox): void {
+  const { config, options, workspace } = setup;
   const { owed } = crew.requirements;
   // One list can serve many runs, whether or not each has skills, a schema or all its optional servers.
   const absent = Object.keys(config.mcp ?? {}).filter((server) => !crew.tools.some((tool) => tool.server === server));
   const mayBeMissing = (name: string): boolean =>
     name === 'skill' || name === RESULT_TOOL || absent.some((server) => name.startsWith(legalName([server, ''])));
+
+  const permissions = new Set([
+    'external_directory',
+    ...[...all.values()].map((tool) => tool.permission.toLowerCase()),
+  ]);
+  for (const rule of [...(options.allow ?? []), ...(options.deny ?? [])]) {
+    const { permission } = ruleOfFlag('allow', rule);
+    if (permission.includes('*') || permissions.has(permission.toLowerCase()) || mayBeMissing(permission)) continue;
+    workspace.warnings.push(`The rule "${rule}" names no tool, so it does nothing. Check its spelling.`);
+  }
   const named = [...(crew.onlyTools ?? []).filter((name) => !mayBeMissing(name)), ...owed];
   const unknown = named.find((name) => !all.has(name));
   if (unknown !== undefined) {

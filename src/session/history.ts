@@ -1,6 +1,7 @@
 import type { LanguageModelV4ToolResultPart } from '@ai-sdk/provider';
 import type { Entry, Message, MessageEntry, SummaryEntry } from './session.ts';
 
+const MAX_QUOTED_CHARS = 16_000;
 const INTERRUPTED = {
   type: 'error-text',
   value: 'This call was interrupted, outcome unknown. Check what it did before you repeat it.',
@@ -13,29 +14,43 @@ export function historyOf(entries: readonly Entry[]): Message[] {
   if (summary?.type !== 'summary') return paired(entries);
   const kept = entries.findLastIndex((entry) => entry.type === 'message' && entry.id === summary.keepFrom);
   const from = kept === -1 ? at : kept;
-  return [recap(summary, entries.slice(0, from)), ...paired(entries.slice(from))];
+  return [recap(summary, entries.slice(0, from), currentRequest(entries)), ...paired(entries.slice(from))];
 }
 
-/** A summary may bend what was asked, so the task and the latest request go with it in the user's own words. */
-function recap(summary: SummaryEntry, covered: readonly Entry[]): Message {
-  const [first, latest] = quotedRequests(covered);
+/**
+ * A summary may bend what was asked, so the first and the latest request go with it in the user's own words. Only the one
+ * that is being answered is sure to be whole, or a request that was too long would block its session for good.
+ */
+function recap(summary: SummaryEntry, covered: readonly Entry[], current: Request | undefined): Message {
+  const first = covered.find(isRequest);
+  const latest = covered.findLast(isRequest);
   const quote = (heading: string, entry: Request | undefined): Request['message']['content'] =>
-    entry ? [{ type: 'text', text: heading }, ...entry.message.content] : [];
+    entry ? [{ type: 'text', text: heading }, ...(entry === current ? entry.message.content : gistOf(entry))] : [];
   return {
     role: 'user',
     content: [
       ...quote("The user's first message was:", first),
-      ...quote("The user's latest message before the summary was:", latest),
+      ...quote("The user's latest message before the summary was:", latest === first ? undefined : latest),
       { type: 'text', text: `The conversation so far, summarised to save room:\n\n${summary.text}` },
     ],
   };
 }
 
+function gistOf({ message }: Request): Request['message']['content'] {
+  const words = message.content.map((part) => (part.type === 'text' ? part.text : `[${part.filename ?? 'a file'}]`));
+  return [{ type: 'text', text: shorten(words.join('\n'), MAX_QUOTED_CHARS) }];
+}
+
+/** Keeps the start, which says what was asked, and more of the end, which says where things stand. */
+export function shorten(text: string, max: number): string {
+  return text.length <= max ? text : `${text.slice(0, max / 3)}\n[…]\n${text.slice((-2 * max) / 3)}`.toWellFormed();
+}
+
 type Request = MessageEntry & { message: { role: 'user' } };
 
-/** The user's first message and, if there is another, the latest. No summary replaces them. */
-export function quotedRequests(entries: readonly Entry[]): Request[] {
-  return [...new Set([entries.find(isRequest), entries.findLast(isRequest)])].filter((entry) => entry !== undefined);
+/** The user's message that is being answered. No summary replaces it. */
+export function currentRequest(entries: readonly Entry[]): Request | undefined {
+  return entries.findLast(isRequest);
 }
 
 function isRequest(entry: Entry): entry is Request {

@@ -23,7 +23,7 @@ export class Processes {
   /** By leader. The system reuses the number of an empty session, so none is kept for long. */
   readonly #sessions = new Map<ChildProcess, number>();
   #watchdog: ChildProcess | undefined;
-  #sweep: NodeJS.Timeout | undefined;
+  #sweepIsDue = false;
 
   async spawn(command: string, args: string[], options: SpawnOptions): Promise<ChildProcess> {
     const { spawn } = await import('node:child_process');
@@ -70,8 +70,10 @@ export class Processes {
   }
 
   #sweepSoon(): void {
-    this.#sweep ??= setTimeout(() => {
-      this.#sweep = undefined;
+    if (this.#sweepIsDue) return;
+    this.#sweepIsDue = true;
+    setTimeout(() => {
+      this.#sweepIsDue = false;
       const alive = new Set(groupsIn([...this.#sessions.values()]).values());
       this.#forget([...this.#sessions].flatMap(([leader, session]) => (alive.has(session) ? [] : leader)));
       if ([...this.#sessions.keys()].some((leader) => (leader.exitCode ?? leader.signalCode) !== null))

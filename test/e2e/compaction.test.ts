@@ -75,3 +75,16 @@ test.each([
   const { result, requests } = await play('openai-compatible', turns, [], { env: config(settings) });
   expect([result.terminalReason, requests.length]).toEqual(['context_limit', count]);
 });
+
+test.each([
+  ['first', []],
+  ['second', [[]]],
+])('a session goes on after a %s request that was too long for the model', async (_, before) => {
+  const box = sandbox({ 'huge.diff': 'y'.repeat(400_000) });
+  const turns = ({ raw }: ModelRequest) => (raw.length > 100_000 ? overflow : done);
+  const codes = [];
+  for (const args of [...before, ['-f', 'huge.diff'], [], []]) {
+    codes.push((await play('openai-compatible', turns, ['--session-id', 'pr', ...args], { box })).code);
+  }
+  expect(codes).toEqual([...before.map(() => 0), 4, 0, 0]);
+});

@@ -34,11 +34,12 @@ test('--fail-on-denial offers what is off, and a try in a child counts', async (
 
 test('--deny beats --allow, both beat config, and every command of a line is judged', async () => {
   const lines = ['echo a', 'echo a; touch b', 'echo $(touch b)', 'echo no', 'echo a > .env', 'echo "'];
-  const args = ['--deny', 'bash:echo no', '--allow', 'bash:echo *'];
+  const args = ['--deny', 'bash:echo no', '--allow', 'bash:echo *', '--deny', 'Write', '--deny', 'edits'];
   const { all, box } = await play('openai', [together(...lines.map((line) => bash(line))), done], args, {
     env: config({ permission: { bash: 'deny' } }),
   });
   expect(all('permission_granted').map(({ input }) => input)).toEqual([{ command: 'echo a' }]);
+  expect(all('warning')).toMatchObject([{ message: expect.stringContaining('"edits" names no tool') }]);
   expect([all('permission_rejected').length, readdirSync(box.dir)]).toEqual([5, []]);
 });
 

@@ -127,12 +127,13 @@ test('SIGKILL at random moments loses no stored message and repeats no call, on 
       box,
       env,
     });
-    await running.sees('user_message');
-    await sleep(ms);
+    // Every third run is caught as it starts up and opens the session.
+    await running.sees(round % 3 === 2 ? 'invocation_start' : 'user_message');
+    await sleep(round % 3 === 2 ? ms / 5 : ms);
     running.child.kill('SIGKILL');
     const { stdout, code } = await running.done;
     expect(code).toBeNull();
-    for (const [, command] of stdout.matchAll(/"command":"(echo \d+ )/g)) announced.add(command!);
+    for (const [said] of stdout.matchAll(/echo \d+ |Round \d+\./g)) announced.add(said);
   }
   expect((await run(['-m', servers[0]!.model, '-c', 'Stop'], { box, env })).code).toBe(0);
 
@@ -140,7 +141,7 @@ test('SIGKILL at random moments loses no stored message and repeats no call, on 
   const { raw } = servers[0]!.requests.at(-1)!;
   const ran = box.read('log').trimEnd().split('\n');
   expect(ran).toEqual([...new Set(ran)]);
-  const expected = [...moments.map((_, round) => `Round ${round}.`), ...announced, ...ran.map((n) => `echo ${n} `)];
+  const expected = [...announced, ...ran.map((n) => `echo ${n} `)];
   expect(expected.filter((text) => !raw.includes(text))).toEqual([]);
 });
 
