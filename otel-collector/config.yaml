@@ -16,15 +16,19 @@ processors:
     spike_limit_mib: 128
   batch:
     timeout: 200ms
-    # Small batches keep a long run under the 4 MiB that Jaeger accepts in one gRPC message.
-    send_batch_size: 512
-    send_batch_max_size: 512
 
 exporters:
   otlp/jaeger:
     endpoint: ${env:JAEGER_GRPC:-jaeger:4317}
     tls:
       insecure: true
+    # Jaeger accepts 4 MiB in one gRPC message, which a few dozen spans with captured content can fill.
+    sending_queue:
+      batch:
+        sizer: bytes
+        min_size: 0
+        max_size: 3000000
+        flush_timeout: 200ms
   # Jaeger stores only traces. Metrics and logs are counted in the collector's log, or printed in full with
   # COLLECTOR_VERBOSITY=detailed. Put your own backend's exporter here.
   debug:

@@ -30,7 +30,7 @@ const through = (protocol: string) => ({
 
 /** Jaeger has the ids, tree, times, status and attributes, usage among them, that the stream has. */
 async function expectInJaeger(events: RunEvent[]) {
-  const stored = async () => spansOf([(await query(`/api/v3/traces/${events[0]!.traceID}`)).result ?? {}]);
+  const stored = async () => spansOf([(await query(`/api/v3/traces/${events[0]!.traceID}?raw_traces=true`)).result ?? {}]);
   await expect.poll(async () => (await stored()).length, patience).toBe(mirrors(events).length);
   expect(await stored()).toEqual(mirrors(events));
 }
@@ -84,7 +84,7 @@ test('with no collector between, Jaeger answers the searches in the manual', asy
     const search = new URLSearchParams({ service: 'direct', operation: 'truerun run', tags: JSON.stringify(tags) });
     return (await query(`/api/traces?${search.toString()}`)).data.map((trace: any) => trace.traceID);
   };
-  await expect.poll(() => found({ error: 'true' }), patience).toEqual([failed!.result.traceID]);
+  await expect.poll(() => found({ 'process.exit.code': '1' }), patience).toEqual([failed!.result.traceID]);
   expect(await found({ 'truerun.terminal_reason': 'model_error' })).toEqual([failed!.result.traceID]);
   await expect.poll(() => found({ 'truerun.usage.status': 'missing' }), patience).toEqual([unknown!.result.traceID]);
 });
