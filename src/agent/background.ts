@@ -1,6 +1,7 @@
 // Calls that the agent does not wait for. Their results reach it through its inbox.
 import { type Outcome, valueOf } from '../contract/failure.ts';
 import { reasons } from '../contract/reasons.ts';
+import type { Session } from '../session/session.ts';
 import type { ToolFacts } from '../telemetry/facts.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import type { ToolResult } from '../tools/tool.ts';
@@ -59,4 +60,16 @@ export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boole
     await inbox.arrival(scope.signal);
   }
   return inbox.letters.length > 0;
+}
+
+/** Tells the model of jobs that ended with an earlier run, or it would wait for their results and give no answer. */
+export function noteLostJobs({ entries }: Session, inbox: Inbox): void {
+  const lost = new Set<string>();
+  for (const entry of entries) {
+    const part = entry.type === 'message' ? entry.message.content[0] : undefined;
+    if (part?.type === 'text') lost.delete(/^Background call (\S+)/.exec(part.text)?.[1] ?? '');
+    if (part?.type !== 'tool-result' || part.output.type !== 'text') continue;
+    if (part.output.value.startsWith(`Started in the background as ${part.toolCallId}.`)) lost.add(part.toolCallId);
+  }
+  for (const id of lost) inbox.note(`Background call ${id} ended with the run that started it, outcome unknown.`);
 }

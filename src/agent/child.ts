@@ -5,6 +5,7 @@ import type { ToolFacts } from '../telemetry/facts.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import type { Task, ToolResult } from '../tools/tool.ts';
 import { truncate } from '../tools/truncate.ts';
+import { noteLostJobs } from './background.ts';
 import { effortOf } from './effort.ts';
 import { Inbox } from './inbox.ts';
 import { runLoop } from './loop.ts';
@@ -29,6 +30,7 @@ export async function runChild(span: Scope<ToolFacts>, parent: Seat, task: Task)
   const session = sessionFor(parent, task);
   try {
     const inbox = new Inbox();
+    noteLostJobs(session, inbox);
     inbox.put({ id: newID('msg'), parts: [{ type: 'text', text: task.prompt }] });
     const seat: Seat = {
       crew,

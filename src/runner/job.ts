@@ -1,3 +1,4 @@
+import { noteLostJobs } from '../agent/background.ts';
 import type { Env } from '../contract/env.ts';
 import { newID } from '../contract/ids.ts';
 import { Conversation } from './conversation.ts';
@@ -31,6 +32,7 @@ export function runJob(root: Root, job: Job, env: Env): Promise<Commit | undefin
     // A job that fails before it starts must leave no session for `--continue` to pick.
     const conversation = new Conversation({ ...setup, draft: true });
     try {
+      noteLostJobs(conversation.session, conversation.inbox);
       conversation.inbox.put({ id: newID('msg'), parts });
       await conversation.answer(root, { ...choices, result: output?.result });
     } catch (error) {

@@ -5,7 +5,7 @@ import { expect, test, vi } from 'vitest';
 import type { ModelRequest, Turn } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play, serveModel, startRun } from '../support/truerun.ts';
-import { bash, bySession, config, done, resultsIn, survivors, task, together } from '../support/turns.ts';
+import { bash, bySession, call, config, done, resultsIn, survivors, task, together } from '../support/turns.ts';
 
 const ALLOW = ['--allow', 'bash'];
 const echo = ({ messages }: ModelRequest): Turn => ({ text: messages.at(-1)!.text });
@@ -78,6 +78,21 @@ test('a background server is abandoned when its own session ends, and the run sa
   expect(all('warning').map(({ message }) => message.split(' ')[0])).toEqual(['Abandoning', 'Abandoning']);
   expect(all('tool_use').filter((use) => use.terminalReason === 'abandoned')).toHaveLength(2);
   expect([code, survivors(box)]).toEqual([0, []]);
+});
+
+test('a result abandons a background child, and a later run is told once that it will never report', async () => {
+  const box = sandbox({ 'schema.json': '{"type": "object"}' });
+  const starts = together(task('Slow', { background: true }), bash('true', { background: true, timeout: 60_000 }));
+  const turns = bySession({
+    Do: [starts, ({ raw }) => (raw.includes('Background call') ? call('StructuredOutput') : done)],
+    Slow: [{ end: 'hang' }],
+  });
+  const first = await play('openai', turns, [...ALLOW, '--output-schema', 'schema.json'], { box });
+  expect([first.code, first.all('subagent_complete')[0]!.terminalReason]).toEqual([0, 'abandoned']);
+  for (const _ of ['told', 'not told again']) {
+    const { requests } = await play('openai', [done], ['-c'], { box });
+    expect(requests[0]!.raw.match(/\w+(?= ended with the run)/g)).toEqual(['call_0_0']);
+  }
 });
 
 test.each<[string, Turn, number]>([
