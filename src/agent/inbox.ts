@@ -10,6 +10,8 @@ export interface Letter {
   synthetic?: boolean;
   /** An idempotency key, stored with it. */
   key?: string | undefined;
+  /** The slash command that `parts` were expanded from. */
+  typed?: string | undefined;
   /** Called once it is stored. */
   onInserted?: () => void;
 }

@@ -44,7 +44,7 @@ export class Outlet {
     return this.#stream.hasColors?.() ?? false;
   }
 
-  write(text: string): void {
+  write(text: string | Uint8Array): void {
     if (this.failure) return;
     this.#pending++;
     this.#stream.write(text, this.#written);

@@ -12,7 +12,7 @@ const MAX_INCLUDED_BYTES = MIB;
 
 /** Where keys are kept: a provider's settings and headers, and a server's headers. */
 const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0headers\0/;
-const NAMES_A_KEY = /key$|auth|token|secret|password|cookie|credential|signature/i;
+export const NAMES_A_KEY: RegExp = /key$|auth|token|secret|password|cookie|credential|signature/i;
 
 export interface Source extends Named {
   /** What `{file:}` starts from. */

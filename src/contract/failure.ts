@@ -50,6 +50,9 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** In a message, what follows these words is another program's stderr, which may hold secrets that we do not know. */
+export const STDERR_FOLLOWS = ' Its stderr ends:\n';
+
 /** The `code` of a system error, such as ENOENT. */
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;

@@ -24,6 +24,8 @@ export interface Choices {
   agent?: string | undefined;
   model?: ModelChoice | undefined;
   result?: StructuredResult | undefined;
+  /** Whatever the agent is, it may change nothing this time. */
+  readOnly?: boolean | undefined;
 }
 
 /** A root session with all that outlives one prompt: its tools, its inbox and what the user has allowed. */
@@ -72,6 +74,11 @@ export class Conversation {
       return compacted !== undefined;
     });
     return valueOf(outcome);
+  }
+
+  /** The next prompt stops the MCP servers that are running, and starts those that the config then names. */
+  restartServers(): void {
+    this.#equipment.stale = true;
   }
 
   /** Ends every process and releases the session. */
@@ -123,7 +130,7 @@ export class Conversation {
       crew,
       session,
       agent,
-      policy: policy.forAgent(agent),
+      policy: policy.forAgent(choices.readOnly ? { ...agent, readOnly: true } : agent),
       models: [model, ...fallbacks],
       effort,
       inbox,

@@ -12,6 +12,8 @@ import type { Setup } from './setup.ts';
 /** The tools of one conversation, and the processes behind them. */
 export class Equipment {
   readonly workbench: Workbench = new Workbench();
+  /** The running servers are no longer the ones that are wanted. */
+  stale = false;
   readonly #setup: Setup;
   #servers: { tools: Tool[]; close(): Promise<void> } | undefined;
 
@@ -27,6 +29,11 @@ export class Equipment {
     const reserved = [...own.map(({ name }) => name), 'task', RESULT_TOOL];
     const taken = reserved.find((name, at) => reserved.indexOf(name) < at);
     if (taken) throw new Failure('invalid_input', `A built-in tool is named "${taken}". Give yours another name.`);
+    if (this.stale) {
+      this.stale = false;
+      await this.#servers?.close();
+      this.#servers = undefined;
+    }
     if (Object.keys(config.mcp ?? {}).length === 0) return own;
     const { connectServers } = await import('../tools/mcp/servers.ts');
     this.#servers ??= await connectServers(config.mcp!, {

@@ -12,8 +12,12 @@ import type { Setup } from './setup.ts';
 
 const MAX_TITLE_LENGTH = 80;
 
-export function modelChoice({ options, env, config }: Setup, agent: Agent, stored: string | undefined): ModelChoice {
-  const choice = options.model ?? agent.model ?? (env.TRUERUN_MODEL || undefined) ?? config.model ?? stored;
+export function namedModel({ options, env, config }: Setup, agent: Agent): ModelChoice | undefined {
+  return options.model ?? agent.model ?? (env.TRUERUN_MODEL || undefined) ?? config.model;
+}
+
+export function modelChoice(setup: Setup, agent: Agent, stored: string | undefined): ModelChoice {
+  const choice = namedModel(setup, agent) ?? stored;
   if (choice !== undefined) return choice;
   const fix = 'Pass -m PROVIDER/MODEL, or set TRUERUN_MODEL or "model" in config. With no key, try -m script/demo.';
   throw new Failure('invalid_input', `No model was given. ${fix}`);
@@ -57,7 +61,8 @@ function badName(message: string): Failure {
 /** Stores the title, model and agent if they are new, so that a continued session goes on as it was. */
 export function remember({ session, inbox, agent, models }: Seat, title: string | undefined): void {
   const stored = session.settings;
-  const words = inbox.letters[0]?.parts.find((part) => part.type === 'text')?.text ?? '';
+  const [first] = inbox.letters;
+  const words = first?.typed ?? first?.parts.find((part) => part.type === 'text')?.text ?? '';
   const settings = {
     title: title ?? stored.title ?? words.trimStart().slice(0, MAX_TITLE_LENGTH).split('\n')[0]!.toWellFormed(),
     model: models[0].name,

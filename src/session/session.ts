@@ -13,6 +13,8 @@ export interface MessageEntry {
   synthetic?: boolean;
   /** An ACP prompt's idempotency key. */
   key?: string;
+  /** The slash command that the message was expanded from. */
+  typed?: string;
   contextTokens?: number;
   costUSD?: number | null;
 }

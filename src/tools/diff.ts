@@ -19,14 +19,24 @@ export function sharedEnds(a: string, b: string): [start: number, end: number] {
   return [start, end];
 }
 
+export interface Diff {
+  /** Null for a new file. */
+  oldText: string | null;
+  newText: string;
+  /** The line on which both texts start. */
+  line: number;
+}
+
 /** The changed lines with a little context, cut like any output. */
-export function diffOf(before: string | null, after: string): { oldText: string | null; newText: string } {
-  if (before === null) return { oldText: null, newText: head(after) };
+export function diffOf(before: string | null, after: string): Diff {
+  if (before === null) return { oldText: null, newText: head(after), line: 1 };
   const [start, end] = sharedEnds(before, after);
   const above = before.slice(Math.max(0, start - CONTEXT_CHARACTERS), start).split('\n');
   const below = before.slice(before.length - end, before.length - end + CONTEXT_CHARACTERS).split('\n');
   const from = start - above.slice(-CONTEXT_LINES - 1).join('\n').length;
   const left = end - below.slice(0, CONTEXT_LINES + 1).join('\n').length;
   const part = (text: string): string => head(text.slice(from, text.length - Math.max(0, left - 1))).toWellFormed();
-  return { oldText: part(before), newText: part(after) };
+  let line = 1;
+  for (let at = before.indexOf('\n'); at >= 0 && at < from; at = before.indexOf('\n', at + 1)) line++;
+  return { oldText: part(before), newText: part(after), line };
 }

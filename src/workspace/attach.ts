@@ -29,7 +29,7 @@ export async function attach(paths: string[], rules: ReadRules): Promise<Part[]>
   });
 }
 
-function partOf(path: string, bytes: Buffer): Part {
+export function partOf(path: string, bytes: Buffer): Part {
   const mediaType = mediaOf(bytes)?.mediaType;
   if (!mediaType) return tagged('file', path, textOf(bytes));
   return { type: 'file', filename: basename(path), mediaType, data: { type: 'data', data: bytes.toString('base64') } };
@@ -42,6 +42,6 @@ function listing(folder: string): string {
   return [...names.slice(0, MAX_LISTED), ...more].join('\n');
 }
 
-function tagged(tag: string, path: string, text: string): Part {
+export function tagged(tag: string, path: string, text: string): Part {
   return { type: 'text', text: `<${tag} path=${JSON.stringify(path)}>\n${text}\n</${tag}>` };
 }

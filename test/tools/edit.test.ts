@@ -72,11 +72,12 @@ test('a file that changed since it was read must be read again', async () => {
 test('the diff is the changed lines with a little context', async () => {
   const { call, dir } = toolbox({ file: Array.from({ length: 99_999 }, (_, n) => `<${n}>\n`).join('') });
   expect((await call('edit', { filePath: 'file', oldString: '<13>', newString: '<1x>' })).metadata?.diff).toEqual({
+    line: 11,
     oldText: '<10>\n<11>\n<12>\n<13>\n<14>\n<15>\n<16>\n',
     newText: '<10>\n<11>\n<12>\n<1x>\n<14>\n<15>\n<16>\n',
   });
   expect((await call('write', { filePath: 'new/file', content: 'x' })).metadata).toEqual({
     path: join(dir, 'new/file'),
-    diff: { oldText: null, newText: 'x' },
+    diff: { oldText: null, newText: 'x', line: 1 },
   });
 });

@@ -9,7 +9,7 @@ import {
 import { z } from 'zod';
 import type { McpConfig } from '../../config/schema.ts';
 import type { Env } from '../../contract/env.ts';
-import { codeOf, messageOf } from '../../contract/failure.ts';
+import { codeOf, messageOf, STDERR_FOLLOWS } from '../../contract/failure.ts';
 import { version } from '../../contract/version.ts';
 import type { Processes } from '../processes.ts';
 import { RemoteTransport, STREAM_ENDED } from './remote.ts';
@@ -113,7 +113,7 @@ export class Connection {
     const status = error instanceof SdkHttpError ? `HTTP ${error.status}: ` : '';
     const cause = local?.ending ?? status + (messageOf(error) || String(codeOf(error))).slice(0, MAX_ERROR_LENGTH);
     const stderr = local?.stderr.trim();
-    return `${cause.replace(/\.?\s*$/, '.')}${stderr ? ` Its stderr ends:\n${stderr}\n` : ' '}`;
+    return `${cause.replace(/\.?\s*$/, '.')}${stderr ? `${STDERR_FOLLOWS}${stderr}\n` : ' '}`;
   }
 
   close(): Promise<void> {
