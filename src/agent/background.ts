@@ -29,7 +29,7 @@ export function track(inbox: Inbox, job: Job, ended: Promise<Outcome<ToolResult>
     inbox.jobs.delete(job);
     if (!outcome || reasons[outcome.reason].stop === 'cancelled') return;
     const result = outcome.reason === 'completed' ? `ended:\n${outcome.value.output}` : `failed:\n${outcome.message}`;
-    inbox.note(`Background call ${job.callID} ${result}`.toWellFormed());
+    inbox.note(`Background call ${job.callID} ${result}`.toWellFormed(), outcome.reason === 'completed');
   });
 }
 

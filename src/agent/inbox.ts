@@ -8,6 +8,8 @@ export interface Letter {
   parts: Part[];
   /** Our own words or a background result, not the user's. */
   synthetic?: boolean;
+  /** A background result that is worth waking an idle session for. */
+  news?: boolean | undefined;
   /** An idempotency key, stored with it. */
   key?: string | undefined;
   /** The slash command that `parts` were expanded from. */
@@ -36,9 +38,9 @@ export class Inbox {
     this.onArrival();
   }
 
-  note(content: string | Part[]): void {
+  note(content: string | Part[], news?: boolean): void {
     const parts: Part[] = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
-    this.put({ id: newID('msg'), parts, synthetic: true });
+    this.put({ id: newID('msg'), parts, synthetic: true, news });
   }
 
   arrival(signal: AbortSignal): Promise<void> {

@@ -4,7 +4,8 @@ import { exitCodeOf, reasons } from '../contract/reasons.ts';
 import { version } from '../contract/version.ts';
 import { printable } from '../stream/printable.ts';
 import type { Source } from '../stream/read.ts';
-import { formatOption, runFlags, serviceFlags } from './flags.ts';
+import type { AcpFlags } from './acp.ts';
+import { agentFlags, formatOption, runFlags, serviceFlags } from './flags.ts';
 import { exit, stderr, stdout } from './outlet.ts';
 import { runCommand, type RunFlags } from './run.ts';
 import type { ServiceFlags } from './serve.ts';
@@ -55,6 +56,10 @@ function program(): Command {
         Object.fromEntries(Object.entries(flags).map(([name, value]) => [name, reveal(value)])),
       ),
   );
+
+  agentFlags(truerun.command('acp').description('serve an editor over the Agent Client Protocol, on stdio'))
+    .option('--events <file>', "write every prompt's events here")
+    .action(async (flags: AcpFlags) => (await import('./acp.ts')).acpCommand(flags));
 
   const service = (name: 'serve' | 'worker', description: string): Command =>
     serviceFlags(truerun.command(name).description(description)).action(async (flags: ServiceFlags) =>

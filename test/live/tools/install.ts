@@ -69,6 +69,14 @@ export async function conda(spec: string): Promise<string> {
   return join(dir, 'env', 'bin');
 }
 
+/** Installs an npm package, such as `acpx@0.19.1`, and returns its bin folder. */
+export async function npm(spec: string): Promise<string> {
+  const dir = await cached(`npm-${spec}`, (folder) =>
+    run('npm', ['install', '--ignore-scripts', '--prefix', folder, spec], folder),
+  );
+  return join(dir, 'node_modules', '.bin');
+}
+
 export const llamaCpp = () => conda('llama.cpp=9222=cpu*');
 
 // These binaries handle a few spans, so compile time matters more than their speed. Every build uses the same flags,
