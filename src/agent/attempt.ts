@@ -3,15 +3,17 @@ import { newID } from '../contract/ids.ts';
 import { type Usage, usageOfCall } from '../contract/usage.ts';
 import { callModel, type ModelRequest } from '../model/call.ts';
 import { classify, type Next } from '../model/classify.ts';
-import { token } from '../model/errors.ts';
 import type { Model } from '../model/model.ts';
+import { token } from '../model/refusal.ts';
 import type { Reply } from '../model/reply.ts';
 import type { AttemptFacts } from '../telemetry/facts.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import { conventionalMessages } from './capture.ts';
 import type { Seat } from './seat.ts';
 
-export interface Question extends Pick<ModelRequest, 'system' | 'messages' | 'tools'> {
+export interface Question extends Pick<ModelRequest, 'system' | 'tools'> {
+  /** The history, which depends on the model that is asked. */
+  messages(model: Model): ModelRequest['messages'];
   /** Whether a turn that is cut by length can still be continued. */
   mayBeCut: boolean;
   /** Its text is for us, not for the user. */
@@ -35,7 +37,7 @@ export function attempt(scope: Scope, seat: Seat, question: Question): Promise<O
   const about = { providerID, modelID, system, server, contextWindow, maxTokens };
   return scope.child<AttemptFacts, Turn>({ kind: 'attempt', messageID, ...about, text: '' }, async (span) => {
     span.capture('instructions', () => [{ type: 'text', content: question.system }]);
-    span.capture('input', () => conventionalMessages(question.messages));
+    span.capture('input', () => conventionalMessages(question.messages(model)));
     const reply = await listen(span, seat, question);
     record(span, model, reply);
     const next = classify(reply, model, span.signal);
@@ -54,13 +56,15 @@ export function attempt(scope: Scope, seat: Seat, question: Question): Promise<O
 
 function listen(span: Scope<AttemptFacts>, seat: Seat, question: Question): Promise<Reply> {
   const { crew, agent, session, depth, effort } = seat;
+  const [model] = seat.models;
   const { facts } = span;
   const { messageID } = facts;
   const asker = { sessionID: session.id, agent: agent.name, child: depth > 0 };
+  const thinking = crew.thinking && !question.aside;
   const started = performance.now();
   return callModel(
-    seat.models[0],
-    { ...question, temperature: agent.temperature, effort, asker },
+    model,
+    { ...question, messages: question.messages(model), temperature: agent.temperature, effort, thinking, asker },
     {
       signal: span.signal,
       idleMs: crew.limits.idleTimeoutMs,

@@ -50,7 +50,7 @@ export async function compact(
     const messages: Message[] = [{ role: 'user', content: [{ type: 'text', text }] }];
     const { reply, usage } = await takeTurn(span, seat, {
       system: SYSTEM,
-      messages,
+      messages: () => messages,
       tools: [],
       mayBeCut: false,
       aside: true,

@@ -1,5 +1,5 @@
 import { Failure } from '../contract/failure.ts';
-import type { Effort } from '../model/call.ts';
+import type { Effort } from '../model/reasoning.ts';
 
 const EFFORTS = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Failure } from '../contract/failure.ts';
 import { reasons, TEMPORARY_FAILURE } from '../contract/reasons.ts';
-import { ProviderFailure } from '../model/errors.ts';
+import { Refusal } from '../model/refusal.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import { attempt, type Question, type Turn } from './attempt.ts';
 import type { Seat } from './seat.ts';
@@ -43,6 +43,6 @@ export async function takeTurn(scope: Scope, seat: Seat, question: Question): Pr
 /** Jitter keeps the jobs that failed together from coming back together. */
 function delayAfter(failure: Failure, retries: number): number {
   const backoff = Math.min(FIRST_DELAY_MS * 2 ** retries, MAX_DELAY_MS) * (0.5 + Math.random() / 2);
-  const asked = (failure instanceof ProviderFailure && failure.retryAfterMs) || 0;
+  const asked = (failure instanceof Refusal && failure.retryAfterMs) || 0;
   return Math.ceil(asked > 0 ? asked + (Math.random() * FIRST_DELAY_MS) / 2 : backoff);
 }

@@ -1,5 +1,5 @@
 import type { Env } from '../contract/env.ts';
-import type { Effort } from '../model/call.ts';
+import type { Effort } from '../model/reasoning.ts';
 import type { Model } from '../model/model.ts';
 import type { Policy } from '../permissions/policy.ts';
 import type { Session } from '../session/session.ts';

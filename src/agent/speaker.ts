@@ -67,7 +67,7 @@ export class Speaker {
     const { crew, session } = this.#seat;
     const question = { system: this.#system, tools: this.#toolbox.definitions, mayBeCut };
     const ask = (): Promise<Turn> =>
-      takeTurn(this.#scope, this.#seat, { ...question, messages: historyOf(session.entries) });
+      takeTurn(this.#scope, this.#seat, { ...question, messages: (model) => historyOf(session.entries, model.name) });
     try {
       return await ask();
     } catch (error) {

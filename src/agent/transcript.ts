@@ -105,6 +105,8 @@ function argumentsOf({ input }: LanguageModelV4ToolCall): object | string {
 
 const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
 
+/** Providers refuse a history that holds half of a surrogate pair. */
 function fits(value: unknown, depth: number): boolean {
-  return !isObject(value) || (depth > 0 && Object.values(value).every((item) => fits(item, depth - 1)));
+  if (!isObject(value)) return typeof value !== 'string' || value.isWellFormed();
+  return depth > 0 && Object.entries(value).every(([key, item]) => key.isWellFormed() && fits(item, depth - 1));
 }

@@ -7,6 +7,7 @@ import type {
 } from '@ai-sdk/provider';
 import { Failure } from '../contract/failure.ts';
 import type { Model } from './model.ts';
+import type { Wish } from './reasoning.ts';
 import { Reply } from './reply.ts';
 import { watches } from './transport.ts';
 import { Watch } from './watch.ts';
@@ -15,14 +16,11 @@ import { Watch } from './watch.ts';
 const MAX_REPLY_CHARS = 64 * 1024 * 1024;
 const PARTS_BETWEEN_PAUSES = 512;
 
-export type Effort = LanguageModelV4CallOptions['reasoning'];
-
-export interface ModelRequest {
+export interface ModelRequest extends Wish {
   system: string;
   messages: LanguageModelV4Message[];
   tools: LanguageModelV4FunctionTool[];
   temperature?: number | undefined;
-  effort?: Effort;
   /** Who asks. Only the script provider reads it. */
   asker: { sessionID: string; agent: string; child: boolean };
 }
@@ -47,7 +45,7 @@ export async function callModel(model: Model, request: ModelRequest, listener: L
   watches.set(listener.signal, watch);
   watch.start();
   try {
-    const { stream } = await model.adapter.doStream(optionsOf(model, request, listener.signal));
+    const { stream } = await model.adapter.doStream(await optionsOf(model, request, listener.signal));
     await read(stream.getReader(), reply, watch, listener);
   } catch (error) {
     reply.thrown = { error };
@@ -55,6 +53,7 @@ export async function callModel(model: Model, request: ModelRequest, listener: L
   watch.stop();
   reply.httpStatus = watch.status;
   reply.incomplete = watch.incomplete;
+  if (watch.strayError) reply.streamed = { error: watch.strayError };
   return reply;
 }
 
@@ -92,7 +91,11 @@ async function read(
   }
 }
 
-function optionsOf(model: Model, request: ModelRequest, abortSignal: AbortSignal): LanguageModelV4CallOptions {
+async function optionsOf(
+  model: Model,
+  request: ModelRequest,
+  abortSignal: AbortSignal,
+): Promise<LanguageModelV4CallOptions> {
   const { system, messages, tools, temperature, effort, asker } = request;
   const marks = model.cacheMarks;
   const history = marks?.last ? messages.with(-1, { ...messages.at(-1)!, providerOptions: marks.last }) : messages;
@@ -102,7 +105,7 @@ function optionsOf(model: Model, request: ModelRequest, abortSignal: AbortSignal
     temperature,
     reasoning: effort,
     maxOutputTokens: model.maxOutputTokens,
-    providerOptions: model.providerID === 'script' ? { script: asker } : model.options,
+    providerOptions: model.providerID === 'script' ? { script: asker } : await model.options?.(request),
     abortSignal,
   };
 }

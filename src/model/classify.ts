@@ -1,7 +1,8 @@
 // From a model's turn to what happens next. Finish reasons are values, and only a known good one is a success.
 import { Failure } from '../contract/failure.ts';
-import { failureOf, incomplete, token } from './errors.ts';
+import { failureOf, incomplete } from './errors.ts';
 import type { Model } from './model.ts';
+import { token } from './refusal.ts';
 import type { Reply } from './reply.ts';
 
 /** `cut` asks the model to continue; `paused` just calls it again. */
@@ -22,7 +23,7 @@ const UNIFIED: Record<NonNullable<Reply['finish']>['unified'], Ending> = {
 /** Raw words, in lower case, that adapters file under `other`. */
 const RAW: Partial<Record<Ending, string[]>> = {
   normal: ['stop', 'eos', 'eos_token', 'end_turn', 'stop_sequence'],
-  calls: ['tool_calls', 'tool_use'],
+  calls: ['tool_calls', 'tool_use', 'function_call'],
   cut: ['length', 'max_tokens', 'model_length', 'model_context_window_exceeded'],
   blocked: ['content_filter', 'refusal', 'image_prohibited_content', 'image_recitation', 'model_armor'],
   error: [

@@ -17,12 +17,16 @@ export function countsOf({ inputTokens: input, outputTokens: output, raw }: Lang
   const inputTokens = known('inputTokens', input.total);
   // Gemini leaves out a count of zero, but its total shows that there was no output.
   const noOutput = inputTokens !== null && raw?.totalTokenCount === inputTokens;
+  const outputTokens = known('outputTokens', output.total) ?? (noOutput ? 0 : null);
+  const reasoningTokens = known('reasoningTokens', output.reasoning);
+  // Some compatible servers count reasoning beside the output, not in it. Their total shows that too.
+  const withReasoning = (outputTokens ?? Number.NaN) + (reasoningTokens ?? 0);
   return {
     inputTokens,
-    outputTokens: known('outputTokens', output.total) ?? (noOutput ? 0 : null),
+    outputTokens: raw?.total_tokens === (inputTokens ?? 0) + withReasoning ? withReasoning : outputTokens,
     cacheReadTokens: known('cacheReadTokens', input.cacheRead),
     cacheWriteTokens: known('cacheWriteTokens', input.cacheWrite),
-    reasoningTokens: known('reasoningTokens', output.reasoning),
+    reasoningTokens,
   };
 }
 
@@ -31,7 +35,7 @@ export function countsAtStart(usage: Record<string, number | null | undefined>):
   const { input_tokens: uncached, cache_read_input_tokens: read, cache_creation_input_tokens: write } = usage;
   return {
     ...unknownCounts,
-    inputTokens: uncached == null ? null : uncached + (read ?? 0) + (write ?? 0),
+    inputTokens: uncached == null || uncached < 0 ? null : uncached + (read ?? 0) + (write ?? 0),
     cacheReadTokens: read ?? null,
     cacheWriteTokens: write ?? null,
   };

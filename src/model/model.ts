@@ -1,5 +1,6 @@
 import type { LanguageModelV4, SharedV4ProviderOptions } from '@ai-sdk/provider';
 import type { Cost, Counts } from '../contract/usage.ts';
+import type { Wish } from './reasoning.ts';
 
 /** A model that is ready to call, and what we know about it. */
 export interface Model {
@@ -13,9 +14,11 @@ export interface Model {
   server?: URL;
   /** Where the user gives the key, for messages. */
   keySource?: string;
+  /** It signs in with a cloud identity in place of a key. */
+  usesIdentity?: boolean;
   /** More words that this server uses for a normal end. */
   normalFinish?: string[];
-  options?: SharedV4ProviderOptions;
+  options?: (wish: Wish) => Promise<SharedV4ProviderOptions>;
   /** Set on the system prompt and on the last message, where a provider caches only what is marked. */
   cacheMarks?: { system: SharedV4ProviderOptions; last?: SharedV4ProviderOptions };
   maxOutputTokens?: number;

@@ -1,8 +1,9 @@
 // One row for each provider. An adapter is loaded only when its row is used.
-import type { LanguageModelV4, SharedV4ProviderOptions } from '@ai-sdk/provider';
+import type { LanguageModelV4 } from '@ai-sdk/provider';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Model } from './model.ts';
+import { bedrock, claude, gemini, openrouter, type Reasoning, responses } from './reasoning.ts';
 
 /** What an adapter is made from: the provider's `options` in config, over its environment variables. */
 export interface Settings {
@@ -26,17 +27,19 @@ export interface Provider {
   namespace?: string;
   /** The variables that may hold each setting, the usual one first. */
   variables: { [Name in keyof Settings]?: string[] };
-  /** It has no key, or another way to sign in. */
-  keyless?: boolean;
+  /** What it does without a key. By default it cannot be used. */
+  keyless?: 'anonymous' | 'identity';
   baseURL?: string;
-  options?: SharedV4ProviderOptions;
-  cacheMarks?: (modelID: string) => Model['cacheMarks'];
+  /** The options of each call. */
+  options?: Reasoning;
+  cacheMarks?: Model['cacheMarks'];
+  /** What differs when it serves a Claude model. */
+  forClaude?: Partial<Provider>;
   create(modelID: string, settings: Settings, env: Env): Promise<LanguageModelV4>;
 }
 
 const ephemeral = { anthropic: { cacheControl: { type: 'ephemeral' } } };
 const cachePoint = { bedrock: { cachePoint: { type: 'default' } } };
-const isClaude = (modelID: string): boolean => modelID.includes('claude');
 
 function need(settings: Settings, name: 'baseURL' | 'region' | 'project' | 'resourceName', variable: string): string {
   const value = settings[name];
@@ -50,6 +53,12 @@ async function compatible(modelID: string, settings: Settings): Promise<Language
   return createOpenAICompatible({ ...settings, baseURL, includeUsage: true }).chatModel(modelID);
 }
 
+function vertexSettings(settings: Settings, env: Env): Settings & { googleAuthOptions: object } {
+  if (!settings.apiKey) need(settings, 'project', 'GOOGLE_VERTEX_PROJECT');
+  const googleAuthOptions = { keyFilename: env.GOOGLE_APPLICATION_CREDENTIALS };
+  return { googleAuthOptions, ...settings, location: settings.location ?? 'global' };
+}
+
 export const providers: Record<string, Provider> = {
   google: {
     npm: '@ai-sdk/google',
@@ -60,6 +69,7 @@ export const providers: Record<string, Provider> = {
       baseURL: ['GOOGLE_GENERATIVE_AI_BASE_URL', 'GEMINI_BASE_URL', 'GOOGLE_BASE_URL'],
     },
     baseURL: 'https://generativelanguage.googleapis.com/v1beta',
+    options: gemini,
     async create(modelID, settings) {
       const { createGoogle } = await import('@ai-sdk/google');
       return createGoogle({ ...settings, name: undefined })(modelID);
@@ -72,8 +82,8 @@ export const providers: Record<string, Provider> = {
     variables: { apiKey: ['ANTHROPIC_API_KEY'], baseURL: ['ANTHROPIC_BASE_URL'] },
     baseURL: 'https://api.anthropic.com/v1',
     // At the top of the request this caches the whole conversation, with no mark that moves from turn to turn.
-    options: ephemeral,
-    cacheMarks: () => ({ system: ephemeral }),
+    options: async (modelID, wish) => ({ ...ephemeral.anthropic, ...(await claude(modelID, wish)) }),
+    cacheMarks: { system: ephemeral },
     async create(modelID, settings) {
       const { createAnthropic } = await import('@ai-sdk/anthropic');
       return createAnthropic({ ...settings, name: undefined })(modelID);
@@ -85,8 +95,7 @@ export const providers: Record<string, Provider> = {
     namespace: 'openai',
     variables: { apiKey: ['OPENAI_API_KEY'], baseURL: ['OPENAI_BASE_URL'] },
     baseURL: 'https://api.openai.com/v1',
-    // Nothing is kept on the server, so reasoning comes back encrypted and is replayed.
-    options: { openai: { store: false } },
+    options: responses,
     async create(modelID, settings) {
       const { createOpenAI } = await import('@ai-sdk/openai');
       return createOpenAI({ ...settings, name: undefined }).responses(modelID);
@@ -96,13 +105,13 @@ export const providers: Record<string, Provider> = {
     npm: '@ai-sdk/openai-compatible',
     system: 'openai_compatible',
     variables: { apiKey: ['OPENAI_COMPATIBLE_API_KEY'], baseURL: ['OPENAI_COMPATIBLE_BASE_URL'] },
-    keyless: true,
+    keyless: 'anonymous',
     create: compatible,
   },
   ollama: {
     system: 'ollama',
     variables: { apiKey: ['OLLAMA_API_KEY'], baseURL: ['OLLAMA_BASE_URL', 'OLLAMA_HOST'] },
-    keyless: true,
+    keyless: 'anonymous',
     baseURL: 'http://127.0.0.1:11434/v1',
     create: compatible,
   },
@@ -112,11 +121,9 @@ export const providers: Record<string, Provider> = {
     namespace: 'openrouter',
     variables: { apiKey: ['OPENROUTER_API_KEY'], baseURL: ['OPENROUTER_BASE_URL'] },
     baseURL: 'https://openrouter.ai/api/v1',
-    cacheMarks: (modelID) => (isClaude(modelID) ? { system: ephemeral, last: ephemeral } : undefined),
-    async create(modelID, settings) {
-      const { createOpenRouter } = await import('@openrouter/ai-sdk-provider');
-      return createOpenRouter({ ...settings, compatibility: 'strict' }).chat(modelID);
-    },
+    forClaude: { cacheMarks: { system: ephemeral, last: ephemeral } },
+    options: openrouter,
+    create: async (modelID, settings) => (await import('./openrouter.ts')).openrouterModel(modelID, settings),
   },
   azure: {
     npm: '@ai-sdk/azure',
@@ -127,7 +134,7 @@ export const providers: Record<string, Provider> = {
       baseURL: ['AZURE_BASE_URL', 'AZURE_OPENAI_BASE_URL'],
       resourceName: ['AZURE_RESOURCE_NAME'],
     },
-    options: { azure: { store: false } },
+    options: responses,
     async create(modelID, settings) {
       if (!settings.baseURL) need(settings, 'resourceName', 'AZURE_RESOURCE_NAME');
       const { createAzure } = await import('@ai-sdk/azure');
@@ -144,15 +151,21 @@ export const providers: Record<string, Provider> = {
       project: ['GOOGLE_VERTEX_PROJECT', 'GOOGLE_CLOUD_PROJECT'],
       location: ['GOOGLE_VERTEX_LOCATION', 'GOOGLE_CLOUD_LOCATION'],
     },
-    keyless: true,
-    cacheMarks: (modelID) => (isClaude(modelID) ? { system: ephemeral, last: ephemeral } : undefined),
+    keyless: 'identity',
+    options: gemini,
     async create(modelID, settings, env) {
-      if (!settings.apiKey) need(settings, 'project', 'GOOGLE_VERTEX_PROJECT');
-      const googleAuthOptions = { keyFilename: env.GOOGLE_APPLICATION_CREDENTIALS };
-      const options = { googleAuthOptions, ...settings, location: settings.location ?? 'global' };
-      return isClaude(modelID)
-        ? (await import('@ai-sdk/google-vertex/anthropic')).createVertexAnthropic(options)(modelID)
-        : (await import('@ai-sdk/google-vertex')).createGoogleVertex(options)(modelID);
+      const options = vertexSettings(settings, env);
+      return (await import('@ai-sdk/google-vertex')).createGoogleVertex(options)(modelID);
+    },
+    forClaude: {
+      namespace: 'anthropic',
+      options: claude,
+      cacheMarks: { system: ephemeral, last: ephemeral },
+      async create(modelID, settings, env) {
+        // Vertex takes no API key for Claude.
+        const options = vertexSettings({ ...settings, apiKey: undefined }, env);
+        return (await import('@ai-sdk/google-vertex/anthropic')).createVertexAnthropic(options)(modelID);
+      },
     },
   },
   'amazon-bedrock': {
@@ -164,8 +177,9 @@ export const providers: Record<string, Provider> = {
       baseURL: ['AWS_ENDPOINT_URL_BEDROCK_RUNTIME', 'AMAZON_BEDROCK_BASE_URL'],
       region: ['AWS_REGION', 'AWS_DEFAULT_REGION'],
     },
-    keyless: true,
-    cacheMarks: (modelID) => (isClaude(modelID) ? { system: cachePoint, last: cachePoint } : undefined),
+    keyless: 'identity',
+    options: bedrock,
+    forClaude: { cacheMarks: { system: cachePoint, last: cachePoint } },
     async create(modelID, settings, env) {
       need(settings, 'region', 'AWS_REGION');
       const { createAmazonBedrock } = await import('@ai-sdk/amazon-bedrock');

@@ -62,7 +62,7 @@ export class Reply {
         if (!part.providerExecuted) this.parts.push(part);
         break;
       case 'response-metadata':
-        this.response = part;
+        this.response = { id: part.id ?? this.response.id, modelId: part.modelId ?? this.response.modelId };
         break;
       case 'custom': {
         const usage = part.kind === 'anthropic.message_start' && part.providerMetadata?.anthropic?.usage;

@@ -26,22 +26,26 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
     return { ...known, system: 'script', adapter: scriptModel(modelID) };
   }
 
-  const provider = providerOf(providerID, configured);
+  const row = providerOf(providerID, configured);
+  const provider = modelID.includes('claude') ? { ...row, ...row.forClaude } : row;
   const settings = settingsOf(providerID, provider, configured, env);
   const keySource = provider.variables.apiKey?.[0] ?? `provider.${providerID}.options.apiKey`;
   if (!settings.apiKey && !provider.keyless) throw new Failure('auth', `No key for ${providerID}. Set ${keySource}.`);
   if (/[^ -~]/.test(settings.apiKey ?? '')) {
     throw new Failure('auth', `${keySource} holds a character that no key has. Copy the key again.`);
   }
-  const namespace = provider.namespace ?? providerID;
+  const namespace = provider.namespace ?? providerID.replace(/\..*/, '');
   return {
     ...known,
     keySource,
+    usesIdentity: provider.keyless === 'identity' && !settings.apiKey,
     system: provider.system,
     server: serverOf(settings),
     normalFinish: configured?.normal_finish,
-    options: { [namespace]: { ...provider.options?.[namespace], ...(modelConfig?.options as JSONObject) } },
-    cacheMarks: provider.cacheMarks?.(modelID),
+    options: async (wish) => ({
+      [namespace]: { ...(await provider.options?.(modelID, wish)), ...(modelConfig?.options as JSONObject) },
+    }),
+    cacheMarks: provider.cacheMarks,
     maxOutputTokens: modelConfig?.limit?.output,
     adapter: await provider.create(modelID, settings, env),
   };

@@ -1,6 +1,7 @@
 // The one fetch that all model traffic goes through.
 import type { Readable } from 'node:stream';
 import { type Outgoing, request } from '../net/http.ts';
+import { Mender } from './mend.ts';
 import type { Watch } from './watch.ts';
 
 /** An adapter hands its call's abort signal on to fetch, so that is how a response finds its attempt. */
@@ -21,17 +22,18 @@ export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promi
   const watch = init.signal ? watches.get(init.signal) : undefined;
   if (watch) watch.status = status;
   watch?.heardBytes();
+  const isText = status === 200 && !headers['content-type']?.includes('amazon.eventstream');
   // Adapters need no more of a Response than this, and a real one would load Node's own fetch.
   return {
     ok: status >= 200 && status < 300,
     status,
     statusText,
     headers: new Map(Object.entries(headers).map(([name, value]) => [name, String(value)])),
-    body: watched(body, watch),
+    body: watched(body, watch, isText ? new Mender() : undefined),
   };
 }) as typeof fetch;
 
-function watched(body: Readable, watch: Watch | undefined): ReadableStream<Uint8Array> {
+function watched(body: Readable, watch: Watch | undefined, mender: Mender | undefined): ReadableStream<Uint8Array> {
   let open = true;
   let linger: NodeJS.Timeout | undefined;
   const seen = { recent: '\n', last: false, finish: false, usage: false };
@@ -42,7 +44,9 @@ function watched(body: Readable, watch: Watch | undefined): ReadableStream<Uint8
         if (!open) return;
         open = false;
         clearTimeout(linger);
-        if (error) controller.error(error);
+        if (watch) watch.strayError = mender?.strayError;
+        // A connection that breaks after the finish has cost us the usage at most.
+        if (error && !seen.finish) controller.error(error);
         else controller.close();
         if (body.destroyed) return;
         // Reading on lets the connection be used again, if the server does end the response.
@@ -59,7 +63,7 @@ function watched(body: Readable, watch: Watch | undefined): ReadableStream<Uint8
       body.on('data', (chunk: Buffer) => {
         if (!open) return;
         watch?.heardBytes();
-        controller.enqueue(chunk);
+        controller.enqueue(mender?.take(chunk) ?? chunk);
         if ((controller.desiredSize ?? 0) < 0) body.pause();
 
         const text = seen.recent + chunk.toString('latin1');

@@ -10,6 +10,8 @@ export class Watch {
   status: number | undefined;
   /** A Responses stream ended `incomplete`, which its adapter can hide. */
   incomplete = false;
+  /** An error that the server sent as plain JSON inside HTTP 200. */
+  strayError: unknown;
   /** Ends the response's body soon, if the server does not. */
   windDown: () => void = () => {};
   readonly #idleMs: number;

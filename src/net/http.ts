@@ -4,7 +4,7 @@ import http, { type Agent, type IncomingHttpHeaders, type IncomingMessage } from
 import type { Agent as SecureAgent } from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import type { SecureContextOptions } from 'node:tls';
-import { getProxyForUrl } from 'proxy-from-env';
+import { proxyFor } from './proxy.ts';
 
 export interface Outgoing {
   method?: string | undefined;
@@ -34,7 +34,8 @@ const agents = new Map<string, Promise<Agent>>();
 
 /** The connection pool for a URL, which obeys HTTP_PROXY, HTTPS_PROXY and NO_PROXY. One with certificates is not shared. */
 export async function agentFor(url: URL, certificates: SecureContextOptions = {}): Promise<Agent> {
-  const proxy = getProxyForUrl(url.href);
+  // Like the pools, these variables belong to the process and not to one run.
+  const proxy = proxyFor(url, process.env);
   if (url.protocol === 'https:' && Object.values(certificates).some(Boolean)) {
     const agent = (await newAgent(true, proxy)) as SecureAgent;
     // A proxy agent's constructor would apply them to the proxy, and not to the server behind it.
@@ -57,16 +58,21 @@ export async function request(address: string | URL, outgoing: Outgoing, redirec
   const url = new URL(address);
   const response = await send(url, outgoing);
   const { statusCode: status = 0, statusMessage: statusText = '', headers } = response;
-  if (!REDIRECTS.has(status) || !headers.location || outgoing.redirect === 'manual' || redirects === MAX_REDIRECTS) {
-    return { url, status, statusText, headers, body: await decompressed(response) };
-  }
+  const follows = REDIRECTS.has(status) && outgoing.redirect !== 'manual' && redirects < MAX_REDIRECTS;
+  const next = follows && destination(url, headers.location);
+  if (!next) return { url, status, statusText, headers, body: await decompressed(response) };
   response.destroy();
-  const next = new URL(headers.location, url);
   const kept = Object.entries(outgoing.headers ?? {}).filter(
     ([name]) => next.origin === url.origin || PUBLIC_HEADERS.test(name),
   );
   const asGet = status < 307 && { method: 'GET', body: undefined };
   return request(next, { ...outgoing, ...asGet, headers: Object.fromEntries(kept) }, redirects + 1);
+}
+
+/** What was sent over TLS is never sent again without it. */
+function destination(from: URL, location: string | undefined): URL | undefined {
+  const to = location && URL.canParse(location, from.href) ? new URL(location, from) : undefined;
+  return to?.protocol === 'https:' || to?.protocol === from.protocol ? to : undefined;
 }
 
 async function send(url: URL, { method = 'GET', headers, body, signal }: Outgoing): Promise<IncomingMessage> {

@@ -8,13 +8,13 @@ const INTERRUPTED = {
 } as const;
 
 /** What the model is sent: the last summary in place of what it covers, and a result straight after every call. */
-export function historyOf(entries: readonly Entry[]): Message[] {
+export function historyOf(entries: readonly Entry[], model?: string): Message[] {
   const at = entries.findLastIndex((entry) => entry.type === 'summary');
   const summary = entries[at];
-  if (summary?.type !== 'summary') return paired(entries);
+  if (summary?.type !== 'summary') return paired(entries, model);
   const kept = entries.findLastIndex((entry) => entry.type === 'message' && entry.id === summary.keepFrom);
   const from = kept === -1 ? at : kept;
-  return [recap(summary, entries.slice(0, from), currentRequest(entries)), ...paired(entries.slice(from))];
+  return [recap(summary, entries.slice(0, from), currentRequest(entries)), ...paired(entries.slice(from), model)];
 }
 
 /**
@@ -57,13 +57,21 @@ function isRequest(entry: Entry): entry is Request {
   return entry.type === 'message' && entry.message.role === 'user' && !entry.synthetic;
 }
 
+/** Reasoning and signatures are for the model that made them. Any other may refuse them. */
+function unsigned(message: Message): Message {
+  if (message.role !== 'assistant') return message;
+  const said = message.content.filter((part) => part.type !== 'reasoning');
+  return { role: 'assistant', content: said.map((part) => ({ ...part, providerOptions: undefined })) };
+}
+
 /** Providers refuse a call with no result, a result with no call, and a message with nothing in it. */
-function paired(entries: readonly Entry[]): Message[] {
+function paired(entries: readonly Entry[], model: string | undefined): Message[] {
   const history: Message[] = [];
   const waiting = new Map<string, { results: LanguageModelV4ToolResultPart[]; index: number }>();
   for (const entry of entries) {
-    if (entry.type !== 'message' || entry.message.content.length === 0) continue;
-    const { message } = entry;
+    if (entry.type !== 'message') continue;
+    const message = model && entry.model !== model ? unsigned(entry.message) : entry.message;
+    if (message.content.length === 0) continue;
     if (message.role === 'tool') {
       for (const part of message.content) {
         if (part.type !== 'tool-result') continue;

@@ -1,0 +1,44 @@
+// Adapters turn an effort into each provider's own setting. These are the options that they leave to us.
+import type { JSONObject, LanguageModelV4CallOptions } from '@ai-sdk/provider';
+
+export type Effort = LanguageModelV4CallOptions['reasoning'];
+
+export interface Wish {
+  effort?: Effort;
+  /** The user wants to read the reasoning, which most providers send only on request. */
+  thinking: boolean;
+}
+
+export type Reasoning = (modelID: string, wish: Wish) => JSONObject | Promise<JSONObject>;
+
+const wantsThoughts = ({ effort, thinking }: Wish): boolean => thinking && effort !== 'none';
+
+/** Gemini refuses a request for thoughts from a model that is not thinking. */
+export const gemini: Reasoning = (modelID, wish) => {
+  const thinks = wish.effort || !/gemini-(1\.|2\.0)|2\.5-flash-lite|gemma/.test(modelID);
+  return thinks && wantsThoughts(wish) ? { thinkingConfig: { includeThoughts: true } } : {};
+};
+
+export const responses: Reasoning = (modelID, wish) => ({
+  // Nothing is kept on the server, so reasoning comes back encrypted and is replayed.
+  store: false,
+  // The adapter would ask for summaries with every effort, and not every account may have them.
+  reasoningSummary: wantsThoughts(wish) ? 'auto' : null,
+  // It also drops the effort for a name that it does not know, such as that of an Azure deployment.
+  forceReasoning: wish.effort && !/gpt-[34]|-chat/.test(modelID) ? true : undefined,
+});
+
+/** Newer Claude models decide for themselves when to think, and hide it unless they are asked for summaries. */
+async function adaptiveThinking(modelID: string, wish: Wish): Promise<JSONObject | undefined> {
+  if (!wantsThoughts(wish) || !modelID.includes('claude')) return undefined;
+  const { getModelCapabilities } = await import('@ai-sdk/anthropic/internal');
+  const { supportsAdaptiveThinking } = getModelCapabilities(modelID.slice(modelID.indexOf('claude')));
+  return supportsAdaptiveThinking ? { type: 'adaptive', display: 'summarized' } : undefined;
+}
+
+export const claude: Reasoning = async (modelID, wish) => ({ thinking: await adaptiveThinking(modelID, wish) });
+
+export const bedrock: Reasoning = async (modelID, wish) => ({ reasoningConfig: await adaptiveThinking(modelID, wish) });
+
+export const openrouter: Reasoning = (_modelID, { effort }) =>
+  effort ? { reasoning: { effort: effort === 'max' ? 'xhigh' : effort } } : {};
