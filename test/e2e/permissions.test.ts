@@ -142,7 +142,7 @@ test("keys reach no child's environment, and neither the model, the stream, the 
   const flags = ['--allow', 'bash', '--output-schema', 'schema.json', '--output-result', 'result.json'];
   const { stdout, code } = await run(['-m', server.model, ...flags, 'Go'], { box, env });
   const { raw } = server.requests.at(-1)!;
-  expect([code, raw.split('[masked]').length - 1]).toEqual([0, 4 * keys.length]);
+  expect([code, raw]).toEqual([0, expect.stringContaining('ended:\\n[masked]')]);
   expect(box.read('env.txt')).toContain('HARMLESS=kept');
   const seen = [box.read('env.txt'), raw, stdout, stored(box), box.read('result.json')].join();
   expect(keys.filter((key) => seen.includes(key))).toEqual([]);

@@ -119,17 +119,17 @@ test('SIGKILL at random moments loses no stored message and repeats no call, on 
     messages[0]!.text === 'Help' || messages.at(-1)!.text.endsWith('Stop') ? done : work();
   const servers = await Promise.all(wires.map((wire) => serveModel(wire, turns)));
   const env = Object.assign({}, ...servers.map((server) => server.env));
-  const moments = fc.sample(fc.nat(150), { seed: 4, numRuns: Number(process.env.KILLS ?? 8) });
+  const moments = fc.sample(fc.tuple(fc.nat(50), fc.nat(20)), { seed: 4, numRuns: Number(process.env.KILLS ?? 8) });
   const announced = new Set<string>();
-  for (const [round, ms] of moments.entries()) {
+  for (const [round, [line, ms]] of moments.entries()) {
     const { model } = servers[(round >> 1) % servers.length]!;
     const running = startRun(['-m', model, '--allow', 'bash', ...(round ? ['-c'] : []), `Round ${round}.`], {
       box,
       env,
     });
-    // Every third run is caught as it starts up and opens the session.
-    await running.sees(round % 3 === 2 ? 'invocation_start' : 'user_message');
-    await sleep(round % 3 === 2 ? ms / 5 : ms);
+    // Counted in lines, so that a slow machine gets as far. Every third run is caught as it starts up.
+    await running.sees(round % 3 === 2 ? 'invocation_start' : `"seq":${line + 4},`);
+    await sleep(ms);
     running.child.kill('SIGKILL');
     const { stdout, code } = await running.done;
     expect(code).toBeNull();

@@ -58,8 +58,8 @@ test('any Unicode in tool output stays well formed and on one line, also where i
   const box = sandbox({ 'wide.txt': `a\u2028\u2029\u0085\v\f${'🌍'.repeat(20_000)}b` });
   const turn = together(read('wide.txt'), bash('cat wide.txt'), bash("printf 'a\\355\\240\\275\\377'"), read('\ud83d'));
   const { stdout, requests } = await play('anthropic', [turn, done], ['--allow', 'bash'], { box });
-  expect(stdout).not.toMatch(/[\r\v\f\u0085\u2028\u2029]|\\ud[89a-f]/);
-  expect(requests[1]!.raw).not.toMatch(/\\ud[89a-f]/);
+  expect(stdout).not.toMatch(/[\r\v\f\u0085\u2028\u2029]|(?<!\\)\\ud[89a-f]/);
+  expect(requests[1]!.raw).not.toMatch(/(?<!\\)\\ud[89a-f]/);
   expect(resultsIn(requests[1]).slice(0, 2).join()).not.toContain('\ufffd');
 });
 
