@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { Failure } from '../contract/failure.ts';
 import type { SessionFacts } from '../telemetry/facts.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import { awaitBackground } from './background.ts';
@@ -25,6 +27,7 @@ export async function runLoop(
 
   for (;;) {
     const { text, calls } = await speaker.next();
+    if (!existsSync(crew.dir)) throw workspaceGone(crew.dir);
     if (calls.length > 0) {
       const outputs = await runCalls(scope, seat, toolbox, calls);
       if (result?.accepted) return finish(text);
@@ -39,4 +42,9 @@ export async function runLoop(
       return finish(text);
     }
   }
+}
+
+/** The work so far went with it, and a later write would only make an empty folder in its place. */
+function workspaceGone(dir: string): Failure {
+  return new Failure('output_failed', `The workspace ${dir} was deleted during the run. Restore it, and run again.`);
 }

@@ -13,7 +13,7 @@ export interface RunFlags extends Job, Omit<ObserverFlags, keyof Job> {
   stdin?: boolean;
 }
 
-/** After a signal, a reader that has stopped reading gets this long, or the shorter time after a second signal. */
+/** After a signal or a deadline, a reader that has stopped reading gets this long, or the shorter time after a second signal. */
 const LAST_WRITE_MS = { first: 5000, again: 500 };
 
 /** `truerun run`. Arguments that did not parse still make an invocation, which fails with `refusal`. */
@@ -41,6 +41,7 @@ export async function runCommand(words: string[], flags: RunFlags, refusal?: Fai
   stdout().onFailure = (failure) => invocation.abort(failure);
 
   const result = await invocation.result;
+  if (result.terminalReason === 'deadline') setTimeout(giveUp, LAST_WRITE_MS.first, result.exitCode);
   github?.report(result, env);
   await observers.close();
   return exit(result.exitCode);
@@ -51,11 +52,12 @@ async function stop(invocation: Invocation, cause: Failure, again: boolean): Pro
   const { exitCode, terminalReason } = await invocation.result;
   // The verdict was already given, but a bug must not pass in silence.
   if (cause.reason === 'internal_error' && terminalReason !== cause.reason) complain(cause.message);
-  const giveUp = (): never => {
-    complain('Stopped before all of the output was delivered. The exit code is still that of the run.');
-    process.exit(exitCode);
-  };
-  setTimeout(giveUp, again ? LAST_WRITE_MS.again : LAST_WRITE_MS.first);
+  setTimeout(giveUp, again ? LAST_WRITE_MS.again : LAST_WRITE_MS.first, exitCode);
+}
+
+function giveUp(exitCode: number): never {
+  complain('Stopped before all of the output was delivered. The exit code is still that of the run.');
+  process.exit(exitCode);
 }
 
 /** A second opening of stdout or stderr would write over the first, or into the middle of its lines. */

@@ -1,5 +1,6 @@
-import { stat, writeFile } from 'node:fs/promises';
+import { writeFile } from 'node:fs/promises';
 import { Failure, messageOf } from '../contract/failure.ts';
+import { isSameFile } from '../runner/overwrite.ts';
 import { drawPage } from '../stream/page.ts';
 import { printable } from '../stream/printable.ts';
 import type { Source } from '../stream/read.ts';
@@ -17,7 +18,7 @@ export interface TraceOptions {
 /** Drawing a run that failed or was cut short is a success. A damaged or empty stream exits as under `verify`. */
 export async function traceCommand(source: Source, options: TraceOptions): Promise<{ text: string; exitCode: number }> {
   const { html } = options;
-  if (html !== undefined && typeof source === 'string' && (await isSameFile(source, html))) {
+  if (html !== undefined && typeof source === 'string' && isSameFile(source, html)) {
     throw new Failure('invalid_input', `--html ${html} would overwrite the stream itself. Name another file.`);
   }
   const fold = new TraceFold();
@@ -30,9 +31,4 @@ export async function traceCommand(source: Source, options: TraceOptions): Promi
     throw new Failure('output_failed', `Cannot write the page (${messageOf(error)}). Name another file with --html.`);
   });
   return { text: `${report.message}\nWrote ${printable(html)}\n`, exitCode };
-}
-
-async function isSameFile(...paths: [string, string]): Promise<boolean> {
-  const [a, b] = await Promise.all(paths.map((path) => stat(path, { bigint: true }).catch(() => undefined)));
-  return a !== undefined && a.ino === b?.ino && a.dev === b.dev;
 }

@@ -63,6 +63,8 @@ function watched(body: Readable, watch: Watch | undefined, mender: Mender | unde
       body.on('data', (chunk: Buffer) => {
         if (!open) return;
         watch?.heardBytes();
+        // An SSE parser skips a line whose field name is damaged, and the turn would pass with a piece missing.
+        if (mender && chunk.includes(0)) return end(new Error('it holds a NUL byte'));
         controller.enqueue(mender?.take(chunk) ?? chunk);
         if ((controller.desiredSize ?? 0) < 0) body.pause();
 

@@ -90,7 +90,10 @@ export async function withDeadline<T>(root: Root, timeoutMs: number | undefined,
   const message = `The run was not done after ${timeoutMs / 1000}s. Raise --timeout, or ask for less.`;
   const timer = setTimeout(() => root.abort(new Failure('deadline', message)), timeoutMs);
   try {
-    return await work();
+    const value = await work();
+    // A reader that has stalled holds the run open too.
+    await root.room();
+    return value;
   } finally {
     clearTimeout(timer);
   }

@@ -1,6 +1,6 @@
 // The fault that this product exists to prevent: a turn that ends in an error finish, throws nothing, and exits 0.
 import { expect, test } from 'vitest';
-import { wires } from '../support/model-server.ts';
+import { framesFor, wires } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play } from '../support/truerun.ts';
 
@@ -37,4 +37,12 @@ test.each(wires)('on %s, a stop with no text is a success, also straight after a
     const { code, result } = await play(wire, turns, [], { box: sandbox({ 'a.txt': 'alpha' }) });
     expect({ code, text: result.text, calls: result.usage.calls }).toEqual({ code: 0, text: '', calls: turns.length });
   }
+});
+
+test.each(wires)('on %s, a damaged field name does not pass for a line to skip', async (wire) => {
+  const turn = { text: ['One ', 'piece ', 'missing'] };
+  const body = framesFor(wire, turn, 0).join('');
+  const corruptAt = body.lastIndexOf('data:', body.indexOf('piece'));
+  const { result } = await play(wire, [{ ...turn, corruptAt }], ['--max-retries', '0']);
+  expect(result).toMatchObject({ terminalReason: 'stream_incomplete', text: '' });
 });

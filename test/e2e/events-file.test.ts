@@ -1,0 +1,70 @@
+import { expect, test } from 'vitest';
+import { sandbox } from '../support/sandbox.ts';
+import { scripted } from '../support/scripts.ts';
+import { shell } from '../support/shell.ts';
+import { checked, parseEvents } from '../support/truerun.ts';
+
+const RUN = 'truerun run -m script/ok';
+
+test('the file is the stream, in a folder made for it, and replaces an earlier one', async () => {
+  const line = `${RUN} --events a/b/run.log Go > /dev/null && ${RUN} --format json --events a/b/run.log Go`;
+  const { stdout, box, stream } = await shell(line);
+  expect(box.read('a/b/run.log')).toBe(stdout);
+  expect(stream().result.exitCode).toBe(0);
+});
+
+test('arguments that do not parse replace an earlier verdict too', async () => {
+  const { stream } = await shell(`${RUN} --events=e.ndjson --bogus`, { box: sandbox({ 'e.ndjson': 'stale' }) });
+  expect(stream('e.ndjson').result.terminalReason).toBe('invalid_input');
+});
+
+test.each([
+  ['an attachment', `${RUN} --dir sub -f in.ndjson --events sub/in.ndjson Go`],
+  ['an attachment by another name', `ln sub/in.ndjson link.ndjson; ${RUN} -f sub/in.ndjson --events link.ndjson Go`],
+  ['an attachment among bad arguments', `${RUN} --bogus --file=sub/in.ndjson --events sub/in.ndjson Go`],
+  ['stdin', `${RUN} --events sub/in.ndjson Go < sub/in.ndjson`],
+  ['the config', `TRUERUN_CONFIG=sub/in.ndjson ${RUN} --events sub/in.ndjson Go`],
+  ['the result', `${RUN} --output-schema sub/in.ndjson --output-result new.json --events new.json Go`],
+  ['a file that no flag names', `${RUN} --events AGENTS.md Go`],
+  ['a session', `${RUN} --session-id a Go; ${RUN} -s a --events ~/.local/share/truerun/sessions/a.jsonl Go`],
+])('it never overwrites %s', async (_name, line) => {
+  const files = { 'sub/in.ndjson': '{}', 'AGENTS.md': 'Be brief.' };
+  const { code, stderr, box } = await shell(line, { box: sandbox(files) });
+  expect([code, stderr]).toEqual([2, expect.stringContaining('--events would overwrite')]);
+  expect(Object.keys(files).map(box.read)).toEqual(Object.values(files));
+});
+
+test.each([
+  ['a FIFO whose reader comes late', 'mkfifo p; (sleep 1; cat p) & RUN --events p > /dev/null'],
+  ['a slow process', '{ RUN --events >(sleep 1; cat >&3) > /dev/null; } 3>&1'],
+  ['/dev/stdout', 'RUN --events /dev/stdout'],
+  ['-', 'RUN --format json --events -'],
+  ['/dev/stderr', 'RUN --format json --events /dev/stderr 2>&1 > /dev/null'],
+  ['the file that stdout is', 'RUN --format json --events out > out && cat out'],
+])('%s gets each event once', async (_name, line) => {
+  const text = 'é'.repeat(100_000);
+  const { stream } = await shell(line.replace('RUN', 'truerun run -m script/s.json Go'), { box: scripted([{ text }]) });
+  expect(stream().result).toMatchObject({ exitCode: 0, text });
+});
+
+test('a FIFO that is not read cannot block a deadline, and one that closes fails the run', async () => {
+  const box = scripted([{ text: 'x'.repeat(1_000_000) }]);
+  const json = 'truerun run -m script/s.json --format json Go';
+  const reader = '(until grep -qs deadline out; do sleep 0.1; done; cat > /dev/null) < p';
+  const [stalled, closed] = await Promise.all([
+    shell(`mkfifo p; ${reader} & ${json} --timeout 2s --events p > out`, { box }),
+    shell(`mkfifo q; head -1 q > /dev/null & ${json} --events q`, { box }),
+  ]);
+  expect(stalled.stream('out').result.terminalReason).toBe('deadline');
+  expect(closed.stream().result.error?.message).toMatch(/Cannot write the events to "q": EPIPE/);
+});
+
+test('when only the last line is lost, the exit code stands and stderr says so', async () => {
+  // The answer is in three lines, of which the last passes the limit of 256 KiB.
+  const box = scripted([{ text: 'x'.repeat(100_000) }]);
+  const line = 'ulimit -f 256; truerun run -m script/s.json --format json --events e.ndjson Go';
+  const { code, stdout, stderr } = await shell(line, { box });
+  expect(checked(parseEvents(stdout), code).result.exitCode).toBe(0);
+  expect(stderr).toMatch(/^truerun: Cannot write the events to "e.ndjson": EFBIG/);
+  expect((await shell('truerun verify e.ndjson', { box })).code).toBe(75);
+});

@@ -1,0 +1,63 @@
+import { expect, test } from 'vitest';
+import { sandbox } from '../support/sandbox.ts';
+import { shell } from '../support/shell.ts';
+import { type checked, run, startRun } from '../support/truerun.ts';
+
+const RUN = 'truerun run -m script/ok --format json';
+const promptOf = ({ all }: ReturnType<typeof checked>) =>
+  all('user_message').flatMap(({ parts }) => parts.map((part) => part.type === 'text' && part.text));
+const files = { 'in.txt': '\ufeffé\r\n', '.truerun/commands/greet.md': 'Greet $ARGUMENTS' };
+
+test.each([
+  ['a pipe is the message', `echo hi | ${RUN}`, ['hi\n']],
+  ['a pipe follows the message', `echo hi | ${RUN} Go`, ['Go', 'hi\n']],
+  ['a file loses its BOM and nothing else', `${RUN} Go < in.txt`, ['Go', 'é\r\n']],
+  ['a character may be split between writes', `(printf '\\303'; sleep 0.5; printf '\\251') | ${RUN}`, ['é']],
+  ['an empty pipe adds nothing', `true | ${RUN} Go`, ['Go']],
+  ['a closed descriptor adds nothing', `${RUN} Go <&-`, ['Go']],
+  ['--no-stdin leaves it unread', `${RUN} --no-stdin Go < in.txt`, ['Go']],
+  ['it follows a command as plain data', `echo '$1 @in.txt' | ${RUN} --command greet Al`, ['Greet Al', '$1 @in.txt\n']],
+])('%s', async (_name, line, prompt) => {
+  const stream = (await shell(line, { box: sandbox(files) })).stream();
+  expect([promptOf(stream), stream.result.exitCode, stream.all('warning')]).toEqual([prompt, 0, []]);
+});
+
+test.each([
+  ['no message and no input', `${RUN} <&-`, /prompt is empty/],
+  ['blank input', `printf '\\357\\273\\277 \\n' | ${RUN} -`, /prompt is empty/],
+  ['a folder', `${RUN} Go < .`, /Stdin is a folder/],
+  ['input without end', `${RUN} - < /dev/zero`, /larger than 32 MiB/],
+  ['- with --no-stdin', `${RUN} --no-stdin -`, /Leave one out/],
+])('%s is refused before any session', async (_name, line, message) => {
+  const { result, all } = (await shell(line)).stream();
+  expect(result).toMatchObject({ exitCode: 2, error: { message: expect.stringMatching(message) } });
+  expect(all('session_start')).toEqual([]);
+});
+
+// Each of these takes over three seconds, so they run together.
+test('a slow producer is waited for when it must be, a silent one is not, and late input fails the run', async () => {
+  const late = startRun(['-m', 'script/hang', 'Go'], { stdin: 'open' });
+  void late.sees('step_start').then(() => late.child.stdin!.write('late'));
+  const [needed, asked, begun, silent, command, failed] = await Promise.all([
+    shell(`(sleep 4; echo hi) | ${RUN}`),
+    shell(`(sleep 4; echo hi) | ${RUN} Go -`),
+    shell(`(printf h; sleep 4; echo i) | ${RUN} Go`),
+    run(['-m', 'script/ok', 'Go'], { stdin: 'open' }),
+    run(['-m', 'script/ok', '--command', 'greet'], { stdin: 'open', box: sandbox(files) }),
+    late.ended(),
+  ]);
+
+  expect([needed, asked, begun].map(({ stream }) => promptOf(stream()))).toEqual([
+    ['hi\n'],
+    ['Go', 'hi\n'],
+    ['Go', 'hi\n'],
+  ]);
+  const namesBothWays = { message: expect.stringMatching(/Pass - .* --no-stdin/) };
+  for (const { code, all } of [silent, command]) expect([code, all('warning')]).toMatchObject([0, [namesBothWays]]);
+  expect(failed.result).toMatchObject({ terminalReason: 'invalid_input', error: namesBothWays });
+});
+
+test('a deadline ends the wait for input', async () => {
+  const { result, all } = await run(['-m', 'script/ok', '--timeout', '1s'], { stdin: 'open' });
+  expect([result.terminalReason, all('invocation_error')]).toMatchObject(['deadline', [{ phase: 'stdin' }]]);
+});
