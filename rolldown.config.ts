@@ -22,6 +22,21 @@ const spareHeaders: Plugin = {
   },
 };
 
+/**
+ * The ACP SDK builds 700 zod schemas as it loads, which is half of the time to its handshake. A connection uses
+ * a few dozen, so each is built when it is first touched.
+ */
+const lazySchemas: Plugin = {
+  name: 'lazy-schemas',
+  transform: {
+    filter: { id: /@agentclientprotocol\/sdk\/.*\/(zod|guards)\.gen\.js$/ },
+    handler(code) {
+      const later = 'const later = (make, made) => new Proxy({}, { get: (_, key) => (made ??= make())[key] });\n';
+      return later + code.replaceAll(/^((?:export )?const z[A-Z]\w* = )(.*?);$/gms, '$1/* @__PURE__ */ later(() => $2);');
+    },
+  },
+};
+
 const bytecode: Plugin = {
   name: 'bytecode',
   writeBundle(_options, bundle) {
@@ -50,7 +65,7 @@ export default defineConfig([
   {
     ...shared,
     input: 'src/cli/main.ts',
-    plugins: [spareHeaders, bytecode],
+    plugins: [spareHeaders, lazySchemas, bytecode],
     output: {
       dir: 'dist/cli',
       format: 'cjs',
