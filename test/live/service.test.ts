@@ -1,0 +1,75 @@
+// The suite of the local back end, on a server, a worker and a real Valkey.
+import { Redis } from 'ioredis';
+import { expect, onTestFinished, test } from 'vitest';
+import { backendSuite, heldModel } from '../service/suite.ts';
+import { sandbox } from '../support/sandbox.ts';
+import { serve, worker } from '../support/service.ts';
+import { truerun } from '../support/truerun.ts';
+import { startValkey } from './tools.ts';
+
+async function queue() {
+  const valkey = await startValkey();
+  onTestFinished(() => valkey.stop());
+  return { valkey, shared: ['--queue', valkey.url, '--lease', '2s'] };
+}
+
+backendSuite(async (args, launch) => {
+  const all = [...(await queue()).shared, ...args];
+  const own = all.filter((word, at) => ![word, all[at - 1]].includes('--max-queued'));
+  const [server, doer] = await Promise.all([serve(all, launch), worker(own, launch)]);
+  return { ...server, doer, again: () => worker(own, launch).then(() => server) };
+});
+
+test('a frozen worker loses its run with no other worker there, and on waking adds nothing and stops', async () => {
+  const { shared } = await queue();
+  const call = (command: string) => ({ calls: [{ name: 'bash', input: { command } }] });
+  const turns = [call('echo $$ > pid; exec sleep 600'), call('touch second')];
+  const box = sandbox({ 'play.json': JSON.stringify({ turns }) });
+  const args = [...shared, '-m', 'script/play.json', '--allow', 'bash', '--allow', 'edit'];
+  const [server, doer] = await Promise.all([serve(args, { box }), worker(args, { box })]);
+  const id = await server.submit({});
+  await expect.poll(() => box.read('pid'), { timeout: 20_000 }).toMatch(/\d\n/);
+  doer.child.kill('SIGSTOP');
+  const sealed = await server.ended(id);
+  expect(sealed.result.terminalReason).toBe('lost');
+
+  doer.child.kill('SIGCONT');
+  await doer.sees(`Run ${id} was stopped`, 'stderr');
+  expect(() => process.kill(Number(box.read('pid')), 0)).toThrow('ESRCH');
+  expect(() => box.read('second')).toThrow('ENOENT');
+  expect((await server.ended(id)).events).toEqual(sealed.events);
+  expect((await server.run({ model: 'script/ok' })).result.exitCode).toBe(0);
+});
+
+test('while Valkey is away a server says 503, and a run and its reader carry on afterwards', async () => {
+  const { valkey, shared } = await queue();
+  const model = await heldModel();
+  const launch = { box: sandbox(), env: model.env };
+  const args = [...shared, ...model.args];
+  const [server] = await Promise.all([serve(args, launch), worker(args, launch)]);
+  const id = await server.submit({ message: 'first' });
+  await model.sees('first');
+  const reading = await server.api(`/v1/runs/${id}/events`);
+  await valkey.kill();
+  model.release('first');
+  await server.sees('Lost the queue', 'stderr');
+  for (const response of [await server.api('/readyz'), await server.post({ message: 'x' })]) {
+    expect(response.status).toBe(503);
+  }
+  expect(await truerun(['worker', ...args])).toMatchObject({ code: 1, stderr: expect.stringContaining('--queue') });
+  await valkey.restart();
+  expect(await reading.text()).toContain('"invocation_complete"');
+  expect((await server.ended(id)).result.exitCode).toBe(0);
+});
+
+test("a server's limits and denials hold on a looser worker, and a run whose job went missing is still run", async () => {
+  const { valkey, shared } = await queue();
+  const box = sandbox();
+  const server = await serve([...shared, '--max-turns', '2', '--deny', 'read'], { box });
+  const id = await server.submit({ model: 'script/demo' });
+  const redis = new Redis(valkey.url);
+  onTestFinished(() => redis.disconnect());
+  expect(await redis.del(await redis.keys('{truerun}:jobs:*'))).toBeGreaterThan(0);
+  await worker(shared, { box });
+  expect((await server.ended(id)).result).toMatchObject({ terminalReason: 'turn_limit', denials: 1 });
+});
