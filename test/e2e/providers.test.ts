@@ -1,0 +1,176 @@
+// The providers beyond the four wires, through their real adapters in the built command. Each is given a key and a
+// base URL, so none looks for a cloud identity.
+import { json } from 'node:stream/consumers';
+import { crc32 } from 'node:zlib';
+import { describe, expect, test } from 'vitest';
+import { apiKey, type Turn, type Turns, type Wire } from '../support/model-server.ts';
+import { serve } from '../support/network.ts';
+import { sandbox } from '../support/sandbox.ts';
+import { inProcess, read, write } from '../support/trial.ts';
+import { run, serveModel } from '../support/truerun.ts';
+import { data } from '../support/wires/wire.ts';
+
+const done = { text: 'Done.' };
+const box = () => sandbox({ 'a.txt': 'alpha' });
+const variables = (prefix: string) => (url: string) => ({ [`${prefix}_API_KEY`]: apiKey, [`${prefix}_BASE_URL`]: url });
+const inConfig = (npm?: string) => (baseURL: string) => ({
+  TRUERUN_CONFIG_CONTENT: JSON.stringify({ provider: { gateway: { npm, options: { baseURL, apiKey } } } }),
+  ANTHROPIC_API_KEY: 'meant-for-another-host',
+});
+const bearer = { authorization: `Bearer ${apiKey}` };
+
+describe.for([
+  ['azure/ours', 'openai', variables('AZURE'), { 'api-key': apiKey }, '"effort":"high"'],
+  ['google-vertex/gemini-2.5-pro', 'google', variables('GOOGLE_VERTEX'), { 'x-goog-api-key': apiKey }, 'includeThoughts'],
+  ['openrouter/anthropic/claude-x', 'openai-compatible', variables('OPENROUTER'), bearer, '"effort":"high"'],
+  ['ollama/qwen3:8b', 'openai-compatible', (url) => ({ OLLAMA_HOST: new URL(url).host }), {}, '"reasoning_effort":"high"'],
+  ['gateway/any', 'openai-compatible', inConfig(), bearer, '"reasoning_effort":"high"'],
+  ['gateway/claude-sonnet-4-5', 'anthropic', inConfig('@ai-sdk/anthropic'), { 'x-api-key': apiKey }, 'budget_tokens'],
+] as [string, Wire, (url: string) => object, object, string][])('%s', ([model, wire, envOf, headers, effort]) => {
+  async function play(turns: Turns) {
+    const server = await serveModel(wire, turns);
+    const args = ['-m', model, '--variant', 'high', '--thinking', 'Go'];
+    return { ...(await run(args, { box: box(), env: { ...envOf(server.url) } })), requests: server.requests };
+  }
+
+  test('runs a tool and answers', async () => {
+    const { result, requests } = await play([{ reasoning: 'Hmm', calls: [read()] }, done].map(unsignedFor(model)));
+    expect(result).toMatchObject({ text: 'Done.', usage: { status: 'reported', inputTokens: 20, outputTokens: 10 } });
+    expect(requests[1]).toMatchObject({ headers, raw: expect.stringContaining(effort) });
+  });
+
+  test('fails on a refused key', async () => {
+    const { result } = await play([{ status: 401, error: { message: 'Who are you' } }]);
+    expect([result.terminalReason, result.error?.message]).toEqual(['auth', expect.stringContaining('Who are you')]);
+  });
+});
+
+/** OpenRouter has a field of its own for reasoning, which is tested below. */
+function unsignedFor(model: string) {
+  return (turn: Turn): Turn => (model.startsWith('openrouter') ? { ...turn, reasoning: [] } : turn);
+}
+
+describe('openrouter', () => {
+  async function play(turns: Turn[]) {
+    const [server, { dir, env }] = [await serveModel('openai-compatible', turns), box()];
+    const options = { model: 'openrouter/anthropic/claude-x', dir, maxRetries: 0 };
+    const ran = await inProcess({ ...options, env: { ...env, ...variables('OPENROUTER')(server.url) } });
+    return { ...ran, requests: server.requests };
+  }
+
+  test.for([
+    [{ finish: null }, 'stream_incomplete'],
+    [{ end: 'reset' }, 'stream_incomplete'],
+    [{ finish: 'error' }, 'model_error'],
+    [{ finish: { raw: 'odd' } }, 'unknown_finish'],
+    [{ streamError: { status: 502, thenStop: true } }, 'provider_unavailable'],
+  ] as [Turn, string][])('%j is %s, with or without a call', async ([fault, reason]) => {
+    for (const calls of [[], [write]]) {
+      const { result, all } = await play([{ text: 'Half', calls, usage: null, ...fault }, done]);
+      expect([result.terminalReason, result.usage.inputTokens, all('tool_start')]).toEqual([reason, null, []]);
+    }
+  });
+
+  test.for([null, {}])('usage of %j is unknown, and the answer stands', async (usage) => {
+    const { result } = await play([{ ...done, usage }]);
+    expect(result).toMatchObject({ text: 'Done.', usage: { status: 'missing', inputTokens: null } });
+  });
+
+  test.for(['stop', 'tool-calls'] as const)('under %s, broken arguments are neither dropped nor made up', async (finish) => {
+    const { all } = await play([{ calls: [{ name: 'glob', input: '{"pat' }], finish }, done]);
+    expect(all('tool_use')).toMatchObject([{ terminalReason: 'tool_invalid_input', part: { state: { input: '{"pat' } } }]);
+  });
+
+  test('signed reasoning goes back, and Claude is asked to cache', async () => {
+    const details = [{ type: 'reasoning.encrypted', data: 'sealed' }];
+    const call = { index: 0, id: 'c', type: 'function', function: { name: 'read', arguments: '{"filePath":"a.txt"}' } };
+    const delta = { reasoning_details: details, tool_calls: [call] };
+    const { requests } = await play([{ body: data({ choices: [{ delta, finish_reason: 'tool_calls' }] }) }, done]);
+    const [system, , said, result] = requests[1]!.body.messages;
+    expect(said.reasoning_details).toEqual(details);
+    for (const marked of [system, result]) expect(JSON.stringify(marked)).toContain('"cache_control"');
+  });
+});
+
+describe('amazon-bedrock', () => {
+  const uint32 = (value: number) => Buffer.from(value.toString(16).padStart(8, '0'), 'hex');
+  const sealed = (...parts: Buffer[]) => Buffer.concat([...parts, uint32(crc32(Buffer.concat(parts)))]);
+  const header = (name: string, value: string) =>
+    `${String.fromCharCode(name.length)}${name}\x07\0${String.fromCharCode(value.length)}${value}`;
+
+  /** One message of AWS's binary event stream. */
+  function frame(type: string, payload: object) {
+    const kind = type.endsWith('Exception') ? 'exception' : 'event';
+    const headers = Buffer.from(header(':message-type', kind) + header(`:${kind}-type`, type));
+    const body = Buffer.from(JSON.stringify(payload));
+    return sealed(sealed(uint32(headers.length + body.length + 16), uint32(headers.length)), headers, body);
+  }
+  const delta = (contentBlockIndex: number, delta: object) => frame('contentBlockDelta', { contentBlockIndex, delta });
+  const close = (contentBlockIndex: number) => frame('contentBlockStop', { contentBlockIndex });
+  const stop = (stopReason: string) => frame('messageStop', { stopReason });
+  const text = [delta(0, { text: 'Done.' }), close(0)];
+  const call = [
+    delta(0, { reasoningContent: { text: 'Hmm' } }),
+    delta(0, { reasoningContent: { signature: 'signed' } }),
+    close(0),
+    frame('contentBlockStart', { contentBlockIndex: 1, start: { toolUse: { toolUseId: 'c', name: 'read' } } }),
+    delta(1, { toolUse: { input: '{"filePath":"a.txt"}' } }),
+    close(1),
+  ];
+  const counts = { inputTokens: 20, cacheReadInputTokens: 80, outputTokens: 5, totalTokens: 105 };
+  const usage = frame('metadata', { usage: counts, metrics: { latencyMs: 1 } });
+  const model = 'amazon-bedrock/us.anthropic.claude-opus-4-7';
+
+  async function bedrock(turns: (Buffer[] | { status: number; message: string })[]) {
+    const requests: { headers: object; body: any }[] = [];
+    const address = await serve(async (request, response) => {
+      const turn = turns[requests.push({ headers: request.headers, body: await json(request) }) - 1]!;
+      if ('status' in turn) return void response.writeHead(turn.status).end(JSON.stringify(turn));
+      response.setHeader('content-type', 'application/vnd.amazon.eventstream').end(Buffer.concat(turn));
+    });
+    return { requests, env: { AWS_REGION: 'us-east-1', AWS_ENDPOINT_URL_BEDROCK_RUNTIME: `http://${address}` } };
+  }
+
+  test('runs a tool and answers, with signed requests, cache points and its reasoning replayed', async () => {
+    const { env, requests } = await bedrock([
+      [...call, stop('tool_use'), usage],
+      [...text, stop('end_turn'), usage],
+    ]);
+    const keys = { AWS_ACCESS_KEY_ID: 'MOCKACCESSKEY', AWS_SECRET_ACCESS_KEY: apiKey };
+    const args = ['-m', model, '--thinking', '--variant', 'high', 'Go'];
+    const { result } = await run(args, { box: box(), env: { ...env, ...keys } });
+    expect(result).toMatchObject({ text: 'Done.', usage: { inputTokens: 200, cacheReadTokens: 160, outputTokens: 10 } });
+    const { headers, body } = requests[1]!;
+    expect(headers).toMatchObject({ authorization: expect.stringContaining('Credential=MOCKACCESSKEY/') });
+    expect(body.additionalModelRequestFields).toMatchObject({
+      thinking: { type: 'adaptive', display: 'summarized' },
+      output_config: { effort: 'high' },
+    });
+    expect(body.messages[1].content[0].reasoningContent.reasoningText).toEqual({ text: 'Hmm', signature: 'signed' });
+    for (const marked of [body.system, body.messages[2].content]) expect(marked.at(-1)).toHaveProperty('cachePoint');
+  });
+
+  test('fails on a refused key, and on half of a key pair', async () => {
+    const { env, requests } = await bedrock([{ status: 403, message: 'Who are you' }]);
+    for (const keys of [{ AWS_BEARER_TOKEN_BEDROCK: apiKey }, { AWS_ACCESS_KEY_ID: 'MOCKACCESSKEY' }]) {
+      expect((await run(['-m', model, 'Go'], { env: { ...env, ...keys } })).result.terminalReason).toBe('auth');
+    }
+    expect(requests).toMatchObject([{ headers: bearer }]);
+  });
+
+  test.for([
+    ['a stop with no usage', [...text, stop('end_turn')], 'completed'],
+    ['a stream with no stop', call, 'stream_incomplete'],
+    ['half of a frame', [...call, stop('tool_use').subarray(0, 30)], 'stream_incomplete'],
+    ['throttling in the stream', [...call, frame('throttlingException', { message: 'Slow' })], 'rate_limit'],
+    ['a broken model stream', [...call, frame('modelStreamErrorException', { message: 'Oops' })], 'provider_unavailable'],
+    ['a malformed call', [...call, stop('malformed_tool_use')], 'model_error'],
+    ['a guardrail', [...text, stop('guardrail_intervened')], 'content_filter'],
+    ['an overflow', { status: 400, message: 'Input is too long for requested model.' }, 'context_limit'],
+  ] as [string, Buffer[], string][])('%s is never a count of zero, or a call that runs', async ([, turn, reason]) => {
+    const [server, { dir, env }] = [await bedrock([turn]), box()];
+    const keyed = { ...env, ...server.env, AWS_BEARER_TOKEN_BEDROCK: apiKey };
+    const { result, all } = await inProcess({ model, dir, maxRetries: 0, env: keyed });
+    expect([result.terminalReason, result.usage.inputTokens, all('tool_start')]).toEqual([reason, null, []]);
+  });
+});

@@ -1,0 +1,34 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Mender } from '../../src/model/mend.ts';
+import { waitAskedBy } from '../../src/model/wait.ts';
+
+const field = fc.constantFrom('type', 'usage', 'message', 'response', 'choices', 'finish_reason', 'error');
+const { value } = fc.letrec((tie) => ({
+  value: fc.oneof(
+    { maxDepth: 3 },
+    fc.constantFrom(null, '', 0, 'message_start', 'message_delta', 'Grüße 🌍'),
+    fc.array(tie('value'), { maxLength: 2 }),
+    fc.dictionary(field, tie('value')),
+  ),
+}));
+const line = fc.oneof(value.map((event) => `data: ${JSON.stringify(event)}`), fc.string({ unit: 'grapheme' }));
+
+test('any events are mended the same way wherever the stream is split, and none is lost', () => {
+  const property = fc.property(fc.array(line), fc.integer({ min: 1, max: 40 }), (lines, size) => {
+    const bytes = Buffer.from(lines.map((text) => `${text}\n`).join(''));
+    const mender = new Mender();
+    const pieces = [];
+    for (let at = 0; at < bytes.length; at += size) pieces.push(mender.take(bytes.subarray(at, at + size)));
+    const whole = new Mender().take(bytes).toString();
+    expect(Buffer.concat(pieces).toString()).toBe(whole);
+    expect(whole.split('\n')).toHaveLength(lines.length + 1);
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+test('any hint to wait gives a wait that a timer can take, or none', () => {
+  const hint = fc.oneof(fc.string(), fc.double().map(String), fc.date().map(String));
+  const headers = fc.dictionary(fc.constantFrom('retry-after', 'retry-after-ms', 'date'), hint);
+  fc.assert(fc.property(headers, hint, (given, text) => (waitAskedBy(given, `try again in ${text}s`) ?? 0) >= 0), { seed: 1, numRuns: 500 });
+});
