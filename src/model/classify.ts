@@ -63,6 +63,7 @@ export function classify(reply: Reply, model: Model, signal: AbortSignal): Next 
   const hasCalls = reply.calls.length > 0;
   switch (endingOf(reply, model)) {
     case 'normal':
+      if (reply.callsBegun > reply.calls.length) throw incomplete(model, 'ended inside a tool call');
       return hasCalls ? 'tools' : 'answer';
     case 'calls':
       if (hasCalls) return 'tools';

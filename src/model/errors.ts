@@ -29,8 +29,8 @@ export function failureOf(thrown: unknown, httpStatus: number | undefined, model
   const ours = causes.find((cause) => cause instanceof Failure);
   if (ours) return ours;
   if (GARBLED.test(error.name ?? '')) return incomplete(model, 'was not a whole, well-formed response');
-  // An error event is either a plain object, or an error that carries the event as `data`.
-  const isEvent = causes.length === 0 || error.data !== undefined;
+  // An error event is either a plain object, or an error that carries the event.
+  const isEvent = causes.length === 0 || (error.data ?? error.responseBody) !== undefined;
   if (isEvent) return refusalOf(error, undefined, model);
 
   const cause = causes.find((candidate) => codeOf(candidate)) ?? causes.at(-1)!;
@@ -59,7 +59,7 @@ function unanswered(error: ProviderError, cause: Error, model: Model): Failure {
   }
   if (UNSUPPORTED.test(error.name ?? '')) {
     const advice = 'Change it, or use another model.';
-    return new Failure('invalid_input', `${model.name} cannot take this request: ${error.message} ${advice}`);
+    return new Failure('invalid_input', `${model.name} cannot take this request: ${cause.message}\n${advice}`);
   }
   if (model.usesIdentity && !BROKEN.test(code)) {
     const advice = `Set ${model.keySource}, or check the cloud identity.`;

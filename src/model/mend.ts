@@ -1,4 +1,5 @@
 // Servers that imitate a wire leave out fields that its adapter insists on. A good answer must not fail for that.
+import { objectIn } from './json.ts';
 
 /** Stands for a count that was not sent. No sum with it is positive, so it is never taken for a count. */
 const UNKNOWN = Number.MIN_SAFE_INTEGER;
@@ -35,21 +36,13 @@ export class Mender {
   /** An error that ended the body as plain JSON, not as an event. Adapters pass over it in silence. */
   get strayError(): unknown {
     const json = this.#tail.slice(this.#tail.lastIndexOf('\n{') + 1);
-    return json.startsWith('{') ? parse(Buffer.from(json, 'latin1').toString())?.error : undefined;
-  }
-}
-
-function parse(json: string): WireEvent | undefined {
-  try {
-    return JSON.parse(json) as WireEvent;
-  } catch {
-    return undefined;
+    return json.startsWith('{') ? objectIn<WireEvent>(Buffer.from(json, 'latin1').toString())?.error : undefined;
   }
 }
 
 function mendLine(line: string): string {
-  const event = line.startsWith('data:') && SUSPECT.test(line) && parse(line.slice('data:'.length));
-  if (!event || typeof event !== 'object' || event.error) return line;
+  const event = line.startsWith('data:') && SUSPECT.test(line) && objectIn<WireEvent>(line.slice('data:'.length));
+  if (!event || event.error) return line;
   if (event.type === 'message_start') fill(event.message, 'input_tokens');
   else if (event.type === 'message_delta') fill(event, 'output_tokens');
   else if (event.response?.usage) fill(event.response, 'input_tokens', 'output_tokens');

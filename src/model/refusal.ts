@@ -1,5 +1,6 @@
 // What a provider's own error means, whether it came as an HTTP error or as an event inside HTTP 200.
 import { Failure, type FailureReason } from '../contract/failure.ts';
+import { objectIn } from './json.ts';
 import type { Model } from './model.ts';
 import { waitAskedBy } from './wait.ts';
 
@@ -81,7 +82,7 @@ export function token(word: unknown): string | undefined {
 /** `httpStatus` is absent for an event. */
 export function refusalOf(error: ProviderError, httpStatus: number | undefined, model: Model): Refusal {
   // Adapters make up a status for an event that has none, so the event itself is read.
-  const event = error.data ?? error;
+  const event = error.data ?? objectIn<ProviderError>(error.responseBody ?? '') ?? error;
   const { code, status: word, type, details, metadata } = event.response?.error ?? event.error ?? event;
   const codes = [code, word, type, error.code, error.type].flatMap((candidate) => token(candidate) ?? []);
   const status = httpStatus ?? statusOf(codes);
@@ -92,7 +93,9 @@ export function refusalOf(error: ProviderError, httpStatus: number | undefined, 
   const what = httpStatus ? `answered HTTP ${httpStatus}` : `sent an error${codes[0] ? ` (${codes[0]})` : ''}`;
   const wait = reason === 'quota' && retryAfterMs ? ` It asks to wait ${Math.round(retryAfterMs / 1000)}s.` : '';
   const advice = reason === 'auth' ? `Check ${model.keySource ?? 'the key'}.` : ADVICE[reason];
-  const message = `${model.name} ${what}: ${quote(error)}.${wait} ${advice}`;
+  // Where the adapter found no message in an HTTP error, the whole body is the best account.
+  const said = (httpStatus && !error.data && error.responseBody?.trim()) || error.message || 'no reason was given';
+  const message = `${model.name} ${what}: ${shortened(String(said).trim())}.${wait} ${advice}`;
   return Object.assign(new Refusal(reason, message, token(status) ?? codes[0]), { retryAfterMs });
 }
 
@@ -112,9 +115,7 @@ function reasonOf(status: number | undefined, body: string, waitMs: number | und
   return status === undefined ? 'model_error' : 'request_rejected';
 }
 
-/** The provider's message, or the whole body where the adapter found none in it. */
-function quote({ data, message, responseBody }: ProviderError): string {
-  const said = String((!data && responseBody?.trim()) || message || 'no reason was given').trim();
+function shortened(said: string): string {
   if (said.length <= MAX_QUOTED) return said.replace(/\.$/, '');
   // Half of a key would not be masked, so the cut never falls inside a word.
   return `${said.slice(0, MAX_QUOTED).replace(/[\w+/=-]*$/, '')}…`;

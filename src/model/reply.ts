@@ -6,6 +6,7 @@ import type {
 } from '@ai-sdk/provider';
 import { type Counts, unknownCounts } from '../contract/usage.ts';
 import { countsAtStart, countsOf } from './counts.ts';
+import { splitObjects } from './json.ts';
 
 export interface Block {
   type: 'text' | 'reasoning';
@@ -24,6 +25,7 @@ export class Reply {
   thrown: { error: unknown } | undefined;
   httpStatus: number | undefined;
   incomplete = false;
+  callsBegun = 0;
   counts: Counts = unknownCounts;
   response: { id?: string; modelId?: string } = {};
   readonly #open = { text: new Map<string, Block>(), reasoning: new Map<string, Block>() };
@@ -58,8 +60,13 @@ export class Reply {
         this.#open[block.type].delete(part.id);
         break;
       }
+      case 'tool-input-start':
+        if (!part.providerExecuted) this.callsBegun++;
+        break;
       case 'tool-call':
-        if (!part.providerExecuted) this.parts.push(part);
+        if (part.providerExecuted) break;
+        // Calls that a server sent under one index and id arrive joined. An exact repeat is the same call sent again.
+        for (const input of new Set(splitObjects(part.input))) this.parts.push({ ...part, input });
         break;
       case 'response-metadata':
         this.response = { id: part.id ?? this.response.id, modelId: part.modelId ?? this.response.modelId };

@@ -25,13 +25,21 @@ test.concurrent.for(cases)('$when, on $wire, is $reason', async ({ wire, turns, 
 });
 
 test.concurrent.for(wires)('on %s, a cancel is never taken for a timeout or a fault of the provider', async (wire) => {
-  const moments = [{ end: 'no-headers' }, { calls: [write], end: 'hang' }, { status: 429, headers: { 'retry-after': '60' } }] as const;
+  const moments = [
+    { end: 'no-headers' },
+    { calls: [write], end: 'hang' },
+    { status: 429, headers: { 'retry-after': '60' } },
+  ] as const;
   for (const turn of moments) {
     const cancel = new AbortController();
     const turns = (() => (setTimeout(() => cancel.abort(), 50), turn)) as Turns;
     const subprocess = wire === 'google';
     const { result, requests, created } = await trial(wire, turns, { signal: cancel.signal, subprocess });
-    expect([result.terminalReason, requests.length, created]).toEqual([subprocess ? 'interrupted' : 'cancelled', 1, []]);
+    expect([result.terminalReason, requests.length, created]).toEqual([
+      subprocess ? 'interrupted' : 'cancelled',
+      1,
+      [],
+    ]);
   }
 });
 
@@ -39,7 +47,12 @@ function tableUnder(heading: string): string[][] {
   const page = readFileSync(new URL('../../docs/terminal-reasons.md', import.meta.url), 'utf8');
   const section = page.split(/^## /m).find((text) => text.startsWith(heading))!;
   const rows = section.split('\n').filter((line) => line.startsWith('|'));
-  return rows.slice(2).map((line) => line.split('|').slice(1, -1).map((cell) => cell.trim()));
+  return rows.slice(2).map((line) =>
+    line
+      .split('|')
+      .slice(1, -1)
+      .map((cell) => cell.trim()),
+  );
 }
 
 test('the docs list every reason as the source has it', () => {

@@ -2,6 +2,7 @@
 import type { Reason } from '../../src/contract/reasons.ts';
 import type { Turn, Wire } from '../support/model-server.ts';
 import { type Setting, write } from '../support/trial.ts';
+import { event } from '../support/wires/wire.ts';
 
 export interface Row {
   when: string;
@@ -23,7 +24,10 @@ const done = { text: 'Done.' };
 const half = { text: 'Half', calls: [write] };
 const word = (raw: string, turn: Turn = half): Turn => ({ ...turn, finish: { raw } });
 const http = (status: number, error?: Turn['error'], headers?: Turn['headers']): Turn => ({ status, error, headers });
-const silence = { idleTimeout: '150ms', maxRetries: 6 };
+const silence = { idleTimeout: '300ms', maxRetries: 6 };
+const item = { type: 'function_call', id: 'fc', call_id: 'c', name: 'write', arguments: '' };
+const unendedCall =
+  event('response.output_item.added', { output_index: 0, item }) + event('response.completed', { response: {} });
 const result = { name: 'StructuredOutput', input: { ok: true } };
 
 // prettier-ignore
@@ -51,13 +55,15 @@ export const matrix: Row[] = [
   { when: 'any other word, after a call', turns: [word('preempted')], reason: 'unknown_finish', requests: 1, says: '"preempted"' },
   { when: '`incomplete` with no reason', turns: [{ ...half, finish: 'incomplete' }], reason: 'unknown_finish', requests: 1, says: '"incomplete"', on: [openai] },
   { when: 'a clean end with no finish', turns: [{ ...half, finish: null }], reason: 'stream_incomplete', requests: 2 },
+  { when: '`stop` inside a call that never ends', turns: [{ body: unendedCall }], reason: 'stream_incomplete', requests: 2, on: [openai] },
   { when: 'a broken socket', turns: [{ ...half, end: 'reset' }], reason: 'stream_incomplete', requests: 2 },
   { when: 'a broken socket once, then `stop`', turns: [{ ...half, end: 'reset' }, done], reason: 'completed', requests: 2, says: 'Done.' },
   { when: 'an empty body, or a web page', turns: [{ body: '' }, { body: '<html>\nSign in\n</html>\n' }], reason: 'stream_incomplete', requests: 2 },
   { when: 'an event that is not JSON', turns: [{ body: 'data: {"a\n\n' }], reason: 'stream_incomplete', requests: 2 },
   { when: 'silence, after text or before any header', turns: [{ ...half, end: 'hang' }, { end: 'no-headers' }], reason: 'idle_timeout', requests: 3, setting: silence },
-  { when: 'only keep-alives', turns: [{ ...half, end: 'pings' }], reason: 'idle_timeout', requests: 1, says: 'keep-alives', setting: { idleTimeout: '500ms', maxRetries: 0 } },
+  { when: 'only keep-alives', turns: [{ ...half, end: 'pings' }], reason: 'idle_timeout', requests: 1, says: 'keep-alives', setting: { idleTimeout: '1s', maxRetries: 0 } },
   { when: 'an error event for 503, before any text', turns: [{ streamError: { status: 503, type: 'overloaded_error', first: true } }], reason: 'provider_unavailable', requests: 2 },
+  { when: 'an error event for 401, before any text', turns: [{ streamError: { status: 401, first: true } }], reason: 'auth', requests: 1 },
   { when: 'an error event for 500, then `stop`', turns: [{ ...half, streamError: { status: 500, thenStop: true } }], reason: 'provider_unavailable', requests: 2 },
   { when: 'an error event for 429', turns: [{ ...half, streamError: { status: 429 } }], reason: 'rate_limit', requests: 2 },
   { when: 'an error event for 400', turns: [{ ...half, streamError: { status: 400, message: 'No such tool' } }], reason: 'request_rejected', requests: 1, says: 'No such tool' },

@@ -58,7 +58,10 @@ test.for([
 
 test.for(['model', 'mcp'] as const)('NO_PROXY exempts the %s server alone', async (exempt) => {
   const [{ go, ports }, { address, seen }] = [await site(true), await proxy()];
-  const { code } = await go({ HTTPS_PROXY: `http://me:secret@${address}`, NO_PROXY: `a.test, 127.0.0.1:${ports[exempt]}` });
+  const { code } = await go({
+    HTTPS_PROXY: `http://me:secret@${address}`,
+    NO_PROXY: `a.test, 127.0.0.1:${ports[exempt]}`,
+  });
   expect([code, new Set(seen)]).toEqual([0, new Set([ports[exempt === 'mcp' ? 'model' : 'mcp']])]);
 });
 
@@ -74,7 +77,11 @@ test('a certificate or a proxy that will not do is named, and not retried', asyn
   ] as const;
   for (const [env, reason, message] of cases) {
     const { result, all } = await go(env);
-    expect([result.terminalReason, result.error?.message, all('retry')]).toEqual([reason, expect.stringMatching(message), []]);
+    expect([result.terminalReason, result.error?.message, all('retry')]).toEqual([
+      reason,
+      expect.stringMatching(message),
+      [],
+    ]);
   }
   expect(model.requests).toEqual([]);
 });
@@ -129,7 +136,9 @@ test('a redirect that loops, leads nowhere or drops TLS is a rejection', async (
     expect([result.terminalReason, result.usage.calls]).toEqual(['request_rejected', 1]);
   }
   const plain = await serveModel('openai', [done]);
-  const secure = await serveModel('openai', [{ status: 307, headers: { location: `${plain.url}/responses` } }], { tls });
+  const secure = await serveModel('openai', [{ status: 307, headers: { location: `${plain.url}/responses` } }], {
+    tls,
+  });
   const env = { ...secure.env, NODE_EXTRA_CA_CERTS: 'ca.crt' };
   const { result } = await run(['-m', secure.model, 'Go'], { box: sandbox({ 'ca.crt': ca }), env });
   expect([result.error?.message, plain.requests]).toEqual([expect.stringContaining('HTTP 307'), []]);

@@ -21,9 +21,21 @@ const bearer = { authorization: `Bearer ${apiKey}` };
 
 describe.for([
   ['azure/ours', 'openai', variables('AZURE'), { 'api-key': apiKey }, '"effort":"high"'],
-  ['google-vertex/gemini-2.5-pro', 'google', variables('GOOGLE_VERTEX'), { 'x-goog-api-key': apiKey }, 'includeThoughts'],
+  [
+    'google-vertex/gemini-2.5-pro',
+    'google',
+    variables('GOOGLE_VERTEX'),
+    { 'x-goog-api-key': apiKey },
+    'includeThoughts',
+  ],
   ['openrouter/anthropic/claude-x', 'openai-compatible', variables('OPENROUTER'), bearer, '"effort":"high"'],
-  ['ollama/qwen3:8b', 'openai-compatible', (url) => ({ OLLAMA_HOST: new URL(url).host }), {}, '"reasoning_effort":"high"'],
+  [
+    'ollama/qwen3:8b',
+    'openai-compatible',
+    (url) => ({ OLLAMA_HOST: new URL(url).host }),
+    {},
+    '"reasoning_effort":"high"',
+  ],
   ['gateway/any', 'openai-compatible', inConfig(), bearer, '"reasoning_effort":"high"'],
   ['gateway/claude-sonnet-4-5', 'anthropic', inConfig('@ai-sdk/anthropic'), { 'x-api-key': apiKey }, 'budget_tokens'],
 ] as [string, Wire, (url: string) => object, object, string][])('%s', ([model, wire, envOf, headers, effort]) => {
@@ -76,10 +88,15 @@ describe('openrouter', () => {
     expect(result).toMatchObject({ text: 'Done.', usage: { status: 'missing', inputTokens: null } });
   });
 
-  test.for(['stop', 'tool-calls'] as const)('under %s, broken arguments are neither dropped nor made up', async (finish) => {
-    const { all } = await play([{ calls: [{ name: 'glob', input: '{"pat' }], finish }, done]);
-    expect(all('tool_use')).toMatchObject([{ terminalReason: 'tool_invalid_input', part: { state: { input: '{"pat' } } }]);
-  });
+  test.for(['stop', 'tool-calls'] as const)(
+    'under %s, broken arguments are neither dropped nor made up',
+    async (finish) => {
+      const { all } = await play([{ calls: [{ name: 'glob', input: '{"pat' }], finish }, done]);
+      expect(all('tool_use')).toMatchObject([
+        { terminalReason: 'tool_invalid_input', part: { state: { input: '{"pat' } } },
+      ]);
+    },
+  );
 
   test('signed reasoning goes back, and Claude is asked to cache', async () => {
     const details = [{ type: 'reasoning.encrypted', data: 'sealed' }];
@@ -139,7 +156,10 @@ describe('amazon-bedrock', () => {
     const keys = { AWS_ACCESS_KEY_ID: 'MOCKACCESSKEY', AWS_SECRET_ACCESS_KEY: apiKey };
     const args = ['-m', model, '--thinking', '--variant', 'high', 'Go'];
     const { result } = await run(args, { box: box(), env: { ...env, ...keys } });
-    expect(result).toMatchObject({ text: 'Done.', usage: { inputTokens: 200, cacheReadTokens: 160, outputTokens: 10 } });
+    expect(result).toMatchObject({
+      text: 'Done.',
+      usage: { inputTokens: 200, cacheReadTokens: 160, outputTokens: 10 },
+    });
     const { headers, body } = requests[1]!;
     expect(headers).toMatchObject({ authorization: expect.stringContaining('Credential=MOCKACCESSKEY/') });
     expect(body.additionalModelRequestFields).toMatchObject({
@@ -163,7 +183,11 @@ describe('amazon-bedrock', () => {
     ['a stream with no stop', call, 'stream_incomplete'],
     ['half of a frame', [...call, stop('tool_use').subarray(0, 30)], 'stream_incomplete'],
     ['throttling in the stream', [...call, frame('throttlingException', { message: 'Slow' })], 'rate_limit'],
-    ['a broken model stream', [...call, frame('modelStreamErrorException', { message: 'Oops' })], 'provider_unavailable'],
+    [
+      'a broken model stream',
+      [...call, frame('modelStreamErrorException', { message: 'Oops' })],
+      'provider_unavailable',
+    ],
     ['a malformed call', [...call, stop('malformed_tool_use')], 'model_error'],
     ['a guardrail', [...text, stop('guardrail_intervened')], 'content_filter'],
     ['an overflow', { status: 400, message: 'Input is too long for requested model.' }, 'context_limit'],

@@ -77,7 +77,9 @@ test('whatever happens, spans end once, usage adds up and the verdict is true', 
   // Runs mostly wait, so each sample is several at once, one of them in the built command.
   const stories = fc.array(story, { minLength: 10, maxLength: 10 });
   await fc.assert(
-    fc.asyncProperty(stories, async (batch) => void (await Promise.all(batch.map((one, at) => check(one, at === 0))))),
+    fc.asyncProperty(stories, async (batch) => {
+      await Promise.all(batch.map((one, at) => check(one, at === 0)));
+    }),
     { seed: 2, numRuns: 6, endOnFailure: true },
   );
 });

@@ -7,7 +7,9 @@ const done = { text: 'Done.' };
 const header = (headers: Record<string, string>): Turn => ({ status: 429, headers });
 // The server's clock is years behind ours.
 const date = 'Wed, 01 Jan 2020 00:00:00 GMT';
-const retryInfo = { error: { code: 429, message: 'Slow', status: 'RESOURCE_EXHAUSTED', details: [{ retryDelay: '1s' }] } };
+const retryInfo = {
+  error: { code: 429, message: 'Slow', status: 'RESOURCE_EXHAUSTED', details: [{ retryDelay: '1s' }] },
+};
 
 test.concurrent.for([
   ['seconds', header({ 'retry-after': '1' }), 1000],
@@ -25,7 +27,7 @@ test.concurrent.for([
 ] as [string, Turn, number][])('a hint to wait, given as %s, sets the delay', async ([, turn, leastMs]) => {
   const { result, all } = await trial('google', [turn, done]);
   expect(result.text).toBe('Done.');
-  const [{ delayMs }] = all('retry') as [{ delayMs: number } & any];
+  const { delayMs } = all('retry')[0]!;
   expect(delayMs).toBeGreaterThanOrEqual(leastMs);
   expect(delayMs).toBeLessThanOrEqual(leastMs + 250);
 });
@@ -78,12 +80,19 @@ test.concurrent.for([
   expect([result.terminalReason, result.error?.message, requests]).toEqual([reason, expect.stringContaining(fix), []]);
 });
 
-const google = (code: number, message: string, details?: object[]) => ({ error: { code, message, status: 'X', details } });
+const google = (code: number, message: string, details?: object[]) => ({
+  error: { code, message, status: 'X', details },
+});
 const plain = (message: string, fields?: object) => ({ type: 'error', error: { type: 'x', message, ...fields } });
 
 test.concurrent.for([
   ['google', 400, google(400, 'API key not valid.', [{ reason: 'API_KEY_INVALID' }]), 'auth'],
-  ['google', 400, google(400, 'The input token count (9) exceeds the maximum number of tokens allowed (8).'), 'context_limit'],
+  [
+    'google',
+    400,
+    google(400, 'The input token count (9) exceeds the maximum number of tokens allowed (8).'),
+    'context_limit',
+  ],
   ['google', 429, google(429, 'You exceeded your current quota', [{ quotaId: 'RequestsPerDayPerProject' }]), 'quota'],
   ['google', 429, google(429, 'You exceeded your current quota', [{ quotaId: 'RequestsPerMinute' }]), 'rate_limit'],
   ['anthropic', 400, plain('Your credit balance is too low to access the API.'), 'quota'],

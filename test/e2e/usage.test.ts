@@ -14,14 +14,17 @@ describe.concurrent.for(wires)('on %s', (wire) => {
     ['a reported zero', { usage: { input: 7, output: 0 } }, { status: 'reported', inputTokens: 7, outputTokens: 0 }],
     ['sent twice', { usageTwice: true }, { status: 'reported', inputTokens: 10, outputTokens: 5 }],
     ['in a late chunk', { gapMs: 30, end: 'open' }, { status: 'reported', inputTokens: 10, outputTokens: 5 }],
-  ] as [string, Turn, object][])('an answer whose usage is %s succeeds, with only what is known', async ([, turn, usage]) => {
-    const subprocess = wire === 'anthropic';
-    const { result, all } = await trial(wire, [{ text: 'Grüße 🌍', ...turn }], { maxRetries: 0, subprocess });
-    expect(result).toMatchObject({ exitCode: 0, text: 'Grüße 🌍', usage: { ...usage, calls: 1 } });
-    const { attributes } = all('message_complete')[0]!.span;
-    expect(attributes['gen_ai.usage.input_tokens']).toBe(result.usage.inputTokens ?? undefined);
-    expect(attributes['gen_ai.usage.output_tokens']).toBe(result.usage.outputTokens ?? undefined);
-  });
+  ] as [string, Turn, object][])(
+    'an answer whose usage is %s succeeds, with only what is known',
+    async ([, turn, usage]) => {
+      const subprocess = wire === 'anthropic';
+      const { result, all } = await trial(wire, [{ text: 'Grüße 🌍', ...turn }], { maxRetries: 0, subprocess });
+      expect(result).toMatchObject({ exitCode: 0, text: 'Grüße 🌍', usage: { ...usage, calls: 1 } });
+      const { attributes } = all('message_complete')[0]!.span;
+      expect(attributes['gen_ai.usage.input_tokens']).toBe(result.usage.inputTokens ?? undefined);
+      expect(attributes['gen_ai.usage.output_tokens']).toBe(result.usage.outputTokens ?? undefined);
+    },
+  );
 
   test('cached and reasoning tokens are counted and priced once', async () => {
     const provider = { models: { 'mock-model': { cost: { input: 1000, cache_read: 100, output: 10_000 } } } };
@@ -43,13 +46,24 @@ describe.concurrent.for(wires)('on %s', (wire) => {
       { span: { status: 'OK' }, usage: { status: 'reported' } },
     ]);
     expect(all('text').map(({ part }) => part.text)).toEqual(['Whole']);
-    expect(result.usage).toMatchObject({ status: 'partial', inputTokens: 10 + (early ?? 0), outputTokens: 5, calls: 2 });
+    expect(result.usage).toMatchObject({
+      status: 'partial',
+      inputTokens: 10 + (early ?? 0),
+      outputTokens: 5,
+      calls: 2,
+    });
   });
 
   test("the root counts children and grandchildren, and a child's failure is the child's alone", async () => {
     const script: Record<string, Turn[]> = {
-      'Do the task': [{ calls: [task('child')], usage: { input: 1, output: 1 } }, { text: 'Handled.', usage: { input: 2, output: 1 } }],
-      child: [{ calls: [task('grandchild')], usage: { input: 10, output: 1 } }, { finish: 'content-filter', usage: { input: 20, output: 1 } }],
+      'Do the task': [
+        { calls: [task('child')], usage: { input: 1, output: 1 } },
+        { text: 'Handled.', usage: { input: 2, output: 1 } },
+      ],
+      child: [
+        { calls: [task('grandchild')], usage: { input: 10, output: 1 } },
+        { finish: 'content-filter', usage: { input: 20, output: 1 } },
+      ],
       grandchild: [{ calls: [read()], usage: { input: 100, output: 1 } }, { usage: { input: 200, output: 1 } }],
     };
     const turns = ({ messages }: ModelRequest) => script[messages[0]!.text]![messages.length > 1 ? 1 : 0]!;

@@ -24,7 +24,12 @@ test('an answer comes with reported usage', async () => {
 });
 
 test('a real tool call runs, and the server takes its result', async () => {
-  const { all } = await ask(toolCallPrompt('read', { filePath: 'a.txt' }), ['--tools', 'read', '--max-turns', '2']).ended();
+  const { all } = await ask(toolCallPrompt('read', { filePath: 'a.txt' }), [
+    '--tools',
+    'read',
+    '--max-turns',
+    '2',
+  ]).ended();
   expect(all('tool_use')[0]).toMatchObject({ part: { tool: 'read', state: { status: 'completed', output: 'alpha' } } });
   expect(all('message_complete')).toMatchObject([{ finish: 'tool-calls' }, { status: 'completed' }]);
 });

@@ -12,7 +12,10 @@ const { value } = fc.letrec((tie) => ({
     fc.dictionary(field, tie('value')),
   ),
 }));
-const line = fc.oneof(value.map((event) => `data: ${JSON.stringify(event)}`), fc.string({ unit: 'grapheme' }));
+const line = fc.oneof(
+  value.map((event) => `data: ${JSON.stringify(event)}`),
+  fc.string({ unit: 'grapheme' }),
+);
 
 test('any events are mended the same way wherever the stream is split, and none is lost', () => {
   const property = fc.property(fc.array(line), fc.integer({ min: 1, max: 40 }), (lines, size) => {
@@ -30,5 +33,8 @@ test('any events are mended the same way wherever the stream is split, and none 
 test('any hint to wait gives a wait that a timer can take, or none', () => {
   const hint = fc.oneof(fc.string(), fc.double().map(String), fc.date().map(String));
   const headers = fc.dictionary(fc.constantFrom('retry-after', 'retry-after-ms', 'date'), hint);
-  fc.assert(fc.property(headers, hint, (given, text) => (waitAskedBy(given, `try again in ${text}s`) ?? 0) >= 0), { seed: 1, numRuns: 500 });
+  fc.assert(
+    fc.property(headers, hint, (given, text) => (waitAskedBy(given, `try again in ${text}s`) ?? 0) >= 0),
+    { seed: 1, numRuns: 500 },
+  );
 });

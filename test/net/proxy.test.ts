@@ -29,5 +29,8 @@ test('each scheme has its own variable, and ALL_PROXY stands in for both', () =>
 test('no NO_PROXY is an error', () => {
   const lists = fc.string({ unit: fc.constantFrom(...'0 1 33 999 . / : , * [ a 127.0.0.1'.split(' ')) });
   const answers = (NO_PROXY: string) => proxyFor(new URL('https://127.0.0.1'), { HTTPS_PROXY, NO_PROXY });
-  fc.assert(fc.property(lists, (list) => ['', HTTPS_PROXY].includes(answers(list))), { seed: 1, numRuns: 1000 });
+  fc.assert(
+    fc.property(lists, (list) => ['', HTTPS_PROXY].includes(answers(list))),
+    { seed: 1, numRuns: 1000 },
+  );
 });

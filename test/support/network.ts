@@ -9,7 +9,7 @@ import { onTestFinished } from 'vitest';
 /** Gives the server's `127.0.0.1:PORT`, and closes it when the test ends. */
 export async function listen(server: Server): Promise<string> {
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   return `127.0.0.1:${(server.address() as AddressInfo).port}`;
 }
 
@@ -38,7 +38,13 @@ export async function proxy() {
     if (!admits(request)) return void response.writeHead(407).end();
     const { port, pathname, search } = new URL(request.url!);
     seen.push(port);
-    const options = { host: '127.0.0.1', port, path: pathname + search, method: request.method, headers: request.headers };
+    const options = {
+      host: '127.0.0.1',
+      port,
+      path: pathname + search,
+      method: request.method,
+      headers: request.headers,
+    };
     const onward = http.request(options, (reply) => reply.pipe(response.writeHead(reply.statusCode!, reply.headers)));
     pipeline(request, onward, () => {});
   });
