@@ -32,7 +32,9 @@ const lazySchemas: Plugin = {
     filter: { id: /@agentclientprotocol\/sdk\/.*\/(zod|guards)\.gen\.js$/ },
     handler(code) {
       const later = 'const later = (make, made) => new Proxy({}, { get: (_, key) => (made ??= make())[key] });\n';
-      return later + code.replaceAll(/^((?:export )?const z[A-Z]\w* = )(.*?);$/gms, '$1/* @__PURE__ */ later(() => $2);');
+      return (
+        later + code.replaceAll(/^((?:export )?const z[A-Z]\w* = )(.*?);$/gms, '$1/* @__PURE__ */ later(() => $2);')
+      );
     },
   },
 };

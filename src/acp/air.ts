@@ -26,6 +26,8 @@ export const AIR_OFFER: Record<string, unknown> = {
   jetbrains: { air: { version: 1, capabilities: ['sessionFailure'] } },
 };
 
+export const AIR_CLEAR: Record<string, unknown> = { jetbrains: { air: { version: 1 } } };
+
 export function speaksAir(meta: unknown): boolean {
   type Meta = { jetbrains?: { air?: { version?: number; capabilities?: unknown } } } | null | undefined;
   const { version = 0, capabilities } = (meta as Meta)?.jetbrains?.air ?? {};
@@ -48,11 +50,11 @@ export class Incidents {
     return { air: { version: 1, sessionFailure } };
   }
 
-  /** The value that takes an open record away, if there is one. */
-  resolve(): object | undefined {
-    if (this.#revision === 0) return undefined;
+  /** Closes the open record, and says whether there was one. */
+  resolve(): boolean {
+    if (this.#revision === 0) return false;
     this.#revision = 0;
     this.#past++;
-    return { air: { version: 1 } };
+    return true;
   }
 }

@@ -52,7 +52,8 @@ export class Channel {
     signal: AbortSignal,
     to: string = this.sessionId,
   ): Promise<Question['options'][0] | undefined> {
-    const chosen = await unlessAborted(signal, () => this.client.ask(to, question, signal).catch(() => {}));
+    const masked = this.#secrets.serialize(question).value;
+    const chosen = await unlessAborted(signal, () => this.client.ask(to, masked, signal).catch(() => {}));
     return question.options.find(({ optionId }) => optionId === chosen);
   }
 

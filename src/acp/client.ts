@@ -54,6 +54,8 @@ export type Update =
   | { sessionUpdate: 'state'; state: State; background: string[]; ending?: Ending | undefined }
   | { sessionUpdate: 'child'; sessionId: string; title?: string; ending?: Ending }
   | { sessionUpdate: 'context'; used: number; size: number | undefined; cost: acp.Cost | undefined }
+  /** The trouble that an AIR record warned of is over. */
+  | { sessionUpdate: 'recovered' }
   | { sessionUpdate: 'settings'; settings: Setting[] };
 
 export interface Question {

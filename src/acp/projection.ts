@@ -160,8 +160,7 @@ export class Projection implements Sink {
   }
 
   #recover(): void {
-    const jetbrains = this.#incidents.resolve();
-    if (jetbrains) this.#channel.send({ sessionUpdate: 'session_info_update', _meta: { jetbrains } });
+    if (this.#incidents.resolve()) this.#channel.send({ sessionUpdate: 'recovered' });
   }
 
   #warn(title: string): void {

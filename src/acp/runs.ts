@@ -1,6 +1,7 @@
 import type { Ask, PermissionRequest } from '../agent/seat.ts';
-import type { RunResult } from '../contract/events.ts';
+import type { RunEvent } from '../contract/events.ts';
 import type { Failure } from '../contract/failure.ts';
+import type { Reason } from '../contract/reasons.ts';
 import { type Invocation, invoke, type Root, withDeadline } from '../runner/invoke.ts';
 import type { Setup } from '../runner/setup.ts';
 import type { Sink } from '../telemetry/feed.ts';
@@ -38,18 +39,14 @@ export class Runs {
   start(work: (root: Root) => Promise<void>, { traceparent, job }: { traceparent?: string; job?: string }): Run {
     const { env, secrets, limits } = this.#setup;
     const projection = new Projection(this.#channel, job);
-    const sinks = [...this.#surroundings.sinks, projection];
+    const sinks = [...this.#surroundings.sinks, projection, { write: (event: RunEvent) => this.#logWithheld(event) }];
     const invocation = invoke({ command: 'acp', env, secrets, sinks, traceparent }, async (root) => {
       // The work starts once the caller holds the run.
       await Promise.resolve();
       root.signal.throwIfAborted();
       await withDeadline(root, limits.timeoutMs, () => work(root));
     });
-    const run: Run = {
-      ...invocation,
-      projection,
-      result: invocation.result.then((result) => this.#ended(run, result)),
-    };
+    const run: Run = { ...invocation, projection, result: invocation.result.finally(() => this.#open.delete(run)) };
     this.#open.add(run);
     return run;
   }
@@ -74,10 +71,26 @@ export class Runs {
     await Promise.all(runs.map(({ result }) => result));
   }
 
-  #ended(run: Run, result: RunResult): RunResult {
-    this.#open.delete(run);
-    const { terminalReason, error } = result;
-    if (error && safeMessage(terminalReason, error.message) !== error.message) this.#surroundings.log(error.message);
-    return result;
+  /** A message that the client gets only in a safe form goes to the log as it is. */
+  #logWithheld(event: RunEvent): void {
+    const [reason, message] = troubleIn(event);
+    if (message && safeMessage(reason, message) !== message) this.#surroundings.log(message);
+  }
+}
+
+function troubleIn(event: RunEvent): [reason?: Reason, message?: string | null] {
+  switch (event.type) {
+    case 'invocation_complete':
+      return [event.terminalReason, event.error?.message];
+    case 'subagent_complete':
+      return [event.terminalReason, event.error];
+    case 'tool_use':
+      return [undefined, event.terminalReason === 'tool_error' ? event.part.state.error : null];
+    case 'retry':
+      return [event.reason, event.message];
+    case 'warning':
+      return [undefined, event.message];
+    default:
+      return [];
   }
 }

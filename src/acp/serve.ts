@@ -21,11 +21,11 @@ export interface Connection {
 export function serve(
   input: ReadableStream<Uint8Array>,
   output: WritableStream<Uint8Array>,
-  options: () => Promise<HostOptions>,
+  options: HostOptions,
 ): Connection {
   // The handshake needs none of the core, so it does not wait for it to load.
   let loaded: Promise<Host> | undefined;
-  const load = async (): Promise<Host> => new (await import('./host.ts')).Host(await options());
+  const load = async (): Promise<Host> => new (await import('./host.ts')).Host(options);
   const withHost: WithHost = async (handler) => {
     const host = await (loaded ??= load());
     try {

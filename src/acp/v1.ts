@@ -113,6 +113,7 @@ function clientOf(peer: acp.AgentContext, capabilities: acp.ClientCapabilities):
 function render(update: Update, { session, subagents }: acp.ClientCapabilities): acp.SessionUpdate[] {
   switch (update.sessionUpdate) {
     case 'state':
+    case 'recovered':
       return [];
     // A v1 client shows its own prompt.
     case 'user': {

@@ -1,7 +1,7 @@
 // Version 2: a prompt is answered when it is inserted, and its outcome comes in the idle state.
 import * as acp from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import { version } from '../contract/version.ts';
-import { AIR_OFFER, speaksAir } from './air.ts';
+import { AIR_CLEAR, AIR_OFFER, speaksAir } from './air.ts';
 import { type Client, type Progress, type Setting, textBlock, type Update } from './client.ts';
 import type { Ending } from './ending.ts';
 import type { WithHost } from './serve.ts';
@@ -135,6 +135,8 @@ function render(update: Update): acp.SessionUpdate {
       };
     case 'context':
       return { ...update, sessionUpdate: 'usage_update' };
+    case 'recovered':
+      return { sessionUpdate: 'session_info_update', _meta: AIR_CLEAR };
     case 'settings':
       return { sessionUpdate: 'config_option_update', configOptions: update.settings.map(optionOf) };
     default:

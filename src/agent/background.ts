@@ -1,5 +1,5 @@
 // Calls that the agent does not wait for. Their results reach it through its inbox.
-import { type Outcome, valueOf } from '../contract/failure.ts';
+import type { Outcome } from '../contract/failure.ts';
 import { reasons } from '../contract/reasons.ts';
 import type { Session } from '../session/session.ts';
 import type { ToolFacts } from '../telemetry/facts.ts';
@@ -41,14 +41,11 @@ export async function detached(
   work: (span: Scope<ToolFacts>) => Promise<ToolResult>,
 ): Promise<Outcome<ToolResult> | undefined> {
   return detach(facts.callID, async (root) => {
-    let outcome: Outcome<ToolResult> | undefined;
-    valueOf(
-      await root.child(
-        factsOf(seat),
-        async (session) => (outcome = await session.child({ ...facts, background: true }, work)),
-      ),
-    );
-    return outcome;
+    const ended = await root.child(factsOf(seat), (session) => session.child({ ...facts, background: true }, work));
+    if (ended.reason === 'completed') return ended.value;
+    // The model must hear of this too, or it would wait for a result that never comes.
+    root.fail(ended);
+    return ended;
   });
 }
 

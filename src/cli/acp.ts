@@ -4,7 +4,7 @@ import type { Failure } from '../contract/failure.ts';
 import { exitCodeOf } from '../contract/reasons.ts';
 import type { Options } from '../runner/options.ts';
 import { printable } from '../stream/printable.ts';
-import type { ObserverFlags, Observers } from './observers.ts';
+import { observe, type ObserverFlags } from './observers.ts';
 import { exit, stderr, stdout } from './outlet.ts';
 import { onStop } from './signals.ts';
 
@@ -17,17 +17,15 @@ const LAST_WRITE_MS = 2000;
 export async function acpCommand(flags: AcpFlags): Promise<never> {
   const { env, stdin } = process;
   const log = (message: string): void => stderr().write(`truerun: ${printable(message)}\n`);
-  let observers: Observers | undefined;
+  const observers = await observe(flags, env);
   const output = new WritableStream<Uint8Array>({
     write(frame) {
       stdout().write(frame);
       return stdout().drained();
     },
   });
-  const connection = serve(Readable.toWeb(stdin) as ReadableStream<Uint8Array>, output, async () => {
-    observers = await (await import('./observers.ts')).observe(flags, env);
-    return { options: flags, env, sinks: observers.sinks, log };
-  });
+  const input = Readable.toWeb(stdin) as ReadableStream<Uint8Array>;
+  const connection = serve(input, output, { options: flags, env, sinks: observers.sinks, log });
 
   const signalled = new Promise<Failure>((resolve) =>
     onStop((cause) => (cause.reason === 'internal_error' ? void connection.failAll(cause) : resolve(cause))),
@@ -37,7 +35,7 @@ export async function acpCommand(flags: AcpFlags): Promise<never> {
   if (broken && !stdout().failure)
     log(`stdin broke, or sent a frame of over ${MAX_FRAME_MIB} MiB. Attach less at once.`);
   await connection.stop(cause);
-  await observers?.close();
+  await observers.close();
   const code = cause ? exitCodeOf('ERROR', cause.reason) : Number(broken);
   setTimeout(() => process.exit(code), LAST_WRITE_MS);
   // The last updates are still on their way through the SDK's queue.

@@ -49,9 +49,9 @@ describe.each(clients)('v$version, AIR $air', (client) => {
 
   it('the error is the same with and without AIR, and in both versions', async (context) => {
     const s = await open(context, [rejected]);
-    expect(fails(await s.turn('Go'))).toBe(
-      `${MODEL} answered HTTP 400: no such parameter. Check the model name, its options and the base URL.`,
-    );
+    const message = fails(await s.turn('Go'));
+    const root = s.events().findLast((event) => event.sessionID === s.sessionId);
+    expect(root).toMatchObject({ type: 'invocation_complete', terminalReason: 'request_rejected', error: { message } });
     expect(s.acp.hello._meta?.jetbrains.air.capabilities).toEqual(air ? ['sessionFailure'] : undefined);
   });
 
@@ -275,7 +275,7 @@ describe.each(clients)('v$version, AIR $air', (client) => {
       version: 1,
       sessionFailure: expect.objectContaining({ severity: 'warning', revision: 1, actions: [] }),
     };
-    expect(records(turn.updates)).toEqual(air ? [warning, { version: 1 }] : []);
+    expect(records(turn.updates)).toEqual(air ? [warning, ...(version === 2 ? [{ version: 1 }] : [])] : []);
     const spent = await s.turn('Again');
     fails(spent);
     if (air) expect(spent.record).toMatchObject({ id: records(spent.updates)[0].sessionFailure.id, revision: 2 });

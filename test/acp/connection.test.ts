@@ -1,8 +1,11 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { Readable, Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as sdk from '@agentclientprotocol/sdk/experimental/v2/unstable';
-import { spawn } from 'node:child_process';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { sessionOf, spawnAcp, startAcp, textOf } from '../support/acp-client.ts';
 import { sandbox } from '../support/sandbox.ts';
@@ -117,4 +120,34 @@ test("the SDK's own v2 client reads a turn", async () => {
     return session.readTextUntilIdle();
   });
   expect(text).toBe('Hello, editor');
+});
+
+test('a client that closes its end ends the process, which says why', async () => {
+  const acp = await startAcp();
+  acp.child.stdout.destroy();
+  acp.send({ id: 9, method: 'session/list', params: {} });
+  expect(await acp.done).toEqual({ code: 1, stderr: expect.stringContaining('its reader closed it') });
+});
+
+test("a client's HTTP server gets its headers, and a background call that runs out of time is told to the model", async () => {
+  let authorization: string | undefined;
+  const mcp = createServer((request, response) => {
+    ({ authorization } = request.headers);
+    response.writeHead(403).end();
+  });
+  await once(mcp.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void mcp.close().closeAllConnections());
+  const server = await serveModel('openai', [calling('bash', { command: 'sleep 600', background: true }), {}]);
+  const acp = await startAcp({ env: server.env, args: ['-m', server.model, '--allow', 'bash', '--timeout', '3s'] });
+  const url = `http://127.0.0.1:${(mcp.address() as AddressInfo).port}/mcp`;
+  const headers = [{ name: 'Authorization', value: 'Bearer web-token-0123' }];
+  const s = await acp.open({ mcpServers: [{ type: 'http', name: 'web', url, headers }] });
+  expect((await s.turn('Go')).error.code).toBe(-32603);
+  expect(authorization).toBe('Bearer web-token-0123');
+
+  await s.resume(false);
+  await s.turn('Go');
+  await s.sees((update) => update.status === 'failed');
+  await s.turn('And?');
+  expect(server.requests.at(-1)!.raw).toContain('Background call bash failed');
 });

@@ -67,7 +67,9 @@ test.each([400, 401, 429, 500])('HTTP %i from the provider makes it exit non-zer
 test('a lasting session is prompted, cancelled, prompted again and closed', async () => {
   const { acpx, server } = await setUp([hang, { text: 'Back' }]);
   expect((await acpx('sessions', 'new')).code).toBe(0);
-  onTestFinished(async () => void (await acpx('sessions', 'close')));
+  onTestFinished(async () => {
+    await acpx('sessions', 'close');
+  });
   expect((await acpx('--ttl', '5', 'prompt', '--no-wait', 'hang')).code).toBe(0);
   await vi.waitFor(() => expect(server.requests.length).toBe(1), 30_000);
   expect((await acpx('cancel')).code).toBe(0);
