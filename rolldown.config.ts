@@ -39,6 +39,27 @@ const lazySchemas: Plugin = {
   },
 };
 
+/** NodeSDK imports all that it could be asked for. We never ask for these, and they load https, crypto and more. */
+const unusedByExport: Record<string, string[]> = {
+  '@opentelemetry/context-async-hooks': ['AsyncLocalStorageContextManager'],
+  '@opentelemetry/exporter-prometheus': ['PrometheusExporter'],
+  '@opentelemetry/exporter-zipkin': ['ZipkinExporter'],
+  '@opentelemetry/instrumentation': ['registerInstrumentations'],
+  '@opentelemetry/propagator-b3': ['B3InjectEncoding', 'B3Propagator'],
+  './ServiceInstanceIdDetector.mjs': ['serviceInstanceIdDetector'],
+  assert: ['ok'],
+};
+
+const leanExport: Plugin = {
+  name: 'lean-export',
+  resolveId: (id, importer) =>
+    Object.hasOwn(unusedByExport, id) && importer?.includes('@opentelemetry') ? `\0unused:${id}` : null,
+  load: {
+    filter: { id: /^.unused:/ },
+    handler: (id) => unusedByExport[id.split(':')[1]!]!.map((name) => `export function ${name}() {}`).join('\n'),
+  },
+};
+
 const bytecode: Plugin = {
   name: 'bytecode',
   writeBundle(_options, bundle) {
@@ -67,7 +88,7 @@ export default defineConfig([
   {
     ...shared,
     input: 'src/cli/main.ts',
-    plugins: [spareHeaders, lazySchemas, bytecode],
+    plugins: [spareHeaders, lazySchemas, leanExport, bytecode],
     output: {
       dir: 'dist/cli',
       format: 'cjs',

@@ -25,7 +25,7 @@ export async function exportCommand(source: Source, env: Env): Promise<{ text: s
   const report = await verify(chunks, (event) => verifier.sound && pipeline.add(event), verifier);
   const unfinished = report.state === 'short' && !pipeline.losses.any ? verifier.unfinished() : [];
   for (const event of unfinished.flatMap((ledger) => sealLedger(ledger, LOST))) pipeline.add(event);
-  await pipeline.flush();
+  if (!pipeline.losses.any) await pipeline.flush();
 
   const loss = pipeline.losses.news();
   if (loss) throw new Failure('output_failed', safeLine(loss, env));

@@ -20,6 +20,15 @@ async function listen(server: Server) {
 }
 
 describe('protocols', () => {
+  test('the default loads no fetch, TLS, crypto, HTTP/2 or package', async () => {
+    const loaded = '[...process.moduleLoadList, ...Object.keys(require.cache)].join("\\n")';
+    const box = sandbox({ 'spy.cjs': `process.on('exit', () => require('fs').writeFileSync('loaded', ${loaded}));` });
+    const otlp = await collector();
+    await run(ok, { box, env: { ...otlp.env, NODE_OPTIONS: '--require ./spy.cjs' } });
+    expect(otlp.requests).toMatchObject([{ headers: { 'content-type': 'application/json' } }, {}]);
+    expect(box.read('loaded').match(/.*(undici|NativeModule (https|http2|tls|crypto)$|node_modules).*/gm)).toBeNull();
+  });
+
   test('http/protobuf with gzip carries all three signals', async () => {
     const otlp = await collector();
     const settings = { OTEL_EXPORTER_OTLP_PROTOCOL: 'http/protobuf', OTEL_EXPORTER_OTLP_COMPRESSION: 'gzip' };
@@ -133,6 +142,13 @@ test('a sick collector leaves the verdict alone, and one warning names the cause
       expect(stderr).toContain('truerun export FILE');
     }),
   );
+});
+
+test('a refused connection is named even while earlier batches are still being retried', async () => {
+  const otlp = await collector();
+  otlp.close();
+  const env = { ...otlp.env, OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '1', OTEL_METRICS_EXPORTER: 'none' };
+  expect((await run(['-m', 'script/demo', 'Do the task'], { env })).stderr).toContain('ECONNREFUSED');
 });
 
 test('OTEL_EXPORTER_OTLP_TIMEOUT lets the exit wait for a slow collector', async () => {

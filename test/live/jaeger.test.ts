@@ -28,11 +28,14 @@ const through = (protocol: string) => ({
   OTEL_EXPORTER_OTLP_PROTOCOL: protocol,
 });
 
+const stored = async (traceID: string) =>
+  spansOf([(await query(`/api/v3/traces/${traceID}?raw_traces=true`)).result ?? {}]);
+
 /** Jaeger has the ids, tree, times, status and attributes, usage among them, that the stream has. */
 async function expectInJaeger(events: RunEvent[]) {
-  const stored = async () => spansOf([(await query(`/api/v3/traces/${events[0]!.traceID}?raw_traces=true`)).result ?? {}]);
-  await expect.poll(async () => (await stored()).length, patience).toBe(mirrors(events).length);
-  expect(await stored()).toEqual(mirrors(events));
+  const { traceID } = events[0]!;
+  await expect.poll(async () => (await stored(traceID)).length, patience).toBe(mirrors(events).length);
+  expect(await stored(traceID)).toEqual(mirrors(events));
 }
 
 const endings = { ok: 0, 'error-finish': 1, 'child-error': 0, hang: 143 };
@@ -69,6 +72,15 @@ test('a saved stream with megabytes of captured content arrives whole', async ()
   const { events, stdout } = await run(['-m', 'script/long.json', '-'], { box, env, stdin: '語'.repeat(40_000) });
   expect(await truerun(['export', '-'], { stdin: stdout, env: through('http/protobuf') })).toMatchObject({ code: 0 });
   await expectInJaeger(events);
+});
+
+test("the collector splits a batch that is over Jaeger's limit of 4 MiB", async () => {
+  const traceId = 'a'.repeat(32);
+  const attributes = [{ key: 'content', value: { stringValue: 'x'.repeat(90_000) } }];
+  const spans = Array.from({ length: 100 }, (_, n) => ({ traceId, spanId: `${n + 1}`.padStart(16, '0'), attributes }));
+  const body = JSON.stringify({ resourceSpans: [{ scopeSpans: [{ spans }] }] });
+  await fetch(`${collector.url}/v1/traces`, { method: 'POST', headers: { 'content-type': 'application/json' }, body });
+  await expect.poll(async () => (await stored(traceId)).length, patience).toBe(100);
 });
 
 test('with no collector between, Jaeger answers the searches in the manual', async () => {

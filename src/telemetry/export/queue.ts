@@ -29,6 +29,7 @@ export class Queue<Item extends { attributes: Attributes }> {
   readonly #batches: { items: Item[]; bytes: number }[] = [];
   readonly #requests = new Set<Promise<void>>();
   #bytes = 0;
+  #maxRequests = MAX_REQUESTS;
   #timer: NodeJS.Timeout | undefined;
   /** Whether the last batch should go even though it is not full. */
   #due = false;
@@ -39,10 +40,6 @@ export class Queue<Item extends { attributes: Attributes }> {
 
   get crowded(): boolean {
     return this.#bytes > CROWDED_BYTES;
-  }
-
-  get idle(): boolean {
-    return this.#requests.size === 0;
   }
 
   add(item: Item): void {
@@ -63,9 +60,11 @@ export class Queue<Item extends { attributes: Attributes }> {
     while (this.crowded) await Promise.race(this.#requests);
   }
 
+  /** Sends all that is left. It has one request of its own, since the others may all be stuck in their retries. */
   async flush(): Promise<void> {
+    this.#maxRequests = MAX_REQUESTS + 1;
     this.#hurry();
-    while (!this.idle) await Promise.all(this.#requests);
+    while (this.#requests.size > 0) await Promise.all(this.#requests);
   }
 
   #hurry(): void {
@@ -76,7 +75,7 @@ export class Queue<Item extends { attributes: Attributes }> {
   }
 
   #pump(): void {
-    while (this.#requests.size < MAX_REQUESTS && this.#batches.length > (this.#due ? 0 : 1)) {
+    while (this.#requests.size < this.#maxRequests && this.#batches.length > (this.#due ? 0 : 1)) {
       const { items, bytes } = this.#batches.shift()!;
       this.#bytes -= bytes;
       const request = this.#options.send(items).then(() => {
