@@ -18,7 +18,7 @@ const END_OF_EVENT = /\n\r?\n$/;
 const LINGER_MS = { withUsage: 250, withoutUsage: 2000 };
 
 export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promise<unknown> => {
-  const { status, statusText, headers, body } = await request(url, init);
+  const { status, statusText, headers, body } = await request(url, { ...init, repeatable: true });
   const watch = init.signal ? watches.get(init.signal) : undefined;
   if (watch) watch.status = status;
   watch?.heardBytes();

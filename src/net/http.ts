@@ -13,6 +13,8 @@ export interface Outgoing {
   signal?: AbortSignal | null | undefined;
   /** With `manual`, a redirect is the reply. */
   redirect?: string | undefined;
+  /** Sending it twice does no harm. */
+  repeatable?: boolean;
 }
 
 export interface Reply {
@@ -28,6 +30,8 @@ const MAX_REDIRECTS = 10;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 /** Any other header may hold a key, so it stays with the origin that it was meant for. */
 const PUBLIC_HEADERS = /^(accept|content-type|user-agent)$/i;
+/** A pooled connection that fails this soon had been closed before the request reached the server. */
+const STALE_WITHIN_MS = 2000;
 const KEEP_ALIVE = { keepAlive: true, timeout: 60_000 };
 
 const agents = new Map<string, Promise<Agent>>();
@@ -75,7 +79,8 @@ function destination(from: URL, location: string | undefined): URL | undefined {
   return to?.protocol === 'https:' || to?.protocol === from.protocol ? to : undefined;
 }
 
-async function send(url: URL, { method = 'GET', headers, body, signal }: Outgoing): Promise<IncomingMessage> {
+async function send(url: URL, outgoing: Outgoing): Promise<IncomingMessage> {
+  const { method = 'GET', headers, body, signal, repeatable = method === 'GET' } = outgoing;
   const agent = await agentFor(url);
   const transport = url.protocol === 'https:' ? await import('node:https') : http;
   const options = {
@@ -84,7 +89,16 @@ async function send(url: URL, { method = 'GET', headers, body, signal }: Outgoin
     signal: signal ?? undefined,
     headers: { 'accept-encoding': 'gzip, br', ...headers },
   };
-  return new Promise((resolve, reject) => transport.request(url, options, resolve).on('error', reject).end(body));
+  const started = performance.now();
+  const sent = transport.request(url, options);
+  try {
+    return await new Promise((resolve, reject) => sent.on('response', resolve).on('error', reject).end(body));
+  } catch (error) {
+    // Some servers, llama.cpp among them, close a connection that they had promised to keep.
+    const stale = sent.reusedSocket && !signal?.aborted && performance.now() - started < STALE_WITHIN_MS;
+    if (stale && repeatable) return send(url, outgoing);
+    throw error;
+  }
 }
 
 async function decompressed(response: IncomingMessage): Promise<Readable> {

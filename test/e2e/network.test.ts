@@ -93,6 +93,21 @@ test('a server that hangs up before it answers is retried', async () => {
   expect(result.error?.message).toContain(`Could not reach ${address} (ECONNRESET)`);
 });
 
+test('a pooled connection that the server has dropped costs no attempt', async () => {
+  const answers = ['length', 'stop'].map((word) =>
+    data({ choices: [{ delta: { content: word }, finish_reason: word }] }),
+  );
+  const used = new Set();
+  const address = await serve(({ socket }, response) => {
+    if (used.has(socket)) return void socket.destroy();
+    used.add(socket);
+    response.end(answers.shift());
+  });
+  const env = { OPENAI_COMPATIBLE_BASE_URL: `http://${address}/v1` };
+  const { result } = await trial('openai-compatible', [], { maxRetries: 0, env });
+  expect(result).toMatchObject({ text: 'lengthstop', usage: { calls: 2 } });
+});
+
 test.for(wires)('on %s, one connection carries a whole run, compressed, split or refused', async (wire) => {
   const splitAt = Array.from({ length: 60 }, (_, at) => at * 13);
   const busy = { status: 503, gzip: true, headers: { 'retry-after-ms': '1' } };
