@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as sdk from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { sessionOf, spawnAcp, startAcp, textOf } from '../support/acp-client.ts';
+import { collector, mirrors } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { checked, parseEvents, program, serveModel } from '../support/truerun.ts';
 import { calling, hang, mcpServer } from './rig.ts';
@@ -47,7 +48,12 @@ test.each([
       hang,
     ]);
     const launch = { box: sandbox(), env: server.env, args: ['-m', server.model, '--allow', 'bash'] };
-    const acp = await startAcp({ ...launch, args: [...launch.args, '--events', 'events'] });
+    const otlp = await collector();
+    const acp = await startAcp({
+      ...launch,
+      env: { ...launch.env, ...otlp.env, OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json' },
+      args: [...launch.args, '--events', 'events'],
+    });
     const s = await acp.open({ mcpServers: [mcpServer(2, { log: 'log' })] });
     void s.submit('Go');
     await s.sees((update) => update.content?.text === 'Thinking');
@@ -60,7 +66,9 @@ test.each([
 
     const pids = [Number(acp.box.read('pid')), JSON.parse(acp.box.read('log').split('\n')[0]!).pid];
     for (const pid of pids) await vi.waitFor(() => expect(() => process.kill(pid, 0)).toThrow('ESRCH'), 5000);
-    const ends = checked(parseEvents(acp.box.read('events'))).all('invocation_complete');
+    const { events, all } = checked(parseEvents(acp.box.read('events')));
+    expect(otlp.spans()).toEqual(mirrors(events));
+    const ends = all('invocation_complete');
     expect(ends.map((end) => end.terminalReason)).toEqual([reason, reason]);
     expect(textOf((await sessionOf(await startAcp(launch), s.sessionId).resume(true)).updates)).toBe('Starting');
   },

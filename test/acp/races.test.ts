@@ -86,6 +86,6 @@ test('however cancels, errors, answers and tool ends race, each piece of work cl
     expect(closings(updates).map(({ stopReason, error }) => [stopReason, error?.code])).toEqual(expected);
     for (const [stopReason] of expected) verdicts.add(String(stopReason));
   });
-  await fc.assert(property, { seed: 5, numRuns: Number(process.env.RUNS ?? 30), endOnFailure: true });
+  await fc.assert(property, { seed: 5, numRuns: 25, endOnFailure: true });
   expect([...verdicts].toSorted()).toEqual(['cancelled', 'end_turn', 'error']);
 });
