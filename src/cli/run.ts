@@ -3,6 +3,7 @@ import { type Invocation, invoke, type Root } from '../runner/invoke.ts';
 import { type Job, runJob } from '../runner/job.ts';
 import { isSameFile } from '../runner/overwrite.ts';
 import type { Sink } from '../telemetry/feed.ts';
+import { safeLine } from './diagnostics.ts';
 import { observe, type ObserverFlags } from './observers.ts';
 import { complain, exit, type Outlet, stderr, stdout } from './outlet.ts';
 import { onStop } from './signals.ts';
@@ -51,7 +52,8 @@ async function stop(invocation: Invocation, cause: Failure, again: boolean): Pro
   invocation[again ? 'force' : 'abort'](cause);
   const { exitCode, terminalReason } = await invocation.result;
   // The verdict was already given, but a bug must not pass in silence.
-  if (cause.reason === 'internal_error' && terminalReason !== cause.reason) complain(cause.message);
+  if (cause.reason === 'internal_error' && terminalReason !== cause.reason)
+    complain(safeLine(cause.message, process.env));
   setTimeout(giveUp, again ? LAST_WRITE_MS.again : LAST_WRITE_MS.first, exitCode);
 }
 
