@@ -20,3 +20,52 @@ services:
     image: jaegertracing/jaeger:2.12.0
     ports:
       - 127.0.0.1:16686:16686 # The UI and the query API
+
+  # `docker compose --profile service up` adds a server, two workers and Valkey. See docs/service.md.
+  server: &truerun
+    profiles: [service]
+    build: .
+    command: [serve, --host, 0.0.0.0]
+    # A name with no value is passed on from your shell, if it is set there.
+    environment:
+      - TRUERUN_TOKEN
+      - TRUERUN_MODEL=${TRUERUN_MODEL:-script/demo}
+      - TRUERUN_CONFIG_CONTENT
+      - TRUERUN_QUEUE=redis://valkey:6379
+      - OTEL_EXPORTER_OTLP_ENDPOINT=http://collector:4318
+      - ANTHROPIC_API_KEY
+      - GOOGLE_GENERATIVE_AI_API_KEY
+      - OPENAI_API_KEY
+    volumes:
+      - ${TRUERUN_ROOT:-.}:/workspace:ro
+      - sessions:/data
+    ports:
+      - 127.0.0.1:4747:4747
+    depends_on:
+      valkey: { condition: service_healthy }
+      collector: { condition: service_started }
+    restart: unless-stopped
+    # Longer than --drain, so that runs end with a verdict of their own.
+    stop_grace_period: 35s
+
+  worker:
+    <<: *truerun
+    command: [worker]
+    ports: []
+    deploy: { replicas: 2 }
+
+  valkey:
+    profiles: [service]
+    image: valkey/valkey:9
+    # A write that was confirmed and then forgotten could start a run twice.
+    command: [valkey-server, --appendonly, 'yes', --appendfsync, always, --maxmemory-policy, noeviction]
+    volumes:
+      - queue:/data
+    healthcheck:
+      test: valkey-cli ping | grep -q PONG
+      interval: 2s
+    restart: unless-stopped
+
+volumes:
+  queue:
+  sessions:

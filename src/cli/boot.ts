@@ -12,7 +12,9 @@ const loaded = new Map<string, unknown>();
 /** The build leaves bytecode for the Node that ran it. Another Node makes its own on first use, if it may. */
 function bytecodeOf(chunk: string, source: string): Buffer | undefined {
   try {
-    return existsSync(bytecodePath(chunk)) ? readFileSync(bytecodePath(chunk)) : saveBytecode(chunk, source);
+    if (existsSync(bytecodePath(chunk))) return readFileSync(bytecodePath(chunk));
+    // What is compiled under other V8 flags would be refused by every ordinary run.
+    return process.execArgv.length === 0 ? saveBytecode(chunk, source) : undefined;
   } catch {
     return undefined;
   }

@@ -1,5 +1,6 @@
 // `truerun serve` and `truerun worker`.
 import { randomBytes } from 'node:crypto';
+import { setFlagsFromString } from 'node:v8';
 import { parseDuration } from '../config/duration.ts';
 import { Failure } from '../contract/failure.ts';
 import { exitCodeOf } from '../contract/reasons.ts';
@@ -26,6 +27,8 @@ export interface ServiceFlags extends CeilingOptions, ObserverFlags {
 /** Once runs are told to stop, how long a store that is away may keep us from exiting. */
 const LAST_WRITE_MS = 8000;
 const MIN_SPAN_MS = 500;
+/** V8 would let the heap grow to four times what is in use before it collects, which doubles a busy server's memory. */
+const LEAN_HEAP = '--heap-growing-percent=50';
 
 const say = (text: string): void => stderr().write(`${printable(text)}\n`);
 
@@ -68,6 +71,8 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
     : startServer(settings, { host: flags.host!, port, token, queue }));
   if (command === 'serve' && !given)
     say(`TRUERUN_TOKEN is not set, so this is the token until the server stops: ${token}`);
+  setFlagsFromString(LEAN_HEAP);
+  process.execArgv.push(LEAN_HEAP);
   say(service.greeting);
 
   const cause = await stopped;

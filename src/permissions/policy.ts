@@ -157,11 +157,11 @@ export class Policy {
 
   #onPath(permission: string, path: string): Finding[] {
     const { dir, root, guards, privateFolders, namedFiles, readableFolders } = this.#ground;
-    const shown = shownPath(dir, path);
-    const fromRoot = shownPath(root, path);
-    const inLimit = (rule: Matching, seen = shown): boolean => rule.matches(isAbsolute(rule.pattern) ? path : seen);
+    const shown = shownPath(root, path);
+    const inDir = shownPath(dir, path);
+    const inLimit = (rule: Matching, seen = inDir): boolean => rule.matches(isAbsolute(rule.pattern) ? path : seen);
     const inBase = (rule: Matching): boolean =>
-      inLimit(rule, fromRoot) || (root !== dir && rule.action !== 'allow' && inLimit(rule));
+      inLimit(rule, shown) || (root !== dir && rule.action !== 'allow' && inLimit(rule));
     const ruled = (name: string): Ruling[] =>
       this.#layers.map((layer) => layer.judge(name, this.#bases.includes(layer) ? inBase : (rule) => inLimit(rule)));
     const use = permission === 'edit' ? 'edit' : 'read';
@@ -174,7 +174,7 @@ export class Policy {
 
     const findings = [this.#finding(permission, shown, ruled(permission))];
     for (const guard of guards) {
-      if (!guard.permissions.includes(use) || !guard.covers(fromRoot)) continue;
+      if (!guard.permissions.includes(use) || !guard.covers(shown)) continue;
       const rulings = this.#bases.map((layer) => layer.judgeGuarded(use, guard, inBase));
       findings.push(this.#finding(use, shown, rulings));
     }

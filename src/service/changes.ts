@@ -2,14 +2,24 @@ import { EventEmitter } from 'node:events';
 
 /** A notice can be lost with a connection, so everyone looks again this often. It also paces keep-alives. */
 const LOOK_AGAIN_MS = 5000;
+/** A crowd is woken less often, and reads more each time, so that it cannot take the processor from the runs. */
+const PAUSE_PER_READER_MS = 2;
 
 /** Tells those who wait on a run that there is more to read. It never carries lines, so nobody can fall behind it. */
 export class Changes {
   readonly #emitter = new EventEmitter().setMaxListeners(0);
+  /** Runs whose readers are about to be woken. */
+  readonly #due = new Set<string>();
 
   announce(id: string, ended: boolean): void {
-    this.#emitter.emit(`line ${id}`);
-    if (ended) this.#emitter.emit(`end ${id}`);
+    const topic = `line ${id}`;
+    const readers = this.#emitter.listenerCount(topic);
+    if (ended) {
+      for (const name of [topic, `end ${id}`]) this.#emitter.emit(name);
+    } else if (readers > 0 && !this.#due.has(id)) {
+      this.#due.add(id);
+      setTimeout(() => this.#due.delete(id) && this.#emitter.emit(topic), readers * PAUSE_PER_READER_MS);
+    }
   }
 
   /** Yields at once, and again whenever it is worth looking, until the signal aborts. No change in between is missed. */

@@ -34,8 +34,9 @@ export class Journal implements Sink {
     this.#stored.catch(() => {});
   }
 
-  drained(): Promise<void> {
-    return this.#stored;
+  async drained(): Promise<void> {
+    await this.#stored;
+    for (const observer of this.#observers) await observer.drained?.();
   }
 }
 

@@ -63,6 +63,6 @@ export function streamed(type: string, make: (signal: AbortSignal) => AsyncItera
     },
     cancel: (): void => left.abort(),
   };
-  const headers = { 'content-type': type, 'transfer-encoding': 'chunked', 'x-accel-buffering': 'no' };
+  const headers = { 'content-type': type, 'cache-control': 'no-store', 'x-accel-buffering': 'no' };
   return new Response(new ReadableStream(source, { highWaterMark: 0 }), { headers });
 }

@@ -38,7 +38,7 @@ async function server(concurrency: number, turns: Turns) {
   return {
     api,
     submit,
-    async run() {
+    run: async () => {
       const { result } = JSON.parse(await api(`/${await submit()}?wait=10m`));
       if (result.exitCode !== 0) throw new Error(result.error.message);
     },

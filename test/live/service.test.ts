@@ -2,9 +2,11 @@
 import { Redis } from 'ioredis';
 import { expect, onTestFinished, test } from 'vitest';
 import { backendSuite, heldModel } from '../service/suite.ts';
+import { collector, mirrors } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { serve, worker } from '../support/service.ts';
 import { truerun } from '../support/truerun.ts';
+import { checkExamples } from './service-doc.ts';
 import { startValkey } from './tools.ts';
 
 async function queue() {
@@ -20,13 +22,19 @@ backendSuite(async (args, launch) => {
   return { ...server, doer, again: () => worker(own, launch).then(() => server) };
 });
 
+// These need curl and jq.
+test('the examples in the docs work', () => checkExamples());
+test('the examples in the docs work when scaled out', async () => checkExamples((await queue()).valkey.url));
+
 test('a frozen worker loses its run with no other worker there, and on waking adds nothing and stops', async () => {
   const { shared } = await queue();
   const call = (command: string) => ({ calls: [{ name: 'bash', input: { command } }] });
   const turns = [call('echo $$ > pid; exec sleep 600'), call('touch second')];
   const box = sandbox({ 'play.json': JSON.stringify({ turns }) });
   const args = [...shared, '-m', 'script/play.json', '--allow', 'bash', '--allow', 'edit'];
-  const [server, doer] = await Promise.all([serve(args, { box }), worker(args, { box })]);
+  const otel = await collector();
+  const launch = { box, env: otel.env };
+  const [server, doer] = await Promise.all([serve(args, launch), worker(args, launch)]);
   const id = await server.submit({});
   await expect.poll(() => box.read('pid'), { timeout: 20_000 }).toMatch(/\d\n/);
   doer.child.kill('SIGSTOP');
@@ -38,7 +46,10 @@ test('a frozen worker loses its run with no other worker there, and on waking ad
   expect(() => process.kill(Number(box.read('pid')), 0)).toThrow('ESRCH');
   expect(() => box.read('second')).toThrow('ENOENT');
   expect((await server.ended(id)).events).toEqual(sealed.events);
-  expect((await server.run({ model: 'script/ok' })).result.exitCode).toBe(0);
+  const next = await server.run({ model: 'script/ok' });
+  expect(next.result.exitCode).toBe(0);
+  await Promise.all([server.stop(), doer.stop()]);
+  expect(otel.spans()).toEqual(mirrors([...sealed.events, ...next.events]));
 });
 
 test('while Valkey is away a server says 503, and a run and its reader carry on afterwards', async () => {

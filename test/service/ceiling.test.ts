@@ -153,7 +153,10 @@ test("a run's limits are the lowest of the request's, the server's and the worke
   const property = fc.property(limits, limits, limits, (asked, server, worker) => {
     const wanted = sizes({ ...server, ...asked });
     const check = expect(() => refuseHigher(asked, server, {}));
-    if (wanted.some((size, at) => size > sizes(server)[at])) return void check.toThrow();
+    if (wanted.some((size, at) => size > sizes(server)[at])) {
+      check.toThrow();
+      return;
+    }
     check.not.toThrow();
     const order = { ...asked, ...lowerLimits(asked, server, {}) };
     const given = sizes({ ...worker, ...order, ...lowerLimits(order, worker, {}) });

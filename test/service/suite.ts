@@ -3,6 +3,7 @@ import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { collector, mirrors } from '../support/collector.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
 import { type serve, token } from '../support/service.ts';
 import { type Launch, parseEvents, serveModel } from '../support/truerun.ts';
@@ -39,7 +40,8 @@ export async function heldModel() {
 
 export function backendSuite(open: Open) {
   test("a run's stream, result and trace agree, and it can be read again from any line", async () => {
-    const service = await open([], { box: sandbox({ 'a.md': 'Hello' }) });
+    const otel = await collector();
+    const service = await open([], { box: sandbox({ 'a.md': 'Hello' }), env: otel.env });
     const traceparent = `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`;
     const id = await service.submit({ model: 'script/demo' }, { traceparent });
     const waited = await service.get(id, '?wait=30s');
@@ -62,6 +64,8 @@ export function backendSuite(open: Open) {
 
     const failed = await service.run({ model: 'script/error-finish' });
     expect(failed.result).toMatchObject({ terminalReason: 'model_error', exitCode: 1 });
+    await service.doer.stop();
+    expect(otel.spans()).toEqual(mirrors([...events, ...failed.events]));
   });
 
   test('an Idempotency-Key names one run, and the list is paged from the newest', async () => {
@@ -92,7 +96,9 @@ export function backendSuite(open: Open) {
     expect((await service.get(waiting, '?wait=20ms')).state).toBe('queued');
     expect((await service.get(running)).state).toBe('running');
 
+    const early = await service.api(`/v1/runs/${waiting}/events`);
     await Promise.all([service.cancel(waiting), service.cancel(waiting)]);
+    expect(await early.text()).toContain('"invocation_complete"');
     const unstarted = await service.ended(waiting);
     expect(unstarted.result).toMatchObject({ terminalReason: 'cancelled', sideEffects: false });
     expect(unstarted.all('session_start')).toEqual([]);

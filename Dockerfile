@@ -1,0 +1,23 @@
+FROM node:24-slim AS build
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY . .
+RUN npm run build && npm prune --omit=dev --ignore-scripts
+
+FROM node:24-slim
+# git is for the review command, and tini reaps what tools leave behind.
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends ca-certificates git tini \
+  && rm -rf /var/lib/apt/lists/* \
+  && install -d -o node -g node /workspace /data \
+  && ln -s /app/dist/truerun.cjs /usr/local/bin/truerun
+COPY --from=build /app/package.json /app/
+COPY --from=build /app/node_modules /app/node_modules
+COPY --from=build --chmod=755 /app/dist /app/dist
+USER node
+ENV XDG_DATA_HOME=/data
+WORKDIR /workspace
+EXPOSE 4747
+ENTRYPOINT ["tini", "--", "truerun"]
+CMD ["serve", "--host", "0.0.0.0"]
