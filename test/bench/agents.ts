@@ -88,6 +88,8 @@ const PEERS: Record<string, (path: string) => Omit<Agent, 'name' | 'ours'>> = {
     launch(server, home, prompt) {
       const config = [
         'model = "mock-model"\nmodel_provider = "mock"\ncheck_for_update_on_startup = false',
+        // With no network, its plug-in sync and analytics would hold up each exit for five seconds.
+        '[features]\nplugins = false\n[analytics]\nenabled = false',
         `[model_providers.mock]\nname = "mock"\nbase_url = "${server.url}"\nenv_key = "OPENAI_API_KEY"`,
         'wire_api = "responses"\nrequest_max_retries = 1\nstream_max_retries = 1\n',
       ];

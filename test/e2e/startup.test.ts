@@ -1,0 +1,41 @@
+// What a plain run loads decides how fast it starts.
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { wires } from '../support/model-server.ts';
+import { sandbox } from '../support/sandbox.ts';
+import { play } from '../support/truerun.ts';
+
+const SPY = `
+const vm = require('node:vm');
+const chunks = [];
+vm.Script = class extends vm.Script {
+  constructor(source, options) {
+    super(source, options);
+    if (options?.cachedData) chunks.push({ size: source.length, compiled: this.cachedDataRejected });
+  }
+};
+process.on('exit', () => {
+  const builtIn = process.moduleLoadList.map((name) => name.replace('NativeModule ', ''));
+  const packages = Object.keys(require.cache).filter((path) => path.includes('node_modules'));
+  require('node:fs').writeFileSync('loaded.json', JSON.stringify({ chunks, builtIn, packages }));
+});`;
+
+/** The main chunk, the SDK's utilities and one adapter, with about 4% to spare. */
+const MAX_KB = { google: 700, anthropic: 680, openai: 760, 'openai-compatible': 500 };
+
+test.each(wires)('a plain run on %s loads only what it needs, from bytecode', async (wire) => {
+  const box = sandbox({ 'spy.cjs': SPY });
+  const turns = [{ calls: [{ name: 'read', input: { filePath: 'spy.cjs' } }] }, { text: 'Done.' }];
+  const { code } = await play(wire, turns, [], { box, env: { NODE_OPTIONS: `--require ${join(box.dir, 'spy.cjs')}` } });
+  const { chunks, builtIn, packages } = JSON.parse(box.read('loaded.json'));
+
+  expect(code).toBe(0);
+  expect(builtIn.filter((name) => /undici|^(crypto|tls|https|http2|zlib|worker_threads|readline)$/.test(name))).toEqual(
+    [],
+  );
+  expect(packages).toEqual([]);
+  expect(chunks.map(({ compiled }) => compiled)).toEqual(chunks.map(() => false));
+  const kb = chunks.reduce((sum, { size }) => sum + size, 0) / 1024;
+  expect(kb).toBeGreaterThan(MAX_KB[wire] / 2);
+  expect(kb).toBeLessThan(MAX_KB[wire]);
+});
