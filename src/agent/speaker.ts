@@ -1,6 +1,8 @@
 // Gets whole messages from the model: it makes room for each turn, and continues one that was cut or paused.
 import { Failure } from '../contract/failure.ts';
+import type { Model } from '../model/model.ts';
 import { historyOf } from '../session/history.ts';
+import type { Message } from '../session/session.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import type { Turn } from './attempt.ts';
 import { compact, isNearlyFull } from './compact.ts';
@@ -9,6 +11,7 @@ import { takeTurn } from './retry.ts';
 import type { Seat } from './seat.ts';
 import type { Toolbox } from './toolbox.ts';
 import { type Call, storeLetters, storeTurn } from './transcript.ts';
+import { Unseen } from './unseen.ts';
 
 const MAX_CONTINUATIONS = 2;
 /** The most turns that one message may take. */
@@ -21,6 +24,7 @@ export class Speaker {
   readonly #seat: Seat;
   readonly #toolbox: Toolbox;
   readonly #system: string;
+  readonly #unseen: Unseen;
   #turns = 0;
   /** Off once a summary has failed, so that it is not paid for on every turn. An overflow still gets its own try. */
   #compactsAhead: boolean;
@@ -30,6 +34,7 @@ export class Speaker {
     this.#seat = seat;
     this.#toolbox = toolbox;
     this.#system = systemPrompt(seat, toolbox);
+    this.#unseen = new Unseen(seat.session);
     this.#compactsAhead = seat.crew.autoCompact;
   }
 
@@ -64,17 +69,28 @@ export class Speaker {
 
   /** On an overflow, compacts and tries once more. */
   async #turnThatFits(mayBeCut: boolean): Promise<Turn> {
-    const { crew, session } = this.#seat;
-    const question = { system: this.#system, tools: this.#toolbox.definitions, mayBeCut };
-    const ask = (): Promise<Turn> =>
-      takeTurn(this.#scope, this.#seat, { ...question, messages: (model) => historyOf(session.entries, model.name) });
+    const { crew } = this.#seat;
     try {
-      return await ask();
+      return await this.#ask(mayBeCut);
     } catch (error) {
       const overflowed = error instanceof Failure && error.reason === 'context_limit' && crew.autoCompact;
       const compacted = overflowed ? await compact(this.#scope, this.#seat, 'overflow') : undefined;
       if (compacted?.reason !== 'completed') throw compacted ?? error;
-      return ask();
+      return this.#ask(mayBeCut);
+    }
+  }
+
+  /** When a request is refused, tries once more without the images and PDFs that may be the cause. */
+  async #ask(mayBeCut: boolean): Promise<Turn> {
+    const messages = ({ name }: Model): Message[] => this.#unseen.leaveOut(historyOf(this.#seat.session.entries, name));
+    const question = { system: this.#system, tools: this.#toolbox.definitions, mayBeCut, messages };
+    try {
+      return await takeTurn(this.#scope, this.#seat, question);
+    } catch (error) {
+      const [model] = this.#seat.models;
+      if (this.#scope.signal.aborted || !this.#unseen.blame(error, messages(model))) throw error;
+      this.#scope.warn(`${model.name} refused a request with images or PDFs in it. Trying again without them.`);
+      return takeTurn(this.#scope, this.#seat, question);
     }
   }
 }

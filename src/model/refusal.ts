@@ -50,6 +50,7 @@ const SIGNS = {
     /"quota_exceeded"|exceeded_current_quota|insufficient balance/i, // compatible servers
   ],
   badKey: [/API_KEY_INVALID/], // Gemini, with status 400
+  textOnly: [/image input is not supported|missing data required for image input/], // llama.cpp, Ollama, with status 500
   overflow: [
     /context[_ ](length|window|size|limit)/i, // OpenAI, OpenRouter, vLLM, llama.cpp
     /(prompt|input) is too long/i, // Anthropic, Bedrock
@@ -108,6 +109,7 @@ function reasonOf(status: number | undefined, body: string, waitMs: number | und
   const shows = (sign: keyof typeof SIGNS): boolean => SIGNS[sign].some((pattern) => pattern.test(body));
   const temporary = status !== undefined && (status >= 500 || [408, 409, 429].includes(status));
   if (status === 402 || shows('quota') || (temporary && (waitMs ?? 0) > MAX_WAIT_MS)) return 'quota';
+  if (shows('textOnly')) return 'request_rejected';
   if (temporary) return status === 429 ? 'rate_limit' : 'provider_unavailable';
   if (shows('blocked')) return 'content_filter';
   if (status === 401 || status === 403 || shows('badKey')) return 'auth';

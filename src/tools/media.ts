@@ -1,4 +1,4 @@
-/** In base64 these come to 5 and 20 MB. A provider that refuses a larger one would end the whole run. */
+/** In base64 these come to 5 and 20 MB. Providers refuse larger ones. */
 const MAX_IMAGE_BYTES = 3_750_000;
 const MAX_PDF_BYTES = 15_000_000;
 

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { wires } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
+import { inProcess } from '../support/trial.ts';
 import { play, run, serveModel } from '../support/truerun.ts';
 import { bash, call, done, read, resultsIn, together } from '../support/turns.ts';
 
@@ -104,4 +105,20 @@ test('--tools and --skill narrow what is offered, and a call past them is refuse
 test('--require-tool bash wants a command that exits 0', async () => {
   const { code, result } = await play('openai', [bash('false'), done], ['--allow', 'bash', '--require-tool', 'bash']);
   expect([code, result.text, result.error?.message]).toEqual([3, 'Done.', expect.stringContaining('--require-tool')]);
+});
+
+test.each([
+  [400, 'This model takes text only'],
+  [500, 'image input is not supported - hint: you may need to provide the mmproj'],
+])('an image that is refused with %i fails only the run that attached it', async (status, message) => {
+  const { dir, env } = sandbox({ 'a.png': png });
+  const server = await serveModel('openai-compatible', ({ raw }, index) =>
+    raw.includes(png.toString('base64')) ? { status, error: { message } } : index === 0 ? read('a.png') : done,
+  );
+  const go = async (options: object) =>
+    (await inProcess({ model: server.model, dir, env: { ...env, ...server.env }, ...options })).result.terminalReason;
+  expect(await go({})).toBe('completed');
+  expect(server.requests.at(-1)!.raw).toContain('is left out here');
+  expect(await go({ continue: true, file: ['a.png'] })).toBe('request_rejected');
+  expect(await go({ continue: true })).toBe('completed');
 });
