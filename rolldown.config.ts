@@ -72,7 +72,16 @@ const bytecode: Plugin = {
 const shared: InputOptions = {
   platform: 'node',
   // These find files beside themselves at run time, or are large and seldom used.
-  external: [/^@vscode\/ripgrep/, /^@aws-sdk\//, /^@grpc\//, 'google-auth-library', 'bullmq', 'ioredis', 'pino'],
+  external: [
+    /^@vscode\/ripgrep/,
+    /^@aws-sdk\//,
+    /^@azure\//,
+    /^@grpc\//,
+    'google-auth-library',
+    'bullmq',
+    'ioredis',
+    'pino',
+  ],
   resolve: { alias: { 'jsonc-parser': file('node_modules/jsonc-parser/lib/esm/main.js') } },
   checks: { ineffectiveDynamicImport: false, pluginTimings: false },
 };

@@ -29,6 +29,8 @@ export interface Provider {
   variables: { [Name in keyof Settings]?: string[] };
   /** What it does without a key. By default it cannot be used. */
   keyless?: 'anonymous' | 'identity';
+  /** An identity is looked for only when one of these is set. */
+  identityVariables?: string[];
   baseURL?: string;
   /** The options of each call. */
   options?: Reasoning;
@@ -57,6 +59,16 @@ function vertexSettings(settings: Settings, env: Env): Settings & { googleAuthOp
   if (!settings.apiKey) need(settings, 'project', 'GOOGLE_VERTEX_PROJECT');
   const googleAuthOptions = { keyFilename: env.GOOGLE_APPLICATION_CREDENTIALS };
   return { googleAuthOptions, ...settings, location: settings.location ?? 'global' };
+}
+
+/** It starts with the first request, so that whatever goes wrong is reported as a failure to sign in. */
+function entraTokens(): () => Promise<string> {
+  let next: (() => Promise<string>) | undefined;
+  return async () => {
+    const { DefaultAzureCredential, getBearerTokenProvider } = await import('@azure/identity');
+    next ??= getBearerTokenProvider(new DefaultAzureCredential(), 'https://cognitiveservices.azure.com/.default');
+    return next();
+  };
 }
 
 export const providers: Record<string, Provider> = {
@@ -134,11 +146,14 @@ export const providers: Record<string, Provider> = {
       baseURL: ['AZURE_BASE_URL', 'AZURE_OPENAI_BASE_URL'],
       resourceName: ['AZURE_RESOURCE_NAME'],
     },
+    keyless: 'identity',
+    identityVariables: ['AZURE_CLIENT_ID', 'AZURE_TOKEN_CREDENTIALS', 'IDENTITY_ENDPOINT', 'MSI_ENDPOINT'],
     options: responses,
     async create(modelID, settings) {
       if (!settings.baseURL) need(settings, 'resourceName', 'AZURE_RESOURCE_NAME');
       const { createAzure } = await import('@ai-sdk/azure');
-      return createAzure(settings).responses(modelID);
+      const identity = settings.apiKey ? {} : { apiKey: undefined, tokenProvider: entraTokens() };
+      return createAzure({ ...settings, ...identity }).responses(modelID);
     },
   },
   'google-vertex': {

@@ -30,7 +30,11 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
   const provider = modelID.includes('claude') ? { ...row, ...row.forClaude } : row;
   const settings = settingsOf(providerID, provider, configured, env);
   const keySource = provider.variables.apiKey?.[0] ?? `provider.${providerID}.options.apiKey`;
-  if (!settings.apiKey && !provider.keyless) throw new Failure('auth', `No key for ${providerID}. Set ${keySource}.`);
+  const signs = provider.identityVariables;
+  if (!settings.apiKey && (!provider.keyless || signs?.every((variable) => !env[variable]))) {
+    const identity = signs ? `, or one of ${signs.join(', ')} for a cloud identity` : '';
+    throw new Failure('auth', `No key for ${providerID}. Set ${keySource}${identity}.`);
+  }
   if (/[^ -~]/.test(settings.apiKey ?? '')) {
     throw new Failure('auth', `${keySource} holds a character that no key has. Copy the key again.`);
   }

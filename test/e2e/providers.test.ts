@@ -1,5 +1,5 @@
 // The providers beyond the four wires, through their real adapters in the built command. Each is given a key and a
-// base URL, so none looks for a cloud identity.
+// base URL, or a token endpoint on loopback, so none looks further for a cloud identity.
 import { json } from 'node:stream/consumers';
 import { crc32 } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
@@ -197,4 +197,31 @@ describe('amazon-bedrock', () => {
     const { result, all } = await inProcess({ model, dir, maxRetries: 0, env: keyed });
     expect([result.terminalReason, result.usage.inputTokens, all('tool_start')]).toEqual([reason, null, []]);
   });
+});
+
+test('azure signs in with Entra only when a variable names an identity', async () => {
+  const server = await serveModel('openai', [done]);
+  const issuer = await serve((request, response) => {
+    const known = request.headers['x-identity-header'] === 'identity-proof';
+    const token = { access_token: 'entra-token', expires_on: Math.round(Date.now() / 1000) + 3600 };
+    response.writeHead(known ? 200 : 400, { 'content-type': 'application/json' });
+    response.end(JSON.stringify(known ? token : { error: 'invalid_request' }));
+  });
+  // Together these name one source of tokens, so no other is tried.
+  const identity = (IDENTITY_HEADER: string) => ({
+    AZURE_TOKEN_CREDENTIALS: 'ManagedIdentityCredential',
+    IDENTITY_ENDPOINT: `http://${issuer}/token`,
+    IDENTITY_HEADER,
+  });
+  const runs = await Promise.all(
+    [{}, identity('wrong-proof'), identity('identity-proof')].map((env) =>
+      run(['-m', 'azure/ours', 'Go'], { env: { ...env, AZURE_BASE_URL: server.url } }),
+    ),
+  );
+  expect(runs.map(({ result }) => [result.terminalReason, result.error?.message])).toEqual([
+    ['auth', expect.stringContaining('No key for azure')],
+    ['auth', expect.stringContaining('Could not sign in')],
+    ['completed', undefined],
+  ]);
+  expect(server.requests.map(({ headers }) => headers.authorization)).toEqual(['Bearer entra-token']);
 });
