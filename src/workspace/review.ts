@@ -1,7 +1,8 @@
 import { lstatSync, readlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { problemOf, readText } from '../config/files.ts';
+import { problemOf, readBytes, readText } from '../config/files.ts';
 import { Failure } from '../contract/failure.ts';
+import { attempt } from '../session/attempt.ts';
 import type { CommandOptions } from './command.ts';
 import { type Git, MAX_DIFF_BYTES, openRepository, tooLarge } from './git.ts';
 import { NOT_READABLE } from './links.ts';
@@ -25,7 +26,14 @@ export async function describeChanges(base: string | undefined, options: Command
   const leftOut = [...refused].map((name) => `${JSON.stringify(name)}: ${NOT_READABLE}`);
 
   const exclusions = changed.filter((name) => refused.has(name)).map(exclusion);
-  let diff = await git(...DIFF, '--patch', '--find-renames', since, '--', '.', ...exclusions);
+  // The checkout's own .gitattributes can call any file binary, and so keep its change from the review.
+  const binary = records(counts).flatMap((record) => /^-\t-\t(.*)/s.exec(record)?.[1] ?? []);
+  const hidden = binary.filter((name) => !refused.has(name) && isText(join(root, name)));
+  const patch = (...args: string[]): Promise<string> =>
+    git(...DIFF, '--patch', '--find-renames', ...args, ...exclusions);
+  let diff = await patch(since, '--', '.', ...hidden.map(exclusion));
+  if (hidden.length > 0) diff += await patch('--text', since, '--', ...hidden.map((name) => `:(literal)${name}`));
+  if (diff.length > MAX_DIFF_BYTES) throw tooLarge();
   for (const name of records(others).filter((other) => !refused.has(other))) {
     try {
       diff += asNewFile(root, name);
@@ -61,6 +69,11 @@ async function forkPoint(git: Git, base: string): Promise<string> {
 async function commitOf(git: Git, name: string): Promise<string> {
   if (/^[-^]|\0/.test(name)) return '';
   return (await git('rev-parse', '--verify', '--quiet', `${name}^{commit}`)).trim();
+}
+
+/** A link's diff shows where it points, which is always text. */
+function isText(path: string): boolean {
+  return attempt(() => lstatSync(path).isSymbolicLink() || !readBytes(path, MAX_DIFF_BYTES).includes(0)) ?? false;
 }
 
 function records(output: string): string[] {

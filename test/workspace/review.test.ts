@@ -150,3 +150,11 @@ test('a git that only complains is not taken for an empty diff', async () => {
   writeFileSync(tripwire('bin/git'), '#!/bin/sh\necho not installed >&2\nexit 1\n');
   await expect(review([], { env: { PATH: join(root, 'bin') } })).rejects.toThrow('not installed');
 });
+
+test("a checkout's attributes cannot hide a change to a text file", async () => {
+  const { write, review } = repository({ '.gitattributes': '* -diff\n', 'a*': '1\n', 'a.bin': '\0', '.env': '1' });
+  write({ 'a*': 'backdoor\n', 'a.bin': '\0raw', '.env': 'hunter2' });
+  const text = await review();
+  expect(text).toMatch(/Binary files a\/a\.bin.*\+backdoor/s);
+  expect(text).not.toMatch(/\0|hunter2/);
+});
