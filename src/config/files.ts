@@ -31,16 +31,24 @@ export function readBytes(path: string, maxBytes: number): Buffer {
   try {
     const stats = fstatSync(file);
     if (!stats.isFile()) throw new Error('it is a folder, a pipe or a device; use an ordinary file');
-    if (stats.size > maxBytes) throw new Error(`it is larger than ${maxBytes / MIB} MiB; make it smaller`);
+    if (stats.size > maxBytes) throw tooLarge(maxBytes);
     return readFileSync(file);
   } finally {
     closeSync(file);
   }
 }
 
+export function tooLarge(maxBytes: number): Error {
+  return new Error(`it is larger than ${maxBytes / MIB} MiB; make it smaller`);
+}
+
 /** Reads a file that a person wrote, with plain line ends whatever their editor chose. */
 export function readText(path: string, maxBytes: number): string {
-  return textOf(readBytes(path, maxBytes)).replace(/\r\n?/g, '\n');
+  return plainText(readBytes(path, maxBytes));
+}
+
+export function plainText(bytes: Buffer): string {
+  return textOf(bytes).replace(/\r\n?/g, '\n');
 }
 
 export function textOf(bytes: Buffer): string {

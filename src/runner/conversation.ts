@@ -1,3 +1,4 @@
+import { noteLostJobs } from '../agent/background.ts';
 import { Budget } from '../agent/budget.ts';
 import { compact } from '../agent/compact.ts';
 import { effortOf } from '../agent/effort.ts';
@@ -44,6 +45,7 @@ export class Conversation {
     this.setup = setup;
     [this.session, this.#store] = openSession(setup);
     this.#equipment = new Equipment(setup);
+    noteLostJobs(this.session, this.inbox);
   }
 
   /** Runs the agent on what is in the inbox, in a session span beneath `root`. It throws the session's failure. */

@@ -1,4 +1,4 @@
-import { noteLostJobs } from '../agent/background.ts';
+import { unlessAborted } from '../contract/abort.ts';
 import type { Env } from '../contract/env.ts';
 import { newID } from '../contract/ids.ts';
 import { Conversation } from './conversation.ts';
@@ -17,10 +17,12 @@ export interface Job extends Options, Request {
 /** One request from start to end, as the command line, the library and the service run it. */
 export function runJob(root: Root, job: Job, env: Env): Promise<Commit | undefined> {
   return withDeadline(root, limitsOf(job, env).timeoutMs, async () => {
-    const setup = await (job.setUp ?? setUp)(job, env, root.feed.secrets);
+    // Each of these may wait on a pipe that the user named.
+    const step = <T>(work: () => Promise<T>): Promise<T> => unlessAborted(root.signal, work);
+    const setup = await step(() => (job.setUp ?? setUp)(job, env, root.feed.secrets));
     const structured = job.outputSchema !== undefined || job.outputResult !== undefined;
-    const output = structured ? await (await import('./output.ts')).prepareOutput(setup) : undefined;
-    const { parts, choices } = await readRequest(job, setup, root.signal);
+    const output = structured ? await step(async () => (await import('./output.ts')).prepareOutput(setup)) : undefined;
+    const { parts, choices } = await step(() => readRequest(job, setup, root.signal));
     if (job.input) {
       root.facts.phase = 'stdin';
       parts.push(...textParts(await job.input()));
@@ -32,7 +34,6 @@ export function runJob(root: Root, job: Job, env: Env): Promise<Commit | undefin
     // A job that fails before it starts must leave no session for `--continue` to pick.
     const conversation = new Conversation({ ...setup, draft: true });
     try {
-      noteLostJobs(conversation.session, conversation.inbox);
       conversation.inbox.put({ id: newID('msg'), parts });
       await conversation.answer(root, { ...choices, result: output?.result });
     } catch (error) {

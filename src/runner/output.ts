@@ -3,8 +3,9 @@ import { accessSync, constants, mkdirSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { compileSchema } from '../agent/output-schema.ts';
 import { StructuredResult } from '../agent/result.ts';
-import { MIB, problemOf, readText } from '../config/files.ts';
+import { MIB, plainText, problemOf } from '../config/files.ts';
 import { parseJsonc } from '../config/jsonc.ts';
+import { readNamed } from '../config/pipes.ts';
 import { codeOf, Failure } from '../contract/failure.ts';
 import { replaceFile } from '../tools/replace.ts';
 import type { Commit } from './invoke.ts';
@@ -16,7 +17,7 @@ const MAX_SCHEMA_BYTES = MIB;
 export async function prepareOutput(setup: Setup): Promise<{ result: StructuredResult; commit: Commit | undefined }> {
   const { outputSchema, outputResult } = setup.options;
   if (outputSchema === undefined) throw new Failure('invalid_input', '--output-result needs --output-schema.');
-  const schema = typeof outputSchema === 'string' ? readSchema(resolve(setup.dir, outputSchema)) : outputSchema;
+  const schema = typeof outputSchema === 'string' ? await readSchema(resolve(setup.dir, outputSchema)) : outputSchema;
   const result = new StructuredResult(await compileSchema(schema), setup.limits.outputSchemaRetries);
   if (outputResult === undefined) return { result, commit: undefined };
 
@@ -46,10 +47,10 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
 }
 
 /** It is read as config is, with comments and trailing commas. */
-function readSchema(path: string): unknown {
+async function readSchema(path: string): Promise<unknown> {
   let text: string;
   try {
-    text = readText(path, MAX_SCHEMA_BYTES);
+    text = plainText(await readNamed(path, MAX_SCHEMA_BYTES));
   } catch (error) {
     const code = codeOf(error) === 'ENOENT' ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
     throw new Failure('invalid_input', `Cannot read the output schema ${path}: ${problemOf(error)}.`, code);

@@ -4,7 +4,7 @@ import { newID } from '../contract/ids.ts';
 import { Secrets } from '../contract/secrets.ts';
 import { DiskShelf } from './disk.ts';
 import { Session, type Entry, type Transcript, type Writer } from './session.ts';
-import { MemoryShelf, type Hold, type Shelf } from './shelf.ts';
+import { MemoryShelf, type Hold, type Shelf, type Spine } from './shelf.ts';
 
 export interface SessionInfo {
   id: string;
@@ -65,9 +65,15 @@ export class SessionStore {
     return explained(`Session ${quoted(id)} could not be read`, () => this.#shelf.read(id).header.dir);
   }
 
-  /** The workspace's most recently used root session. */
+  /** The workspace's most recently used root session. One that an editor opened and never spoke in does not count. */
   latest(dir: string): string | undefined {
-    return this.list({ dir, limit: 1 })[0]?.id;
+    const isUsed = (id: string): boolean => this.read(id).some(({ type }) => type === 'message');
+    for (const spine of this.#newestFirst()) {
+      const header = spine.header();
+      // A title comes with the first prompt, and spares us the read.
+      if (header?.dir === dir && (spine.title() !== undefined || isUsed(header.id))) return header.id;
+    }
+    return undefined;
   }
 
   /** Root sessions, newest first. `after` is the last id of the page before. */
@@ -77,11 +83,9 @@ export class SessionStore {
     after,
   }: { dir?: string | undefined; limit?: number | undefined; after?: string | undefined } = {}): SessionInfo[] {
     if (after !== undefined) this.#expect(after);
-    const spines = explained('Sessions could not be listed', () => this.#shelf.spines('root'));
     const found: SessionInfo[] = [];
     let skipping = after !== undefined;
-    // File times are coarse. Reversed, the later name wins a tie, and our own ids sort by time.
-    for (const spine of spines.toReversed().toSorted((a, b) => b.updated - a.updated)) {
+    for (const spine of this.#newestFirst()) {
       if (found.length >= limit) break;
       const header = spine.header();
       if (skipping) skipping = header?.id !== after;
@@ -113,6 +117,12 @@ export class SessionStore {
     } finally {
       for (const hold of holds) hold.release();
     }
+  }
+
+  #newestFirst(): Spine[] {
+    const spines = explained('Sessions could not be listed', () => this.#shelf.spines('root'));
+    // File times are coarse. Reversed, the later name wins a tie, and our own ids sort by time.
+    return spines.toReversed().toSorted((a, b) => b.updated - a.updated);
   }
 
   #create({ id = newID('ses'), dir, parentID, draft }: NewSession, entries: Entry[]): Session {

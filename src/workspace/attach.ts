@@ -1,6 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { MIB, problemOf, readBytes, textOf } from '../config/files.ts';
+import { MIB, problemOf, textOf } from '../config/files.ts';
+import { isShellPipe, readNamed } from '../config/pipes.ts';
 import { codeOf, Failure } from '../contract/failure.ts';
 import { mediaOf } from '../tools/media.ts';
 import { follow } from './links.ts';
@@ -14,19 +15,21 @@ const MAX_LISTED = 2000;
 export async function attach(paths: string[], rules: ReadRules): Promise<Part[]> {
   if (paths.length > MAX_ATTACHMENTS) throw new Failure('invalid_input', `Attach at most ${MAX_ATTACHMENTS} files.`);
   let total = 0;
-  return [...new Set(paths)].map((path) => {
+  const parts: Part[] = [];
+  for (const path of new Set(paths)) {
     try {
-      const real = follow(resolve(rules.dir, path), rules);
+      const real = isShellPipe(path) ? path : follow(resolve(rules.dir, path), rules);
       const isFolder = statSync(real).isDirectory();
-      const bytes = isFolder ? Buffer.from(listing(real)) : readBytes(real, MAX_ATTACHED_BYTES);
+      const bytes = isFolder ? Buffer.from(listing(real)) : await readNamed(real, MAX_ATTACHED_BYTES);
       total += bytes.length;
       if (total > MAX_ATTACHED_BYTES) throw new Error(`the files pass ${MAX_ATTACHED_BYTES / MIB} MiB; attach fewer`);
-      return isFolder ? tagged('folder', path, bytes.toString()) : partOf(path, bytes);
+      parts.push(isFolder ? tagged('folder', path, bytes.toString()) : partOf(path, bytes));
     } catch (error) {
       const code = ['ENOENT', 'ENOTDIR'].includes(codeOf(error) ?? '') ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
       throw new Failure('invalid_input', `Cannot attach ${path}: ${problemOf(error)}.`, code);
     }
-  });
+  }
+  return parts;
 }
 
 export function partOf(path: string, bytes: Buffer): Part {

@@ -1,8 +1,10 @@
-import { existsSync, realpathSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { MIB } from '../config/files.ts';
 import { resolveFrom } from '../config/folders.ts';
+import { isShellPipe } from '../config/pipes.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
+import { realPath } from '../tools/paths.ts';
 import { attach } from './attach.ts';
 import { NOT_READABLE } from './links.ts';
 import type { Command, Part, ReadRules } from './types.ts';
@@ -70,8 +72,8 @@ function mentionedFiles({ name, template, trusted }: Command, { dir, env, mayRea
   const mentions = new Set(Array.from(template.matchAll(MENTION), ([, path]) => path!));
   return [...mentions].flatMap((mention) => {
     const path = resolveFrom(dir, mention, env);
-    if (!existsSync(path)) return [];
-    if (trusted || mayRead(realpathSync.native(path))) return [mention.startsWith('~/') ? path : mention];
+    if (!existsSync(path) || isShellPipe(path)) return [];
+    if (trusted || mayRead(realPath(dir, path))) return [mention.startsWith('~/') ? path : mention];
     const fix = 'Remove it from the command, or allow it with --allow.';
     throw new Failure('invalid_input', `The command ${name} asks for @${mention}, but ${NOT_READABLE}. ${fix}`);
   });

@@ -10,6 +10,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { sessionOf, spawnAcp, startAcp, textOf } from '../support/acp-client.ts';
 import { collector, mirrors } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
+import { inProcess } from '../support/trial.ts';
 import { checked, parseEvents, program, serveModel } from '../support/truerun.ts';
 import { calling, hang, mcpServer } from './rig.ts';
 
@@ -144,7 +145,7 @@ test("a client's HTTP server gets its headers, and a background call that runs o
     response.writeHead(403).end();
   });
   await once(mcp.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void mcp.close().closeAllConnections());
+  onTestFinished(() => mcp.close().closeAllConnections());
   const server = await serveModel('openai', [calling('bash', { command: 'sleep 600', background: true }), {}]);
   const acp = await startAcp({ env: server.env, args: ['-m', server.model, '--allow', 'bash', '--timeout', '3s'] });
   const url = `http://127.0.0.1:${(mcp.address() as AddressInfo).port}/mcp`;
@@ -158,4 +159,19 @@ test("a client's HTTP server gets its headers, and a background call that runs o
   await s.sees((update) => update.status === 'failed');
   await s.turn('And?');
   expect(server.requests.at(-1)!.raw).toContain('Background call bash failed');
+});
+
+test('-c passes over a session that was only opened, and a resume tells of background work that was lost', async () => {
+  const job = calling('bash', { command: 'sleep 600', background: true });
+  const server = await serveModel('openai-compatible', [job, { text: 'Done.' }]);
+  const box = sandbox();
+  const options = { model: server.model, dir: box.dir, env: { ...box.env, ...server.env } };
+  const { sessionID } = (await inProcess({ ...options, allow: ['bash'] })).result;
+  const acp = await startAcp({ version: 2, box, env: server.env, args: ['-m', server.model] });
+  await acp.call('session/resume', { sessionId: sessionID, cwd: box.dir });
+  await sessionOf(acp, sessionID!).turn('Go on');
+  expect(server.requests.at(-1)!.raw).toContain('ended with the run that started it');
+  await acp.open({ cwd: box.dir });
+  await acp.end();
+  expect((await inProcess({ ...options, continue: true })).result.sessionID).toBe(sessionID);
 });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { sandbox } from '../support/sandbox.ts';
 import { shell } from '../support/shell.ts';
-import { type checked, run, startRun } from '../support/truerun.ts';
+import { type checked, run, serveModel, startRun } from '../support/truerun.ts';
 
 const RUN = 'truerun run -m script/ok --format json';
 const promptOf = ({ all }: ReturnType<typeof checked>) =>
@@ -60,4 +60,17 @@ test('a slow producer is waited for when it must be, a silent one is not, and la
 test('a deadline ends the wait for input', async () => {
   const { result, all } = await run(['-m', 'script/ok', '--timeout', '1s'], { stdin: 'open' });
   expect([result.terminalReason, all('invocation_error')]).toMatchObject(['deadline', [{ phase: 'stdin' }]]);
+});
+
+test('flags may name pipes that the shell made, and a deadline ends the wait for one', async () => {
+  const server = await serveModel('openai-compatible', [{ calls: [{ name: 'StructuredOutput', input: {} }] }]);
+  const config = `--config <(echo '{"model": "${server.model}"}')`;
+  const flags = `${config} --output-schema <(echo '{"type": "object"}') -f <(sleep 0.3; echo piped words)`;
+  const [whole, stalled] = await Promise.all([
+    shell(`truerun run --format json ${flags} Go`, { env: server.env }),
+    shell('truerun run --format json --timeout 200ms --config <(exec sleep 600 2>&-) Go'),
+  ]);
+  expect(whole.stream().result).toMatchObject({ exitCode: 0, output: {} });
+  expect(server.requests[0]!.raw).toContain('piped words');
+  expect(stalled.stream().result.terminalReason).toBe('deadline');
 });
