@@ -1,0 +1,261 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { utimesSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { formatCount } from '../../../src/stream/format.ts';
+import type { Turn, Turns } from '../../support/model-server.ts';
+import type { Sandbox } from '../../support/sandbox.ts';
+import { bash, call, config, read, resultsIn, task, together } from '../../support/turns.ts';
+import { log, MARK, SENTENCES, session, stream, times, tree } from './inputs.ts';
+import { acp, MODEL, node, overHttp, pathOf, program, type Sample, withModel } from './rig.ts';
+
+type Measure = (box: Sandbox, size: number) => Promise<Sample>;
+
+/** Rows that share their input, which is made once for each size. */
+export interface Group {
+  sizes: number[];
+  unit: string;
+  prepare?: (box: Sandbox, size: number) => unknown;
+  rows: Record<string, Measure>;
+}
+
+const LAST_WORD = 'all-done';
+const answer: Turn = { text: LAST_WORD };
+
+const truerun = (box: Sandbox, args: string[], expected: string) => node(box, [program, ...args], expected);
+const run = (box: Sandbox, ...flags: string[]) =>
+  truerun(box, ['run', '--format', 'json', '-m', MODEL, ...flags, 'Do the task'], LAST_WORD);
+const play = (box: Sandbox, turns: Turns, ...flags: string[]) => withModel(box, turns, () => run(box, ...flags));
+
+/** One turn of calls, each of whose results must hold the expected text. */
+function tool(box: Sandbox, turn: Turn, expected: string, ...flags: string[]) {
+  const turns: Turns = (request, index) => {
+    if (index === 0) return turn;
+    const results = resultsIn(request);
+    assert.equal(results.filter((result) => result.includes(expected)).length, turn.calls!.length, results.join());
+    return answer;
+  };
+  return play(box, turns, ...flags);
+}
+
+const smallFiles = (box: Sandbox, count: number) => times(count).forEach((at) => box.write(`${at}.txt`, `<${at}>\n`));
+
+/** A job of this many turns. Each but the last reads one of `smallFiles`, which the next request must hold. */
+async function reading<T>(box: Sandbox, count: number, work: () => Promise<T>) {
+  let [sentBytes, served] = [0, 0];
+  const turns: Turns = ({ raw }, index) => {
+    assert(index === 0 || raw.lastIndexOf(`<${index - 1}>`) >= 0, `Read ${index} did not come back.`);
+    sentBytes += raw.length;
+    return ++served < count ? read(`${index}.txt`) : answer;
+  };
+  const sample = await withModel(box, turns, work);
+  assert.equal(served, count);
+  return { ...sample, sentBytes };
+}
+
+/** Continues the workspace's session, all of which must reach the model. */
+function resume(box: Sandbox, messages: number) {
+  const turns: Turns = ({ raw }) => (assert.equal(raw.split(SENTENCES).length - 1, messages), answer);
+  return play(box, turns, '-c');
+}
+
+async function promptOverAcp(box: Sandbox) {
+  const { call: ask, end } = await acp(box, 1);
+  const { sessionId } = await ask('session/new', { cwd: box.dir, mcpServers: [] });
+  const { stopReason } = await ask('session/prompt', { sessionId, prompt: [{ type: 'text', text: 'Do the task' }] });
+  assert.equal(stopReason, 'end_turn');
+  return end();
+}
+
+async function replayOverAcp(box: Sandbox, messages: number) {
+  const { call: ask, end } = await acp(box, 2);
+  await ask('session/resume', { sessionId: box.read('id'), cwd: box.dir, replayFrom: { type: 'start' } });
+  const sample = await end();
+  assert(sample.updates >= messages, `Only ${sample.updates} updates came.`);
+  return sample;
+}
+
+async function exportTo(box: Sandbox, spans: number) {
+  let received = 0;
+  const collector = createServer((request, response) => {
+    void text(request).then((body) => {
+      received += body.split('"spanId"').length - 1;
+      response.setHeader('content-type', 'application/json').end('{}');
+    });
+  });
+  await once(collector.listen(0, '127.0.0.1'), 'listening');
+  const OTEL_EXPORTER_OTLP_ENDPOINT = `http://127.0.0.1:${(collector.address() as AddressInfo).port}`;
+  const env = { ...box.env, OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json' };
+  const sample = await truerun({ ...box, env }, ['export', 'run.ndjson'], 'Sent').finally(() => collector.close());
+  assert.equal(received, spans);
+  return sample;
+}
+
+const HOST = `import { run } from ${JSON.stringify(pathOf('../../../dist/lib/index.js'))};
+const job = run({ message: 'Do the task', model: '${MODEL}' });
+for await (const event of job);
+console.log((await job.result).text);`;
+
+const turnsThrough: Record<string, (box: Sandbox) => Promise<Sample>> = {
+  run,
+  ACP: promptOverAcp,
+  HTTP: (box) => overHttp(box, 1, LAST_WORD),
+  library: (box) => node(box, ['--input-type=module', '-e', HOST], LAST_WORD),
+};
+
+export const groups: Group[] = [
+  {
+    sizes: [1],
+    unit: '',
+    rows: {
+      '`--help`': (box) => truerun(box, ['--help'], 'Usage: truerun'),
+      'ACP `initialize`': async (box) => (await acp(box, 2)).end(),
+      ...Object.fromEntries(
+        Object.entries(turnsThrough).map(([name, job]): [string, Measure] => [
+          `one turn, ${name}`,
+          (box) => withModel(box, [answer], () => job(box)),
+        ]),
+      ),
+    },
+  },
+  {
+    sizes: [200, 2000],
+    unit: 'turns',
+    prepare: smallFiles,
+    rows: Object.fromEntries(
+      Object.entries(turnsThrough).map(([name, job]): [string, Measure] => [
+        `many turns, ${name}`,
+        (box, count) => reading(box, count, () => job(box)),
+      ]),
+    ),
+  },
+  {
+    sizes: [10_000, 100_000],
+    unit: 'files',
+    prepare: tree,
+    rows: {
+      '`grep`': (box) => tool(box, call('grep', { pattern: MARK }), `${MARK}.md:1:`),
+      '`glob`': (box) => tool(box, call('glob', { pattern: '*.md' }), `${MARK}.md`),
+    },
+  },
+  {
+    sizes: [100, 1000],
+    unit: 'MB',
+    prepare: (box, size) => log(box, 'big.log', size),
+    rows: { '`read` the end of a log': (box) => tool(box, call('read', { filePath: 'big.log', offset: -100 }), MARK) },
+  },
+  {
+    sizes: [1, 10],
+    unit: 'MB',
+    prepare: (box, size) => log(box, 'big.txt', size),
+    rows: {
+      async '`edit`'(box) {
+        const before = box.read('big.txt');
+        const edit = call('edit', { filePath: 'big.txt', oldString: MARK, newString: `${MARK}!` });
+        const sample = await tool(box, edit, 'Edited', '--allow', 'edit');
+        assert(box.read('big.txt') === before.replace(MARK, `${MARK}!`), 'The file is not as it should be.');
+        return sample;
+      },
+    },
+  },
+  {
+    sizes: [10, 100],
+    unit: 'MB',
+    prepare: (box, size) => log(box, 'big.log', size),
+    rows: { 'shell output': (box) => tool(box, bash('cat big.log'), MARK, '--allow', 'bash') },
+  },
+  {
+    sizes: [40_000, 400_000],
+    unit: 'deltas',
+    rows: {
+      async '`--deltas`'(box, count) {
+        const sample = await play(box, [{ text: [...times(count - 1).map(() => 'word '), LAST_WORD] }], '--deltas');
+        assert.equal(sample.stdout.split('"text_delta"').length - 1, count);
+        return sample;
+      },
+    },
+  },
+  {
+    sizes: [10, 100],
+    unit: 'children',
+    rows: {
+      'parallel children'(box, count) {
+        // No child is answered until all have asked, so they are in flight together for certain.
+        const held: ((turn: Turn) => void)[] = [];
+        return play(box, (request, index) => {
+          if (index === 0) return together(...times(count).map((at) => task(`Part ${at}`)));
+          if (index <= count)
+            return new Promise((go) => held.push(go) === count && held.forEach((release) => release({ text: MARK })));
+          assert.equal(resultsIn(request).filter((result) => result.includes(MARK)).length, count);
+          return answer;
+        });
+      },
+    },
+  },
+  {
+    sizes: [1, 5],
+    unit: 'servers',
+    rows: {
+      MCP(box, count) {
+        const server = { type: 'local', command: [process.execPath, pathOf('../../support/mcp-server.mjs')] };
+        const names = times(count).map((at) => `server${at}`);
+        Object.assign(box.env, config({ mcp: Object.fromEntries(names.map((name) => [name, server])) }));
+        const calls = together(...names.map((name) => call(`${name}_do`, { size: 20 })));
+        return tool(box, calls, 'x'.repeat(20), ...names.flatMap((name) => ['--allow', `${name}_do`]));
+      },
+    },
+  },
+  {
+    sizes: [2000, 20_000],
+    unit: 'messages',
+    prepare: (box, size) => box.write('id', session(box, size)),
+    rows: { 'resume a session': resume, 'ACP replay': replayOverAcp },
+  },
+  {
+    sizes: [1000, 10_000],
+    unit: 'sessions',
+    prepare(box, size) {
+      box.write('id', session(box, 2));
+      for (let stored = 1; stored < size; stored++) session(box, 2, box.home);
+    },
+    rows: {
+      async '`sessions`'(box, count) {
+        const sample = await truerun(box, ['sessions'], 'A title');
+        assert.equal(sample.stdout.trim().split('\n').length, count);
+        return sample;
+      },
+      '`-c` among sessions'(box) {
+        // The one to continue is the oldest, which is the worst case.
+        utimesSync(join(box.home, `.local/share/truerun/sessions/${box.read('id')}.jsonl`), 1, 1);
+        return resume(box, 2);
+      },
+    },
+  },
+  {
+    sizes: [10_000, 100_000],
+    unit: 'spans',
+    async prepare(box, size) {
+      smallFiles(box, 200);
+      stream(join(box.dir, 'run.ndjson'), (await reading(box, 200, () => run(box))).stdout, size);
+    },
+    rows: {
+      '`verify`': (box) => truerun(box, ['verify', 'run.ndjson'], 'The run completed.'),
+      '`trace`': (box, spans) => truerun(box, ['trace', 'run.ndjson'], `${formatCount(spans)} spans`),
+      async '`trace --html`'(box) {
+        const sample = await truerun(box, ['trace', '--html', 'run.html', 'run.ndjson'], 'The run completed.');
+        assert(box.read('run.html').includes('0.txt'), 'The page does not show the calls.');
+        return sample;
+      },
+      '`export`': exportTo,
+    },
+  },
+  {
+    sizes: [100, 1000],
+    unit: 'readers',
+    prepare: (box) => smallFiles(box, 10),
+    rows: { 'ten turns, HTTP': (box, readers) => reading(box, 10, () => overHttp(box, readers, LAST_WORD)) },
+  },
+];
