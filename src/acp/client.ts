@@ -47,8 +47,8 @@ type Common =
 export type Update =
   | Common
   | { sessionUpdate: 'user'; messageId: string; content: acp.ContentBlock[]; replayed: boolean }
-  /** What was streamed under this id came from an attempt that failed. */
-  | { sessionUpdate: 'retract'; messageId: string; thought: boolean }
+  /** It replaces what the client has under this id: a stored message, or nothing after an attempt that failed. */
+  | { sessionUpdate: 'whole'; messageId: string; thought: boolean; content: Text[] }
   | { sessionUpdate: 'call'; call: Call; progress: Progress }
   | { sessionUpdate: 'progress'; progress: Progress }
   | { sessionUpdate: 'state'; state: State; background: string[]; ending?: Ending | undefined }

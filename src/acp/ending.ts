@@ -33,11 +33,12 @@ const SEE_LOG = "The agent's log has the details.";
 const FIXED: Partial<Record<Reason, string>> = {
   internal_error: `truerun hit a bug of its own. ${SEE_LOG}`,
   lost: `An MCP server that the session needs was lost. Send the prompt again to restart it. ${SEE_LOG}`,
-  setup_failed: `Something that the session needs, such as an MCP server or its storage, did not start. ${SEE_LOG}`,
   stream_incomplete: `The connection to the model's provider was lost. Send the prompt again. ${SEE_LOG}`,
 };
 
 export function safeMessage(reason: Reason | undefined, message: string): string {
+  // It says what did not start, and after a colon gives the cause in someone else's words.
+  if (reason === 'setup_failed') return message.replace(/:\s.*/s, `. ${SEE_LOG}`);
   const fixed = reason && FIXED[reason];
   const at = message.indexOf(STDERR_FOLLOWS);
   return fixed ?? (at < 0 ? message : message.slice(0, at));

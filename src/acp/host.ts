@@ -8,7 +8,8 @@ import { registerSecrets } from '../permissions/env.ts';
 import { Conversation } from '../runner/conversation.ts';
 import type { Options } from '../runner/options.ts';
 import { storeOf } from '../runner/sessions.ts';
-import { agentNamed, setUp, workspaceDir } from '../runner/setup.ts';
+import { agentNamed, setUp } from '../runner/setup.ts';
+import { realPath } from '../tools/paths.ts';
 import type { Client } from './client.ts';
 import { errorOf } from './ending.ts';
 import { serversOf } from './mcp.ts';
@@ -51,7 +52,11 @@ export class Host {
     return this.#open(client, place, {});
   }
 
-  fork(client: Client, { sessionId, ...place }: Place & { sessionId: string }): Promise<LiveSession> {
+  fork(
+    client: Client,
+    { sessionId, cursorId, ...place }: Place & { sessionId: string; cursorId?: unknown },
+  ): Promise<LiveSession> {
+    if (cursorId) throw new Failure('invalid_input', 'A session is forked at its end only. Leave cursorId out.');
     this.#expect(sessionId);
     return this.#open(client, place, { session: sessionId, fork: true });
   }
@@ -72,7 +77,7 @@ export class Host {
     sessions: SessionInfo[];
     nextCursor?: string;
   } {
-    const dir = typeof cwd === 'string' ? folderOf(cwd) : undefined;
+    const dir = typeof cwd === 'string' ? realPath(absolute(cwd), '.') : undefined;
     const found = storeOf(this.#given.env).list({ dir, after: cursor ?? undefined, limit: PAGE_SIZE + 1 });
     const sessions = found.slice(0, PAGE_SIZE).map(({ id, dir: folder, title, updated }) => {
       return { sessionId: id, cwd: folder, title, updatedAt: new Date(updated).toISOString() };
@@ -122,7 +127,7 @@ export class Host {
 
   async #open(client: Client, { cwd, mcpServers = [] }: Place, which: Options): Promise<LiveSession> {
     const { options, env } = this.#given;
-    const setup = await setUp({ ...options, ...which, dir: folderOf(cwd) }, env, this.#secrets);
+    const setup = await setUp({ ...options, ...which, dir: absolute(cwd) }, env, this.#secrets);
     const servers = serversOf(mcpServers, this.#secrets);
     agentNamed(setup, options.agent);
     if (this.#stopped) throw RequestError.requestCancelled();
@@ -145,7 +150,7 @@ export class Host {
   }
 }
 
-function folderOf(cwd: string): string {
+function absolute(cwd: string): string {
   if (!isAbsolute(cwd)) throw new Failure('invalid_input', `cwd is "${cwd}", but it must be an absolute path.`);
-  return workspaceDir(cwd);
+  return cwd;
 }

@@ -113,7 +113,7 @@ export class Projection implements Sink {
     const to = 'subagentSessionID' in event ? event.subagentSessionID : channel.sessionId;
     for (const messageId of [thoughtID(messageID), messageID]) {
       if (!this.#streamed.delete(messageId) || status !== 'error') continue;
-      channel.send({ sessionUpdate: 'retract', messageId, thought: messageId !== messageID }, to);
+      channel.send({ sessionUpdate: 'whole', messageId, thought: messageId !== messageID, content: [] }, to);
     }
     const above = this.#own.get(event.span.parentSpanID);
     if (!above || status !== 'completed') return;

@@ -1,3 +1,4 @@
+import { configuredModels } from '../config/models.ts';
 import { Failure } from '../contract/failure.ts';
 import { resolveModel } from '../model/resolve.ts';
 import type { Conversation } from '../runner/conversation.ts';
@@ -14,11 +15,15 @@ export class Settings {
   constructor(conversation: Conversation) {
     this.#conversation = conversation;
     const { options, config, env, workspace } = conversation.setup;
-    const configured = Object.entries(config.provider ?? {}).flatMap(([provider, { models = {} }]) =>
-      Object.keys(models).map((model) => `${provider}/${model}`),
-    );
     const { agent, model } = conversation.session.settings;
-    const names = [this.model, model, env.TRUERUN_MODEL, config.model, ...(options.fallbackModel ?? []), ...configured];
+    const names = [
+      this.model,
+      model,
+      env.TRUERUN_MODEL,
+      config.model,
+      ...(options.fallbackModel ?? []),
+      ...configuredModels(config),
+    ];
     this.#models = new Set(names.flatMap((name) => name || []));
     // A resumed session goes on as it was.
     if (agent && agent !== this.agent.name && workspace.agents.has(agent)) options.agent = agent;

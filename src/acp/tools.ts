@@ -36,13 +36,24 @@ export function statusOf(reason: Reason): CallStatus {
   return reason !== 'abandoned' && reasons[reason].stop === 'cancelled' ? 'cancelled' : 'failed';
 }
 
-export function resultOf({ part: { state }, terminalReason }: EventOf<'tool_use'>): Omit<Progress, 'toolCallId'> {
+export function resultOf({ part: { tool, state }, terminalReason }: EventOf<'tool_use'>): Omit<Progress, 'toolCallId'> {
   const { path, diff } = state.metadata as { path: string; diff?: Diff };
   return {
     status: statusOf(terminalReason),
-    text: state.error === undefined ? state.output : safeMessage(terminalReason, state.error),
+    text: shown(tool, state.error === undefined ? state.output : safeMessage(terminalReason, state.error)),
     change: diff && { ...diff, path },
   };
+}
+
+/** Editors draw all text as Markdown, which a child's answer is, and a file or a command's output is not. */
+export function shown(tool: string, text: string | undefined): string | undefined {
+  return text && tool !== 'task' ? fenced(text) : text;
+}
+
+export function fenced(text: string): string {
+  const longest = (text.match(/`{3,}/g) ?? []).reduce((most, { length }) => Math.max(most, length), 2);
+  const fence = '`'.repeat(longest + 1);
+  return `${fence}\n${text.replace(/\n$/, '')}\n${fence}`;
 }
 
 /** One hunk in git's format. */

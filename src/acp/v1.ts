@@ -7,6 +7,7 @@ import { type Client, type Progress, type Setting, textBlock, type Update } from
 import type { Prompt } from './prompt.ts';
 import type { WithHost } from './serve.ts';
 import type { LiveSession } from './session.ts';
+import { fenced } from './tools.ts';
 
 const DISCARDED = '\n\n*(This attempt failed, and its text was discarded.)*\n\n';
 
@@ -102,8 +103,11 @@ function clientOf(peer: acp.AgentContext, capabilities: acp.ClientCapabilities):
     wakes: false,
     send: (sessionId, given) =>
       Promise.all(render(given, capabilities).map((update) => peer.notify('session/update', { sessionId, update }))),
-    async ask(sessionId, { call, options }, signal) {
-      const params: acp.RequestPermissionRequest = { sessionId, toolCall: call, options };
+    async ask(sessionId, { call, title, options }, signal) {
+      // The request has no title of its own, and the call's may be cut short or not say what is asked for.
+      const content =
+        title === call.title ? undefined : [{ type: 'content' as const, content: textBlock(fenced(title)) }];
+      const params: acp.RequestPermissionRequest = { sessionId, toolCall: { ...call, content }, options };
       const { outcome } = await peer.request('session/request_permission', params, { cancellationSignal: signal });
       return outcome.outcome === 'selected' && outcome.optionId;
     },
@@ -121,10 +125,12 @@ function render(update: Update, { session, subagents }: acp.ClientCapabilities):
       return blocks.map((content) => ({ sessionUpdate: 'user_message_chunk', messageId: update.messageId, content }));
     }
     // It cannot take text back.
-    case 'retract':
-      return update.thought
-        ? []
-        : [{ sessionUpdate: 'agent_message_chunk', messageId: update.messageId, content: textBlock(DISCARDED) }];
+    case 'whole': {
+      const { messageId, content: blocks, thought } = update;
+      const sessionUpdate = thought ? 'agent_thought_chunk' : 'agent_message_chunk';
+      const added = blocks.length > 0 || thought ? blocks : [textBlock(DISCARDED)];
+      return added.map((content) => ({ sessionUpdate, messageId, content }));
+    }
     case 'call':
       return [{ sessionUpdate: 'tool_call', ...update.call, ...progressOf(update.progress, !!subagents) }];
     case 'progress':

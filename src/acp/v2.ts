@@ -112,11 +112,11 @@ function render(update: Update): acp.SessionUpdate {
   switch (update.sessionUpdate) {
     case 'user':
       return { sessionUpdate: 'user_message', messageId: update.messageId, content: update.content };
-    case 'retract': {
-      const cleared = { messageId: update.messageId, content: [] };
-      return update.thought
-        ? { sessionUpdate: 'agent_thought', ...cleared }
-        : { sessionUpdate: 'agent_message', ...cleared };
+    case 'whole': {
+      const { messageId, content, thought } = update;
+      return thought
+        ? { sessionUpdate: 'agent_thought', messageId, content }
+        : { sessionUpdate: 'agent_message', messageId, content };
     }
     case 'call':
       return { sessionUpdate: 'tool_call_update', ...update.call, ...progressOf(update.progress) };

@@ -59,14 +59,30 @@ export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boole
   return inbox.letters.length > 0;
 }
 
-/** Tells the model of jobs that ended with an earlier run, or it would wait for their results and give no answer. */
-export function noteLostJobs({ entries }: Session, inbox: Inbox): void {
-  const lost = new Set<string>();
-  for (const entry of entries) {
-    const part = entry.type === 'message' ? entry.message.content[0] : undefined;
-    if (part?.type === 'text') lost.delete(/^Background call (\S+)/.exec(part.text)?.[1] ?? '');
+/** The calls that went into the background, each with the note that tells how it ended, if there is one yet. */
+export function jobsIn({ entries }: Session, { letters }: Inbox): Map<string, string | undefined> {
+  const jobs = new Map<string, string | undefined>();
+  const stored = entries.map((entry) => (entry.type === 'message' ? entry.message.content[0] : undefined));
+  for (const part of [...stored, ...letters.map(({ parts }) => parts[0])]) {
+    if (part?.type === 'text') {
+      const id = /^Background call (\S+)/.exec(part.text)?.[1] ?? '';
+      if (jobs.has(id)) jobs.set(id, jobs.get(id) ?? part.text);
+    }
     if (part?.type !== 'tool-result' || part.output.type !== 'text') continue;
-    if (part.output.value.startsWith(`Started in the background as ${part.toolCallId}.`)) lost.add(part.toolCallId);
+    const { toolCallId: id, output } = part;
+    if (output.value.startsWith(`Started in the background as ${id}.`)) jobs.set(id, undefined);
   }
-  for (const id of lost) inbox.note(`Background call ${id} ended with the run that started it, outcome unknown.`);
+  return jobs;
+}
+
+/** What the job gave, if its note tells of a success. */
+export function outputIn(note: string | undefined): string | undefined {
+  return /^Background call \S+ ended:\n(.*)/s.exec(note ?? '')?.[1];
+}
+
+/** Tells the model of jobs that ended with an earlier run, or it would wait for their results and give no answer. */
+export function noteLostJobs(session: Session, inbox: Inbox): void {
+  for (const [id, note] of jobsIn(session, inbox)) {
+    if (!note) inbox.note(`Background call ${id} ended with the run that started it, outcome unknown.`);
+  }
 }

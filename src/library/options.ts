@@ -30,6 +30,8 @@ export interface RunOptions
   onPermission?: (request: PermissionRequest) => boolean | 'always' | Promise<boolean | 'always'>;
 }
 
+const isModel = (value: unknown): boolean => typeof value === 'string' || 'doStream' in Object(value);
+
 /** Callers without types get a refusal too: a misspelt `deny` or limit must not pass in silence. */
 function optionsSchema(): z.ZodType {
   const text = z.string();
@@ -41,7 +43,7 @@ function optionsSchema(): z.ZodType {
     message: text,
     command: text,
     file: texts,
-    model: z.union([text, object]),
+    model: z.custom(isModel, 'expected PROVIDER/MODEL or an AI SDK language model'),
     fallbackModel: texts,
     variant: text,
     agent: text,

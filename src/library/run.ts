@@ -14,7 +14,10 @@ export interface Run extends AsyncIterable<RunEvent> {
 
 /** Starts a run. Leaving a loop over its events early cancels it, and waits until it has cleaned up. */
 export function run(options: RunOptions): Run {
-  const { signal, env = { ...process.env }, events: path } = options;
+  // These are needed before the options are checked, so one of the wrong type must not throw here.
+  const { signal, events: path } = options;
+  const env = options.env ?? { ...process.env };
+  const traceparent = typeof options.traceparent === 'string' ? options.traceparent : env.TRACEPARENT;
   const events = new PassThrough({ objectMode: true });
   const file = typeof path === 'string' ? new EventsFile(path, options, env) : undefined;
   const host = joinHost();
@@ -25,7 +28,7 @@ export function run(options: RunOptions): Run {
       command: 'run',
       env,
       sinks: [file, host, queue].filter((sink) => sink !== undefined),
-      traceparent: host?.traceparent ?? options.traceparent ?? env.TRACEPARENT,
+      traceparent: host?.traceparent ?? traceparent,
       adopt: host?.adopt,
     },
     async (root) => {

@@ -6,7 +6,7 @@ import type { ZodError } from 'zod';
 import { parseDuration } from '../config/duration.ts';
 import { version } from '../contract/version.ts';
 import { oneLine } from '../stream/printable.ts';
-import type { Backend, Run, Ticket } from './backend.ts';
+import type { Backend, Head, Order, Run, Ticket } from './backend.ts';
 import type { Ceiling } from './ceiling.ts';
 import { page } from './page.ts';
 import { problem, problemOf } from './problem.ts';
@@ -48,10 +48,13 @@ export function createApp({ backend, ceiling, token, isDraining }: AppOptions): 
   app.openapi(routes.submit, async (c) => {
     refuseIfDraining();
     const { 'idempotency-key': key, traceparent } = c.req.valid('header');
-    const ticket = ticketOf(ceiling, c.req.valid('json'), key, traceparent);
-    const head = await backend.submit(ticket);
+    const request = c.req.valid('json');
+    const name = nameOf(request, key);
+    // A repeat is not checked again: its folder may be gone by now, and a 400 would say that it never ran.
+    const earlier = key === undefined ? undefined : await backend.get(name.id);
+    const head = earlier?.head ?? (await backend.submit(ticketOf(ceiling.accept(request), { ...name, traceparent })));
     if (head === 'full') return problem(429, 'The queue is full. Try again later.');
-    if (head.digest !== ticket.head.digest) return problem(422, 'This Idempotency-Key was used with another body.');
+    if (head.digest !== name.digest) return problem(422, 'This Idempotency-Key was used with another body.');
     return c.json({ id: head.id }, 202, { location: `/v1/runs/${head.id}` });
   });
 
@@ -107,13 +110,15 @@ export function createApp({ backend, ceiling, token, isDraining }: AppOptions): 
 }
 
 /** An Idempotency-Key names its run, so a repeat meets the first in the store, on whichever server it arrives. */
-function ticketOf(ceiling: Ceiling, request: RunRequest, key?: string, traceparent?: string): Ticket {
-  const order = ceiling.accept(request);
+function nameOf(request: RunRequest, key: string | undefined): Pick<Head, 'id' | 'digest'> {
   const id = `run_${(key === undefined ? randomBytes(16) : digestOf(key)).toString('hex', 0, 16)}`;
-  const title = oneLine([order.command && `/${order.command}`, order.message].join(' ').trim(), MAX_TITLE);
   // Parsing has put the fields in one order.
-  const digest = key && digestOf(JSON.stringify(request)).toString('hex');
-  return { head: { id, createdAt: Date.now(), title, digest, traceparent }, order };
+  return { id, digest: key && digestOf(JSON.stringify(request)).toString('hex') };
+}
+
+function ticketOf(order: Order, known: Omit<Head, 'createdAt' | 'title'>): Ticket {
+  const title = oneLine([order.command && `/${order.command}`, order.message].join(' ').trim(), MAX_TITLE);
+  return { head: { ...known, createdAt: Date.now(), title }, order };
 }
 
 /** The run, if it ends within the time. */

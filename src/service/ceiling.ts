@@ -2,6 +2,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { configFolder, dataFolder } from '../config/folders.ts';
+import { configuredModels } from '../config/models.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import { Secrets } from '../contract/secrets.ts';
@@ -133,14 +134,11 @@ function capped(setup: Setup, deny: string[] | undefined): Policy {
 function modelsOf({ options, env, config, workspace }: Setup, offered: string[]): Set<unknown> {
   const usual = options.model ?? (env.TRUERUN_MODEL || config.model);
   const definitions = [...workspace.agents.values(), ...workspace.commands.values()].filter(({ trusted }) => trusted);
-  const configured = Object.entries(config.provider ?? {}).flatMap(([provider, { models = {} }]) =>
-    Object.keys(models).map((model) => `${provider}/${model}`),
-  );
   // A server with no real model is there to be tried out.
   const isTrial = typeof usual !== 'string' || usual.startsWith('script/');
   const scripts = isTrial ? Object.keys(scenarios).map((name) => `script/${name}`) : [];
   const named = [usual, config.model, ...(options.fallbackModel ?? []), ...definitions.map(({ model }) => model)];
-  return new Set([...named.filter(Boolean), ...offered, ...configured, ...scripts]);
+  return new Set([...named.filter(Boolean), ...offered, ...configuredModels(config), ...scripts]);
 }
 
 function isScriptFile(model: string): boolean {

@@ -28,7 +28,7 @@ const SECRET = 'planted-secret-4242';
 const clients = ([2, 1] as const).flatMap((version) => [false, true].map((air) => ({ version, air })));
 /** A command that ends when the test makes the file `go`. */
 const waiting = (more: object = {}) =>
-  calling('bash', { command: 'until [ -e go ]; do sleep 0.03; done; echo built', background: true, ...more });
+  calling('bash', { command: 'until [ -e go ]; do sleep 0.03; done; echo built; exit 1', background: true, ...more });
 
 describe.each(clients)('v$version, AIR $air', (client) => {
   const { version, air } = client;
@@ -181,6 +181,11 @@ describe.each(clients)('v$version, AIR $air', (client) => {
       expect(s.updates(from).at(-2)!._meta?.jetbrains.air.sessionFailure.severity).toBe(air ? 'error' : undefined);
     }
     expect(s.requests[2]!.raw).toContain('ended:\\nbuilt');
+    const replayed = (await s.resume(true)).updates.find((update) => update.toolCallId);
+    expect(replayed).toMatchObject({
+      status: 'completed',
+      content: [{ content: { text: '```\nbuilt\n[Exit code 1]\n```' } }],
+    });
   });
 
   it('a failure before insertion gives both errors and no echo, and the prompt is gone', async (context) => {
@@ -318,7 +323,7 @@ describe.each(clients)('v$version, AIR $air', (client) => {
     const from = s.mark();
     childAnswer.open(rejected);
     await s.sees((update) => update.toolCallId === 'task' && update.status === 'failed');
-    await s.resume(false);
+    expect(statusesOf((await s.resume(true)).updates)).toEqual({ task: ['failed'] });
     expect(closings(s.updates(from))).toEqual([]);
     expect(states(s.updates(from))).not.toContain('running');
     succeeds(await s.turn('And?'));
@@ -350,7 +355,9 @@ describe.each(clients)('v$version, AIR $air', (client) => {
       expect(turn.updates.at(-1)).toMatchObject({ stopReason: 'error', background: [{ toolCallId: 'bash' }] });
 
     // The server does not start again, and says why on stderr.
-    expect((await s.turn('Again')).response.error.message).toMatch(/^Something that the session needs/);
+    expect((await s.turn('Again')).response.error.message).toMatch(
+      /^The MCP server db did not start\. The agent's log/,
+    );
     await s.resume(true);
     expect(JSON.stringify(s.acp.frames)).not.toContain('the database is locked');
     await vi.waitFor(() => expect(s.acp.stderr()).toContain('the database is locked'));
@@ -364,6 +371,12 @@ describe.each(clients)('v$version, AIR $air', (client) => {
     });
     await s.close();
     expect(statusesOf(s.updates(from)).bash).toEqual([version === 2 ? 'cancelled' : 'failed']);
+
+    expect(statusesOf((await s.resume(true)).updates).bash).toEqual(['failed']);
+    const asked = s.requests.length;
+    void s.submit('And the build?');
+    await vi.waitFor(() => expect(s.requests[asked]?.raw).toContain('Background call bash ended with the run'), 20_000);
+    await s.close();
   });
 
   it.runIf(version === 2)('the idle error has no opaque data', async (context) => {

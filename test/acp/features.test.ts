@@ -53,7 +53,14 @@ describe.each([2, 1] as const)('v%i', (version) => {
     const ids = (some: Frame[]) => some.flatMap((update) => update.messageId ?? []);
     expect(ids(replayed).slice(version === 1 ? 1 : 0)).toEqual(ids(updates));
     expect(statusesOf(replayed)).toEqual({ edit: ['completed'] });
+    if (version === 2) expect(textOf(s.updates())).toBe('Done');
     expect(kinds((await s.turn('More')).updates, 'usage_update')[0]!.cost.amount).toBeCloseTo(60e-6, 9);
+  });
+
+  it("a tool's output cannot be taken for Markdown", async (context) => {
+    const s = await open(context, [calling('read', { filePath: 'a' }), done], { files: { a: '```\n# One' } });
+    const { content } = (await s.turn('Go')).updates.findLast((update) => update.toolCallId)!;
+    expect(content[0].content.text).toBe('````\n```\n# One\n````');
   });
 
   it('asks for permission, remembers "always", and takes only an offered allow for a yes', async (context) => {
@@ -63,7 +70,8 @@ describe.each([2, 1] as const)('v%i', (version) => {
     const turn = s.turn('Go');
     let from = 0;
     for (const optionId of ['allow_once', 'made_up', 'allow_always', 'reject_always', undefined]) {
-      const { id, answer } = await s.asked(from);
+      const { id, answer, params, call } = await s.asked(from);
+      expect(params.title ?? call.content[0].content.text).toContain(`Allow bash: ${call.rawInput.command}?`);
       from = s.mark();
       if (optionId) answer(optionId);
       else s.acp.send({ id, error: { code: -32603, message: 'The dialog broke' } });
@@ -215,6 +223,8 @@ describe.each([2, 1] as const)('v%i', (version) => {
     await s.turn('/rename Greetings');
     const fork = sessionOf(acp, (await acp.call('session/fork', { sessionId, cwd: box.dir })).sessionId, box.dir);
     expect(textOf((await fork.resume(true)).updates)).toBe('Done');
+    expect((await acp.request('session/fork', { sessionId, cwd: box.dir, cursorId: 'c' })).error.code).toBe(-32602);
+    expect((await acp.call('session/list', { cwd: join(box.dir, 'gone') })).sessions).toEqual([]);
     const listed = async () => (await acp.call('session/list', { cwd: box.dir })).sessions;
     expect(await listed()).toMatchObject([
       { sessionId: fork.sessionId },

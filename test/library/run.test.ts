@@ -44,6 +44,8 @@ test('a failed run resolves, whether or not its events are read, and its saved s
 test.each([
   [{ maxturns: 3 }, 'maxturns'],
   [{ deny: 'edit' }, 'deny'],
+  [{ traceparent: 3 }, 'traceparent'],
+  [{ model: { modelId: 'an-embedder' } }, 'language model'],
   [{ timeout: 'soon' }, '--timeout'],
   [{ editsOff: false }, 'editsOff'],
   [{ extraTools: { read: tool({ inputSchema: z.object({}), execute: () => '' }) } }, '"read"'],

@@ -69,12 +69,14 @@ export function backendSuite(open: Open) {
   });
 
   test('an Idempotency-Key names one run, and the list is paged from the newest', async () => {
-    const service = await open(['-m', 'script/ok'], { box: sandbox() });
+    const box = sandbox({ 'checkout/a': '' });
+    const service = await open(['-m', 'script/ok'], { box });
     const key = { 'idempotency-key': 'review-17' };
-    const ids = await Promise.all([1, 2, 3, 4].map(() => service.submit({ maxTurns: 3 }, key)));
+    const ids = await Promise.all([1, 2, 3, 4].map(() => service.submit({ dir: 'checkout' }, key)));
     expect(new Set(ids).size).toBe(1);
     await service.ended(ids[0]);
-    expect(await (await service.post({ maxTurns: 3, message: 'Do the task' }, key)).json()).toEqual({ id: ids[0] });
+    rmSync(`${box.dir}/checkout`, { recursive: true });
+    expect(await (await service.post({ dir: 'checkout', message: 'Do the task' }, key)).json()).toEqual({ id: ids[0] });
     expect((await service.post({ message: 'Another task' }, key)).status).toBe(422);
 
     const all = [ids[0], await service.submit({}), await service.submit({})].toReversed();
