@@ -4,6 +4,7 @@ import { tool } from 'ai';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import type * as Library from '../../src/index.ts';
+import { alive } from '../support/alive.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { checked, serveModel } from '../support/truerun.ts';
 
@@ -117,7 +118,7 @@ test('leaving the loop cancels the run, and its processes are gone when the loop
     await expect.poll(() => box.read('pid'), { timeout: 20_000 }).toMatch(/\d\n/);
     break;
   }
-  expect(() => process.kill(Number(box.read('pid')), 0)).toThrow('ESRCH');
+  expect(alive(Number(box.read('pid')))).toBe(false);
   expect(await started.result).toMatchObject({ terminalReason: 'cancelled', exitCode: 130 });
 });
 

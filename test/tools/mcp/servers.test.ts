@@ -11,6 +11,7 @@ import { Failure } from '../../../src/contract/failure.ts';
 import { connectServers } from '../../../src/tools/mcp/servers.ts';
 import { Processes } from '../../../src/tools/processes.ts';
 import type { ToolContext } from '../../../src/tools/tool.ts';
+import { alive } from '../../support/alive.ts';
 
 const EVERYTHING = resolve('node_modules/@modelcontextprotocol/server-everything/dist/index.js');
 const RUN_SPAN = `00-${'a'.repeat(32)}-${'1'.repeat(16)}-01`;
@@ -40,15 +41,6 @@ function mock(behaviour: object = {}, config: Partial<McpConfig> = {}) {
     pids: (): number[] => lines().flatMap((line) => line.pid ?? []),
     got: (method: string) => lines().filter((line) => line.method === method),
   };
-}
-
-function alive(pid: number) {
-  try {
-    // An orphan stays a zombie in a container whose first process reaps nothing.
-    return process.kill(pid, 0) && !(existsSync('/proc') && readFileSync(`/proc/${pid}/stat`, 'utf8').includes(') Z'));
-  } catch {
-    return false;
-  }
 }
 
 async function connect(configs: Record<string, McpConfig>, signal = new AbortController().signal) {
