@@ -7,6 +7,7 @@ import type { Source } from '../stream/read.ts';
 import { TraceFold } from '../stream/tree.ts';
 import { verify } from '../stream/verify.ts';
 import { drawWaterfall } from '../stream/waterfall.ts';
+import { objectionToLink } from '../workspace/links.ts';
 
 export interface TraceOptions {
   /** Where to write a page, in place of drawing in the terminal. */
@@ -21,6 +22,8 @@ export async function traceCommand(source: Source, options: TraceOptions): Promi
   if (html !== undefined && typeof source === 'string' && isSameFile(source, html)) {
     throw new Failure('invalid_input', `--html ${html} would overwrite the stream itself. Name another file.`);
   }
+  const link = html && objectionToLink('.', html);
+  if (link) throw new Failure('invalid_input', `Cannot write the page to ${html}: ${link}. Name another file.`);
   const fold = new TraceFold();
   const report = await verify(source, (event) => fold.add(event));
   const trace = fold.tree(report);

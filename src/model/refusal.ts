@@ -93,7 +93,8 @@ export function refusalOf(error: ProviderError, httpStatus: number | undefined, 
 
   const what = httpStatus ? `answered HTTP ${httpStatus}` : `sent an error${codes[0] ? ` (${codes[0]})` : ''}`;
   const wait = reason === 'quota' && retryAfterMs ? ` It asks to wait ${Math.round(retryAfterMs / 1000)}s.` : '';
-  const advice = reason === 'auth' ? `Check ${model.keySource ?? 'the key'}.` : ADVICE[reason];
+  const credential = model.usesIdentity ? "the cloud identity's access to this model" : (model.keySource ?? 'the key');
+  const advice = reason === 'auth' ? `Check ${credential}.` : ADVICE[reason];
   // Where the adapter found no message in an HTTP error, the whole body is the best account.
   const said = (httpStatus && !error.data && error.responseBody?.trim()) || error.message || 'no reason was given';
   const message = `${model.name} ${what}: ${shortened(String(said).trim())}.${wait} ${advice}`;

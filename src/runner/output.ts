@@ -8,6 +8,7 @@ import { parseJsonc } from '../config/jsonc.ts';
 import { readNamed } from '../config/pipes.ts';
 import { codeOf, Failure } from '../contract/failure.ts';
 import { replaceFile } from '../tools/replace.ts';
+import { objectionToLink } from '../workspace/links.ts';
 import type { Commit } from './invoke.ts';
 import type { Setup } from './setup.ts';
 
@@ -33,6 +34,8 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
     }
   };
   tryTo('invalid_input', () => {
+    const link = objectionToLink(setup.dir, path);
+    if (link) throw new Error(link);
     if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) throw new Error('it is not an ordinary file');
     if (typeof outputSchema === 'string' && resolve(setup.dir, outputSchema) === path)
       throw new Error('it is the schema');

@@ -1,9 +1,10 @@
 // The events file is opened before anything else is read, so a slip in its name must not cost the user a file.
 import { type BigIntStats, closeSync, fstatSync, openSync, readSync, realpathSync, statSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { isAbsolute, join, resolve } from 'node:path';
 import { dataFolder } from '../config/folders.ts';
 import type { Env } from '../contract/env.ts';
 import { attempt } from '../session/attempt.ts';
+import { objectionToLink } from '../workspace/links.ts';
 import type { Options, Request } from './options.ts';
 
 export interface Inputs extends Pick<Options, 'dir' | 'config' | 'outputSchema' | 'outputResult'> {
@@ -34,6 +35,9 @@ export function objectionTo(path: string, inputs: Inputs, env: Env): string | un
   if (paths.includes(resolve(path)) || [...paths, ...descriptors].some((other) => isSameFile(path, other))) {
     return 'which this run has another use for';
   }
+  // The path starts from the current folder, which is often the checkout's root when --dir is a part of it.
+  const link = objectionToLink(dir, path) ?? (isAbsolute(path) ? undefined : objectionToLink('.', path));
+  if (link) return `where ${link}`;
   const stats = statOf(path);
   if (!stats?.isFile() || stats.size === 0n) return undefined;
   // Instructions, skills and whatever the model will read are inputs too, and no flag names them.

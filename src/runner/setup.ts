@@ -48,6 +48,8 @@ export async function setUp(options: Options, env: Env, secrets: Secrets, root?:
   registerSecrets(env, secrets);
   const limits = limitsOf(options, env);
   const dir = workspaceDir(options.dir);
+  // An unset shell variable must not drop the config's rules in silence.
+  if (options.config === '') throw new Failure('invalid_input', '--config is empty. Name a file, or leave it out.');
   // A checkout may be a stranger's, so a relative config path never leads into it by way of --dir.
   const given = options.config || env.TRUERUN_CONFIG;
   const file = given && resolve(given);

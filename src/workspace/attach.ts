@@ -14,6 +14,7 @@ const MAX_LISTED = 2000;
 /** Files that the user names: text, images and PDFs, and a folder as its listing. */
 export async function attach(paths: string[], rules: ReadRules): Promise<Part[]> {
   if (paths.length > MAX_ATTACHMENTS) throw new Failure('invalid_input', `Attach at most ${MAX_ATTACHMENTS} files.`);
+  if (paths.includes('')) throw new Failure('invalid_input', '--file is empty. Name a file, or leave it out.');
   let total = 0;
   const parts: Part[] = [];
   for (const path of new Set(paths)) {

@@ -1,6 +1,7 @@
 import { lstatSync, realpathSync } from 'node:fs';
-import { dirname } from 'node:path';
-import { isInside } from '../tools/paths.ts';
+import { dirname, resolve } from 'node:path';
+import { attempt } from '../session/attempt.ts';
+import { isInside, realPath } from '../tools/paths.ts';
 import type { ReadRules } from './types.ts';
 
 export const NOT_READABLE = 'the permission rules do not let this run read it';
@@ -14,8 +15,17 @@ export function follow(path: string, rules: ReadRules): string {
   return real;
 }
 
+/** Why a flag's output must not go to this path, as a clause. A stranger's link could aim it at any file of the user's. */
+export function objectionToLink(dir: string, path: string): string | undefined {
+  const [given, root] = [resolve(path), realPath('/', resolve(dir))];
+  const real = realPath('/', given);
+  const strays = !isInside(root, real) || /\/\.git(\/|$)/i.test(real);
+  return strays && usesLinkIn(root, given) ? `a link in the workspace leads to ${real}` : undefined;
+}
+
 function usesLinkIn(dir: string, path: string): boolean {
   const parent = dirname(path);
   if (parent === path) return false;
-  return (lstatSync(path).isSymbolicLink() && isInside(dir, realpathSync.native(parent))) || usesLinkIn(dir, parent);
+  const isLink = attempt(() => lstatSync(path).isSymbolicLink()) ?? false;
+  return (isLink && isInside(dir, realpathSync.native(parent))) || usesLinkIn(dir, parent);
 }

@@ -68,3 +68,15 @@ test('when only the last line is lost, the exit code stands and stderr says so',
   expect(stderr).toMatch(/^truerun: Cannot write the events to "e.ndjson": EFBIG/);
   expect((await shell('truerun verify e.ndjson', { box })).code).toBe(75);
 });
+
+test("no output follows a checkout's link out of the workspace, or into .git", async () => {
+  const { stdout } = await shell(
+    `ln -s ~/planted link; ln -s ~ folder; ln -s .git/config inner
+    ${RUN} --events link Go >&2; echo $?
+    ${RUN} --output-schema schema.json --output-result folder/planted Go >&2; echo $?
+    ${RUN} --no-save Go | truerun trace - --html inner; echo $?
+    ls ~; cat .git/config`,
+    { box: sandbox({ 'schema.json': '{"type": "object"}', '.git/config': 'kept' }) },
+  );
+  expect(stdout).toBe('2\n2\n2\nkept');
+});

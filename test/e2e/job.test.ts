@@ -194,6 +194,8 @@ test.each([
   [['--tools', 'read,nope'], 'no tool "nope"', 'INVALID_ARGUMENTS'],
   [['--require-tool', 'bash', '--fail-on-denial'], '--allow bash', 'INVALID_ARGUMENTS'],
   [['--max-cost', '1'], 'needs a price', 'INVALID_ARGUMENTS'],
+  [['--config', ''], '--config is empty', 'INVALID_ARGUMENTS'],
+  [['-f', ''], '--file is empty', 'INVALID_ARGUMENTS'],
   [['--dir', 'nope'], '--dir', 'INVALID_DIRECTORY'],
   [['-f', 'nope'], 'does not exist', 'FILE_NOT_FOUND'],
 ])('%j is refused by name, before any request or session', async (args, words, code) => {
