@@ -9,6 +9,8 @@ Map.groupBy ??= <Key, Item>(items: Iterable<Item>, keyOf: (item: Item, index: nu
 
 export default defineConfig({
   test: {
+    // Most tests wait on a child process or a timer, so more of them run than there are cores.
+    maxWorkers: 4,
     globalSetup: 'test/support/build.ts',
     projects: [
       {

@@ -9,7 +9,7 @@ import { Conversation } from '../runner/conversation.ts';
 import type { Options } from '../runner/options.ts';
 import { storeOf } from '../runner/sessions.ts';
 import { agentNamed, setUp } from '../runner/setup.ts';
-import { realPath } from '../tools/paths.ts';
+import { realPath } from '../permissions/paths.ts';
 import type { Client } from './client.ts';
 import { errorOf } from './ending.ts';
 import { serversOf } from './mcp.ts';

@@ -67,6 +67,7 @@ function listen(span: Scope<AttemptFacts>, seat: Seat, question: Question): Prom
     { ...question, messages: question.messages(model), temperature: agent.temperature, effort, thinking, asker },
     {
       signal: span.signal,
+      secrets: span.feed.secrets,
       idleMs: crew.limits.idleTimeoutMs,
       abort: (cause) => span.abort(cause),
       room: () => span.room(),

@@ -1,7 +1,7 @@
 import { Failure, messageOf } from '../contract/failure.ts';
 import type { ToolFacts } from '../telemetry/facts.ts';
 import type { Scope } from '../telemetry/scope.ts';
-import { skillHolding } from '../tools/skill.ts';
+import { skillHolding } from '../workspace/skill-tool.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/tool.ts';
 import { authorize } from './authorize.ts';
 import { runChild } from './child.ts';

@@ -6,6 +6,7 @@ import type {
   LanguageModelV4StreamPart,
 } from '@ai-sdk/provider';
 import { Failure } from '../contract/failure.ts';
+import type { Secrets } from '../contract/secrets.ts';
 import type { Model } from './model.ts';
 import type { Wish } from './reasoning.ts';
 import { Reply } from './reply.ts';
@@ -28,6 +29,7 @@ export interface ModelRequest extends Wish {
 export interface Listener {
   signal: AbortSignal;
   idleMs: number;
+  secrets: Secrets;
   /** Must abort `signal` with this cause. */
   abort(cause: Failure): void;
   /** Called for each piece of output. Tool arguments are of kind `input`. */
@@ -51,6 +53,7 @@ export async function callModel(model: Model, request: ModelRequest, listener: L
     reply.thrown = { error };
   }
   watch.stop();
+  for (const name of ['authorization', 'x-amz-security-token']) listener.secrets.add(watch.sent[name]);
   reply.httpStatus = watch.status;
   reply.incomplete = watch.incomplete;
   if (watch.strayError) reply.streamed = { error: watch.strayError };

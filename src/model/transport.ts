@@ -20,7 +20,7 @@ const LINGER_MS = { withUsage: 250, withoutUsage: 2000 };
 export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promise<unknown> => {
   const { status, statusText, headers, body } = await request(url, { ...init, repeatable: true });
   const watch = init.signal ? watches.get(init.signal) : undefined;
-  if (watch) watch.status = status;
+  if (watch) Object.assign(watch, { status, sent: init.headers ?? {} });
   watch?.heardBytes();
   const isText = status === 200 && !headers['content-type']?.includes('amazon.eventstream');
   // Adapters need no more of a Response than this, and a real one would load Node's own fetch.

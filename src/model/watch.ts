@@ -14,6 +14,8 @@ export class Watch {
   strayError: unknown;
   /** Ends the response's body soon, if the server does not. */
   windDown: () => void = () => {};
+  /** The headers that were sent, where a token that a cloud identity fetched is first seen. */
+  sent: Record<string, string> = {};
   readonly #idleMs: number;
   readonly #onSilence: (failure: Failure) => void;
   #bytes: NodeJS.Timeout | undefined;

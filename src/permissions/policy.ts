@@ -1,6 +1,6 @@
 import { isAbsolute, resolve } from 'node:path';
 import type { Env } from '../contract/env.ts';
-import { isInside, realPath, shownPath } from '../tools/paths.ts';
+import { isInside, realPath, shownPath } from './paths.ts';
 import { type Decision, decisionOf, type Finding } from './decision.ts';
 import { type Guard, guardsFor } from './guards.ts';
 import { ALLOWED, Layer } from './layer.ts';

@@ -1,6 +1,6 @@
 import { isAbsolute, resolve } from 'node:path';
 import { Failure } from '../contract/failure.ts';
-import { isInside, realPath } from '../tools/paths.ts';
+import { isInside, realPath } from './paths.ts';
 import { anyOf, type Matcher, wildcard } from './wildcard.ts';
 
 export type Action = 'allow' | 'ask' | 'deny';

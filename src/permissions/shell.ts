@@ -2,7 +2,7 @@ import { homedir } from 'node:os';
 import { isAbsolute, resolve } from 'node:path';
 import { type Command, forEachChild, parse, type Redirect, type SyntaxNode } from 'unbash';
 import { Failure } from '../contract/failure.ts';
-import { realPath } from '../tools/paths.ts';
+import { realPath } from './paths.ts';
 import type { Access } from '../tools/tool.ts';
 import { UNKNOWN } from './layer.ts';
 import { oneLine } from './rules.ts';

@@ -2,7 +2,7 @@ import { RESULT_TOOL } from '../agent/result.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import { builtinTools } from '../tools/builtin.ts';
-import { skillTool } from '../tools/skill.ts';
+import { skillTool } from '../workspace/skill-tool.ts';
 import type { Tool } from '../tools/tool.ts';
 import { webfetch } from '../tools/webfetch.ts';
 import { Workbench } from '../tools/workbench.ts';

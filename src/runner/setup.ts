@@ -11,7 +11,7 @@ import type { Secrets } from '../contract/secrets.ts';
 import type { ModelChoice } from '../model/resolve.ts';
 import { registerSecrets } from '../permissions/env.ts';
 import { Policy } from '../permissions/policy.ts';
-import { isInside } from '../tools/paths.ts';
+import { isInside } from '../permissions/paths.ts';
 import { loadWorkspace } from '../workspace/load.ts';
 import type { Agent, Workspace } from '../workspace/types.ts';
 import { limitsOf, type Options, type RunLimits } from './options.ts';

@@ -13,7 +13,7 @@ import type { Options } from '../runner/options.ts';
 import { storeOf } from '../runner/sessions.ts';
 import { agentNamed, type Setup, setUp } from '../runner/setup.ts';
 import { attempt } from '../session/attempt.ts';
-import { isInside, realPath, shownPath } from '../tools/paths.ts';
+import { isInside, realPath, shownPath } from '../permissions/paths.ts';
 import type { Order } from './backend.ts';
 import { lowerLimits, refuseHigher } from './limits.ts';
 import type { RunRequest } from './request.ts';

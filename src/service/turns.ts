@@ -1,4 +1,4 @@
-import { isInside } from '../tools/paths.ts';
+import { isInside } from '../permissions/paths.ts';
 
 /** Lets those whose claims overlap go one at a time, in the order they came. A claim is a name or a real folder. */
 export class Turns {

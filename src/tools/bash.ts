@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
 import { accessTo, statOf } from './files.ts';
-import { isInside, realPath } from './paths.ts';
+import { isInside, realPath } from '../permissions/paths.ts';
 import { defineTool, type Tool } from './tool.ts';
 import { MAX_BYTES, tail, withNote } from './truncate.ts';
 

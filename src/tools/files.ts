@@ -1,7 +1,7 @@
 import * as fs from 'node:fs';
 import { Failure } from '../contract/failure.ts';
 import { diffOf } from './diff.ts';
-import { realPath, shownPath } from './paths.ts';
+import { realPath, shownPath } from '../permissions/paths.ts';
 import { replaceFile } from './replace.ts';
 import type { Access, ToolContext } from './tool.ts';
 

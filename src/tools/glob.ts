@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
 import { accessTo, statOf } from './files.ts';
-import { realPath, shownPath } from './paths.ts';
+import { realPath, shownPath } from '../permissions/paths.ts';
 import { listFiles, Results } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 

@@ -1,7 +1,7 @@
 import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
 import { accessTo, statOf } from './files.ts';
-import { realPath, shownPath } from './paths.ts';
+import { realPath, shownPath } from '../permissions/paths.ts';
 import { globArgument, listFiles, Results, ripgrep } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 

@@ -5,7 +5,7 @@ import { Failure } from '../contract/failure.ts';
 import { accessTo, statOf, versionOf } from './files.ts';
 import { startOfLine } from './lines.ts';
 import { mediaOf } from './media.ts';
-import { realPath } from './paths.ts';
+import { realPath } from '../permissions/paths.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 

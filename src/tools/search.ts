@@ -1,5 +1,5 @@
 import { Failure } from '../contract/failure.ts';
-import { isInside } from './paths.ts';
+import { isInside } from '../permissions/paths.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
 /** Symlinks are not followed, so every result is a real path. */

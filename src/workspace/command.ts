@@ -4,7 +4,7 @@ import { resolveFrom } from '../config/folders.ts';
 import { isShellPipe } from '../config/pipes.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
-import { realPath } from '../tools/paths.ts';
+import { realPath } from '../permissions/paths.ts';
 import { attach } from './attach.ts';
 import { NOT_READABLE } from './links.ts';
 import type { Command, Part, ReadRules } from './types.ts';

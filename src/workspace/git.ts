@@ -3,7 +3,7 @@ import { promisify } from 'node:util';
 import { MIB } from '../config/files.ts';
 import type { Env } from '../contract/env.ts';
 import { codeOf, Failure, messageOf } from '../contract/failure.ts';
-import { isInside } from '../tools/paths.ts';
+import { isInside } from '../permissions/paths.ts';
 
 export const MAX_DIFF_BYTES = 4 * MIB;
 const GIT_TIMEOUT_MS = 120_000;

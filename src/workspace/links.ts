@@ -1,7 +1,7 @@
 import { lstatSync, realpathSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { attempt } from '../session/attempt.ts';
-import { isInside, realPath } from '../tools/paths.ts';
+import { isInside, realPath } from '../permissions/paths.ts';
 import type { ReadRules } from './types.ts';
 
 export const NOT_READABLE = 'the permission rules do not let this run read it';

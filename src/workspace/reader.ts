@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { isPresent, MIB, problemOf, readText } from '../config/files.ts';
 import { codeOf } from '../contract/failure.ts';
-import { shownPath } from '../tools/paths.ts';
+import { shownPath } from '../permissions/paths.ts';
 import { follow } from './links.ts';
 import type { ReadRules } from './types.ts';
 

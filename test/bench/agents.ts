@@ -16,7 +16,7 @@ export interface Agent {
   /** One retry at most, so that the truth table does not wait for back-off. */
   launch(server: ModelServer, home: string, prompt: string): { command: string[]; env: Record<string, string> };
   /** What turns export on, beside the usual variables. Absent if it cannot export traces. */
-  exporting?(home: string, endpoint: string): Record<string, string>;
+  exporting?: (home: string, endpoint: string) => Record<string, string>;
 }
 
 const program = fileURLToPath(new URL('../../dist/truerun.cjs', import.meta.url));

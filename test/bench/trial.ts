@@ -11,7 +11,7 @@ mkdirSync(workspace);
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
 
 export interface Trial extends Partial<Measuring> {
-  turn(index: number, request: ModelRequest): Turn;
+  turn: (index: number, request: ModelRequest) => Turn;
   /** A collector to export to. */
   endpoint?: string;
 }

@@ -8,7 +8,7 @@ interface Case {
   name: string;
   succeeds: boolean;
   /** The last turn repeats. */
-  turns(agent: Agent): Turn[];
+  turns: (agent: Agent) => Turn[];
   signal?: NodeJS.Signals;
   readAfterMs?: number;
 }

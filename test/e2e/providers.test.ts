@@ -199,8 +199,8 @@ describe('amazon-bedrock', () => {
   });
 });
 
-test('azure signs in with Entra only when a variable names an identity', async () => {
-  const server = await serveModel('openai', [done]);
+test('azure signs in with Entra only when a variable names an identity, and masks the token', async () => {
+  const server = await serveModel('openai', [{ text: 'You sent entra-token.' }]);
   const issuer = await serve((request, response) => {
     const known = request.headers['x-identity-header'] === 'identity-proof';
     const token = { access_token: 'entra-token', expires_on: Math.round(Date.now() / 1000) + 3600 };
@@ -224,4 +224,5 @@ test('azure signs in with Entra only when a variable names an identity', async (
     ['completed', undefined],
   ]);
   expect(server.requests.map(({ headers }) => headers.authorization)).toEqual(['Bearer entra-token']);
+  expect(runs[2]!.result.text).toBe('You sent [masked].');
 });

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { builtinTools } from '../../src/tools/builtin.ts';
-import { realPath } from '../../src/tools/paths.ts';
+import { realPath } from '../../src/permissions/paths.ts';
 import { head, MAX_BYTES, MAX_LINES, tail, truncate } from '../../src/tools/truncate.ts';
 import { folderWith } from './toolbox.ts';
 

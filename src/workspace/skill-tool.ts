@@ -3,11 +3,11 @@ import { dirname } from 'node:path';
 import { z } from 'zod';
 import { readText } from '../config/files.ts';
 import { Failure } from '../contract/failure.ts';
-import { splitFrontMatter } from '../workspace/front-matter.ts';
-import { MAX_DOCUMENT_BYTES } from '../workspace/reader.ts';
-import type { Skill } from '../workspace/types.ts';
-import { isInside } from './paths.ts';
-import { defineTool, type Tool } from './tool.ts';
+import { splitFrontMatter } from './front-matter.ts';
+import { MAX_DOCUMENT_BYTES } from './reader.ts';
+import type { Skill } from './types.ts';
+import { isInside } from '../permissions/paths.ts';
+import { defineTool, type Tool } from '../tools/tool.ts';
 
 /** Every request carries the list, so a description is held to the length that the Agent Skills format allows. */
 const MAX_DESCRIPTION_CHARACTERS = 1024;

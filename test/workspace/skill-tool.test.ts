@@ -1,9 +1,9 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { skillHolding, skillTool } from '../../src/tools/skill.ts';
+import { skillHolding, skillTool } from '../../src/workspace/skill-tool.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
 import { loadWorkspace } from '../../src/workspace/load.ts';
-import { put, scratch } from '../workspace/folder.ts';
+import { put, scratch } from './folder.ts';
 
 async function setUp() {
   const place = scratch({
