@@ -12,20 +12,15 @@ export type AcpFlags = Options & ObserverFlags;
 
 /** Once the work has stopped, a client that no longer reads gets this long. */
 const LAST_WRITE_MS = 2000;
+const BATCH_BYTES = 64 * 1024;
 
 /** `truerun acp`: serves one client on stdio, until stdin ends or a signal comes. */
 export async function acpCommand(flags: AcpFlags): Promise<never> {
   const { env, stdin } = process;
   const log = (message: string): void => stderr().write(`truerun: ${printable(message)}\n`);
   const observers = await observe(flags, env);
-  const output = new WritableStream<Uint8Array>({
-    write(frame) {
-      stdout().write(frame);
-      return stdout().drained();
-    },
-  });
   const input = Readable.toWeb(stdin) as ReadableStream<Uint8Array>;
-  const connection = serve(input, output, { options: flags, env, sinks: observers.sinks, log });
+  const connection = serve(input, framesToStdout(), { options: flags, env, sinks: observers.sinks, log });
 
   const signalled = new Promise<Failure>((resolve) =>
     onStop((cause) => (cause.reason === 'internal_error' ? void connection.failAll(cause) : resolve(cause))),
@@ -41,4 +36,21 @@ export async function acpCommand(flags: AcpFlags): Promise<never> {
   // The last updates are still on their way through the SDK's queue.
   await new Promise(setImmediate);
   return exit(code);
+}
+
+/** The frames of one tick leave together: a system call for each would take half of the time of a replay. */
+function framesToStdout(): WritableStream<Uint8Array> {
+  const frames: Uint8Array[] = [];
+  let bytes = 0;
+  const flush = (): void => {
+    if (bytes > 0) stdout().write(Buffer.concat(frames.splice(0)));
+    bytes = 0;
+  };
+  return new WritableStream({
+    write(frame) {
+      if (frames.push(frame) === 1) process.nextTick(flush);
+      if ((bytes += frame.length) >= BATCH_BYTES) flush();
+      return stdout().drained();
+    },
+  });
 }
