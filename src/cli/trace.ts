@@ -24,7 +24,7 @@ export async function traceCommand(source: Source, options: TraceOptions): Promi
   }
   const link = html && objectionToLink('.', html);
   if (link) throw new Failure('invalid_input', `Cannot write the page to ${html}: ${link}. Name another file.`);
-  const fold = new TraceFold();
+  const fold = new TraceFold({ brief: html === undefined });
   const report = await verify(source, (event) => fold.add(event));
   const trace = fold.tree(report);
   if (trace.spans.length === 0) return { text: `${report.message}\n`, exitCode: report.exitCode };

@@ -1,3 +1,5 @@
+import { StringDecoder } from 'node:string_decoder';
+import { z } from 'zod';
 import { eventSchema, type RunEvent } from '../contract/events.ts';
 import { Failure, messageOf } from '../contract/failure.ts';
 import { Damage } from './damage.ts';
@@ -20,6 +22,9 @@ export interface Numbered {
 }
 
 const schemas = new Map(eventSchema.options.map((schema) => [schema.shape.type.value as unknown, schema]));
+/** A compiled schema is several times as fast, and repays its making only in a long stream. */
+const COMPILE_FROM_LINE = 1000;
+let compiled: z.ZodType<RunEvent> | undefined;
 const { shape } = eventSchema.options[0];
 
 /** What schema 1 promises of a line whose type was added after this version. */
@@ -32,11 +37,12 @@ const futureEvent = eventSchema.options[0]
  * throws `Damage`, unless it is the last and its writer never finished it: then `onTorn` is told, and the stream ends.
  */
 export async function* readEvents(source: Source, onTorn?: (line: number) => void): AsyncGenerator<Numbered, void> {
-  const decoder = new TextDecoder();
+  // It is much faster than a streaming TextDecoder. A BOM goes with `trim`.
+  const decoder = new StringDecoder();
   let line = 1;
   let pending = '';
   for await (const chunk of typeof source === 'string' ? fileChunks(source) : source) {
-    const pieces = (typeof chunk === 'string' ? chunk : decoder.decode(chunk, { stream: true })).split('\n');
+    const pieces = decoder.write(chunk).split('\n');
     for (const [index, piece] of pieces.entries()) {
       if (index > 0) {
         const text = pending.trim();
@@ -50,7 +56,7 @@ export async function* readEvents(source: Source, onTorn?: (line: number) => voi
       pending += piece;
     }
   }
-  const text = (pending + decoder.decode()).trim();
+  const text = (pending + decoder.end()).trim();
   const value = parse(text);
   if (value === undefined && text.startsWith('{') && !RUN_TOGETHER.test(text)) onTorn?.(line);
   else if (text) yield { event: eventOf(value, text, line), line };
@@ -75,6 +81,7 @@ function parse(text: string): unknown {
 }
 
 function eventOf(value: unknown, text: string, line: number): RunEvent {
+  if (line >= COMPILE_FROM_LINE && z.validate((compiled ??= z.compile(eventSchema)), value)) return value;
   if (typeof value !== 'object' || value === null || !('type' in value)) {
     const fix = 'A stream is UTF-8 with one JSON event on each line, as --events and --format json write it.';
     throw new Damage(line, `it is not ${value === undefined ? 'JSON' : 'an event'}: "${oneLine(text, 60)}". ${fix}`);

@@ -1,6 +1,6 @@
 // The fold from events to the tree that every drawing shows. It draws what a stream says, true or not, and leaves the
 // verdict to the verifier.
-import type { RunEvent, StartEvent } from '../contract/events.ts';
+import type { Attributes, RunEvent, StartEvent } from '../contract/events.ts';
 import type { Reason } from '../contract/reasons.ts';
 import { addUsage, noUsage, unknownCounts, type Usage, usageOfCall } from '../contract/usage.ts';
 import { attributesOf, type Detail, detailsOf, excerpt, subjectOf } from './excerpts.ts';
@@ -45,20 +45,29 @@ export class TraceFold {
   readonly #open = new Map<string, TraceSpan>();
   /** The time of each invocation's latest line. */
   readonly #latest = new Map<string, number>();
+  /** Of the open spans. Most are never drawn, since an end line brings its own. */
+  readonly #attributes = new Map<string, Attributes>();
+  readonly #brief: boolean;
+
+  /** `brief` leaves out details and attributes, which are most of the time and memory, and which only a page shows. */
+  constructor({ brief = false }: { brief?: boolean } = {}) {
+    this.#brief = brief;
+  }
 
   add(event: RunEvent): void {
     this.#latest.set(event.invocationID, event.timestamp);
     if (isStart(event)) this.#start(event);
     const span = this.#open.get(event.spanID);
     if (!span) return;
-    if (isEnd(event) || span.details.length < MAX_DETAILS) span.details.push(...detailsOf(event));
+    if (!this.#brief && (isEnd(event) || span.details.length < MAX_DETAILS)) span.details.push(...detailsOf(event));
     if (!isEnd(event)) return;
     const message = failureMessage(event);
     span.end = Math.max(span.start, millis(event.span.endTimeUnixNano));
     span.reason = event.terminalReason;
     span.message = message && excerpt(message);
     span.usage = event.usage;
-    span.attributes = attributesOf(event.span.attributes);
+    if (!this.#brief) span.attributes = attributesOf(event.span.attributes);
+    this.#attributes.delete(event.spanID);
     this.#open.delete(event.spanID);
   }
 
@@ -72,6 +81,7 @@ export class TraceFold {
       for (const child of span.children.toReversed()) waiting.push(child);
     }
     for (const span of [...this.#open.values()].toReversed()) {
+      if (!this.#brief) span.attributes = attributesOf(this.#attributes.get(span.id)!);
       const own = span.kind === 'attempt' ? usageOfCall(unknownCounts, null) : noUsage;
       span.usage = span.children.reduce((sum, child) => addUsage(sum, child.usage), own);
       const latest = Math.max(span.start, this.#latest.get(span.invocationID)!);
@@ -98,11 +108,12 @@ export class TraceFold {
       start,
       end: start,
       usage: noUsage,
-      attributes: attributesOf(attributes),
+      attributes: '',
       details: [],
     };
     (parent?.children ?? this.#roots).push(span);
     this.#open.set(span.id, span);
+    this.#attributes.set(span.id, attributes);
   }
 }
 

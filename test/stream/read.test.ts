@@ -45,6 +45,25 @@ test.each([
   await expect(read(sourceOf(text.split('\n').with(2, line).join('\n')))).rejects.toThrow(message);
 });
 
+test('a line far into a stream is judged as an early one is', async () => {
+  const outcome = (source) =>
+    read(sourceOf(source)).then(
+      ([{ event }]) => event,
+      (error) => error.message.replace(/\d+/, ''),
+    );
+  const changes = fc.tuple(
+    fc.constantFrom(...events),
+    fc.nat(),
+    fc.option(fc.jsonValue({ maxDepth: 1 }), { nil: undefined }),
+  );
+  const judgedAlike = fc.asyncProperty(changes, async ([event, at, value]) => {
+    const keys = [...Object.keys(event), 'extra'];
+    const line = `${JSON.stringify({ ...event, [keys[at % keys.length]]: value })}\n`;
+    expect(await outcome('\n'.repeat(2000) + line)).toEqual(await outcome(line));
+  });
+  await fc.assert(judgedAlike, { seed: 1, numRuns: 300 });
+});
+
 test.each([' ', '\r'])('events that are joined by %j are damage, not a run to try again', async (joint) => {
   expect(await verify(sourceOf(text.replaceAll('\n', joint)))).toMatchObject({ exitCode: 65, line: 1 });
 });
