@@ -105,7 +105,9 @@ export class SessionStore {
         holds.push(this.#shelf.hold(id));
         const children = this.#shelf.spines('child').flatMap((spine) => spine.header() ?? []);
         const byParent = new Map<string | undefined, string[]>();
-        for (const child of children) byParent.set(child.parentID, [...(byParent.get(child.parentID) ?? []), child.id]);
+        for (const { parentID, id: child } of children) {
+          if (!byParent.get(parentID)?.push(child)) byParent.set(parentID, [child]);
+        }
         const family = new Set([id]);
         for (const member of family) {
           if (member !== id) holds.push(this.#shelf.hold(member));
