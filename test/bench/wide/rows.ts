@@ -24,6 +24,7 @@ export interface Group {
 
 const LAST_WORD = 'all-done';
 const answer: Turn = { text: LAST_WORD };
+const deltas = (count: number): Turns => [{ text: [...times(count - 1).map(() => 'word '), LAST_WORD] }];
 
 const truerun = (box: Sandbox, args: string[], expected: string) => node(box, [program, ...args], expected);
 const run = (box: Sandbox, ...flags: string[]) =>
@@ -168,12 +169,17 @@ export const groups: Group[] = [
     rows: { 'shell output': (box) => tool(box, bash('cat big.log'), MARK, '--allow', 'bash') },
   },
   {
-    sizes: [40_000, 400_000],
+    sizes: [10_000, 100_000],
     unit: 'deltas',
     rows: {
       async '`--deltas`'(box, count) {
-        const sample = await play(box, [{ text: [...times(count - 1).map(() => 'word '), LAST_WORD] }], '--deltas');
+        const sample = await play(box, deltas(count), '--deltas');
         assert.equal(sample.stdout.split('"text_delta"').length - 1, count);
+        return sample;
+      },
+      async 'deltas, ACP'(box, count) {
+        const sample = await withModel(box, deltas(count), () => promptOverAcp(box));
+        assert(sample.updates >= count, `Only ${sample.updates} updates came.`);
         return sample;
       },
     },
