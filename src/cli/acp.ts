@@ -25,7 +25,9 @@ export async function acpCommand(flags: AcpFlags): Promise<never> {
   const signalled = new Promise<Failure>((resolve) =>
     onStop((cause) => (cause.reason === 'internal_error' ? void connection.failAll(cause) : resolve(cause))),
   );
-  const cause = await Promise.race([signalled, connection.closed.then(() => undefined)]);
+  // A batch fails after the SDK has counted its frames as sent.
+  const unheard = new Promise((resolve) => (stdout().onFailure = resolve));
+  const cause = await Promise.race([signalled, Promise.race([connection.closed, unheard]).then(() => undefined)]);
   const broken = !cause && !stdin.readableEnded;
   if (broken && !stdout().failure)
     log(`stdin broke, or sent a frame of over ${MAX_FRAME_MIB} MiB. Attach less at once.`);

@@ -24,7 +24,7 @@ export interface Numbered {
 const schemas = new Map(eventSchema.options.map((schema) => [schema.shape.type.value as unknown, schema]));
 /** A compiled schema is several times as fast, and repays its making only in a long stream. */
 const COMPILE_FROM_LINE = 1000;
-let compiled: z.ZodType<RunEvent> | undefined;
+let compiled: typeof eventSchema | undefined;
 const { shape } = eventSchema.options[0];
 
 /** What schema 1 promises of a line whose type was added after this version. */
