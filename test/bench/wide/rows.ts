@@ -122,17 +122,13 @@ export const groups: Group[] = [
       ),
     },
   },
-  {
-    sizes: [200, 2000],
+  // They share one loop, so only the command plays the long job.
+  ...Object.entries(turnsThrough).map(([name, job]): Group => ({
+    sizes: job === run ? [200, 2000] : [200],
     unit: 'turns',
     prepare: smallFiles,
-    rows: Object.fromEntries(
-      Object.entries(turnsThrough).map(([name, job]): [string, Measure] => [
-        `many turns, ${name}`,
-        (box, count) => reading(box, count, () => job(box)),
-      ]),
-    ),
-  },
+    rows: { [`many turns, ${name}`]: (box, count) => reading(box, count, () => job(box)) },
+  })),
   {
     sizes: [10_000, 100_000],
     unit: 'files',
