@@ -22,6 +22,15 @@ const spareHeaders: Plugin = {
   },
 };
 
+/** See src/model/zod.ts. */
+const sharedSchemas: Plugin = {
+  name: 'shared-schemas',
+  resolveId: {
+    filter: { id: /^zod\/v4$/ },
+    handler: (_id, importer) => (importer?.includes('@ai-sdk') ? file('src/model/zod.ts') : null),
+  },
+};
+
 /**
  * The ACP SDK builds 700 zod schemas as it loads, which is half of the time to its handshake. A connection uses
  * a few dozen, so each is built when it is first touched.
@@ -83,6 +92,10 @@ const shared: InputOptions = {
     'pino',
   ],
   resolve: { alias: { 'jsonc-parser': file('node_modules/jsonc-parser/lib/esm/main.js') } },
+  // The adapters define dozens of providers' own tools and schemas as they load. We use few of them.
+  treeshake: {
+    manualPureFunctions: ['lazySchema', 'createProviderExecutedToolFactory', 'createProviderDefinedToolFactory'],
+  },
   checks: { ineffectiveDynamicImport: false, pluginTimings: false },
 };
 
@@ -97,7 +110,7 @@ export default defineConfig([
   {
     ...shared,
     input: 'src/cli/main.ts',
-    plugins: [spareHeaders, lazySchemas, leanExport, bytecode],
+    plugins: [spareHeaders, sharedSchemas, lazySchemas, leanExport, bytecode],
     output: {
       dir: 'dist/cli',
       format: 'cjs',
@@ -112,7 +125,7 @@ export default defineConfig([
   {
     ...shared,
     input: 'src/index.ts',
-    plugins: [spareHeaders],
+    plugins: [spareHeaders, sharedSchemas],
     output: { dir: 'dist/lib', format: 'esm', minify: true },
   },
 ]);

@@ -40,19 +40,15 @@ export async function acpCommand(flags: AcpFlags): Promise<never> {
   return exit(code);
 }
 
-/** The frames of one tick leave together: a system call for each would take half of the time of a replay. */
+/** Waiting after every frame would cost a system call for each, which is half of the time of a replay. */
 function framesToStdout(): WritableStream<Uint8Array> {
-  const frames: Uint8Array[] = [];
   let bytes = 0;
-  const flush = (): void => {
-    if (bytes > 0) stdout().write(Buffer.concat(frames.splice(0)));
-    bytes = 0;
-  };
   return new WritableStream({
-    write(frame) {
-      if (frames.push(frame) === 1) process.nextTick(flush);
-      if ((bytes += frame.length) >= BATCH_BYTES) flush();
-      return stdout().drained();
+    async write(frame) {
+      stdout().write(frame);
+      if ((bytes += frame.length) < BATCH_BYTES) return;
+      bytes = 0;
+      await stdout().drained();
     },
   });
 }

@@ -46,6 +46,11 @@ export class Outlet {
 
   write(text: string | Uint8Array): void {
     if (this.failure) return;
+    // The lines of one tick leave in one system call. stderr keeps up, since a complaint may be the last word.
+    if (this.#name === 'stdout' && !this.#stream.isTTY && !this.#stream.writableCorked) {
+      this.#stream.cork();
+      process.nextTick(() => this.#stream.uncork());
+    }
     this.#pending++;
     this.#stream.write(text, this.#written);
   }
