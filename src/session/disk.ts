@@ -86,6 +86,10 @@ export class DiskShelf implements Shelf {
     return parseTranscript(fs.readFileSync(path), path);
   }
 
+  header(id: string): Header {
+    return headerIn(this.#find(id)!);
+  }
+
   spines(kind: 'root' | 'child'): Spine[] {
     return (ignoring(['ENOENT'], () => fs.readdirSync(this.#folder)) ?? []).flatMap((name) => {
       const dot = name.indexOf('.');

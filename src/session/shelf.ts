@@ -16,6 +16,7 @@ export interface Shelf {
   /** Throws `invalid_input` when it is held already. */
   hold(id: string): Hold;
   read(id: string): Transcript;
+  header(id: string): Header;
   spines(kind: 'root' | 'child'): Spine[];
 }
 
@@ -57,6 +58,10 @@ export class MemoryShelf implements Shelf {
   read(id: string): Transcript {
     const { header, entries } = this.#sessions.get(id)!;
     return { header, entries: [...entries] };
+  }
+
+  header(id: string): Header {
+    return this.#sessions.get(id)!.header;
   }
 
   spines(kind: 'root' | 'child'): Spine[] {

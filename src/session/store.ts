@@ -62,7 +62,7 @@ export class SessionStore {
   /** The workspace that a session began in. */
   dirOf(id: string): string {
     this.#expect(id);
-    return explained(`Session ${quoted(id)} could not be read`, () => this.#shelf.read(id).header.dir);
+    return explained(`Session ${quoted(id)} could not be read`, () => this.#shelf.header(id).dir);
   }
 
   /** The workspace's most recently used root session. One that an editor opened and never spoke in does not count. */

@@ -37,6 +37,8 @@ describe.each(clients)('v$version, AIR $air', (client) => {
   const succeeds = (turn: Frame) =>
     expect([turn.stopReason, turn.error, turn.record]).toEqual(['end_turn', undefined, undefined]);
   const it = test.concurrent;
+  /** For what version 1 does not have. */
+  const inV2 = version === 2 ? it : () => {};
 
   it('a terminal provider error fails the turn, thrown or given as a finish reason', async (context) => {
     const s = await open(context, [rejected, { text: 'Half an ans', finish: 'error' }]);
@@ -221,7 +223,7 @@ describe.each(clients)('v$version, AIR $air', (client) => {
     succeeds(await turn);
   });
 
-  it.runIf(version === 2)('after insertion the response is the message id, whatever follows', async (context) => {
+  inV2('after insertion the response is the message id, whatever follows', async (context) => {
     const s = await open(context, [rejected, hang]);
     const failed = await s.turn('Fail');
     const cancelled = s.turn('Hang');
@@ -379,7 +381,7 @@ describe.each(clients)('v$version, AIR $air', (client) => {
     await s.close();
   });
 
-  it.runIf(version === 2)('the idle error has no opaque data', async (context) => {
+  inV2('the idle error has no opaque data', async (context) => {
     const s = await open(context, [{ status: 429, error: { code: 'insufficient_quota' } }, { status: 403 }, rejected]);
     for (const code of [-32003, -32000, -32603]) {
       expect((await s.turn('Go')).error).toStrictEqual({ code, message: expect.any(String) });

@@ -25,6 +25,9 @@ const done: Turn = { text: 'Done' };
 const it = test.concurrent;
 
 describe.each([2, 1] as const)('v%i', (version) => {
+  /** For what version 1 does not have. */
+  const inV2 = version === 2 ? it : () => {};
+
   const open = rig({ version });
 
   it('streams thoughts, shows calls with kinds, places and diffs, counts context and cost, and replays it all', async (context) => {
@@ -125,7 +128,7 @@ describe.each([2, 1] as const)('v%i', (version) => {
     expect(s.requests.at(-1)!.raw).not.toMatch(/Withdrawn|Dropped/);
   });
 
-  it.runIf(version === 2)(
+  inV2(
     'a repeated idempotency key inserts nothing, also after the session is read back',
     async (context) => {
       const s = await open(context, [done]);

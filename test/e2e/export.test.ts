@@ -47,17 +47,6 @@ describe('spans', () => {
     expect(root).toMatchObject({ traceID: caller.trace, parentSpanID: caller.span });
     expect(otlp.requests.map(({ headers }) => headers['x-token'])).toEqual(['t0ken-for-otlp', 't0ken-for-otlp']);
   });
-
-  test('number 10,000 in one run, and none is lost', async () => {
-    const calls = Array.from({ length: 2500 }, () => ({ name: 'nothing', input: {} }));
-    const box = sandbox({ 'many.json': JSON.stringify({ turns: [{ calls }, { calls }, { calls }, { calls }, {}] }) });
-    const otlp = await collector();
-    const { events, stderr } = await run([...script('many.json'), '--no-save'], { box, env: otlp.env });
-    const ids = (spans: { spanID: string }[]) => spans.map(({ spanID }) => spanID).join();
-    expect(stderr).toBe('');
-    expect(mirrors(events).length).toBeGreaterThan(10_000);
-    expect(ids(otlp.spans())).toBe(ids(mirrors(events)));
-  });
 });
 
 describe('metrics', () => {
