@@ -5,18 +5,18 @@ import { saveBytecode } from './src/cli/bytecode.ts';
 
 const file = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
-/**
- * Touching `Headers` loads the whole of Node's own fetch, which takes a third of a short run. The AI SDK does so on
- * each request, only to add its user agent. The build fails if a new version moves these lines.
- */
-const spareHeaders: Plugin = {
-  name: 'spare-headers',
+/** Three edits to the AI SDK's utilities. The build fails if a new version moves their lines. */
+const leanRequests: Plugin = {
+  name: 'lean-requests',
   transform: {
     filter: { id: /@ai-sdk\/provider-utils\/dist\/index\.js$/ },
     handler(code) {
+      const sse = JSON.stringify(file('src/model/sse.ts'));
       return Object.entries({
+        // Touching `Headers` loads the whole of Node's own fetch, which takes a third of a short run.
         'headers instanceof Headers': 'typeof headers.append === "function"',
         'new Headers(normalizeHeaders(headers))': 'new Map(Object.entries(normalizeHeaders(headers)))',
+        'function parseJsonEventStream(': `import { parseEvents as parseJsonEventStream } from ${sse};\nfunction replaced(`,
       }).reduce((text, [from, to]) => (text.includes(from) ? text.replace(from, to) : this.error(`No ${from}`)), code);
     },
   },
@@ -110,7 +110,7 @@ export default defineConfig([
   {
     ...shared,
     input: 'src/cli/main.ts',
-    plugins: [spareHeaders, sharedSchemas, lazySchemas, leanExport, bytecode],
+    plugins: [leanRequests, sharedSchemas, lazySchemas, leanExport, bytecode],
     output: {
       dir: 'dist/cli',
       format: 'cjs',
@@ -125,7 +125,7 @@ export default defineConfig([
   {
     ...shared,
     input: 'src/index.ts',
-    plugins: [spareHeaders, sharedSchemas],
+    plugins: [leanRequests, sharedSchemas],
     output: { dir: 'dist/lib', format: 'esm', minify: true },
   },
 ]);

@@ -14,7 +14,13 @@ export default defineConfig({
     globalSetup: 'test/support/build.ts',
     projects: [
       {
-        test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: ['test/live/**'], testTimeout: 60_000 },
+        test: {
+          name: 'unit',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/live/**'],
+          testTimeout: 60_000,
+          isolate: false,
+        },
       },
       {
         test: {

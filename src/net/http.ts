@@ -91,8 +91,10 @@ async function send(url: URL, outgoing: Outgoing): Promise<IncomingMessage> {
   };
   const started = performance.now();
   const sent = transport.request(url, options);
+  // Node would measure a string, join it to the headers, and only then encode it.
+  const bytes = typeof body === 'string' ? Buffer.from(body) : body;
   try {
-    return await new Promise((resolve, reject) => sent.on('response', resolve).on('error', reject).end(body));
+    return await new Promise((resolve, reject) => sent.on('response', resolve).on('error', reject).end(bytes));
   } catch (error) {
     // Some servers, llama.cpp among them, close a connection that they had promised to keep.
     const stale = sent.reusedSocket && !signal?.aborted && performance.now() - started < STALE_WITHIN_MS;

@@ -128,23 +128,20 @@ describe.each([2, 1] as const)('v%i', (version) => {
     expect(s.requests.at(-1)!.raw).not.toMatch(/Withdrawn|Dropped/);
   });
 
-  inV2(
-    'a repeated idempotency key inserts nothing, also after the session is read back',
-    async (context) => {
-      const s = await open(context, [done]);
-      const key = { idempotencyKey: 'k1' };
-      await s.choose('model', KEYLESS);
-      expect((await s.turn('Once', key)).response.error.code).toBe(-32000);
-      await s.choose('model', MODEL);
-      const [turn, twin] = await Promise.all([s.turn('Once', key), s.submit('Once', key)]);
-      await s.close();
-      await s.resume(false);
-      for (const repeat of [twin, await s.submit('Once', key)]) expect(repeat.result).toEqual(turn.response.result);
-      expect([kinds(s.updates(), 'user_message').length, s.requests.length]).toEqual([1, 1]);
-      for (const idempotencyKey of ['', 'k'.repeat(256)])
-        expect((await s.submit('Hi', { idempotencyKey })).error.code).toBe(-32602);
-    },
-  );
+  inV2('a repeated idempotency key inserts nothing, also after the session is read back', async (context) => {
+    const s = await open(context, [done]);
+    const key = { idempotencyKey: 'k1' };
+    await s.choose('model', KEYLESS);
+    expect((await s.turn('Once', key)).response.error.code).toBe(-32000);
+    await s.choose('model', MODEL);
+    const [turn, twin] = await Promise.all([s.turn('Once', key), s.submit('Once', key)]);
+    await s.close();
+    await s.resume(false);
+    for (const repeat of [twin, await s.submit('Once', key)]) expect(repeat.result).toEqual(turn.response.result);
+    expect([kinds(s.updates(), 'user_message').length, s.requests.length]).toEqual([1, 1]);
+    for (const idempotencyKey of ['', 'k'.repeat(256)])
+      expect((await s.submit('Hi', { idempotencyKey })).error.code).toBe(-32602);
+  });
 
   it('images, embedded resources and links reach the model', async (context) => {
     const s = await open(context, [done]);

@@ -49,9 +49,9 @@ async function sample(agent: Agent, { unit, reads: [files] = [0, 0], deltas = 0,
   const ran = await trial(agent, {
     memory: unit === 'MB',
     endpoint: exporting ? `http://127.0.0.1:${(collector.address() as AddressInfo).port}` : undefined,
-    turn(index, { raw }) {
-      if (index === 0) bytes = Buffer.byteLength(raw);
-      else returned += Number(raw.lastIndexOf(markOf(index - 1)) !== -1);
+    turn(index, request) {
+      if (index === 0) bytes = request.bytes.length;
+      else returned += Number(request.bytes.lastIndexOf(markOf(index - 1)) !== -1);
       return index < files ? { calls: [agent.read(fileOf(index))] } : answer;
     },
   });

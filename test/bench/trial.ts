@@ -25,7 +25,7 @@ export async function trial(
   const server = await modelServer(
     agent.wire,
     // A request that offers no tools is a side request, such as for a title.
-    (request) => (request.raw.includes('"tools":[{') ? turn(turns++, request) : { text: 'A title' }),
+    (request) => (request.bytes.includes('"tools":[{') ? turn(turns++, request) : { text: 'A title' }),
     { keepRequests: false, checkHistory: false },
   );
   const home = join(scratch, agent.name.replace(/\W+/g, '-'));

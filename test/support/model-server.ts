@@ -3,7 +3,6 @@ import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
-import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { anthropic } from './wires/anthropic.ts';
@@ -72,6 +71,7 @@ export interface ModelRequest extends Readonly<View> {
   /** With its query. */
   path: string;
   headers: http.IncomingHttpHeaders;
+  bytes: Buffer;
   raw: string;
   readonly body: any;
   /** Why the server refused the history. A refused request uses up no turn. */
@@ -140,7 +140,10 @@ export async function modelServer(wire: Wire, turns: Turns, options: ModelServer
   }
 
   async function answer(incoming: http.IncomingMessage, response: http.ServerResponse): Promise<void> {
-    const bytes = await buffer(incoming).catch(() => undefined);
+    const bytes = await incoming.toArray().then(
+      (chunks) => Buffer.concat(chunks),
+      () => undefined,
+    );
     if (!bytes) return; // The client left in mid-request.
     const [turn, index = 0] = await choose(incoming, bytes);
     const reply = fillIn(turn, index);
@@ -192,6 +195,7 @@ function describe(format: Format, incoming: http.IncomingMessage, bytes: Buffer)
   return {
     path: incoming.url ?? '',
     headers: incoming.headers,
+    bytes,
     get raw() {
       return (raw ??= bytes.toString());
     },
