@@ -11,7 +11,9 @@ export function parseEvents(...[{ stream, schema }]: Parameters<typeof original>
   const events: string[] = [];
   const parser = createParser({
     maxBufferSize: MAX_EVENT_CHARS,
-    onEvent: ({ data }) => void (data !== '[DONE]' && events.push(data)),
+    onEvent({ data }) {
+      if (data !== '[DONE]') events.push(data);
+    },
     onError(error) {
       if (error.type === 'max-buffer-size-exceeded') throw error;
     },
