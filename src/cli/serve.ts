@@ -54,6 +54,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
     ceiling,
     worker,
     observers: observers.sinks,
+    env,
     concurrency: whole('--concurrency', flags.concurrency, 1)!,
     maxWaiting: whole('--max-queued', flags.maxQueued, 1) ?? 0,
     retentionMs: span(flags.retention, '--retention'),

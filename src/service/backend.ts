@@ -1,5 +1,7 @@
 // Where runs wait and their streams are kept: on local disk, or in Valkey.
+import type { Env } from '../contract/env.ts';
 import type { RunResult } from '../contract/events.ts';
+import type { Sink } from '../telemetry/feed.ts';
 import type { Changes } from './changes.ts';
 import type { RunRequest } from './request.ts';
 
@@ -48,6 +50,8 @@ export interface Page {
 }
 
 export interface BackendOptions {
+  observers: Sink[];
+  env: Env;
   maxWaiting: number;
   /** How long a run is kept after it ends. */
   retentionMs: number;

@@ -6,7 +6,7 @@ import { Secrets } from '../contract/secrets.ts';
 import { isEnd, isStart } from '../stream/spans.ts';
 import type { Sink } from '../telemetry/feed.ts';
 import { seal } from '../telemetry/seal.ts';
-import type { Batch, Head } from './backend.ts';
+import type { BackendOptions, Batch, Head } from './backend.ts';
 
 /** Rejects if the lines were not stored. */
 export type Append = (batch: Batch) => Promise<void>;
@@ -46,11 +46,11 @@ export async function closeStream(
   events: RunEvent[],
   cause: Failure,
   append: Append,
-  observers: Sink[],
+  { observers, env }: BackendOptions,
 ): Promise<void> {
   const withLine = (event: RunEvent): [RunEvent, string] => [event, `${new Secrets().serialize(event).json}\n`];
   const ended = new Set(events.filter(isEnd).map(({ spanID }) => spanID));
-  const closing = seal(events, cause, { invocationID: id, command: 'serve', traceparent }).map(withLine);
+  const closing = seal(events, cause, { invocationID: id, command: 'serve', traceparent, env }).map(withLine);
   await store(closing, append, []);
   // These observers never saw the spans begin.
   tell(observers, [...events.filter((event) => isStart(event) && !ended.has(event.spanID)).map(withLine), ...closing]);

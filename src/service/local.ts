@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { Failure, messageOf } from '../contract/failure.ts';
 import { type Lock, lock } from '../session/lock.ts';
-import type { Sink } from '../telemetry/feed.ts';
 import type { Backend, BackendOptions, Batch, Head, Order, Page, Run, Ticket } from './backend.ts';
 import { Changes } from './changes.ts';
 import { cancelled, closeStream, lost } from './journal.ts';
@@ -15,7 +14,6 @@ const MAX_SWEEP_MS = 10_000;
 export interface LocalOptions extends BackendOptions {
   folder: string;
   concurrency: number;
-  observers: Sink[];
   /** Called when another server has taken the folder. */
   evicted(cause: Failure): void;
 }
@@ -141,7 +139,7 @@ export class LocalBackend implements Backend {
     this.#orphans.delete(run);
     try {
       this.#checkLock();
-      await closeStream(run.head(), run.salvage(), cause, (batch) => this.#append(run, batch), this.#options.observers);
+      await closeStream(run.head(), run.salvage(), cause, (batch) => this.#append(run, batch), this.#options);
     } catch (error) {
       this.#orphans.set(run, cause);
       this.#options.warn(`The stream of ${run.id} could not be ended: ${messageOf(error)}`);

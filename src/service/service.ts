@@ -7,7 +7,6 @@ import { join } from 'node:path';
 import { getRequestListener } from '@hono/node-server';
 import { dataFolder } from '../config/folders.ts';
 import { Failure, messageOf } from '../contract/failure.ts';
-import type { Sink } from '../telemetry/feed.ts';
 import { createApp } from './app.ts';
 import type { BackendOptions } from './backend.ts';
 import type { Ceiling } from './ceiling.ts';
@@ -23,7 +22,6 @@ const LAST_READ_MS = 1000;
 export interface Settings extends BackendOptions {
   ceiling: Ceiling;
   worker: Worker;
-  observers: Sink[];
   concurrency: number;
   leaseMs: number;
   evicted(cause: Failure): void;

@@ -4,7 +4,6 @@ import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
 import type { RunEvent, RunResult } from '../contract/events.ts';
 import { messageOf } from '../contract/failure.ts';
-import type { Sink } from '../telemetry/feed.ts';
 import type { Backend, BackendOptions, Head, Page, Run, Ticket } from './backend.ts';
 import { Changes } from './changes.ts';
 import { call, connect, type Manner } from './connection.ts';
@@ -22,7 +21,6 @@ export interface SharedOptions extends BackendOptions {
   url: string;
   /** How long a worker may be silent before its runs are lost. */
   leaseMs: number;
-  observers: Sink[];
 }
 
 export class SharedBackend implements Backend {
@@ -92,7 +90,7 @@ export class SharedBackend implements Backend {
     const run = await this.get(id);
     if (run?.state === 'queued') {
       // Refused if a worker got there first, and then the worker is told.
-      const sealing = closeStream(run.head, [], cancelled(), this.appender(id, 'queue'), this.#options.observers);
+      const sealing = closeStream(run.head, [], cancelled(), this.appender(id, 'queue'), this.#options);
       await sealing.then(() => this.#queue.remove(id)).catch(() => {});
     }
     await call(this.redis, 'cancel', [id]);
@@ -146,6 +144,6 @@ export class SharedBackend implements Backend {
       events.push(...page.lines.map((line) => JSON.parse(line) as RunEvent));
       ({ next } = page);
     }
-    await closeStream((await this.get(id))!.head, events, lost(), this.appender(id, 'sealer'), this.#options.observers);
+    await closeStream((await this.get(id))!.head, events, lost(), this.appender(id, 'sealer'), this.#options);
   }
 }

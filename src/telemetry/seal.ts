@@ -1,4 +1,5 @@
 // Ends a stream whose writer cannot, with the lines that the writer would have used.
+import type { Env } from '../contract/env.ts';
 import type { EventBody, RunEvent, StartEvent } from '../contract/events.ts';
 import { Failure, type FailureReason } from '../contract/failure.ts';
 import { Secrets } from '../contract/secrets.ts';
@@ -17,6 +18,7 @@ export interface Unstarted {
   invocationID: string;
   command: string;
   traceparent?: string | undefined;
+  env?: Env;
 }
 
 /** The lines that make `events` a whole stream that ends in `failure`. There are none if it is whole already. */
@@ -33,12 +35,12 @@ export function seal(events: Iterable<RunEvent>, failure: Failure, fallback: Uns
 
 const bareRoot = { kind: 'invocation', resource: {}, attributes: {}, sideEffects: false, denials: 0 } as const;
 
-function neverStarted(failure: Failure, { invocationID, command, traceparent }: Unstarted): RunEvent[] {
+function neverStarted(failure: Failure, { invocationID, command, traceparent, env = {} }: Unstarted): RunEvent[] {
   const lines: RunEvent[] = [];
   const feed = new Feed([{ write: (event) => void lines.push(event) }], new Secrets(), invocationID);
   const parent = parentOf(traceparent);
   const root = new Scope(
-    { ...bareRoot, command, resource: resourceOf({}), traceFlags: parent?.traceFlags ?? 1, phase: 'bootstrap' },
+    { ...bareRoot, command, resource: resourceOf(env), traceFlags: parent?.traceFlags ?? 1, phase: 'bootstrap' },
     new Tracing(feed, { parent, capturesContent: false }),
   );
   root.abort(failure);

@@ -88,7 +88,10 @@ export function backendSuite(open: Open) {
   });
 
   test('a full queue says 429, and a cancel ends a waiting run and a running one', async () => {
-    const service = await open(['--concurrency', '1', '--max-queued', '1'], { box: sandbox() });
+    const service = await open(['--concurrency', '1', '--max-queued', '1'], {
+      box: sandbox(),
+      env: { OTEL_SERVICE_NAME: 'reviews' },
+    });
     const running = await service.submit(hang);
     await service.reaches(running, 'step_start');
     const waiting = await service.submit(hang, { 'idempotency-key': 'k' });
@@ -104,6 +107,7 @@ export function backendSuite(open: Open) {
     const unstarted = await service.ended(waiting);
     expect(unstarted.result).toMatchObject({ terminalReason: 'cancelled', sideEffects: false });
     expect(unstarted.all('session_start')).toEqual([]);
+    expect(unstarted.all('invocation_start')[0]!.resource['service.name']).toBe('reviews');
     const next = await service.submit({ model: 'script/ok' });
     expect((await service.cancel(running)).status).toBe(202);
     expect((await service.ended(running)).result).toMatchObject({ terminalReason: 'cancelled', exitCode: 130 });
