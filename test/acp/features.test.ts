@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { type Frame, sessionOf, statusesOf, textOf } from '../support/acp-client.ts';
+import { alive } from '../support/alive.ts';
 import type { Turn } from '../support/model-server.ts';
 import { checked } from '../support/truerun.ts';
 import {
@@ -170,7 +171,7 @@ describe.each([2, 1] as const)('v%i', (version) => {
     await s.resume(false);
     await s.turn('Again');
     expect(s.requests.at(-1)!.tools).not.toContain('db_do');
-    expect(() => process.kill(JSON.parse(readFileSync(log, 'utf8').split('\n')[0]!).pid, 0)).toThrow('ESRCH');
+    expect(alive(JSON.parse(readFileSync(log, 'utf8').split('\n')[0]!).pid)).toBe(false);
     const bad = [
       [mcpServer(version), mcpServer(version)],
       [{ type: 'http', name: 'web', url: 'ftp://localhost', headers: [] }],

@@ -2,6 +2,7 @@
 import { Redis } from 'ioredis';
 import { expect, onTestFinished, test } from 'vitest';
 import { backendSuite, heldModel } from '../service/suite.ts';
+import { alive } from '../support/alive.ts';
 import { collector, mirrors } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { serve, worker } from '../support/service.ts';
@@ -43,7 +44,7 @@ test('a frozen worker loses its run with no other worker there, and on waking ad
 
   doer.child.kill('SIGCONT');
   await doer.sees(`Run ${id} was stopped`, 'stderr');
-  expect(() => process.kill(Number(box.read('pid')), 0)).toThrow('ESRCH');
+  expect(alive(Number(box.read('pid')))).toBe(false);
   expect(() => box.read('second')).toThrow('ENOENT');
   expect((await server.ended(id)).events).toEqual(sealed.events);
   const next = await server.run({ model: 'script/ok' });
