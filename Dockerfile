@@ -14,7 +14,7 @@ RUN apt-get update \
   && ln -s /app/dist/truerun.cjs /usr/local/bin/truerun
 COPY --from=build /app/package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
-COPY --from=build --chmod=755 /app/dist /app/dist
+COPY --from=build /app/dist /app/dist
 USER node
 ENV XDG_DATA_HOME=/data
 WORKDIR /workspace

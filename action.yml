@@ -58,7 +58,6 @@ runs:
           # The step's env holds the provider's key, so no dependency gets to run a script.
           npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error
           npm run build > /dev/null
-          chmod +x dist/truerun.cjs
           mkdir dist/bin
           ln -s ../truerun.cjs dist/bin/truerun
         fi

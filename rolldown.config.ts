@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { chmodSync, rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineConfig, type InputOptions, type Plugin } from 'rolldown';
 import { saveBytecode } from './src/cli/bytecode.ts';
@@ -105,6 +105,8 @@ export default defineConfig([
   {
     input: 'src/cli/boot.ts',
     platform: 'node',
+    // npm sets this only when it links the command, so a later build would leave the link broken.
+    plugins: [{ name: 'executable', writeBundle: () => chmodSync(file('dist/truerun.cjs'), 0o755) }],
     output: { file: 'dist/truerun.cjs', format: 'cjs', postBanner: '#!/usr/bin/env node' },
   },
   {

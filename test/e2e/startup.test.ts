@@ -1,9 +1,10 @@
 // What a plain run loads decides how fast it starts.
+import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { wires } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
-import { play } from '../support/truerun.ts';
+import { play, program } from '../support/truerun.ts';
 
 const SPY = `
 const vm = require('node:vm');
@@ -38,4 +39,8 @@ test.each(wires)('a plain run on %s loads only what it needs, from bytecode', as
   const kb = chunks.reduce((sum, { size }) => sum + size, 0) / 1024;
   expect(kb).toBeGreaterThan(MAX_KB[wire] / 2);
   expect(kb).toBeLessThan(MAX_KB[wire]);
+});
+
+test('the build leaves a command that runs by itself', () => {
+  expect(execFileSync(program, ['--version'], { encoding: 'utf8' })).toMatch(/^\d+\.\d+\.\d+\n$/);
 });
