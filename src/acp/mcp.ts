@@ -1,7 +1,6 @@
-import { NAMES_A_KEY } from '../config/parse.ts';
 import type { McpConfig } from '../config/schema.ts';
 import { Failure } from '../contract/failure.ts';
-import type { Secrets } from '../contract/secrets.ts';
+import { isCredential, type Secrets } from '../contract/secrets.ts';
 
 type Pairs = { name: string; value: string }[];
 
@@ -18,15 +17,16 @@ interface Server {
 
 /** The client's servers as config. The keys that come with them are masked from now on. */
 export function serversOf(servers: unknown[], secrets: Secrets): Record<string, McpConfig> {
-  const recordOf = (pairs: Pairs = []): Record<string, string> => {
-    for (const { name, value } of pairs) if (NAMES_A_KEY.test(name)) secrets.add(value);
+  const recordOf = (pairs: Pairs = [], shared = false): Record<string, string> => {
+    for (const { name, value } of pairs) if (isCredential(name, value)) secrets.add(value, { shared });
     return Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
   };
   const configs = new Map<string, McpConfig>();
   for (const { type = 'stdio', name, command, args = [], env, url, headers } of servers as Server[]) {
     const refusal = (problem: string): Failure => new Failure('invalid_input', `The MCP server "${name}" ${problem}.`);
     if (configs.has(name)) throw refusal('is named twice. Give each server a name of its own');
-    if (type === 'stdio') configs.set(name, { type: 'local', command: [command, ...args], environment: recordOf(env) });
+    if (type === 'stdio')
+      configs.set(name, { type: 'local', command: [command, ...args], environment: recordOf(env, true) });
     else if (type !== 'http') throw refusal(`has the transport ${type}. Use stdio or http`);
     else if (!/^https?:$/.test(URL.parse(url)?.protocol ?? '')) throw refusal('needs an http(s):// URL');
     else configs.set(name, { type: 'remote', url, headers: recordOf(headers) });

@@ -1,6 +1,6 @@
 import { findNodeAtLocation, type Node } from 'jsonc-parser';
 import type { Env } from '../contract/env.ts';
-import type { Secrets } from '../contract/secrets.ts';
+import { isCredential, type Secrets } from '../contract/secrets.ts';
 import { check, Fault } from './check.ts';
 import { MIB, problemOf, readText } from './files.ts';
 import { resolveFrom } from './folders.ts';
@@ -10,9 +10,8 @@ import { type Config, configSchema } from './schema.ts';
 
 const MAX_INCLUDED_BYTES = MIB;
 
-/** Where keys are kept: a provider's settings and headers, and a server's headers. */
-const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0headers\0/;
-export const NAMES_A_KEY: RegExp = /key$|auth|token|secret|password|cookie|credential|signature/i;
+/** Where keys are kept: a provider's settings and headers, and a server's headers and environment. */
+const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0(headers|environment)\0/;
 
 export interface Source extends Named {
   /** What `{file:}` starts from. */
@@ -27,7 +26,8 @@ export function applySource(config: Config, source: Source, env: Env, secrets: S
   if (!tree) return config;
   const fill = (text: string, path: Path): string => {
     const filled = substitute(text, path, source.folder, env);
-    if (HOLDS_KEYS.test(path.join('\0')) && NAMES_A_KEY.test(String(path.at(-1)))) secrets.add(filled);
+    const isKey = HOLDS_KEYS.test(path.join('\0')) && isCredential(String(path.at(-1)), filled);
+    if (isKey) secrets.add(filled, { shared: path[2] === 'environment' });
     return filled;
   };
   try {

@@ -1,19 +1,30 @@
 /** Shorter values are placeholders such as `none`, and masking them would damage ordinary text. */
 const SHORTEST = 8;
+const NAMES_A_KEY = /key$|auth(?!or(?!iz))|token|secret|password|cookie|credential|signature/i;
+/** So would masking the password of a test database, such as `postgres`. */
+const PLAIN_PASSWORD = /password=[a-z]{1,11}$/i;
+
+/** Whether a header, an option or a variable is taken for a credential. */
+export function isCredential(name: string, value: string): boolean {
+  return NAMES_A_KEY.test(name) && !PLAIN_PASSWORD.test(`${name}=${value}`);
+}
 
 /** The keys that one run holds. */
 export class Secrets {
   #values: string[] = [];
+  readonly #withheld = new Set<string>();
 
-  add(value: string | undefined): void {
+  /** A key that is `shared` was meant for a child process, so it is masked but not withheld. */
+  add(value: string | undefined, { shared = false } = {}): void {
     // A header's value is `Bearer KEY`, but the key is what turns up alone.
     const secret = value?.trim().replace(/^(Bearer|Basic) +/i, '');
-    if (!secret || secret.length < SHORTEST || this.#values.includes(secret)) return;
-    this.#values = [...this.#values, secret].toSorted((a, b) => b.length - a.length);
+    if (!secret || secret.length < SHORTEST) return;
+    if (!shared) this.#withheld.add(secret);
+    this.#values = [...new Set(this.#values).add(secret)].toSorted((a, b) => b.length - a.length);
   }
 
-  foundIn(text: string): boolean {
-    return this.#values.some((secret) => text.includes(secret));
+  withholds(text: string): boolean {
+    return [...this.#withheld].some((secret) => text.includes(secret));
   }
 
   mask(text: string): string {

@@ -1,5 +1,5 @@
 import type { Env } from '../contract/env.ts';
-import type { Secrets } from '../contract/secrets.ts';
+import { isCredential, type Secrets } from '../contract/secrets.ts';
 
 const KEYS = [
   'ANTHROPIC_API_KEY',
@@ -36,11 +36,18 @@ const WITHHELD = new Set([
   'GOOGLE_APPLICATION_CREDENTIALS',
 ]);
 
+/** A header may name a dataset or a tenant, such as `production` or `checkout-v2`, which is ordinary text. */
+const WORDS = /^[A-Z]?[a-z]{1,15}\d{0,2}([-_.][a-z]{1,15}\d{0,2})*$/;
+/** A stand-in key, such as `lm-studio`, may be the name of a folder too. */
+const NEEDED = new Set(['PATH', 'HOME']);
+
 export function registerSecrets(env: Env, secrets: Secrets): void {
   for (const name of KEYS) secrets.add(env[name]);
-  secrets.add(/:\/\/[^:]*:(.*)@/.exec(env.TRUERUN_QUEUE ?? '')?.[1]);
+  const password = /:\/\/[^:]*:(.*)@/.exec(env.TRUERUN_QUEUE ?? '')?.[1];
+  if (password && isCredential('password', password)) secrets.add(password);
   for (const header of HEADERS.flatMap((name) => env[name]?.split(',') ?? [])) {
-    const value = header.slice(header.indexOf('=') + 1);
+    const [, name = '', value = ''] = /^(.*?)\s*=(.*)/s.exec(header) ?? [];
+    if (!isCredential(name, value) && WORDS.test(value.trim())) continue;
     secrets.add(value);
     secrets.add(process.getBuiltinModule('node:querystring').unescape(value));
   }
@@ -50,7 +57,7 @@ export function registerSecrets(env: Env, secrets: Secrets): void {
 export function childEnv(env: Env, secrets: Secrets): Env {
   return Object.fromEntries(
     Object.entries(env).filter(
-      ([name, value]) => value !== undefined && !WITHHELD.has(name) && !secrets.foundIn(value),
+      ([name, value]) => value !== undefined && (NEEDED.has(name) || !(WITHHELD.has(name) || secrets.withholds(value))),
     ),
   );
 }

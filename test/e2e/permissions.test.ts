@@ -147,3 +147,42 @@ test("keys reach no child's environment, and neither the model, the stream, the 
   const seen = [box.read('env.txt'), raw, stdout, stored(box), box.read('result.json')].join();
   expect(keys.filter((key) => seen.includes(key))).toEqual([]);
 });
+
+test("a token in an MCP server's environment is masked, and still reaches the shell", async () => {
+  const token = 'ghp_0123456789abcdef';
+  const command = [process.execPath, '-e', 'console.error("bad token", process.env.GH_TOKEN); process.exit(1)'];
+  const mcp = { hub: { type: 'local', command, optional: true, environment: { GH_TOKEN: '{env:GITHUB_TOKEN}' } } };
+  const box = sandbox();
+  const env = { ...config({ mcp }), GITHUB_TOKEN: token };
+  const { stdout, requests } = await play(
+    'anthropic',
+    [bash('echo $GITHUB_TOKEN | tee seen'), done],
+    ['--allow', 'bash'],
+    {
+      box,
+      env,
+    },
+  );
+  expect(stdout).toContain('bad token [masked]');
+  expect(box.read('seen')).toBe(`${token}\n`);
+  expect(stdout + requests.at(-1)!.raw + stored(box)).not.toContain(token);
+});
+
+test('ordinary words in a header, a password or a stand-in key damage neither a file nor the environment', async () => {
+  const text = 'production checkout-v2 postgres password Jane Smith';
+  const environment = { PGPASSWORD: 'postgres', GIT_AUTHOR_NAME: 'Jane Smith' };
+  const env = {
+    ...config({ mcp: { db: { type: 'local', command: ['db'], enabled: false, environment } } }),
+    OTEL_EXPORTER_OTLP_HEADERS:
+      'x-scope-orgid=production, x-honeycomb-dataset=checkout-v2, x-honeycomb-team=aB3dE5fG7hJ9',
+    TRUERUN_QUEUE: 'redis://:password@127.0.0.1',
+    OPENAI_API_KEY: 'lm-studio',
+    NODE_ENV: 'production',
+    PATH: `${process.env.PATH}:/opt/lm-studio/bin`,
+  };
+  const box = sandbox({ notes: `${text} aB3dE5fG7hJ9` });
+  const turns = [together(read('notes'), bash('echo $NODE_ENV $PATH > seen')), done];
+  const { requests } = await play('anthropic', turns, ['--allow', 'bash'], { box, env });
+  expect(requests.at(-1)!.raw).toContain(`${text} [masked]`);
+  expect(box.read('seen')).toBe(`production ${env.PATH}\n`);
+});
