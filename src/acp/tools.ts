@@ -2,6 +2,7 @@
 import { resolve } from 'node:path';
 import type { EventOf } from '../contract/events.ts';
 import { type Reason, reasons } from '../contract/reasons.ts';
+import { fenced } from '../stream/printable.ts';
 import type { Diff } from '../tools/diff.ts';
 import type { Call, CallStatus, Progress } from './client.ts';
 import { safeMessage } from './ending.ts';
@@ -48,12 +49,6 @@ export function resultOf({ part: { tool, state }, terminalReason }: EventOf<'too
 /** Editors draw all text as Markdown, which a child's answer is, and a file or a command's output is not. */
 export function shown(tool: string, text: string | undefined): string | undefined {
   return text && tool !== 'task' ? fenced(text) : text;
-}
-
-export function fenced(text: string): string {
-  const longest = (text.match(/`{3,}/g) ?? []).reduce((most, { length }) => Math.max(most, length), 2);
-  const fence = '`'.repeat(longest + 1);
-  return `${fence}\n${text.replace(/\n$/, '')}\n${fence}`;
 }
 
 /** One hunk in git's format. */

@@ -2,12 +2,12 @@
 import * as acp from '@agentclientprotocol/sdk/unstable';
 import { reasons } from '../contract/reasons.ts';
 import { version } from '../contract/version.ts';
+import { fenced } from '../stream/printable.ts';
 import { AIR_OFFER, speaksAir } from './air.ts';
 import { type Client, type Progress, type Setting, textBlock, type Update } from './client.ts';
 import type { Prompt } from './prompt.ts';
 import type { WithHost } from './serve.ts';
 import type { LiveSession } from './session.ts';
-import { fenced } from './tools.ts';
 
 const DISCARDED = '\n\n*(This attempt failed, and its text was discarded.)*\n\n';
 

@@ -1,6 +1,7 @@
 // What the loop adds to a session. Whatever a model once said, the history must stay acceptable to every provider.
 import type { LanguageModelV4ToolCall } from '@ai-sdk/provider';
 import { newID } from '../contract/ids.ts';
+import { isObject, jsonOf } from '../contract/json.ts';
 import { tokensOf } from '../contract/usage.ts';
 import type { Message, Session } from '../session/session.ts';
 import type { Scope } from '../telemetry/scope.ts';
@@ -95,18 +96,12 @@ function uniqueID(session: Session, { toolCallId: given }: LanguageModelV4ToolCa
 }
 
 function argumentsOf({ input }: LanguageModelV4ToolCall): object | string {
-  try {
-    const value: unknown = JSON.parse(input.trim() || '{}');
-    return isObject(value) && !Array.isArray(value) && fits(value, MAX_ARGUMENT_DEPTH) ? value : input;
-  } catch {
-    return input;
-  }
+  const value = jsonOf(input.trim() || '{}');
+  return isObject(value) && fits(value, MAX_ARGUMENT_DEPTH) ? value : input;
 }
-
-const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
 
 /** Providers refuse a history that holds half of a surrogate pair. */
 function fits(value: unknown, depth: number): boolean {
-  if (!isObject(value)) return typeof value !== 'string' || value.isWellFormed();
+  if (typeof value !== 'object' || !value) return typeof value !== 'string' || value.isWellFormed();
   return depth > 0 && Object.entries(value).every(([key, item]) => key.isWellFormed() && fits(item, depth - 1));
 }

@@ -5,7 +5,7 @@ import type { Env } from '../contract/env.ts';
 import type { RunResult } from '../contract/events.ts';
 import { messageOf } from '../contract/failure.ts';
 import { formatDuration, formatUsage } from '../stream/format.ts';
-import { clip, printable } from '../stream/printable.ts';
+import { clip, fenced, printable } from '../stream/printable.ts';
 import { complain, stderr } from './outlet.ts';
 
 /** GitHub drops a step's summary above 1 MiB, and one step may hold several runs. */
@@ -40,17 +40,12 @@ function summary(result: RunResult): string {
     '| --- | --- | --- | --- | --- |',
     `| ${cells.join(' | ')} |`,
   ];
-  const texts = [error?.message, answerOf(result)].flatMap((text) => (text ? fenced(text) : []));
+  // As Markdown, a model's text could load an image from anywhere, or pass for our own verdict.
+  const texts = [error?.message, answerOf(result)].flatMap((text) =>
+    text ? fenced(printable(clip(text, MAX_SHOWN)), 'text') : [],
+  );
   const heading = `### ${exitCode === 0 ? '✅' : '❌'} truerun: ${terminalReason}`;
   return `\n${[heading, table.join('\n'), ...texts].join('\n\n')}\n`;
-}
-
-/** As Markdown, a model's text could load an image from anywhere, or pass for our own verdict. */
-function fenced(text: string): string {
-  const shown = printable(clip(text, MAX_SHOWN));
-  const longest = Math.max(2, ...(shown.match(/`+/g) ?? []).map((run) => run.length));
-  const fence = '`'.repeat(longest + 1);
-  return `${fence}text\n${shown}\n${fence}`;
 }
 
 function outputs(result: RunResult): string {

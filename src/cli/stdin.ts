@@ -1,11 +1,12 @@
 // A run neither hangs on an idle pipe nor drops its input.
 import { fstatSync } from 'node:fs';
 import { unlessAborted } from '../contract/abort.ts';
+import { MIB, readAll } from '../contract/bytes.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Root } from '../runner/invoke.ts';
 
 const WAIT_MS = 3000;
-const MAX_BYTES = 32 * 1024 * 1024;
+const MAX_BYTES = 32 * MIB;
 const WAYS = 'Pass - to wait for it, or --no-stdin to ignore it.';
 
 /** `asked` is a lone `-`; `needed` is a run with nothing else to go on. */
@@ -23,21 +24,14 @@ export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): 
     first.then(({ done }) => done || root.abort(late)).catch(() => {});
     return '';
   }
-  return unlessAborted(root.signal, async () => {
-    const read: Buffer[] = [];
-    let size = 0;
-    for (let next = await first; !next.done; next = await chunks.next()) {
-      read.push(next.value);
-      size += next.value.length;
-      if (size > MAX_BYTES) throw new Error('it is larger than 32 MiB');
-    }
-    return new TextDecoder().decode(Buffer.concat(read));
-  }).catch((error: Error) => {
-    throw new Failure(
-      'invalid_input',
-      `Cannot read stdin: ${error.message}. Save it in the workspace for the model to read.`,
-    );
+  async function* all(): AsyncGenerator<Buffer> {
+    for (let next = await first; !next.done; next = await chunks.next()) yield next.value;
+  }
+  const fix = 'save it in the workspace for the model to read';
+  const bytes = await unlessAborted(root.signal, () => readAll(all(), MAX_BYTES, fix)).catch((error: Error) => {
+    throw new Failure('invalid_input', `Cannot read stdin: ${error.message}.`);
   });
+  return new TextDecoder().decode(bytes);
 }
 
 function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, constants, fstatSync, lstatSync, openSync, readFileSync } from 'node:fs';
+import { tooLarge } from '../contract/bytes.ts';
 import { codeOf, messageOf } from '../contract/failure.ts';
-
-export const MIB = 1024 * 1024;
+import { orUndefined } from '../contract/quiet.ts';
 
 const SYSTEM_PROBLEMS: Record<string, string> = {
   ENOENT: 'it does not exist; check the path',
@@ -18,11 +18,7 @@ export function problemOf(error: unknown): string {
 
 /** Whether anything is there, even a broken link. A path that cannot be looked at holds nothing for us. */
 export function isPresent(path: string): boolean {
-  try {
-    return lstatSync(path, { throwIfNoEntry: false }) !== undefined;
-  } catch {
-    return false;
-  }
+  return orUndefined(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
 }
 
 /** Reads a whole file. Pipes, devices and huge files are refused, since any of them could hold up the run. */
@@ -36,10 +32,6 @@ export function readBytes(path: string, maxBytes: number): Buffer {
   } finally {
     closeSync(file);
   }
-}
-
-export function tooLarge(maxBytes: number): Error {
-  return new Error(`it is larger than ${maxBytes / MIB} MiB; make it smaller`);
 }
 
 /** Reads a file that a person wrote, with plain line ends whatever their editor chose. */

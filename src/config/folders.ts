@@ -1,6 +1,7 @@
 import { userInfo } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import type { Env } from '../contract/env.ts';
+import { orUndefined } from '../contract/quiet.ts';
 
 export function configFolder(env: Env): string | undefined {
   return ourFolder(env, 'XDG_CONFIG_HOME', '.config');
@@ -24,12 +25,8 @@ function ourFolder(env: Env, variable: string, underHome: string): string | unde
 }
 
 function homeFolder(env: Env): string | undefined {
-  try {
-    return absolute(env.HOME) ?? absolute(userInfo().homedir);
-  } catch {
-    // A container may run under a user id that has no account.
-    return undefined;
-  }
+  // A container may run under a user id that has no account.
+  return absolute(env.HOME) ?? absolute(orUndefined(() => userInfo().homedir));
 }
 
 /** A relative folder would lie in the checkout, which could then pass for the user. */

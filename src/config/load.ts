@@ -1,8 +1,9 @@
 import { dirname, join, resolve } from 'node:path';
+import { MIB } from '../contract/bytes.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Secrets } from '../contract/secrets.ts';
-import { isPresent, MIB, plainText, problemOf } from './files.ts';
+import { isPresent, plainText, problemOf } from './files.ts';
 import { configFolder } from './folders.ts';
 import type { Source } from './parse.ts';
 import { readNamed } from './pipes.ts';

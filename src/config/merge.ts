@@ -1,3 +1,4 @@
+import { isObject } from '../contract/json.ts';
 import { type Action, type PermissionConfig, type Rule, rulesOfConfig } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
 import type { Config } from './schema.ts';
@@ -61,10 +62,6 @@ function overlay(earlier: unknown, later: unknown): unknown {
   if (typeof earlier.type === 'string' && later.type !== undefined && later.type !== earlier.type) return later;
   const changed = Object.entries(later).map(([key, value]) => [key, overlay(earlier[key], value)] as const);
   return { ...earlier, ...Object.fromEntries(changed) };
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 function union(earlier: string[], later: string[]): string[] {

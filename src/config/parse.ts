@@ -1,8 +1,9 @@
 import { findNodeAtLocation, type Node } from 'jsonc-parser';
+import { MIB } from '../contract/bytes.ts';
 import type { Env } from '../contract/env.ts';
 import { isCredential, type Secrets } from '../contract/secrets.ts';
 import { check, Fault } from './check.ts';
-import { MIB, problemOf, readText } from './files.ts';
+import { problemOf, readText } from './files.ts';
 import { resolveFrom } from './folders.ts';
 import { type Named, refusal, treeOf } from './jsonc.ts';
 import { mergeConfig } from './merge.ts';

@@ -1,6 +1,7 @@
 // A flag may name a pipe that the shell made, as in `-f <(git diff)`. No checkout can plant a path of this form.
 import { constants, openSync, statSync } from 'node:fs';
-import { readBytes, tooLarge } from './files.ts';
+import { readAll } from '../contract/bytes.ts';
+import { readBytes } from './files.ts';
 
 /** By inode. A pipe gives its bytes once, and a server reads its config again for each session. */
 const drained = new Map<number, Promise<Buffer>>();
@@ -22,11 +23,5 @@ async function drain(path: string, maxBytes: number): Promise<Buffer> {
   // A file stream would wait in a thread, which holds up the exit after a signal.
   const { Socket } = await import('node:net');
   const pipe = new Socket({ fd: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), writable: false });
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of pipe as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > maxBytes) throw tooLarge(maxBytes);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
+  return readAll(pipe, maxBytes);
 }

@@ -1,11 +1,9 @@
+import { jsonOf } from '../contract/json.ts';
+
 /** The object that a server's text holds, if it is one. */
 export function objectIn<T extends object>(json: string): T | undefined {
-  try {
-    const value: unknown = JSON.parse(json);
-    return typeof value === 'object' && value ? (value as T) : undefined;
-  } catch {
-    return undefined;
-  }
+  const value = jsonOf(json);
+  return typeof value === 'object' && value ? (value as T) : undefined;
 }
 
 /** Takes `{…}{…}` apart. Any other text stays in one piece. */

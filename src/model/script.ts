@@ -8,8 +8,9 @@ import {
 } from '@ai-sdk/provider';
 import { simulateReadableStream } from 'ai';
 import { z } from 'zod';
-import { MIB, problemOf, readText } from '../config/files.ts';
+import { problemOf, readText } from '../config/files.ts';
 import { parseJsonc } from '../config/jsonc.ts';
+import { MIB } from '../contract/bytes.ts';
 import { Failure } from '../contract/failure.ts';
 import type { ModelRequest } from './call.ts';
 import { scenarios } from './scenarios.ts';

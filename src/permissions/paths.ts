@@ -1,5 +1,6 @@
 import { readlinkSync, realpathSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path';
+import { orUndefined } from '../contract/quiet.ts';
 
 // Linux's own limits. A path that is past them is left for the system to refuse.
 const MAX_LINKS = 40;
@@ -29,11 +30,7 @@ export function realPath(dir: string, path: string): string {
 }
 
 function linkTarget(path: string): string | undefined {
-  try {
-    return readlinkSync(join(realpathSync.native(dirname(path)), basename(path)));
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => readlinkSync(join(realpathSync.native(dirname(path)), basename(path))));
 }
 
 /** Whether a real path is that folder or lies beneath it. */

@@ -3,7 +3,7 @@ import { type BigIntStats, closeSync, fstatSync, openSync, readSync, realpathSyn
 import { isAbsolute, join, resolve } from 'node:path';
 import { dataFolder } from '../config/folders.ts';
 import type { Env } from '../contract/env.ts';
-import { attempt } from '../session/attempt.ts';
+import { orUndefined } from '../contract/quiet.ts';
 import { objectionToLink } from '../workspace/links.ts';
 import type { Options, Request } from './options.ts';
 
@@ -16,7 +16,7 @@ export interface Inputs extends Pick<Options, 'dir' | 'config' | 'outputSchema' 
 const STREAM_START = '{"type":"invocation_start"';
 
 export function statOf(file: string | number): BigIntStats | undefined {
-  return attempt(() =>
+  return orUndefined(() =>
     typeof file === 'number' ? fstatSync(file, { bigint: true }) : statSync(file, { bigint: true }),
   );
 }
@@ -43,7 +43,8 @@ export function objectionTo(path: string, inputs: Inputs, env: Env): string | un
   // Instructions, skills and whatever the model will read are inputs too, and no flag names them.
   if (startOf(path) === STREAM_START) return undefined;
   const store = dataFolder(env);
-  const isSession = store !== undefined && attempt(() => realpathSync(path).startsWith(join(realpathSync(store), '/')));
+  const isSession =
+    store !== undefined && orUndefined(() => realpathSync(path).startsWith(join(realpathSync(store), '/')));
   return /\.(ndjson|jsonl)$/.test(realpathSync(path)) && !isSession ? undefined : 'which is not an event stream';
 }
 

@@ -5,6 +5,7 @@ import { configFolder, dataFolder } from '../config/folders.ts';
 import { configuredModels } from '../config/models.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
+import { orUndefined } from '../contract/quiet.ts';
 import { Secrets } from '../contract/secrets.ts';
 import { scenarios } from '../model/scenarios.ts';
 import type { Policy } from '../permissions/policy.ts';
@@ -12,7 +13,6 @@ import type { Job } from '../runner/job.ts';
 import type { Options } from '../runner/options.ts';
 import { storeOf } from '../runner/sessions.ts';
 import { agentNamed, type Setup, setUp } from '../runner/setup.ts';
-import { attempt } from '../session/attempt.ts';
 import { isInside, realPath, shownPath } from '../permissions/paths.ts';
 import type { Order } from './backend.ts';
 import { lowerLimits, refuseHigher } from './limits.ts';
@@ -100,7 +100,7 @@ export class Ceiling {
     const real = realPath(this.root, dir);
     const ours = [configFolder(this.env), dataFolder(this.env)].flatMap((own) => (own ? realPath(own, '.') : []));
     const within = isInside(this.root, real) && !ours.some((own) => isInside(own, real));
-    if (within && attempt(() => statSync(real).isDirectory())) return real;
+    if (within && orUndefined(() => statSync(real).isDirectory())) return real;
     // One answer for all, so that a caller learns nothing of what lies outside.
     throw refusal(`dir "${dir}" is no folder that a run may work in. Name one beneath the server's --dir.`);
   }

@@ -1,6 +1,6 @@
 // What a caller may ask for. The checks and the OpenAPI document are both made from this.
 import { z } from 'zod';
-import { attempt } from '../session/attempt.ts';
+import { orUndefined } from '../contract/quiet.ts';
 
 export const MAX_BODY_BYTES: number = 8 * 1024 * 1024;
 const MAX_SCHEMA_LENGTH = 128 * 1024;
@@ -10,7 +10,8 @@ const MAX_NAME = 1024;
 const name = z.string().min(1).max(MAX_NAME);
 const duration = z.union([name, z.number()]).describe('Such as "90s" or "10m", or a number of milliseconds');
 /** What nests too deep to be written out again is refused with what is too long. */
-const isSmall = (value: object): boolean => attempt(() => JSON.stringify(value).length <= MAX_SCHEMA_LENGTH) ?? false;
+const isSmall = (value: object): boolean =>
+  orUndefined(() => JSON.stringify(value).length <= MAX_SCHEMA_LENGTH) ?? false;
 
 export const limitsSchema = z
   .strictObject({

@@ -3,8 +3,8 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { Failure, messageOf } from '../contract/failure.ts';
+import { ignoring, orUndefined } from '../contract/quiet.ts';
 import type { Secrets } from '../contract/secrets.ts';
-import { attempt, ignoring } from './attempt.ts';
 import { headerLine, parseTranscript } from './format.ts';
 import { lock } from './lock.ts';
 import { settingsOf, type Entry, type Header, type Transcript, type Writer } from './session.ts';
@@ -98,9 +98,9 @@ export class DiskShelf implements Shelf {
       const path = stem + SUFFIXES[kind];
       return {
         updated: fs.statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0,
-        header: () => attempt(() => headerIn(path)),
+        header: () => orUndefined(() => headerIn(path)),
         title: () =>
-          fs.existsSync(`${stem}.title`) ? attempt(() => fs.readFileSync(`${stem}.title`, 'utf8')) : undefined,
+          fs.existsSync(`${stem}.title`) ? orUndefined(() => fs.readFileSync(`${stem}.title`, 'utf8')) : undefined,
       };
     });
   }

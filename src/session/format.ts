@@ -1,5 +1,6 @@
 // A session's file is JSON lines: a header, then one line for each entry.
 import { Failure } from '../contract/failure.ts';
+import { jsonOf } from '../contract/json.ts';
 import type { Entry, Header, Transcript } from './session.ts';
 
 const VERSION = 1;
@@ -45,14 +46,6 @@ function headerOf(value: unknown, path: string, line: number): Header {
 function damaged(path: string, line: number): Failure {
   const fix = line === 1 ? 'Restore the file' : 'Mend or remove that line';
   return new Failure('invalid_input', `${path} is damaged at line ${line}. ${fix}, or start a new session.`);
-}
-
-function jsonOf(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 type Fields = Record<string, unknown>;

@@ -4,7 +4,8 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { Failure } from '../contract/failure.ts';
 import { newID } from '../contract/ids.ts';
-import { attempt, ignoring } from './attempt.ts';
+import { processStat } from '../contract/proc.ts';
+import { ignoring, orUndefined } from '../contract/quiet.ts';
 
 export interface Lock {
   /** False once the lock was taken for stale, as it is by a process on another machine that shares the folder. */
@@ -38,7 +39,7 @@ export function lock(path: string, sessionID: string): Lock {
     held: () => fs.existsSync(join(path, owner)),
     release() {
       // A lock that stays behind is stale once we exit, and a folder that is not empty is already the next owner's.
-      attempt(() => {
+      orUndefined(() => {
         fs.unlinkSync(join(path, owner));
         fs.rmdirSync(path);
       });
@@ -54,16 +55,16 @@ export function inUse(sessionID: string, pid: number): Failure {
 /** A pid means something only within one boot and one container. */
 function identity(): { machine: string; name: string } {
   const place =
-    attempt(() => fs.readFileSync('/proc/sys/kernel/random/boot_id', 'utf8') + fs.readlinkSync('/proc/self/ns/pid')) ??
-    process.getBuiltinModule('node:os').hostname();
+    orUndefined(
+      () => fs.readFileSync('/proc/sys/kernel/random/boot_id', 'utf8') + fs.readlinkSync('/proc/self/ns/pid'),
+    ) ?? process.getBuiltinModule('node:os').hostname();
   const machine = place.replaceAll(/\W/g, '').slice(0, 64);
   return { machine, name: `${machine}+${process.pid}+${startOf(process.pid)}` };
 }
 
 /** When a live process started, which tells it from an earlier one with its pid. Without /proc, all we learn is that it lives. */
 function startOf(pid: number): string | undefined {
-  const stat = attempt(() => fs.readFileSync(`/proc/${pid}/stat`, 'utf8'));
-  if (stat === undefined) return attempt(() => process.kill(pid, 0)) && 'alive';
-  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-  return fields[0] === 'Z' ? undefined : fields[19];
+  const stat = processStat(pid);
+  if (!stat) return orUndefined(() => process.kill(pid, 0)) && 'alive';
+  return stat.isZombie ? undefined : stat.start;
 }

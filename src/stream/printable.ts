@@ -28,3 +28,10 @@ export function oneLine(text: string, max: number): string {
   const start = clip(text.trimStart(), max * 8 + 1000);
   return clip(printable(start.replace(/\s+/g, ' ')).trim(), max);
 }
+
+/** Text that Markdown shows as it is, whatever fences it holds. */
+export function fenced(text: string, language = ''): string {
+  const longest = (text.match(/`{3,}/g) ?? []).reduce((most, { length }) => Math.max(most, length), 2);
+  const fence = '`'.repeat(longest + 1);
+  return `${fence}${language}\n${text.replace(/\n$/, '')}\n${fence}`;
+}

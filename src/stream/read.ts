@@ -2,6 +2,7 @@ import { StringDecoder } from 'node:string_decoder';
 import { z } from 'zod';
 import { eventSchema, type RunEvent } from '../contract/events.ts';
 import { Failure, messageOf } from '../contract/failure.ts';
+import { jsonOf } from '../contract/json.ts';
 import { Damage } from './damage.ts';
 import { formatCount } from './format.ts';
 import { oneLine } from './printable.ts';
@@ -46,7 +47,7 @@ export async function* readEvents(source: Source, onTorn?: (line: number) => voi
     for (const [index, piece] of pieces.entries()) {
       if (index > 0) {
         const text = pending.trim();
-        if (text) yield { event: eventOf(parse(text), text, line), line };
+        if (text) yield { event: eventOf(jsonOf(text), text, line), line };
         pending = '';
         line++;
       }
@@ -57,7 +58,7 @@ export async function* readEvents(source: Source, onTorn?: (line: number) => voi
     }
   }
   const text = (pending + decoder.end()).trim();
-  const value = parse(text);
+  const value = jsonOf(text);
   if (value === undefined && text.startsWith('{') && !RUN_TOGETHER.test(text)) onTorn?.(line);
   else if (text) yield { event: eventOf(value, text, line), line };
 }
@@ -69,14 +70,6 @@ export async function* fileChunks(path: string): AsyncGenerator<Uint8Array> {
   } catch (error) {
     const fix = 'Name a file written by --events or --format json, or - for stdin.';
     throw new Failure('invalid_input', `Cannot read the stream ${path} (${messageOf(error)}). ${fix}`);
-  }
-}
-
-function parse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
   }
 }
 

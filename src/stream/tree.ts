@@ -6,7 +6,7 @@ import { addUsage, noUsage, unknownCounts, type Usage, usageOfCall } from '../co
 import { attributesOf, type Detail, detailsOf, excerpt, subjectOf } from './excerpts.ts';
 import { oneLine } from './printable.ts';
 import { failureMessage, isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';
-import { type Report, Verifier } from './verifier.ts';
+import type { Report } from './verifier.ts';
 
 const MAX_NAME = 120;
 /** Excerpts for one span, apart from those on its end line. */
@@ -115,14 +115,4 @@ export class TraceFold {
     this.#open.set(span.id, span);
     this.#attributes.set(span.id, attributes);
   }
-}
-
-export function traceOf(events: Iterable<RunEvent>): Trace {
-  const verifier = new Verifier();
-  const fold = new TraceFold();
-  for (const event of events) {
-    verifier.add(event);
-    fold.add(event);
-  }
-  return fold.tree(verifier.finish());
 }

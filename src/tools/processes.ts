@@ -1,5 +1,7 @@
 import type { ChildProcess, SpawnOptions } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
+import { processStat } from '../contract/proc.ts';
+import { orUndefined } from '../contract/quiet.ts';
 
 const KILL_AFTER_MS = 1000;
 const POLL_MS = 10;
@@ -97,11 +99,7 @@ export class Processes {
 }
 
 function signal(group: number, name: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(-group, name);
-  } catch {
-    return false;
-  }
+  return orUndefined(() => process.kill(-group, name)) ?? false;
 }
 
 /** The groups that are at work in these sessions, each with its session. Without /proc, only a leader's is known. */
@@ -111,18 +109,9 @@ function groupsIn(sessions: number[]): Map<number, number> {
   }
   const groups = new Map<number, number>();
   for (const pid of readdirSync('/proc').filter((name) => /^\d/.test(name))) {
-    const [state, , group, session] = statOf(pid);
-    // Zombies take signals too, and stay for good in a container with no reaper.
-    if (state !== 'Z' && sessions.includes(Number(session))) groups.set(Number(group), Number(session));
+    const stat = processStat(pid);
+    // Zombies take signals too.
+    if (stat && !stat.isZombie && sessions.includes(stat.session)) groups.set(stat.group, stat.session);
   }
   return groups;
-}
-
-function statOf(pid: string): string[] {
-  try {
-    const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
-    return stat.slice(stat.lastIndexOf(')') + 2).split(' ', 4);
-  } catch {
-    return [];
-  }
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { MIB, readAll } from '../contract/bytes.ts';
 import { codeOf, Failure, messageOf } from '../contract/failure.ts';
 import { version } from '../contract/version.ts';
 import { request, type Reply } from '../net/http.ts';
@@ -7,7 +8,7 @@ import { mediaOf } from './media.ts';
 import { defineTool, type Access, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { truncate } from './truncate.ts';
 
-const MAX_BYTES = 5 * 2 ** 20;
+const MAX_BYTES = 5 * MIB;
 const MAX_REDIRECTS = 10;
 const DEFAULT_SECONDS = 30;
 const MAX_SECONDS = 120;
@@ -73,13 +74,7 @@ async function download(url: URL, format: Format, signal: AbortSignal): Promise<
       reply.body.destroy();
       return reply.headers.location;
     }
-    const chunks: Buffer[] = [];
-    let size = 0;
-    for await (const chunk of reply.body as AsyncIterable<Buffer>) {
-      if ((size += chunk.length) > MAX_BYTES) throw new Error(`it is larger than ${MAX_BYTES / 2 ** 20} MiB`);
-      chunks.push(chunk);
-    }
-    return { ...reply, bytes: Buffer.concat(chunks) };
+    return { ...reply, bytes: await readAll(reply.body, MAX_BYTES, 'look for a smaller page') };
   } catch (error) {
     throw new Failure('tool_error', `Could not fetch ${url.href}: ${messageOf(error) || codeOf(error)}.`);
   }

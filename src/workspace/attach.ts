@@ -1,7 +1,8 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { MIB, problemOf, textOf } from '../config/files.ts';
+import { problemOf, textOf } from '../config/files.ts';
 import { isShellPipe, readNamed } from '../config/pipes.ts';
+import { MIB } from '../contract/bytes.ts';
 import { codeOf, Failure } from '../contract/failure.ts';
 import { mediaOf } from '../tools/media.ts';
 import { follow } from './links.ts';

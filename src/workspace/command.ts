@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
-import { MIB } from '../config/files.ts';
 import { resolveFrom } from '../config/folders.ts';
 import { isShellPipe } from '../config/pipes.ts';
+import { MIB } from '../contract/bytes.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import { realPath } from '../permissions/paths.ts';

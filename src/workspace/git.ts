@@ -1,6 +1,6 @@
 import { execFile, type ExecFileException } from 'node:child_process';
 import { promisify } from 'node:util';
-import { MIB } from '../config/files.ts';
+import { MIB } from '../contract/bytes.ts';
 import type { Env } from '../contract/env.ts';
 import { codeOf, Failure, messageOf } from '../contract/failure.ts';
 import { isInside } from '../permissions/paths.ts';

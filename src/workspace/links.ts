@@ -1,6 +1,6 @@
 import { lstatSync, realpathSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { attempt } from '../session/attempt.ts';
+import { orUndefined } from '../contract/quiet.ts';
 import { isInside, realPath } from '../permissions/paths.ts';
 import type { ReadRules } from './types.ts';
 
@@ -26,6 +26,6 @@ export function objectionToLink(dir: string, path: string): string | undefined {
 function usesLinkIn(dir: string, path: string): boolean {
   const parent = dirname(path);
   if (parent === path) return false;
-  const isLink = attempt(() => lstatSync(path).isSymbolicLink()) ?? false;
+  const isLink = orUndefined(() => lstatSync(path).isSymbolicLink()) ?? false;
   return (isLink && isInside(dir, realpathSync.native(parent))) || usesLinkIn(dir, parent);
 }

@@ -1,5 +1,6 @@
 import { readdirSync } from 'node:fs';
-import { isPresent, MIB, problemOf, readText } from '../config/files.ts';
+import { isPresent, problemOf, readText } from '../config/files.ts';
+import { MIB } from '../contract/bytes.ts';
 import { codeOf } from '../contract/failure.ts';
 import { shownPath } from '../permissions/paths.ts';
 import { follow } from './links.ts';

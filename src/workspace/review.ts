@@ -2,7 +2,7 @@ import { lstatSync, readlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { problemOf, readBytes, readText } from '../config/files.ts';
 import { Failure } from '../contract/failure.ts';
-import { attempt } from '../session/attempt.ts';
+import { orUndefined } from '../contract/quiet.ts';
 import type { CommandOptions } from './command.ts';
 import { type Git, MAX_DIFF_BYTES, openRepository, tooLarge } from './git.ts';
 import { NOT_READABLE } from './links.ts';
@@ -73,7 +73,7 @@ async function commitOf(git: Git, name: string): Promise<string> {
 
 /** A link's diff shows where it points, which is always text. */
 function isText(path: string): boolean {
-  return attempt(() => lstatSync(path).isSymbolicLink() || !readBytes(path, MAX_DIFF_BYTES).includes(0)) ?? false;
+  return orUndefined(() => lstatSync(path).isSymbolicLink() || !readBytes(path, MAX_DIFF_BYTES).includes(0)) ?? false;
 }
 
 function records(output: string): string[] {

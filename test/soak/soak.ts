@@ -8,7 +8,7 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { attempt } from '../../src/session/attempt.ts';
+import { orUndefined } from '../../src/contract/quiet.ts';
 import { verify } from '../../src/stream/verify.ts';
 import { modelServer } from '../support/model-server.ts';
 import { counts, type Finding, judge, type Seen, type Served, triesAt } from './oracle.ts';
@@ -52,7 +52,7 @@ export async function soak(runs: number[], seed: string, tell: (line: string) =>
   await sleep(1000);
   for (const { pid, run } of survivors(root)) {
     note(run, ['leftover processes', `process ${pid}`]);
-    attempt(() => process.kill(pid, 'SIGKILL'));
+    orUndefined(() => process.kill(pid, 'SIGKILL'));
   }
   rmSync(root, { recursive: true, force: true });
   return { found, ...tally };
@@ -119,7 +119,7 @@ async function play(plan: Plan, home: string): Promise<Seen> {
 /** Whatever a run starts inherits its HOME. */
 function survivors(root: string) {
   return readdirSync('/proc').flatMap((pid) => {
-    const variables = attempt(() => readFileSync(`/proc/${pid}/environ`, 'utf8').split('\0'));
+    const variables = orUndefined(() => readFileSync(`/proc/${pid}/environ`, 'utf8').split('\0'));
     const home = variables?.find((variable) => variable.startsWith(`HOME=${root}/`));
     return home ? { pid: Number(pid), run: home.split('/').at(-1)! } : [];
   });

@@ -2,9 +2,16 @@ import { stripVTControlCharacters } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { drawTrace } from '../../src/stream/page.ts';
-import { traceOf } from '../../src/stream/tree.ts';
+import { TraceFold } from '../../src/stream/tree.ts';
+import { Verifier } from '../../src/stream/verifier.ts';
 import { drawWaterfall } from '../../src/stream/waterfall.ts';
 import { anyRun, attempt, busy, errorFinish, fail, record, session, survive, tool } from './streams.ts';
+
+function traceOf(events) {
+  const [verifier, fold] = [new Verifier(), new TraceFold()];
+  for (const event of events) for (const reader of [verifier, fold]) reader.add(event);
+  return fold.tree(verifier.finish());
+}
 
 const drawn = (events, columns = 100) => drawWaterfall(traceOf(events), { columns, color: false });
 

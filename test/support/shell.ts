@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { attempt } from '../../src/session/attempt.ts';
+import { orUndefined } from '../../src/contract/quiet.ts';
 import { sandbox } from './sandbox.ts';
 import { checked, type Launch, parseEvents, program } from './truerun.ts';
 
@@ -23,7 +23,7 @@ export async function shell(script: string, { box = sandbox(), env }: Launch = {
     stdio: ['ignore', 'pipe', 'pipe'],
     detached: true,
   });
-  onTestFinished(() => void attempt(() => process.kill(-child.pid!, 'SIGKILL')));
+  onTestFinished(() => void orUndefined(() => process.kill(-child.pid!, 'SIGKILL')));
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
   /** The checked events in this file, or else on stdout. */
   const stream = (file?: string) => checked(parseEvents(file ? box.read(file) : stdout), code);

@@ -1,6 +1,7 @@
 // MCP allows any JSON Schema, and a provider that dislikes one tool's refuses the whole request. What we change only
 // ever loosens a schema, and the server still checks the arguments.
 import type { JSONSchema7 } from '@ai-sdk/provider';
+import { isObject } from '../../contract/json.ts';
 
 type Schema = Record<string, unknown>;
 
@@ -21,9 +22,6 @@ const NOT_AT_THE_ROOT = new Set([
 ]);
 const HOLD_SCHEMAS = new Set(['items', 'prefixItems', 'additionalProperties', 'anyOf', 'oneOf', 'allOf']);
 const HOLD_NAMED_SCHEMAS = new Set(['properties', 'patternProperties', '$defs', 'definitions']);
-
-export const isObject = (value: unknown): value is Schema =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** A plain object at the root, `properties` on every object, and `items` on every array. */
 export function parametersOf(root: Schema): JSONSchema7 {

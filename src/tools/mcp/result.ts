@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
 import { Failure } from '../../contract/failure.ts';
+import { jsonOf } from '../../contract/json.ts';
 import { mediaOf } from '../media.ts';
 import type { ToolResult } from '../tool.ts';
 import { truncate } from '../truncate.ts';
@@ -38,10 +39,6 @@ export function resultOf({ content, structuredContent, isError }: CallToolResult
 }
 
 function spells(text: string, value: unknown): boolean {
-  try {
-    // Python servers wrap a plain string as `{result}`.
-    return isDeepStrictEqual({ result: text }, value) || isDeepStrictEqual(JSON.parse(text), value);
-  } catch {
-    return false;
-  }
+  // Python servers wrap a plain string as `{result}`.
+  return isDeepStrictEqual({ result: text }, value) || isDeepStrictEqual(jsonOf(text), value);
 }

@@ -1,10 +1,11 @@
 import type { McpConfig } from '../../config/schema.ts';
 import { Failure, messageOf } from '../../contract/failure.ts';
 import { unlessAborted } from '../../contract/abort.ts';
+import { isObject } from '../../contract/json.ts';
 import type { Tool } from '../tool.ts';
 import type { Listing, Surroundings } from './connection.ts';
 import { toolNames } from './names.ts';
-import { isObject, parametersOf } from './parameters.ts';
+import { parametersOf } from './parameters.ts';
 import { resultOf } from './result.ts';
 import { Server } from './server.ts';
 

@@ -1,7 +1,7 @@
-import { codeOf } from '../contract/failure.ts';
+import { codeOf } from './failure.ts';
 
 /** Undefined when the work throws. */
-export function attempt<T>(work: () => T): T | undefined {
+export function orUndefined<T>(work: () => T): T | undefined {
   try {
     return work();
   } catch {
