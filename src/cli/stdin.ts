@@ -1,6 +1,6 @@
 // A run neither hangs on an idle pipe nor drops its input.
 import { fstatSync } from 'node:fs';
-import { unlessAborted } from '../contract/abort.ts';
+import { unlessAborted, within } from '../contract/abort.ts';
 import { MIB, readAll } from '../contract/bytes.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Root } from '../runner/invoke.ts';
@@ -18,9 +18,10 @@ export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): 
     throw new Failure('invalid_input', 'Stdin is a folder. Attach it with -f, or pass --no-stdin.');
   const chunks = (process.stdin as AsyncIterable<Buffer>)[Symbol.asyncIterator]();
   const first = chunks.next();
-  if (why === 'extra' && !(await unlessAborted(root.signal, () => settlesWithin(first, WAIT_MS)))) {
+  const late = new Failure('invalid_input', `Input came on stdin after the run had started without it. ${WAYS}`);
+  const limit = why === 'extra' ? WAIT_MS : 0;
+  if ((await within(limit, late, root.signal, () => first).catch((error: unknown) => error)) === late) {
     root.warn(`Nothing came on stdin within 3s, so the run goes on without it. ${WAYS}`);
-    const late = new Failure('invalid_input', `Input came on stdin after the run had started without it. ${WAYS}`);
     first.then(({ done }) => done || root.abort(late)).catch(() => {});
     return '';
   }
@@ -32,15 +33,4 @@ export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): 
     throw new Failure('invalid_input', `Cannot read stdin: ${error.message}.`);
   });
   return new TextDecoder().decode(bytes);
-}
-
-function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, ms, false);
-    const settled = (): void => {
-      clearTimeout(timer);
-      resolve(true);
-    };
-    promise.then(settled, settled);
-  });
 }

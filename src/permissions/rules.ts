@@ -87,7 +87,7 @@ export function rulesOn(permission: string, rules: SourcedRule[], place: Place):
     .filter((rule) => wildcard(rule.permission.toLowerCase())(permission.toLowerCase()))
     .map((rule) => {
       const onPaths = ON_PATHS.has(permission);
-      const pattern = onPaths ? plainPath(rule.pattern, place) : oneLine(rule.pattern);
+      const pattern = onPaths ? plainPath(rule.pattern, place) : singleSpaced(rule.pattern);
       const forms = onPaths ? pathForms(pattern) : [pattern, pattern.replace(/ \*$/, '')];
       return { ...rule, pattern, matches: anyOf(forms) };
     })
@@ -95,7 +95,7 @@ export function rulesOn(permission: string, rules: SourcedRule[], place: Place):
 }
 
 /** Spacing counts for nothing, in a rule or in a command. */
-export function oneLine(text: string): string {
+export function singleSpaced(text: string): string {
   return text.trim().replace(/\s+/g, ' ');
 }
 

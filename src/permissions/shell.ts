@@ -5,7 +5,7 @@ import { Failure } from '../contract/failure.ts';
 import { realPath } from './paths.ts';
 import type { Access } from '../tools/tool.ts';
 import { UNKNOWN } from './layer.ts';
-import { oneLine } from './rules.ts';
+import { singleSpaced } from './rules.ts';
 import { type Argument, argumentOf, commandsIn, scriptIn, spellings } from './words.ts';
 
 export interface ShellAccess extends Access {
@@ -28,7 +28,7 @@ export function accessOfLine(line: string, cwd: string): ShellAccess[] {
   const access = new Line(line, cwd, 0).access;
   return access.some(({ permission }) => permission === 'bash')
     ? access
-    : [{ permission: 'bash', patterns: [oneLine(line)] }, ...access];
+    : [{ permission: 'bash', patterns: [singleSpaced(line)] }, ...access];
 }
 
 class Line {
@@ -108,7 +108,7 @@ class Line {
   }
 
   #needShell(pattern: string, aliases?: string[]): void {
-    this.access.push({ permission: 'bash', patterns: [oneLine(pattern)], aliases: aliases?.map(oneLine) });
+    this.access.push({ permission: 'bash', patterns: [singleSpaced(pattern)], aliases: aliases?.map(singleSpaced) });
   }
 }
 

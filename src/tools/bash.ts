@@ -58,10 +58,10 @@ export const bash: Tool = defineTool({
     });
     const output = collect(child);
     const closed = new Promise((resolve) => child.once('close', resolve));
-    const exit = await within(limit, exitOf(child), signal);
+    const exit = await waitAtMost(limit, exitOf(child), signal);
     if (exit === undefined) await processes.stop(child);
     signal.throwIfAborted();
-    await within(DRAIN_MS, closed, signal);
+    await waitAtMost(DRAIN_MS, closed, signal);
     if (exit === undefined) {
       const note = `Stopped after ${limit} ms. If it needs longer, raise timeout or set background.`;
       throw new Failure('tool_timeout', withNote(output(), note));
@@ -106,7 +106,7 @@ function collect(child: ChildProcess): () => string {
 }
 
 /** The promise's value, or undefined when the time is up or the call is aborted first. */
-function within<T>(ms: number, promise: Promise<T>, signal: AbortSignal): Promise<T | undefined> {
+function waitAtMost<T>(ms: number, promise: Promise<T>, signal: AbortSignal): Promise<T | undefined> {
   return new Promise((resolve) => {
     const finish = (value?: T): void => {
       clearTimeout(timer);
