@@ -1,6 +1,6 @@
 import type { McpConfig } from '../config/schema.ts';
 import { Failure } from '../contract/failure.ts';
-import { isCredential, type Secrets } from '../contract/secrets.ts';
+import { namesAKey, type Secrets } from '../contract/secrets.ts';
 
 type Pairs = { name: string; value: string }[];
 
@@ -18,7 +18,7 @@ interface Server {
 /** The client's servers as config. The keys that come with them are masked from now on. */
 export function serversOf(servers: unknown[], secrets: Secrets): Record<string, McpConfig> {
   const recordOf = (pairs: Pairs = [], shared = false): Record<string, string> => {
-    for (const { name, value } of pairs) if (isCredential(name, value)) secrets.add(value, { shared });
+    for (const { name, value } of pairs) if (namesAKey(name)) secrets.add(value, { shared });
     return Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
   };
   const configs = new Map<string, McpConfig>();

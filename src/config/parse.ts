@@ -1,7 +1,7 @@
 import { findNodeAtLocation, type Node } from 'jsonc-parser';
 import { MIB } from '../contract/bytes.ts';
 import type { Env } from '../contract/env.ts';
-import { isCredential, type Secrets } from '../contract/secrets.ts';
+import { namesAKey, type Secrets } from '../contract/secrets.ts';
 import { check, Fault } from './check.ts';
 import { problemOf, readText } from './files.ts';
 import { resolveFrom } from './folders.ts';
@@ -27,7 +27,7 @@ export function applySource(config: Config, source: Source, env: Env, secrets: S
   if (!tree) return config;
   const fill = (text: string, path: Path): string => {
     const filled = substitute(text, path, source.folder, env);
-    const isKey = HOLDS_KEYS.test(path.join('\0')) && isCredential(String(path.at(-1)), filled);
+    const isKey = HOLDS_KEYS.test(path.join('\0')) && namesAKey(String(path.at(-1)));
     if (isKey) secrets.add(filled, { shared: path[2] === 'environment' });
     return filled;
   };

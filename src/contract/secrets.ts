@@ -1,12 +1,9 @@
-/** Shorter values are placeholders such as `none`, and masking them would damage ordinary text. */
-const SHORTEST = 8;
-const NAMES_A_KEY = /key$|auth(?!or(?!iz))|token|secret|password|cookie|credential|signature/i;
-/** So would masking the password of a test database, such as `postgres`. */
-const PLAIN_PASSWORD = /password=[a-z]{1,11}$/i;
+/** Stand-ins such as `none`, `placeholder` or a test database's `postgres`. Masking them would damage ordinary text. */
+const STAND_IN = /^(.{0,7}|[a-z]{8,11})$/s;
 
 /** Whether a header, an option or a variable is taken for a credential. */
-export function isCredential(name: string, value: string): boolean {
-  return NAMES_A_KEY.test(name) && !PLAIN_PASSWORD.test(`${name}=${value}`);
+export function namesAKey(name: string): boolean {
+  return /key$|auth(?!or(?!iz))|token|secret|password|cookie|credential|signature/i.test(name);
 }
 
 /** The keys that one run holds. */
@@ -18,7 +15,7 @@ export class Secrets {
   add(value: string | undefined, { shared = false } = {}): void {
     // A header's value is `Bearer KEY`, but the key is what turns up alone.
     const secret = value?.trim().replace(/^(Bearer|Basic) +/i, '');
-    if (!secret || secret.length < SHORTEST) return;
+    if (!secret || STAND_IN.test(secret)) return;
     if (!shared) this.#withheld.add(secret);
     this.#values = [...new Set(this.#values).add(secret)].toSorted((a, b) => b.length - a.length);
   }

@@ -1,5 +1,5 @@
 import type { Env } from '../contract/env.ts';
-import { isCredential, type Secrets } from '../contract/secrets.ts';
+import { namesAKey, type Secrets } from '../contract/secrets.ts';
 
 const KEYS = [
   'ANTHROPIC_API_KEY',
@@ -43,11 +43,10 @@ const NEEDED = new Set(['PATH', 'HOME']);
 
 export function registerSecrets(env: Env, secrets: Secrets): void {
   for (const name of KEYS) secrets.add(env[name]);
-  const password = /:\/\/[^:]*:(.*)@/.exec(env.TRUERUN_QUEUE ?? '')?.[1];
-  if (password && isCredential('password', password)) secrets.add(password);
+  secrets.add(/:\/\/[^:]*:(.*)@/.exec(env.TRUERUN_QUEUE ?? '')?.[1]);
   for (const header of HEADERS.flatMap((name) => env[name]?.split(',') ?? [])) {
     const [, name = '', value = ''] = /^(.*?)\s*=(.*)/s.exec(header) ?? [];
-    if (!isCredential(name, value) && WORDS.test(value.trim())) continue;
+    if (!namesAKey(name) && WORDS.test(value.trim())) continue;
     secrets.add(value);
     secrets.add(process.getBuiltinModule('node:querystring').unescape(value));
   }

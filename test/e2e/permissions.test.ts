@@ -169,7 +169,7 @@ test("a token in an MCP server's environment is masked, and still reaches the sh
 });
 
 test('ordinary words in a header, a password or a stand-in key damage neither a file nor the environment', async () => {
-  const text = 'production checkout-v2 postgres password Jane Smith';
+  const text = 'production checkout-v2 postgres password placeholder Jane Smith';
   const environment = { PGPASSWORD: 'postgres', GIT_AUTHOR_NAME: 'Jane Smith' };
   const env = {
     ...config({ mcp: { db: { type: 'local', command: ['db'], enabled: false, environment } } }),
@@ -177,6 +177,7 @@ test('ordinary words in a header, a password or a stand-in key damage neither a 
       'x-scope-orgid=production, x-honeycomb-dataset=checkout-v2, x-honeycomb-team=aB3dE5fG7hJ9',
     TRUERUN_QUEUE: 'redis://:password@127.0.0.1',
     OPENAI_API_KEY: 'lm-studio',
+    OPENAI_COMPATIBLE_API_KEY: 'placeholder',
     NODE_ENV: 'production',
     PATH: `${process.env.PATH}:/opt/lm-studio/bin`,
   };
