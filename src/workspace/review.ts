@@ -13,28 +13,34 @@ const DIFF = ['diff-index', '--no-ext-diff', '--no-textconv', '--ignore-submodul
 const DEEPEN =
   'In a shallow clone, fetch it with its history first (fetch-depth: 0 on GitHub, GIT_DEPTH: 0 on GitLab).';
 
+const STAGED_ONLY =
+  'Files under a git filter, such as LFS, were compared as they are staged. Other changes to them are not shown.';
+
 /** All that differs between the work tree and the point where it left `base`, or else the last commit. */
 export async function describeChanges(base: string | undefined, options: CommandOptions): Promise<string> {
-  const { root, git } = await openRepository(options.dir, options.env, options.signal);
+  const { root, git, filters } = await openRepository(options.dir, options.env, options.signal);
   const since = base === undefined ? await lastCommit(git) : await forkPoint(git, base);
-  const [counts, others] = await Promise.all([
-    git(...DIFF, '--numstat', '-z', since, '--'),
-    git('ls-files', '--others', '--exclude-standard', '-z'),
-  ]);
-  const changed = records(counts).map((record) => record.replace(/^\S+\t\S+\t/, ''));
-  const refused = new Set([...changed, ...records(others)].filter((name) => !options.mayRead(join(root, name))));
-  const leftOut = [...refused].map((name) => `${JSON.stringify(name)}: ${NOT_READABLE}`);
+  const leftOut: string[] = [];
+  const isShown = (name: string): boolean => {
+    if (options.mayRead(join(root, name))) return true;
+    leftOut.push(`${JSON.stringify(name)}: ${NOT_READABLE}`);
+    return false;
+  };
 
-  const exclusions = changed.filter((name) => refused.has(name)).map(exclusion);
-  // The checkout's own .gitattributes can call any file binary, and so keep its change from the review.
-  const binary = records(counts).flatMap((record) => /^-\t-\t(.*)/s.exec(record)?.[1] ?? []);
-  const hidden = binary.filter((name) => !refused.has(name) && isText(join(root, name)));
-  const patch = (...args: string[]): Promise<string> =>
-    git(...DIFF, '--patch', '--find-renames', ...args, ...exclusions);
-  let diff = await patch(since, '--', '.', ...hidden.map(exclusion));
-  if (hidden.length > 0) diff += await patch('--text', since, '--', ...hidden.map((name) => `:(literal)${name}`));
+  // With its filter off, such a file on disk is never what git stores: it is a whole LFS object, or a decrypted secret.
+  const filtered = filters.map((name) => `:(attr:filter=${name})`);
+  const plain = ['.', ...filters.map((name) => `:(exclude,attr:filter=${name})`)];
+  let diff = await trackedDiff(git, root, [since], plain, isShown);
+  const notes: string[] = [];
+  if (filters.length > 0) {
+    diff += await trackedDiff(git, root, ['--cached', since], filtered, isShown);
+    const unstaged = await git('ls-files', '--modified', '--others', '--exclude-standard', '--', ...filtered);
+    if (unstaged) notes.push(STAGED_ONLY);
+  }
   if (diff.length > MAX_DIFF_BYTES) throw tooLarge();
-  for (const name of records(others).filter((other) => !refused.has(other))) {
+  for (const name of records(await git('ls-files', '--others', '--exclude-standard', '-z', '--', ...plain)).filter(
+    isShown,
+  )) {
     try {
       diff += asNewFile(root, name);
     } catch (error) {
@@ -44,10 +50,30 @@ export async function describeChanges(base: string | undefined, options: Command
   }
 
   const scope = base === undefined ? 'uncommitted changes' : `changes since ${base}`;
-  if (!diff && leftOut.length === 0) return `There are no ${scope}, so there is nothing to review.`;
   const from = root === options.dir ? '' : `, with paths from the repository's root, ${relative(options.dir, root)}`;
-  const notes = leftOut.length > 0 ? `\n\nThese files changed too, but are left out:\n${leftOut.join('\n')}` : '';
-  return `The ${scope}${from}:\n<diff>\n${diff}</diff>${notes}`;
+  if (leftOut.length > 0) notes.unshift(`These files changed too, but are left out:\n${leftOut.join('\n')}`);
+  const none = `There are no ${scope}, so there is nothing to review.`;
+  return [diff || leftOut.length > 0 ? `The ${scope}${from}:\n<diff>\n${diff}</diff>` : none, ...notes].join('\n\n');
+}
+
+async function trackedDiff(
+  git: Git,
+  root: string,
+  against: string[],
+  paths: string[],
+  isShown: (name: string) => boolean,
+): Promise<string> {
+  const counts = records(await git(...DIFF, '--numstat', '-z', ...against, '--', ...paths));
+  const refused = counts.map((record) => record.replace(/^\S+\t\S+\t/, '')).filter((name) => !isShown(name));
+  // The checkout's own .gitattributes can call any file binary, and so keep its change from the review.
+  const binary = counts.flatMap((record) => /^-\t-\t(.*)/s.exec(record)?.[1] ?? []);
+  const hidden = binary.filter((name) => !refused.includes(name) && isText(join(root, name)));
+  const patch = (...args: string[]): Promise<string> =>
+    git(...DIFF, '--patch', '--find-renames', ...args, ...refused.map(exclusion));
+  const diff = await patch(...against, '--', ...paths, ...hidden.map(exclusion));
+  return hidden.length > 0
+    ? diff + (await patch('--text', ...against, '--', ...hidden.map((name) => `:(literal)${name}`)))
+    : diff;
 }
 
 /** Before the first commit, the empty tree. */

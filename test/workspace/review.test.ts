@@ -126,7 +126,7 @@ test('nothing in the checkout or its git config starts a program', async () => {
   write({ '.gitattributes': 'a filter=a=b.c\nb filter=P\nc diff=d\n', 'sub/.gitattributes': 's filter=own\n' });
   write({ a: 'A\n', b: 'B\n', c: 'C\n', 'sub/s': '2\n' });
 
-  expect(await review([], { env: { ...env, PATH: `.:${env.PATH}` } })).toMatch(/\+A\n.*\+B\n.*\+C\n/s);
+  expect(await review([], { env: { ...env, PATH: `.:${env.PATH}` } })).toMatch(/\+A\n.*\+C\n.*under a git filter/s);
   appendFileSync(join(dir, '.git/config'), Buffer.from(`[filter "\xff"]\nclean = ${program}\n`, 'latin1'));
   write({ '.gitattributes': Buffer.from('a filter=\xff\n', 'latin1') });
   await expect(review()).rejects.toThrow('garbled filter');
@@ -157,4 +157,26 @@ test("a checkout's attributes cannot hide a change to a text file", async () => 
   const text = await review();
   expect(text).toMatch(/Binary files a\/a\.bin.*\+backdoor/s);
   expect(text).not.toMatch(/\0|hunter2/);
+});
+
+test('a file under a filter is compared as git stores it, however stale the index is', async () => {
+  const { dir, git, commit, write, review } = repository();
+  git('config', 'filter.crypt.clean', 'tr a-z n-za-m');
+  commit({ '.gitattributes': '*.yml filter=crypt\n', 'same.yml': 'hunter\n', 'other.yml': 'old\n', a: '1\n' });
+  git('checkout', '-b', 'work');
+  commit({ a: '2\n', 'other.yml': 'secret\n' });
+  write({ 'new.yml': 'password\n' });
+  for (const name of ['same.yml', 'other.yml']) utimesSync(join(dir, name), 1, 1);
+  const text = await review(['main']);
+  expect(text).toMatch(/\+2\n.*-byq\n\+frperg\n.*under a git filter/s);
+  expect(text).not.toMatch(/same\.yml|hunter|secret|password/);
+});
+
+test('a clone without the blobs of the base is told how to get them', async () => {
+  const { root, dir, git, commit, review } = repository({ a: '1\n' });
+  git('checkout', '-b', 'work');
+  commit({ a: '2\n' });
+  git('config', 'uploadpack.allowFilter', 'true');
+  git('clone', '--filter=blob:none', `file://${dir}`, '../clone');
+  await expect(review(['origin/main'], { dir: join(root, 'clone') })).rejects.toThrow('clone without --filter');
 });
