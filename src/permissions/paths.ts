@@ -1,4 +1,4 @@
-import { readlinkSync, realpathSync } from 'node:fs';
+import { existsSync, readlinkSync, realpathSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path';
 import { orUndefined } from '../contract/quiet.ts';
 
@@ -41,4 +41,10 @@ export function isInside(folder: string, path: string): boolean {
 /** A real path as rules and the model see it: relative inside the workspace, absolute outside. */
 export function shownPath(dir: string, path: string): string {
   return isInside(dir, path) ? path.slice(dir === sep ? 1 : dir.length + 1) || '.' : path;
+}
+
+/** The root of the git repository around a folder. */
+export function repositoryOf(folder: string): string | undefined {
+  if (existsSync(join(folder, '.git'))) return folder;
+  return dirname(folder) === folder ? undefined : repositoryOf(dirname(folder));
 }

@@ -1,9 +1,9 @@
 import { Failure } from '../contract/failure.ts';
-import { isInside } from '../permissions/paths.ts';
+import { isInside, repositoryOf } from '../permissions/paths.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
 /** Symlinks are not followed, so every result is a real path. */
-const WALK = ['--no-config', '--no-messages', '--hidden', '--no-require-git', '--null'];
+const WALK = ['--no-config', '--no-messages', '--hidden', '--null'];
 /** After the caller's glob, since the last one wins. A line break in a name would pass for the end of a result. */
 const SKIPPED = ['--glob=!.git', '--glob=!*\n*'];
 
@@ -15,7 +15,14 @@ export async function* ripgrep(
   signal: AbortSignal,
 ): AsyncGenerator<string[]> {
   const [{ spawn }, { rgPath }] = await Promise.all([import('node:child_process'), import('@vscode/ripgrep')]);
-  const child = spawn(rgPath, [...WALK, ...args, ...SKIPPED], { cwd: folder, env: {}, signal, stdio: 'pipe' });
+  // This makes .gitignore count outside a repository. Inside one it would bring in the ignore files above its root.
+  const ignoring = repositoryOf(folder) ? [] : ['--no-require-git'];
+  const child = spawn(rgPath, [...WALK, ...ignoring, ...args, ...SKIPPED], {
+    cwd: folder,
+    env: {},
+    signal,
+    stdio: 'pipe',
+  });
   let complaint = '';
   const closed = new Promise((resolve) => child.on('close', resolve));
   child.on('error', (error) => (complaint = error.message));

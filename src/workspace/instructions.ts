@@ -1,6 +1,7 @@
 import { dirname, join, relative } from 'node:path';
 import { isPresent } from '../config/files.ts';
 import { configFolder, resolveFrom } from '../config/folders.ts';
+import { repositoryOf } from '../permissions/paths.ts';
 import type { Reader } from './reader.ts';
 import type { ReadRules, Workspace, WorkspaceOptions } from './types.ts';
 
@@ -41,14 +42,8 @@ export async function loadInstructions(options: WorkspaceOptions, reader: Reader
 }
 
 /** Outside a repository, the workspace alone. */
-function fromRepositoryRoot(dir: string): string[] {
-  const folders = [dir];
-  while (!isPresent(join(folders[0]!, '.git'))) {
-    const parent = dirname(folders[0]!);
-    if (parent === folders[0]) return [dir];
-    folders.unshift(parent);
-  }
-  return folders;
+function fromRepositoryRoot(dir: string, root = repositoryOf(dir) ?? dir): string[] {
+  return dir === root ? [dir] : [...fromRepositoryRoot(dirname(dir), root), dir];
 }
 
 async function matches(pattern: string, cwd: string): Promise<string[]> {

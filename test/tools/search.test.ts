@@ -61,3 +61,11 @@ test('results are capped, and a bad pattern is explained', async () => {
   await expect(output('grep', { pattern: '(' })).rejects.toThrow('unclosed group');
   await expect(output('glob', { pattern: '{' })).rejects.toThrow('glob');
 });
+
+test.each([
+  ['a repository heeds no ignore file above its root', { '.gitignore': '*', 'in/.git': '' }, 'a.ts\nb.ts'],
+  ['a folder in no repository heeds its own', { 'in/.gitignore': 'b.ts' }, 'a.ts'],
+])('%s', async (_name, files, found) => {
+  const dir = join(folderWith({ ...files, 'in/a.ts': '', 'in/b.ts': '' }), 'in');
+  expect(await toolbox({}, { dir }).output('glob', { pattern: '*.ts' })).toBe(found);
+});
