@@ -3,6 +3,7 @@ import type { JSONSchema7 } from '@ai-sdk/provider';
 import type { Ajv, ErrorObject } from 'ajv';
 import { fullFormats } from 'ajv-formats/dist/formats.js';
 import { Failure, messageOf } from '../contract/failure.ts';
+import { orUndefined } from '../contract/quiet.ts';
 import { parametersOf } from '../tools/mcp/parameters.ts';
 
 export interface OutputSchema {
@@ -16,7 +17,18 @@ export interface OutputSchema {
 const MAX_ERRORS = 20;
 /** A `pattern` or a nest of `$ref`s can take for ever, and would hold up every run in the process. */
 const MAX_CHECK_MS = 1000;
-const OPTIONS = { strict: false, allErrors: true, logger: false, formats: fullFormats } as const;
+/** Other validators take patterns such as `[\w-.]`, which the Unicode flag forbids. */
+const regExp = (pattern: string, flags: string): RegExp =>
+  orUndefined(() => new RegExp(pattern, flags)) ?? new RegExp(pattern);
+const OPTIONS = {
+  strict: false,
+  allErrors: true,
+  logger: false,
+  formats: fullFormats,
+  // In binary, 0.57 is no multiple of 0.01.
+  multipleOfPrecision: 6,
+  code: { regExp: Object.assign(regExp, { code: 'regExp' }) },
+} as const;
 
 const older = async (): Promise<Ajv> => new (await import('ajv')).Ajv(OPTIONS);
 const newer = async (): Promise<Ajv> => new (await import('ajv/dist/2020.js')).Ajv2020(OPTIONS);

@@ -98,3 +98,16 @@ test.each([
   const { code, result, requests } = await play('google', [valid], [...FLAGS, ...args], { box: boxWith(schema) });
   expect([code, result.error?.message, requests.length]).toEqual([2, expect.stringContaining(words), 0]);
 });
+
+test('decimal steps, and patterns with or without Unicode classes, are checked as people mean them', async () => {
+  const properties = {
+    score: { multipleOf: 0.01 },
+    id: { pattern: '^[\\w-.]+\\-\\d+$' },
+    name: { pattern: '^\\p{L}+$' },
+  };
+  const good = { score: 0.57, id: 'a.b-12', name: 'é' };
+  const turns = [give({ score: 0.575, id: 'a b-1', name: '1' }), give(good)];
+  const { result, all } = await play('openai', turns, FLAGS, { box: boxWith({ type: 'object', properties }) });
+  expect(all('structured_output_rejected')).toMatchObject([{ errors: { length: 3 } }]);
+  expect(result).toMatchObject({ exitCode: 0, output: good });
+});
