@@ -33,7 +33,7 @@ export class Speaker {
     this.#scope = scope;
     this.#seat = seat;
     this.#toolbox = toolbox;
-    this.#system = systemPrompt(seat, toolbox);
+    this.#system = scope.feed.secrets.mask(systemPrompt(seat, toolbox));
     this.#unseen = new Unseen(seat.session);
     this.#compactsAhead = seat.crew.autoCompact;
   }

@@ -26,7 +26,10 @@ const usedIDs = new WeakMap<Session, Set<string>>();
 /** Stores what waits in the inbox, before the model is called with it. */
 export function storeLetters(scope: Scope, { session, inbox, agent, models, depth }: Seat): void {
   for (let letter; (letter = inbox.letters[0]); inbox.letters.shift()) {
-    const { id, parts, synthetic, key, typed } = letter;
+    const { id, synthetic, key, typed } = letter;
+    const parts = letter.parts.map((part) =>
+      part.type === 'text' ? { ...part, text: scope.feed.secrets.mask(part.text) } : part,
+    );
     session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic, key, typed });
     letter.onInserted?.();
     if (synthetic || depth > 0) continue;

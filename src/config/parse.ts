@@ -11,8 +11,9 @@ import { type Config, configSchema } from './schema.ts';
 
 const MAX_INCLUDED_BYTES = MIB;
 
-/** Where keys are kept: a provider's settings and headers, and a server's headers and environment. */
-const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0(headers|environment)\0/;
+/** Where keys are kept: a provider's settings and headers, and a server's headers. */
+const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0headers\0/;
+const HOLDS_VARIABLES = /^mcp\0[^\0]*\0environment\0/;
 
 export interface Source extends Named {
   /** What `{file:}` starts from. */
@@ -27,8 +28,9 @@ export function applySource(config: Config, source: Source, env: Env, secrets: S
   if (!tree) return config;
   const fill = (text: string, path: Path): string => {
     const filled = substitute(text, path, source.folder, env);
-    const isKey = HOLDS_KEYS.test(path.join('\0')) && namesAKey(String(path.at(-1)));
-    if (isKey) secrets.add(filled, { shared: path[2] === 'environment' });
+    const [place, name] = [path.join('\0'), String(path.at(-1))];
+    if (HOLDS_KEYS.test(place) && namesAKey(name)) secrets.add(filled);
+    if (HOLDS_VARIABLES.test(place)) secrets.addVariable(name, filled);
     return filled;
   };
   try {

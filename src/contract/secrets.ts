@@ -1,23 +1,28 @@
+export const MASK = '[masked]';
+
 /** Stand-ins such as `none`, `placeholder` or a test database's `postgres`. Masking them would damage ordinary text. */
 const STAND_IN = /^(.{0,7}|[a-z]{8,11})$/s;
+/** Such as `production`, `checkout-v2` or a bare URL: more often the name of something than a key. */
+const ORDINARY = /^(([A-Z]?[a-z]{1,15}|[A-Z]{1,15})\d{0,2}([-_.:]|$))+$|^https?:\/\/[^@?]*$/;
+const LIKELY_NAME = /key$|auth(?!or(?!iz))|token|secret|password|cookie|credential|signature/i;
+const SURE_NAME = /((api|access|secret).?key|token|secret|password)$/i;
 
-/** Whether a header, an option or a variable is taken for a credential. */
-export function namesAKey(name: string): boolean {
-  return /key$|auth(?!or(?!iz))|token|secret|password|cookie|credential|signature/i.test(name);
-}
+export const namesAKey = (name: string): boolean => LIKELY_NAME.test(name);
+export const isOrdinary = (value: string): boolean => ORDINARY.test(value);
 
 /** The keys that one run holds. */
 export class Secrets {
   #values: string[] = [];
   readonly #withheld = new Set<string>();
 
-  /** A key that is `shared` was meant for a child process, so it is masked but not withheld. */
-  add(value: string | undefined, { shared = false } = {}): void {
-    // A header's value is `Bearer KEY`, but the key is what turns up alone.
-    const secret = value?.trim().replace(/^(Bearer|Basic) +/i, '');
-    if (!secret || STAND_IN.test(secret)) return;
-    if (!shared) this.#withheld.add(secret);
-    this.#values = [...new Set(this.#values).add(secret)].toSorted((a, b) => b.length - a.length);
+  add(value: string | undefined): void {
+    const secret = this.#take(value);
+    if (secret) this.#withheld.add(secret);
+  }
+
+  /** One of an MCP server's variables. It was meant for a child process, so a key in it is masked but not withheld. */
+  addVariable(name: string, value: string): void {
+    if ((isOrdinary(value) ? SURE_NAME : LIKELY_NAME).test(name)) this.#take(value);
   }
 
   withholds(text: string): boolean {
@@ -25,7 +30,7 @@ export class Secrets {
   }
 
   mask(text: string): string {
-    return this.#values.reduce((masked, secret) => masked.replaceAll(secret, '[masked]'), text);
+    return this.#values.reduce((masked, secret) => masked.replaceAll(secret, MASK), text);
   }
 
   /** One line of well-formed JSON with no key in it, and the value that the line stands for. */
@@ -37,6 +42,14 @@ export class Secrets {
       : plain;
     const json = RISKY.test(masked) ? masked.replace(ESCAPES, tame) : masked;
     return { value: json === plain ? value : (JSON.parse(json) as T), json };
+  }
+
+  #take(value: string | undefined): string | undefined {
+    // A header's value is `Bearer KEY`, but the key is what turns up alone.
+    const secret = value?.trim().replace(/^(Bearer|Basic) +/i, '');
+    if (!secret || STAND_IN.test(secret)) return undefined;
+    this.#values = [...new Set(this.#values).add(secret)].toSorted((a, b) => b.length - a.length);
+    return secret;
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Env } from '../contract/env.ts';
-import { namesAKey, type Secrets } from '../contract/secrets.ts';
+import { isOrdinary, namesAKey, type Secrets } from '../contract/secrets.ts';
 
 const KEYS = [
   'ANTHROPIC_API_KEY',
@@ -36,8 +36,6 @@ const WITHHELD = new Set([
   'GOOGLE_APPLICATION_CREDENTIALS',
 ]);
 
-/** A header may name a dataset or a tenant, such as `production` or `checkout-v2`, which is ordinary text. */
-const WORDS = /^[A-Z]?[a-z]{1,15}\d{0,2}([-_.][a-z]{1,15}\d{0,2})*$/;
 /** A stand-in key, such as `lm-studio`, may be the name of a folder too. */
 const NEEDED = new Set(['PATH', 'HOME']);
 
@@ -45,8 +43,9 @@ export function registerSecrets(env: Env, secrets: Secrets): void {
   for (const name of KEYS) secrets.add(env[name]);
   secrets.add(/:\/\/[^:]*:(.*)@/.exec(env.TRUERUN_QUEUE ?? '')?.[1]);
   for (const header of HEADERS.flatMap((name) => env[name]?.split(',') ?? [])) {
-    const [, name = '', value = ''] = /^(.*?)\s*=(.*)/s.exec(header) ?? [];
-    if (!namesAKey(name) && WORDS.test(value.trim())) continue;
+    const [, name = '', value = ''] = /^(.*?)\s*=\s*(.*)/s.exec(header.trim()) ?? [];
+    // A key may have any name here, such as `x-honeycomb-team`, but so may a dataset or a tenant.
+    if (isOrdinary(value) && !namesAKey(name)) continue;
     secrets.add(value);
     secrets.add(process.getBuiltinModule('node:querystring').unescape(value));
   }

@@ -1,5 +1,6 @@
 import * as fs from 'node:fs';
 import { Failure } from '../contract/failure.ts';
+import { MASK } from '../contract/secrets.ts';
 import { diffOf } from './diff.ts';
 import { realPath, shownPath } from '../permissions/paths.ts';
 import { replaceFile } from './replace.ts';
@@ -30,9 +31,10 @@ export function versionOf({ ino, size, mtimeMs }: fs.Stats): string {
  */
 export function changeFile(
   filePath: string,
-  { dir, workbench }: ToolContext,
+  context: ToolContext,
   change: (text: string | null) => string,
 ): Record<string, unknown> {
+  const { dir, workbench } = context;
   const path = realPath(dir, filePath);
   const stats = fs.existsSync(path) ? statOf(path) : undefined;
   const known = workbench.versions.get(path);
@@ -42,6 +44,12 @@ export function changeFile(
   const before = stats ? textOf(path, stats) : null;
   const after = change(before);
   if (!after.isWellFormed()) throw new Failure('tool_error', 'The text holds half of a character. Send it whole.');
+  if (before && after.split(MASK).length > before.split(MASK).length && context.mask(before) !== before) {
+    throw new Failure(
+      'tool_error',
+      `${filePath} holds a key that you see as ${MASK}, and this would overwrite it. Use edit on the text around it.`,
+    );
+  }
   replaceFile(path, after);
   workbench.versions.set(path, versionOf(fs.statSync(path)));
   return { path, diff: diffOf(before, after) };

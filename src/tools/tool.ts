@@ -24,6 +24,8 @@ export interface ToolContext {
   mayShow(path: string, approved?: string): boolean;
   /** Asks for more leave in the middle of a call, as on a redirect. It throws `tool_denied` when refused. */
   authorize(access: Access[]): Promise<void>;
+  /** The text as the model would be shown it, with no key in it. */
+  mask(text: string): string;
   emit(event: EventBody): void;
   /** Runs a child session beneath this call. */
   delegate(task: Task): Promise<ToolResult>;

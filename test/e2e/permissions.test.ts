@@ -169,8 +169,15 @@ test("a token in an MCP server's environment is masked, and still reaches the sh
 });
 
 test('ordinary words in a header, a password or a stand-in key damage neither a file nor the environment', async () => {
-  const text = 'production checkout-v2 postgres password placeholder Jane Smith';
-  const environment = { PGPASSWORD: 'postgres', GIT_AUTHOR_NAME: 'Jane Smith' };
+  const text =
+    'production checkout-v2 postgres password placeholder Jane Smith acme-shop PLATFORM http://localhost:3000';
+  const environment = {
+    PGPASSWORD: 'postgres',
+    GIT_AUTHOR_NAME: 'Jane Smith',
+    SONAR_PROJECT_KEY: 'acme-shop',
+    JIRA_KEY: 'PLATFORM',
+    OAUTH_REDIRECT: 'http://localhost:3000',
+  };
   const env = {
     ...config({ mcp: { db: { type: 'local', command: ['db'], enabled: false, environment } } }),
     OTEL_EXPORTER_OTLP_HEADERS:
@@ -186,4 +193,17 @@ test('ordinary words in a header, a password or a stand-in key damage neither a 
   const { requests } = await play('anthropic', turns, ['--allow', 'bash'], { box, env });
   expect(requests.at(-1)!.raw).toContain(`${text} [masked]`);
   expect(box.read('seen')).toBe(`production ${env.PATH}\n`);
+});
+
+test('a key in the prompt or the instructions is not sent, and one in a file is not overwritten by its mask', async () => {
+  const box = sandbox({ 'AGENTS.md': `Use ${apiKey}`, log: `key: ${apiKey}\n` });
+  const turns = [
+    call('write', { filePath: 'log', content: 'key: [masked]\nmore\n' }),
+    call('edit', { filePath: 'log', oldString: 'key:', newString: 'more\nkey:' }),
+    done,
+  ];
+  const { requests } = await play('anthropic', turns, ['-f', 'log', apiKey], { box, stdin: apiKey });
+  expect(requests[0]!.raw.split('[masked]')).toHaveLength(5);
+  expect(resultsIn(requests[1])[0]).toContain('this would overwrite it');
+  expect(box.read('log')).toBe(`more\nkey: ${apiKey}\n`);
 });

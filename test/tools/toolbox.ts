@@ -32,6 +32,7 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
     workbench,
     mayShow: policy.mayShow.bind(policy),
     authorize: async () => {},
+    mask: (text) => text,
     emit: () => {},
   };
   const tool = (name: string) => builtinTools.find((candidate) => candidate.name === name)!;
