@@ -35,6 +35,13 @@ const newer = async (): Promise<Ajv> => new (await import('ajv/dist/2020.js')).A
 
 export async function compileSchema(given: unknown): Promise<OutputSchema> {
   const { $schema, ...schema } = Object(given) as JSONSchema7;
+  // A zod object has a `type` too, and would pass for a schema that takes anything.
+  if ('parse' in Object(given) || Object.values(schema).some((value) => typeof value === 'function')) {
+    throw new Failure(
+      'invalid_input',
+      'The output schema must be a JSON Schema. For zod, pass z.toJSONSchema(schema).',
+    );
+  }
   if (schema.type !== 'object') {
     const message = 'The output schema must have "type": "object" at its root. Wrap the value in one.';
     throw new Failure('invalid_input', message);

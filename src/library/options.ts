@@ -12,6 +12,10 @@ export interface ExtraTool {
   inputSchema: object;
   /** A result that is not a string reaches the model as JSON. */
   execute?: (input: never, options: never) => unknown;
+  /** Unless this is false or absent, each call is put to `onPermission`, until a rule allows the tool. */
+  needsApproval?: unknown;
+  /** What the model is shown of the result. Of content, only the text reaches it. */
+  toModelOutput?: (options: never) => unknown;
   /** False when a call changes nothing. Such calls may overlap, and do not set `sideEffects`. */
   sideEffects?: boolean;
 }

@@ -39,7 +39,8 @@ export function run(options: RunOptions): Run {
   );
 
   const cancel = (): void => invocation.abort(new Failure('cancelled', 'The caller cancelled the run.'));
-  const watched = signal instanceof AbortSignal ? signal : undefined;
+  // Many runs may share one signal, and Node warns of a leak past ten listeners.
+  const watched = signal instanceof AbortSignal ? AbortSignal.any([signal]) : undefined;
   if (watched?.aborted) cancel();
   watched?.addEventListener('abort', cancel);
   const result = invocation.result.finally(async () => {
@@ -48,14 +49,18 @@ export function run(options: RunOptions): Run {
     events.end();
   });
 
-  async function* iterate(): AsyncGenerator<RunEvent> {
-    try {
-      for await (const line of events) yield JSON.parse(line as string) as RunEvent;
-    } finally {
+  const lines = events[Symbol.asyncIterator]() as AsyncIterator<string>;
+  // A generator would not hear of `return` before its first event, nor while it waits for the next.
+  const iterator: AsyncIterator<RunEvent> = {
+    async next() {
+      const line = await lines.next();
+      return line.done ? line : { done: false, value: JSON.parse(line.value) as RunEvent };
+    },
+    async return() {
       cancel();
       await result;
-    }
-  }
-  const iterator = iterate();
+      return { done: true, value: undefined };
+    },
+  };
   return { result, [Symbol.asyncIterator]: () => iterator };
 }

@@ -1,3 +1,4 @@
+import type { ToolResultOutput } from '@ai-sdk/provider-utils';
 import { asSchema, type FlexibleSchema } from 'ai';
 import { Failure, messageOf } from '../contract/failure.ts';
 import type { Tool } from '../tools/tool.ts';
@@ -5,6 +6,11 @@ import { truncate } from '../tools/truncate.ts';
 import type { ExtraTool } from './options.ts';
 
 type Execute = (input: unknown, options: { abortSignal: AbortSignal; toolCallId: string; messages: [] }) => unknown;
+type Show = (call: {
+  toolCallId: string;
+  input: unknown;
+  output: unknown;
+}) => ToolResultOutput | Promise<ToolResultOutput>;
 
 export function toolsOf(extra: Record<string, ExtraTool>): Promise<Tool[]> {
   return Promise.all(
@@ -20,7 +26,7 @@ export function toolsOf(extra: Record<string, ExtraTool>): Promise<Tool[]> {
 
 async function toolOf(
   name: string,
-  { description, inputSchema, execute, sideEffects = true }: ExtraTool,
+  { description, inputSchema, execute, needsApproval, toModelOutput, sideEffects = true }: ExtraTool,
 ): Promise<Tool> {
   if (!/^[A-Za-z_][\w-]{0,63}$/.test(name)) throw new Error('providers would refuse its name');
   if (typeof execute !== 'function') throw new Error('it has no execute');
@@ -30,6 +36,7 @@ async function toolOf(
     description: typeof description === 'string' ? description : '',
     parameters: { ...(await schema.jsonSchema), $schema: undefined },
     permission: name,
+    asks: Boolean(needsApproval),
     sideEffects,
     parallel: !sideEffects,
     async parse(value) {
@@ -42,9 +49,23 @@ async function toolOf(
       const result = await lastOf(
         (execute as Execute)(input, { abortSignal: signal, toolCallId: callID, messages: [] }),
       );
-      return { output: truncate(typeof result === 'string' ? result : (JSON.stringify(result) ?? '')) };
+      const shown = await (toModelOutput as Show | undefined)?.({ toolCallId: callID, input, output: result });
+      return { output: truncate(textOf(shown ? valueOf(shown) : result)) };
     },
   };
+}
+
+function valueOf(shown: ToolResultOutput): unknown {
+  if (shown.type === 'execution-denied') throw new Error(shown.reason ?? 'The tool refused the call.');
+  if (shown.type === 'error-text' || shown.type === 'error-json') throw new Error(textOf(shown.value));
+  if (shown.type !== 'content') return shown.value;
+  return shown.value.map((part) => (part.type === 'text' ? part.text : `[${part.type}, not shown]`)).join('\n');
+}
+
+function textOf(value: unknown): string {
+  if (typeof value === 'string') return value;
+  // Database drivers give ids and counts as BigInt.
+  return JSON.stringify(value, (_key, item: unknown) => (typeof item === 'bigint' ? String(item) : item)) ?? '';
 }
 
 /** The AI SDK lets a tool yield its progress, and takes the last value for its result. */

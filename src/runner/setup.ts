@@ -57,11 +57,12 @@ export async function setUp(options: Options, env: Env, secrets: Secrets, root?:
 
   const schemaFile = typeof options.outputSchema === 'string' ? options.outputSchema : undefined;
   const flagged = [file, options.events && resolve(options.events), options.outputResult, schemaFile];
+  const asking = (options.extraTools ?? []).filter(({ asks }) => asks).map(({ name }) => ({ [name]: 'ask' as const }));
   const rules = {
     dir,
     root,
     env,
-    config: config.permission ? [config.permission] : [],
+    config: [...asking, config.permission ?? {}],
     allow: options.allow ?? [],
     deny: options.deny ?? [],
     privateFolders: [configFolder(env), dataFolder(env)].filter((folder) => folder !== undefined),

@@ -55,6 +55,8 @@ export interface Tool<Input = unknown> {
   parameters: JSONSchema7;
   /** The permission that rules name it by. */
   permission: string;
+  /** Its permission is `ask` until a rule says otherwise. */
+  asks?: boolean;
   /** The MCP server that offers it. */
   server?: string;
   /** Running it again could repeat something. */

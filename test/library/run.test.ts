@@ -1,5 +1,7 @@
+import { getEventListeners } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { tool } from 'ai';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
@@ -49,6 +51,7 @@ test.each([
   [{ model: { modelId: 'an-embedder' } }, 'language model'],
   [{ timeout: 'soon' }, '--timeout'],
   [{ editsOff: false }, 'editsOff'],
+  [{ outputSchema: z.object({ a: z.string() }) }, 'z.toJSONSchema'],
   [{ extraTools: { read: tool({ inputSchema: z.object({}), execute: () => '' }) } }, '"read"'],
   [{ extraTools: { 'a b': tool({ inputSchema: z.object({}), execute: () => '' }) } }, '"a b"'],
 ])('the options %j are refused by name', async (wrong, name) => {
@@ -150,4 +153,38 @@ test('concurrent runs share no folder, key, stream or usage', async () => {
     expect(result).toMatchObject({ text: `${n}`, usage: { inputTokens: 10 + n } });
     expect(setups[n]!.server.requests[1]!.headers.authorization).toBe(`Bearer key-of-run-${n}`);
   }
+});
+
+test("an extra tool's needsApproval and toModelOutput are obeyed", async () => {
+  const calls = [1, 2].map((id) => ({ name: 'refund', input: { id } }));
+  const { options, server } = await against([{ calls }, {}]);
+  const refunded: number[] = [];
+  const refund = tool({
+    inputSchema: z.object({ id: z.number() }),
+    needsApproval: true,
+    execute: ({ id }) => ({ total: BigInt(refunded.push(id)), card: '4111' }),
+    toModelOutput: ({ output }) => ({ type: 'json', value: { total: output.total } }),
+  });
+  const { result } = await whole({ ...options, extraTools: { refund }, onPermission: ({ input }) => input.id === 2 });
+  expect([refunded, result.denials]).toEqual([[2], 1]);
+  expect(server.requests[1]!.messages.flatMap((message) => message.results)[1]!.text).toBe('{"total":"1"}');
+});
+
+test('the JSON Schema of a zod schema is enforced', async () => {
+  const { options } = await against([{ calls: [{ name: 'StructuredOutput', input: { wrong: 1 } }] }]);
+  const { result } = await whole({ ...options, outputSchema: z.toJSONSchema(z.object({ a: z.string() })) });
+  expect(result.terminalReason).toBe('result_invalid');
+});
+
+test('a stream made from a run cancels it, unread or while it waits, and a shared signal gains no listener', async () => {
+  const { dir, env } = sandbox();
+  const { signal } = new AbortController();
+  const [unread, waiting] = [1, 2].map(() => run({ message: 'Go', model: 'script/hang', dir, env, signal }));
+  expect(getEventListeners(signal, 'abort')).toEqual([]);
+  await ReadableStream.from(unread).cancel();
+  const stream = Readable.from(waiting).on(
+    'data',
+    ({ type }) => type === 'step_start' && setImmediate(() => stream.destroy()),
+  );
+  for (const { result } of [unread, waiting]) expect((await result).terminalReason).toBe('cancelled');
 });
