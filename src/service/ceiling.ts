@@ -76,7 +76,7 @@ export class Ceiling {
       setUp: async (job, env, secrets) => {
         const setup = await setUp(job, env, secrets, this.root);
         confirm(realPath(dir, '.'));
-        this.#checkSession(order.sessionId);
+        this.#checkSession(order.sessionId, dir);
         const policy = capped({ ...setup, options }, deny);
         return { ...setup, policy, checkModel: (model) => this.#checkModel(model) };
       },
@@ -105,11 +105,17 @@ export class Ceiling {
     throw refusal(`dir "${dir}" is no folder that a run may work in. Name one beneath the server's --dir.`);
   }
 
-  #checkSession(id: string | undefined): void {
+  #checkSession(id: string | undefined, dir: string): void {
     if (id === undefined) return;
     const store = storeOf(this.env);
-    if (!store.has(id) || isInside(this.root, store.dirOf(id))) return;
-    throw refusal(`Session "${id}" belongs to a folder outside the server's --dir. Pick another sessionId.`);
+    const began = store.has(id) ? store.dirOf(id) : dir;
+    if (!isInside(this.root, began)) {
+      throw refusal(`Session "${id}" belongs to a folder outside the server's --dir. Pick another sessionId.`);
+    }
+    // The caller has most likely left `dir` out, and expects the session's.
+    if (dir === this.root && began !== dir) {
+      throw refusal(`Session "${id}" began in ${shownPath(this.root, began)}, not in the root. Give its dir.`);
+    }
   }
 
   #checkRequestedModel(model: string | undefined): void {

@@ -9,8 +9,9 @@ import { CANCELS, PREFIX } from './scripts.ts';
 import { BEATS, QUEUE, type SharedBackend, type SharedOptions } from './shared.ts';
 import type { Worker } from './worker.ts';
 
-/** How soon a run whose session is busy is offered again. */
+/** How soon a run whose session or folder is busy is offered again. A long queue of them goes round more slowly. */
 const OFFER_AGAIN_MS = 250;
+const PAUSE_PER_QUEUED_MS = 5;
 const CAUSES = { lost, cancelled };
 
 export class Consumer {
@@ -22,6 +23,7 @@ export class Consumer {
   readonly #heartbeat: NodeJS.Timeout;
   /** A job can come to us twice, if its lock ran out while we were held up. */
   readonly #inHand = new Set<string>();
+  #waiting = 0;
 
   constructor(backend: SharedBackend, worker: Worker, options: SharedOptions & { concurrency: number }) {
     const { concurrency, leaseMs } = options;
@@ -60,10 +62,21 @@ export class Consumer {
     if (!head || !order || this.#inHand.has(id)) return;
     const ticket = { head: JSON.parse(head) as Head, order: JSON.parse(order) as Order };
     this.#inHand.add(id);
-    const taken = this.#worker.inTurn(ticket.order, () => this.#perform(ticket));
-    if ((await taken.finally(() => this.#inHand.delete(id))) !== 'later') return;
-    await job.moveToDelayed(Date.now() + OFFER_AGAIN_MS, token);
+    if ((await this.#inTurn(ticket).finally(() => this.#inHand.delete(id))) !== 'later') return;
+    const queued = await this.#backend.redis.zcard(`${PREFIX}:queued`);
+    await job.moveToDelayed(Date.now() + OFFER_AGAIN_MS + queued * PAUSE_PER_QUEUED_MS, token);
     throw new DelayedError();
+  }
+
+  /** A run holds a slot while it waits for its turn. Half at most may do so, or one busy folder would hold up all. */
+  async #inTurn(ticket: Ticket): Promise<string> {
+    const waits = Number(this.#worker.mustWait(ticket.order));
+    if (this.#waiting + waits > this.#jobs.concurrency / 2) return 'later';
+    this.#waiting += waits;
+    return this.#worker.inTurn(ticket.order, () => {
+      this.#waiting -= waits;
+      return this.#perform(ticket);
+    });
   }
 
   async #perform(ticket: Ticket): Promise<string> {

@@ -15,6 +15,8 @@ export const CANCELS: string = `${PREFIX}:cancels`;
 const PRELUDE = `
 local function key(name) return '${PREFIX}:' .. name end
 local function holderOf(id) return redis.call('HGET', key('run:' .. id), 'holder') end
+-- A store that is out of memory refuses a script only at its first write, and never for a deletion.
+local function evenIfFull() redis.call('DEL', key('nothing')) end
 -- The server's clock, since those of the workers may differ.
 local function now() local time = redis.call('TIME') return time[1] * 1000 + math.floor(time[2] / 1000) end
 `;
@@ -63,6 +65,7 @@ return 'ours'`,
 
   /** Gives 0 to one who does not hold the run, and for lines that would leave a gap. */
   append: `
+evenIfFull()
 local id, holder, from, ends, retentionMs = unpack(ARGV, 1, 5)
 local run, events = key('run:' .. id), key('events:' .. id)
 if redis.call('HGET', run, 'endedBy') == holder then return 1 end
@@ -83,12 +86,14 @@ redis.call('PUBLISH', '${CHANGES}', ends .. id)
 return 1`,
 
   cancel: `
+evenIfFull()
 local id = ARGV[1]
 if holderOf(id) then redis.call('HSET', key('run:' .. id), 'cancel', 1) end
 return redis.call('PUBLISH', '${CANCELS}', id)`,
 
   /** Renews a worker's leases, and says of each run whether it is to go on. */
   renew: `
+evenIfFull()
 local token, leaseMs = unpack(ARGV, 1, 2)
 local words = {}
 for at = 3, #ARGV do
@@ -100,6 +105,7 @@ return words`,
 
   /** Takes from their workers the runs whose leases have run out, and gives their ids. */
   expire: `
+evenIfFull()
 local ids = redis.call('ZRANGEBYSCORE', key('leases'), 0, now(), 'LIMIT', 0, 1000)
 for _, id in ipairs(ids) do
   if holderOf(id) then redis.call('HSET', key('run:' .. id), 'holder', 'sealer')

@@ -104,7 +104,8 @@ export class SharedBackend implements Backend {
   }
 
   async check(): Promise<void> {
-    await this.redis.ping();
+    // A store that is full still answers a ping.
+    await this.redis.set(`${PREFIX}:probe`, '');
   }
 
   async close(): Promise<void> {

@@ -30,6 +30,10 @@ export class Worker {
     return this.#turns.take(this.#ceiling.claims(order), work);
   }
 
+  mustWait(order: Order): boolean {
+    return this.#turns.before(this.#ceiling.claims(order)).length > 0;
+  }
+
   /** Rejects if the stream could not be stored to its end. Someone must then close it. */
   async run({ head: { id, traceparent }, order }: Ticket, append: Append): Promise<void> {
     const { env } = this.#ceiling;

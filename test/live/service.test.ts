@@ -85,3 +85,19 @@ test("a server's limits and denials hold on a looser worker, and a run whose job
   await worker(shared, { box });
   expect((await server.ended(id)).result).toMatchObject({ terminalReason: 'turn_limit', denials: 1 });
 });
+
+test('while Valkey is full a server is not ready, and a run that has started can still be cancelled and ended', async () => {
+  const { valkey, shared } = await queue();
+  const box = sandbox();
+  const [server] = await Promise.all([serve(shared, { box }), worker(shared, { box })]);
+  const id = await server.submit({ model: 'script/hang' });
+  await server.reaches(id, 'step_start');
+  const redis = new Redis(valkey.url);
+  onTestFinished(() => redis.disconnect());
+  await redis.config('SET', 'maxmemory', '1');
+  for (const response of [await server.api('/readyz'), await server.post({ message: 'x' })]) {
+    expect(response.status).toBe(503);
+  }
+  expect((await server.cancel(id)).status).toBe(202);
+  expect((await server.ended(id)).result.terminalReason).toBe('cancelled');
+});

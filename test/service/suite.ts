@@ -176,6 +176,19 @@ export function backendSuite(open: Open) {
     expect(runs[4].result.text).toBe('same session is message 2');
   });
 
+  test('a backlog on one folder holds up no other, and a session is not moved to the root unasked', async () => {
+    const model = await heldModel();
+    const box = sandbox({ 'a/x': '', 'b/x': '' });
+    const service = await open([...model.args, '--allow', 'edit', '--concurrency', '3'], { box, env: model.env });
+    const ids: string[] = [];
+    for (let count = 0; count < 5; count++) ids.push(await service.submit({ message: 'a', dir: 'a' }));
+    ids.push(await service.submit({ message: 'b', dir: 'b', sessionId: 's' }));
+    await model.sees('a', 'b');
+    model.release('a', 'b');
+    for (const id of ids) expect((await service.ended(id)).result.exitCode).toBe(0);
+    expect((await service.run({ sessionId: 's' })).result.error.message).toContain('began in b');
+  });
+
   test('a folder that becomes a link while its run waits is refused', async () => {
     const box = sandbox();
     mkdirSync(join(box.dir, 'repo'));
