@@ -11,11 +11,13 @@ import type { Setting } from './client.ts';
 export class Settings {
   readonly #conversation: Conversation;
   readonly #models: Set<string>;
+  readonly #agentFlag: string | undefined;
 
   constructor(conversation: Conversation) {
     this.#conversation = conversation;
     const { options, config, env, workspace } = conversation.setup;
     const { agent, model } = conversation.session.settings;
+    this.#agentFlag = options.agent;
     const names = [
       this.model,
       model,
@@ -58,7 +60,8 @@ export class Settings {
 
   /** A model that is not listed is taken too, if it is one that could be called. */
   async choose(id: string, value: unknown): Promise<void> {
-    const { options, config, env } = this.#conversation.setup;
+    const { setup } = this.#conversation;
+    const { options, config, env } = setup;
     const offered = this.list()
       .find((setting) => setting.id === id)
       ?.options.map((option) => option.value);
@@ -67,7 +70,10 @@ export class Settings {
       else if (offered) throw new Failure('invalid_input', `The ${id} must be one of ${offered.join(', ')}.`);
       else throw new Failure('invalid_input', `There is no option "${id}". Use mode or model.`);
     }
-    options[id === 'mode' ? 'agent' : 'model'] = value as string;
+    // Going back to the usual mode leaves no choice behind, which would outrank a command's own agent.
+    const isUsual = value === agentNamed(setup, this.#agentFlag).name;
+    if (id === 'mode') options.agent = isUsual ? this.#agentFlag : (value as string);
+    else options.model = value as string;
     this.store();
   }
 

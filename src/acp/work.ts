@@ -46,7 +46,9 @@ async function runTemplate(
   const { parts, choices } = await readRequest({ command, message }, conversation.setup, root.signal);
   root.signal.throwIfAborted();
   queue.post(prompt, [...parts, ...prompt.parts]);
-  const readOnly = conversation.setup.workspace.commands.get(command)?.withDiff;
+  const { commands, agents } = conversation.setup.workspace;
+  const { withDiff, agent = '' } = commands.get(command)!;
+  const readOnly = withDiff || agents.get(agent)?.readOnly;
   try {
     await conversation.answer(root, { ...choices, agent: choices.agent ?? settings.agent.name, readOnly });
   } finally {

@@ -44,5 +44,6 @@ async function judge(
     throw new Failure('tool_invalid_input', `The arguments were not a JSON object: ${call.input.slice(0, 200)}`);
   }
   const input = await tool.parse(call.input);
-  return { input, decision: policy.decide(await tool.access(input, crew.dir)) };
+  const rules = crew.turnedReadOnly() ? policy.forChild({ trusted: true, readOnly: true }) : policy;
+  return { input, decision: rules.decide(await tool.access(input, crew.dir)) };
 }

@@ -1,5 +1,6 @@
 // Calls that the agent does not wait for. Their results reach it through its inbox.
 import type { Outcome } from '../contract/failure.ts';
+import { orUndefined } from '../contract/quiet.ts';
 import { reasons } from '../contract/reasons.ts';
 import type { Session } from '../session/session.ts';
 import type { ToolFacts } from '../telemetry/facts.ts';
@@ -8,6 +9,8 @@ import type { ToolResult } from '../tools/tool.ts';
 import type { Inbox, Job } from './inbox.ts';
 import { type Detach, factsOf, type Seat } from './seat.ts';
 import type { Call } from './transcript.ts';
+
+const RESULT = /^Background call \S+ (ended|failed):/;
 
 export function jobOf({ id, name, input }: Call): Job | undefined {
   const { background, timeout } = input as { background?: unknown; timeout?: unknown };
@@ -84,5 +87,13 @@ export function outputIn(note: string | undefined): string | undefined {
 export function noteLostJobs(session: Session, inbox: Inbox): void {
   for (const [id, note] of jobsIn(session, inbox)) {
     if (!note) inbox.note(`Background call ${id} ended with the run that started it, outcome unknown.`);
+  }
+}
+
+/** Keeps the results that the model has yet to read. One that cannot be stored is told as unknown by the next run. */
+export function storeResults(session: Session, { letters }: Inbox): void {
+  for (const { id, parts, synthetic } of letters.splice(0)) {
+    if (!synthetic || parts[0]?.type !== 'text' || !RESULT.test(parts[0].text)) continue;
+    orUndefined(() => session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic }));
   }
 }

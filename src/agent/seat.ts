@@ -57,6 +57,8 @@ export interface Crew {
   deltas: boolean;
   ask: Ask | undefined;
   detach: Detach | undefined;
+  /** The user has chosen an agent that only reads since the work began. */
+  turnedReadOnly(): boolean;
   modelNamed(name: string): Promise<Model>;
 }
 

@@ -1,4 +1,4 @@
-import { noteLostJobs } from '../agent/background.ts';
+import { noteLostJobs, storeResults } from '../agent/background.ts';
 import { Budget } from '../agent/budget.ts';
 import { compact } from '../agent/compact.ts';
 import { effortOf } from '../agent/effort.ts';
@@ -92,6 +92,7 @@ export class Conversation {
   /** Ends every process and releases the session. */
   async close(): Promise<void> {
     await this.#equipment.close();
+    storeResults(this.session, this.inbox);
     this.session.close();
   }
 
@@ -100,6 +101,7 @@ export class Conversation {
     const stored = this.session.settings;
     const storedAgent = workspace.agents.has(stored.agent ?? '') ? stored.agent : undefined;
     const agent = agentNamed(this.setup, choices.agent ?? options.agent ?? storedAgent);
+    const chosen = options.agent;
     const effort = effortOf(options.variant ?? agent.variant);
     // One invocation may answer twice, as when a plan is carried out, and its limits cover both.
     const budget = this.#budgets.get(root) ?? new Budget(limits);
@@ -130,6 +132,7 @@ export class Conversation {
       deltas: options.deltas ?? false,
       ask: options.onPermission,
       detach: this.detach,
+      turnedReadOnly: () => options.agent !== chosen && agentNamed(this.setup, options.agent).readOnly === true,
       modelNamed,
     };
     root.signal.throwIfAborted();

@@ -217,6 +217,44 @@ describe.each([2, 1] as const)('v%i', (version) => {
     expect(result.configOptions[0].currentValue).toBe('build');
   });
 
+  it("a command's agent still holds after the mode has gone to plan and back", async (context) => {
+    const files = { '.truerun/commands/dig.md': '---\nagent: general\n---\nDig' };
+    const s = await open(context, [done], { files });
+    for (const prompt of ['/plan', '/plan', '/dig']) await s.turn(prompt);
+    expect(isChild(s.requests[0]!)).toBe(true);
+  });
+
+  it('a switch to plan stops the edits of the work that is running', async (context) => {
+    const [asked, switched] = [gate(), gate()];
+    const s = await open(context, async (_request, index) => {
+      asked.open();
+      await switched;
+      return index === 0 ? calling('write', { filePath: 'new', content: '' }) : done;
+    });
+    const turn = s.turn('Go');
+    await asked;
+    await s.choose('mode', 'plan');
+    switched.open();
+    expect(statusesOf((await turn).updates).write!.at(-1)).toBe('failed');
+    expect(() => s.box.read('new')).toThrow('ENOENT');
+  });
+
+  it('a background result that no prompt has read outlasts its session being closed', async (context) => {
+    const command = 'until [ -e go ]; do sleep 0.02; done; echo TESTS_$((1 + 1))';
+    const s = await open(context, [calling('bash', { command, background: true }), done]);
+    const turn = s.turn('Go');
+    (await s.asked()).answer('allow_once');
+    await turn;
+    s.box.write('go', '');
+    await s.sees((update) => JSON.stringify(update).includes('TESTS_2'));
+    // Its own invocation ends just after that update.
+    await s.turn('/status');
+    await s.close();
+    expect(statusesOf((await s.resume(true)).updates).bash).toEqual(['completed']);
+    await s.turn('Well?');
+    expect(s.requests.at(-1)!.raw).toContain('TESTS_2');
+  });
+
   it('lists, forks, closes and deletes sessions', async (context) => {
     const s = await open(context, [done, hang]);
     const { acp, sessionId, box } = s;
