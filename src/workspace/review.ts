@@ -67,13 +67,14 @@ async function trackedDiff(
   const refused = counts.map((record) => record.replace(/^\S+\t\S+\t/, '')).filter((name) => !isShown(name));
   // The checkout's own .gitattributes can call any file binary, and so keep its change from the review.
   const binary = counts.flatMap((record) => /^-\t-\t(.*)/s.exec(record)?.[1] ?? []);
-  const hidden = binary.filter((name) => !refused.includes(name) && isText(join(root, name)));
+  const suspects = binary.filter((name) => !refused.includes(name));
+  const hidden = against.includes('--cached')
+    ? await stagedAsText(git, suspects)
+    : suspects.filter((name) => isText(join(root, name)));
   const patch = (...args: string[]): Promise<string> =>
     git(...DIFF, '--patch', '--find-renames', ...args, ...refused.map(exclusion));
   const diff = await patch(...against, '--', ...paths, ...hidden.map(exclusion));
-  return hidden.length > 0
-    ? diff + (await patch('--text', ...against, '--', ...hidden.map((name) => `:(literal)${name}`)))
-    : diff;
+  return hidden.length > 0 ? diff + (await patch('--text', ...against, '--', ...hidden.map(literal))) : diff;
 }
 
 /** Before the first commit, the empty tree. */
@@ -101,6 +102,13 @@ async function commitOf(git: Git, name: string): Promise<string> {
 function isText(path: string): boolean {
   return orUndefined(() => lstatSync(path).isSymbolicLink() || !readBytes(path, MAX_DIFF_BYTES).includes(0)) ?? false;
 }
+
+async function stagedAsText(git: Git, names: string[]): Promise<string[]> {
+  const listing = names.length > 0 ? await git('ls-files', '--eol', '-z', '--', ...names.map(literal)) : '';
+  return records(listing).flatMap((record) => /^i\/(?!-text)[^\t]*\t(.*)/s.exec(record)?.[1] ?? []);
+}
+
+const literal = (name: string): string => `:(literal)${name}`;
 
 function records(output: string): string[] {
   return output.split('\0').slice(0, -1);

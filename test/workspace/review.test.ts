@@ -180,3 +180,14 @@ test('a clone without the blobs of the base is told how to get them', async () =
   git('clone', '--filter=blob:none', `file://${dir}`, '../clone');
   await expect(review(['origin/main'], { dir: join(root, 'clone') })).rejects.toThrow('clone without --filter');
 });
+
+test('under a filter, what is stored as binary is only named, and attributes hide no text', async () => {
+  const { git, commit, review } = repository();
+  git('config', 'filter.crypt.clean', "tr x '\\000'");
+  commit({ '.gitattributes': '* filter=crypt -diff\n', sealed: 'x1\n', code: '1\n' });
+  git('checkout', '-b', 'work');
+  commit({ sealed: 'x2\n', code: 'backdoor\n' });
+  const text = await review(['main']);
+  expect(text).toMatch(/Binary files a\/sealed.*\+backdoor/s);
+  expect(text).not.toContain('\0');
+});
