@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
 import { accessTo, statOf } from './files.ts';
 import { realPath, shownPath } from '../permissions/paths.ts';
-import { listFiles, Results } from './search.ts';
+import { globArguments, listFiles, Results } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const glob: Tool = defineTool({
@@ -21,7 +21,10 @@ export const glob: Tool = defineTool({
     const { dir, signal } = context;
     const folder = realPath(dir, path);
     if (!statOf(folder).isDirectory()) throw new Failure('tool_error', `${path} is a file. Give a folder as the path.`);
-    const [matching, all] = await Promise.all([listFiles(folder, signal, pattern), listFiles(folder, signal)]);
+    const [matching, all] = await Promise.all([
+      listFiles(folder, signal, globArguments(dir, folder, pattern)),
+      listFiles(folder, signal),
+    ]);
     const unignored = new Set(all);
     const results = new Results();
     for (const name of matching.toSorted()) {

@@ -2,7 +2,7 @@ import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
 import { accessTo, statOf } from './files.ts';
 import { realPath, shownPath } from '../permissions/paths.ts';
-import { globArgument, listFiles, Results, ripgrep } from './search.ts';
+import { globArguments, listFiles, Results, ripgrep } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 const MAX_MATCH_COLUMNS = 500;
@@ -26,7 +26,9 @@ export const grep: Tool = defineTool({
     const [folder, target] = statOf(root).isDirectory() ? [root, '.'] : [dirname(root), `./${basename(root)}`];
     // In order, so that the search can stop as soon as the output is full.
     const args = [...FORMAT, '--crlf', '--sort=path', `--regexp=${pattern}`, target];
-    if (include) args.push(globArgument(folder, include));
+    // A file that is named is searched even if it looks binary, as a log with one NUL does.
+    if (folder !== root) args.push('--text');
+    if (include) args.push(...globArguments(dir, folder, include));
     const unignored = include && folder === root ? new Set(await listFiles(folder, signal)) : undefined;
     const results = new Results();
     for await (const records of ripgrep(folder, args, '\n', signal)) {

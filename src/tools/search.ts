@@ -1,9 +1,10 @@
+import { resolve } from 'node:path';
 import { Failure } from '../contract/failure.ts';
 import { isInside, repositoryOf } from '../permissions/paths.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
 /** Symlinks are not followed, so every result is a real path. */
-const WALK = ['--no-config', '--no-messages', '--hidden', '--null'];
+const WALK = ['--no-config', '--no-messages', '--hidden', '--no-ignore-dot', '--null'];
 /** After the caller's glob, since the last one wins. A line break in a name would pass for the end of a result. */
 const SKIPPED = ['--glob=!.git', '--glob=!*\n*'];
 
@@ -46,16 +47,24 @@ export async function* ripgrep(
 }
 
 /** The files beneath a folder, relative to it. A glob overrides the ignore files, so only a plain listing obeys them. */
-export async function listFiles(folder: string, signal: AbortSignal, glob?: string): Promise<string[]> {
+export async function listFiles(folder: string, signal: AbortSignal, globs: string[] = []): Promise<string[]> {
   const batches = [];
-  const args = glob === undefined ? [] : [globArgument(folder, glob)];
-  for await (const batch of ripgrep(folder, ['--files', ...args], '\0', signal)) batches.push(batch);
+  for await (const batch of ripgrep(folder, ['--files', ...globs], '\0', signal)) batches.push(batch);
   return batches.flat();
 }
 
-/** Models also write `./src/*` and `/the/workspace/src/*`. */
-export function globArgument(folder: string, glob: string): string {
-  return `--glob=${isInside(folder, glob) ? glob.slice(folder.length) : glob.replace(/^\.\//, '/')}`;
+/**
+ * Models also write `./src/*`, `/the/workspace/src/*`, `src/*` for a search in src, `*.ts,*.js`, and `app/[id]/*` for
+ * a folder of that very name. No match would look like an answer, so each reading is tried.
+ */
+export function globArguments(dir: string, folder: string, glob: string): string[] {
+  const readings = [glob, ...(glob.includes('{') ? [] : glob.split(/, ?/).filter(Boolean))].flatMap((each) => {
+    const whole = resolve(dir, each);
+    const fromFolder = isInside(folder, whole) && each.includes('/') ? [whole.slice(folder.length)] : [];
+    return [each.replace(/^\.\//, '/'), ...fromFolder];
+  });
+  const all = readings.flatMap((each) => [each, each.replace(/[[\]]/g, '\\$&')]);
+  return [...new Set(all)].map((each) => `--glob=${each}`);
 }
 
 /** Takes results until the output is full. */

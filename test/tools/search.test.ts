@@ -63,9 +63,23 @@ test('results are capped, and a bad pattern is explained', async () => {
 });
 
 test.each([
-  ['a repository heeds no ignore file above its root', { '.gitignore': '*', 'in/.git': '' }, 'a.ts\nb.ts'],
+  [
+    'a repository heeds no ignore file above its root',
+    { '.gitignore': '*', '.ignore': '*', 'in/.git': '' },
+    'a.ts\nb.ts',
+  ],
   ['a folder in no repository heeds its own', { 'in/.gitignore': 'b.ts' }, 'a.ts'],
 ])('%s', async (_name, files, found) => {
   const dir = join(folderWith({ ...files, 'in/a.ts': '', 'in/b.ts': '' }), 'in');
   expect(await toolbox({}, { dir }).output('glob', { pattern: '*.ts' })).toBe(found);
+});
+
+test.each([
+  [{ include: 'app/[id]/*.tsx' }, 'app/[id]/p.tsx:1:hit'],
+  [{ include: '*.js, *.tsx' }, 'app/[id]/p.tsx:1:hit\napp/a.js:1:hit'],
+  [{ path: 'app', include: 'app/**/*.js' }, 'app/a.js:1:hit'],
+  [{ path: 'log' }, 'log:2:hit'],
+])('grep with %j finds what the model means', async (input, found) => {
+  const { output } = toolbox({ 'app/[id]/p.tsx': 'hit', 'app/a.js': 'hit', 'app/b.py': 'hit', log: '\0\nhit\n' });
+  expect(await output('grep', { pattern: 'hit', ...input })).toBe(found);
 });
