@@ -52,7 +52,7 @@ function contextOf(span: Scope<ToolFacts>, seat: Seat): ToolContext {
     workbench: crew.workbench,
     mayShow: (path, approved) => policy.mayShow(path, approved),
     authorize: (access) => authorize(span, seat, policy.decide(access)),
-    mask: (text) => span.feed.secrets.mask(text),
+    secrets: span.feed.secrets,
     emit: (event) => span.emit(event),
     delegate: (task) => runChild(span, seat, task),
   };

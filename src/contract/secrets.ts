@@ -12,6 +12,8 @@ export const isOrdinary = (value: string): boolean => ORDINARY.test(value);
 
 /** The keys that one run holds. */
 export class Secrets {
+  /** Whether any text so far has held a key. */
+  hasMasked = false;
   #values: string[] = [];
   readonly #withheld = new Set<string>();
 
@@ -30,7 +32,9 @@ export class Secrets {
   }
 
   mask(text: string): string {
-    return this.#values.reduce((masked, secret) => masked.replaceAll(secret, MASK), text);
+    const masked = this.#values.reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
+    this.hasMasked ||= masked !== text;
+    return masked;
   }
 
   /** One line of well-formed JSON with no key in it, and the value that the line stands for. */

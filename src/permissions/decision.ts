@@ -23,7 +23,14 @@ export function decisionOf(findings: Finding[]): Decision {
   const { action, permission } = findings.reduce(stricter);
   const alike = findings.filter((finding) => finding.action === action && finding.permission === permission);
   const patterns = [...new Set(alike.map((finding) => finding.pattern))];
-  return { action, permission, patterns, fix: fixFor(findings.filter((finding) => finding.action !== 'allow')) };
+  const fix = fixFor(findings.filter((finding) => finding.action !== 'allow'));
+  // A model that is refused `npm test | tail` would otherwise conclude that it cannot run the tests.
+  const part = findings.find((finding) => finding.action === 'allow' && finding.permission === 'bash');
+  const hint =
+    fix && part && permission === 'bash'
+      ? ` Alone, this part would run: ${part.pattern.slice(0, MAX_PATTERN_SHOWN)}`
+      : '';
+  return { action, permission, patterns, fix: fix + hint };
 }
 
 function fixFor(refused: Finding[]): string {

@@ -59,7 +59,7 @@ export class Conversation {
     const seat = await this.#seat(root, choices);
     const toolbox = toolboxOf(seat);
     checkToolNames(this.setup, seat, toolbox);
-    remember(seat, this.setup.options.title);
+    remember(seat, this.setup);
     root.facts.phase = 'session';
     const facts = factsOf(seat);
     const outcome = await root.child(facts, async (scope) => {

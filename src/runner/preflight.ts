@@ -59,10 +59,11 @@ function badName(message: string): Failure {
 }
 
 /** Stores the title, model and agent if they are new, so that a continued session goes on as it was. */
-export function remember({ session, inbox, agent, models }: Seat, title: string | undefined): void {
+export function remember({ session, inbox, agent, models }: Seat, { options: { title }, secrets }: Setup): void {
   const stored = session.settings;
   const [first] = inbox.letters;
-  const words = first?.typed ?? first?.parts.find((part) => part.type === 'text')?.text ?? '';
+  // Half of a key would not be masked later.
+  const words = secrets.mask(first?.typed ?? first?.parts.find((part) => part.type === 'text')?.text ?? '');
   const settings = {
     title: title ?? stored.title ?? words.trimStart().slice(0, MAX_TITLE_LENGTH).split('\n')[0]!.toWellFormed(),
     model: models[0].name,

@@ -1,5 +1,6 @@
 import type { ChildProcess } from 'node:child_process';
 import { z } from 'zod';
+import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import { accessTo, statOf } from './files.ts';
 import { isInside, realPath } from '../permissions/paths.ts';
@@ -18,8 +19,8 @@ const DRAIN_MS = 100;
  * Node's pipes are sockets, on which `> /dev/stderr` fails. So both streams go, in order, through one real pipe. Its
  * reader may outlive the command, whose exit code therefore comes on descriptor 3.
  */
-const LAUNCHER = `shell=bash; command -v bash >/dev/null || shell=sh
-{ ($shell -c -- "$0" 2>&1 3>&-); echo $? >&3; } | { trap '' TERM; command -p cat 3>&-; }`;
+const launcher = (prefix: string): string => `shell=bash; command -v bash >/dev/null || shell=sh
+{ (${prefix} $shell -c -- "$0" 2>&1 3>&-); echo $? >&3; } | { trap '' TERM; command -p cat 3>&-; }`;
 
 export const bash: Tool = defineTool({
   name: 'bash',
@@ -51,9 +52,10 @@ export const bash: Tool = defineTool({
     if (!statOf(cwd).isDirectory()) throw new Failure('tool_error', `${workdir} is a file. Give a folder as workdir.`);
     const limit = Math.min(timeout > 0 ? timeout : background ? Infinity : DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
     signal.throwIfAborted();
-    const child = await processes.spawn('/bin/sh', ['-c', LAUNCHER, command], {
+    const { prefix, carriers } = carried(env);
+    const child = await processes.spawn('/bin/sh', ['-c', launcher(prefix), command], {
       cwd,
-      env,
+      env: { ...env, ...carriers },
       stdio: ['ignore', 'pipe', 'ignore', 'pipe'],
     });
     const output = collect(child);
@@ -69,6 +71,15 @@ export const bash: Tool = defineTool({
     return { output: exit ? withNote(output(), `Exit code ${exit}`) : output() || '[No output.]', metadata: { exit } };
   },
 });
+
+/** dash drops a variable with a name such as `npm_config_@acme:registry`, so it crosses the launcher inside another. */
+function carried(env: Env): { prefix: string; carriers: Env } {
+  const odd = Object.entries(env).filter(([name]) => !/^[A-Za-z_]\w*$/.test(name));
+  const carriers = Object.fromEntries(odd.map((pair, at) => [`TRUERUN_CARRIER_${at}`, pair.join('=')]));
+  const names = Object.keys(carriers);
+  const words = ['command -p env', ...names.map((name) => `-u ${name}`), '--', ...names.map((name) => `"$${name}"`)];
+  return { prefix: odd.length > 0 ? words.join(' ') : '', carriers };
+}
 
 function exitOf(child: ChildProcess): Promise<number> {
   return new Promise((resolve) => {

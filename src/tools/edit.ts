@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
+import { MASK } from '../contract/secrets.ts';
 import { sharedEnds } from './diff.ts';
-import { accessTo, changeFile } from './files.ts';
+import { accessTo, AROUND_MASK, changeFile } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const edit: Tool = defineTool({
@@ -38,6 +39,7 @@ function withLf(text: string): string {
 
 function find(text: string, part: string, all = false): number[] {
   const first = text.indexOf(part);
+  if (first < 0 && part.includes(MASK)) throw new Failure('tool_error', `${MASK} stands for a key. ${AROUND_MASK}`);
   if (first < 0) throw new Failure('tool_error', 'oldString is not in the file. Read the file and copy it exactly.');
   if (!all && text.includes(part, first + 1)) {
     throw new Failure('tool_error', 'oldString matches more than once. Add the lines around it, or set replaceAll.');

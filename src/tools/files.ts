@@ -6,6 +6,7 @@ import { realPath, shownPath } from '../permissions/paths.ts';
 import { replaceFile } from './replace.ts';
 import type { Access, ToolContext } from './tool.ts';
 
+export const AROUND_MASK = 'Leave the key where it is, and edit the text around it.';
 const MAX_CHANGED_FILE_BYTES = 64 * 1024 * 1024;
 
 /** The policy adds `external_directory` for a path that leads out of the workspace. */
@@ -31,10 +32,9 @@ export function versionOf({ ino, size, mtimeMs }: fs.Stats): string {
  */
 export function changeFile(
   filePath: string,
-  context: ToolContext,
+  { dir, workbench, secrets }: ToolContext,
   change: (text: string | null) => string,
 ): Record<string, unknown> {
-  const { dir, workbench } = context;
   const path = realPath(dir, filePath);
   const stats = fs.existsSync(path) ? statOf(path) : undefined;
   const known = workbench.versions.get(path);
@@ -44,11 +44,9 @@ export function changeFile(
   const before = stats ? textOf(path, stats) : null;
   const after = change(before);
   if (!after.isWellFormed()) throw new Failure('tool_error', 'The text holds half of a character. Send it whole.');
-  if (before && after.split(MASK).length > before.split(MASK).length && context.mask(before) !== before) {
-    throw new Failure(
-      'tool_error',
-      `${filePath} holds a key that you see as ${MASK}, and this would overwrite it. Use edit on the text around it.`,
-    );
+  const old = before ?? '';
+  if (after.split(MASK).length > old.split(MASK).length && (secrets.hasMasked || secrets.mask(old) !== old)) {
+    throw new Failure('tool_error', `${MASK} stands for a key, and saving it would lose the key. ${AROUND_MASK}`);
   }
   replaceFile(path, after);
   workbench.versions.set(path, versionOf(fs.statSync(path)));

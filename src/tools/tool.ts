@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { Env } from '../contract/env.ts';
 import type { EventBody } from '../contract/events.ts';
 import { Failure } from '../contract/failure.ts';
+import type { Secrets } from '../contract/secrets.ts';
 import type { Workbench } from './workbench.ts';
 
 /** What a call needs leave for: a permission, such as `edit`, on each of these paths, commands or URLs. */
@@ -24,8 +25,7 @@ export interface ToolContext {
   mayShow(path: string, approved?: string): boolean;
   /** Asks for more leave in the middle of a call, as on a redirect. It throws `tool_denied` when refused. */
   authorize(access: Access[]): Promise<void>;
-  /** The text as the model would be shown it, with no key in it. */
-  mask(text: string): string;
+  secrets: Secrets;
   emit(event: EventBody): void;
   /** Runs a child session beneath this call. */
   delegate(task: Task): Promise<ToolResult>;

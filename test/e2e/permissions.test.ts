@@ -199,11 +199,28 @@ test('a key in the prompt or the instructions is not sent, and one in a file is 
   const box = sandbox({ 'AGENTS.md': `Use ${apiKey}`, log: `key: ${apiKey}\n` });
   const turns = [
     call('write', { filePath: 'log', content: 'key: [masked]\nmore\n' }),
+    call('write', { filePath: 'moved', content: 'key: [masked]\n' }),
+    call('edit', { filePath: 'log', oldString: 'key: [masked]', newString: '' }),
     call('edit', { filePath: 'log', oldString: 'key:', newString: 'more\nkey:' }),
     done,
   ];
   const { requests } = await play('anthropic', turns, ['-f', 'log', apiKey], { box, stdin: apiKey });
   expect(requests[0]!.raw.split('[masked]')).toHaveLength(5);
-  expect(resultsIn(requests[1])[0]).toContain('this would overwrite it');
+  expect(resultsIn(requests[3])).toEqual(Array(3).fill(expect.stringContaining('stands for a key')));
   expect(box.read('log')).toBe(`more\nkey: ${apiKey}\n`);
+});
+
+test('a title is not cut in the middle of a key', async () => {
+  const { box } = await play('anthropic', [done], [`${'x'.repeat(60)} ${apiKey}`]);
+  expect(stored(box)).not.toContain(apiKey.slice(0, 12));
+});
+
+test('the shell gets variables of any name, and a refused line names the part that is allowed', async () => {
+  const env = { 'npm_config_@acme:registry': 'a b=$c', '-x.y': '1' };
+  const turns = [bash('printenv | sort'), bash('printenv'), done];
+  const { requests } = await play('anthropic', turns, ['--allow', 'bash:printenv *'], { env });
+  const [refusal, listing] = resultsIn(requests[2]);
+  expect(refusal).toMatch(/--allow bash:sort\. Alone, this part would run: printenv$/);
+  expect(listing!.split('\n')).toEqual(expect.arrayContaining(['npm_config_@acme:registry=a b=$c', '-x.y=1']));
+  expect(listing).not.toContain('CARRIER');
 });

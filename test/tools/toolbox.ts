@@ -2,6 +2,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { Secrets } from '../../src/contract/secrets.ts';
 import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
 import { builtinTools } from '../../src/tools/builtin.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
@@ -32,7 +33,7 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
     workbench,
     mayShow: policy.mayShow.bind(policy),
     authorize: async () => {},
-    mask: (text) => text,
+    secrets: new Secrets(),
     emit: () => {},
   };
   const tool = (name: string) => builtinTools.find((candidate) => candidate.name === name)!;
