@@ -1,15 +1,20 @@
 import { Failure, type Outcome } from '../contract/failure.ts';
 import { newID } from '../contract/ids.ts';
-import { type Usage, usageOfCall } from '../contract/usage.ts';
+import { shareOut, type Usage, usageOfCall } from '../contract/usage.ts';
 import { callModel, type ModelRequest } from '../model/call.ts';
 import { classify, type Next } from '../model/classify.ts';
+import { billIn } from '../model/counts.ts';
 import type { Model } from '../model/model.ts';
 import { token } from '../model/refusal.ts';
 import type { Reply } from '../model/reply.ts';
+import type { Message } from '../session/session.ts';
 import type { AttemptFacts } from '../telemetry/facts.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import { conventionalMessages } from './capture.ts';
 import type { Seat } from './seat.ts';
+import { estimateTokens } from './tokens.ts';
+
+const SMALLEST_WINDOW = 2048;
 
 export interface Question extends Pick<ModelRequest, 'system' | 'tools'> {
   /** The history, which depends on the model that is asked. */
@@ -41,6 +46,7 @@ export function attempt(scope: Scope, seat: Seat, question: Question): Promise<O
     const reply = await listen(span, seat, question);
     record(span, model, reply);
     const next = classify(reply, model, span.signal);
+    if (model.system === 'ollama') warnIfCut(span, question.messages(model));
     if (next === 'cut' && !question.mayBeCut) {
       const message = `The answer of ${model.name} was still cut by its output limit.`;
       throw new Failure(
@@ -90,8 +96,18 @@ function record(span: Scope<AttemptFacts>, model: Model, reply: Reply): void {
   facts.responseID = reply.response.id;
   facts.responseModel = reply.response.modelId;
   facts.cost = model.costOf?.(reply.counts) ?? null;
+  const billed = model.system === 'openrouter' ? billIn(reply.rawUsage) : undefined;
+  if (billed !== undefined) facts.cost = shareOut(billed, facts.cost);
   span.usage = usageOfCall(reply.counts, facts.cost, reply.cutOff);
   span.capture('output', () => conventionalMessages([{ role: 'assistant', content: reply.parts }], facts.finish));
+}
+
+/** Ollama drops what does not fit its window, and answers as if nothing had happened. Only its count gives that away. */
+function warnIfCut(span: Scope, sent: ModelRequest['messages']): void {
+  const [counted, estimate] = [span.usage.inputTokens ?? Infinity, Math.round(estimateTokens(sent as Message[]))];
+  if (counted * 2 >= estimate || estimate < SMALLEST_WINDOW) return;
+  const fix = 'Start it with a larger OLLAMA_CONTEXT_LENGTH, and set the same limit.context in config.';
+  span.warn(`Ollama read ${counted} tokens of about ${estimate}, so it has probably cut the prompt. ${fix}`);
 }
 
 function publish(span: Scope<AttemptFacts>, { crew, session }: Seat, reply: Reply): void {

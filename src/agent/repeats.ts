@@ -5,7 +5,7 @@ import type { Call } from './transcript.ts';
 /** The longest cycle that is noticed, in turns. */
 const MEMORY = 16;
 /** We give each child and each background call a new id, which is no sign of progress. */
-const OUR_IDS = /(?:task_id: |in the background as |Background call )[\w-]+/g;
+const OUR_IDS = /(?:task_id: |in the background as |Background call )[\w.:-]+/g;
 
 /** Notices a model that goes round in a circle. Any turn with a new call, a new result or new mail is progress. */
 export class Repeats {

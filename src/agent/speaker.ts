@@ -67,30 +67,32 @@ export class Speaker {
     if ((await compact(this.#scope, this.#seat, 'threshold')) instanceof Failure) this.#compactsAhead = false;
   }
 
-  /** On an overflow, compacts and tries once more. */
+  /** Each remedy for a refused request is tried once: a summary for an overflow, and leaving out what is to blame. */
   async #turnThatFits(mayBeCut: boolean): Promise<Turn> {
-    const { crew } = this.#seat;
-    try {
-      return await this.#ask(mayBeCut);
-    } catch (error) {
-      const overflowed = error instanceof Failure && error.reason === 'context_limit' && crew.autoCompact;
-      const compacted = overflowed ? await compact(this.#scope, this.#seat, 'overflow') : undefined;
-      if (compacted?.reason !== 'completed') throw compacted ?? error;
-      return this.#ask(mayBeCut);
-    }
-  }
-
-  /** When a request is refused, tries once more without the images and PDFs that may be the cause. */
-  async #ask(mayBeCut: boolean): Promise<Turn> {
-    const messages = ({ name }: Model): Message[] => this.#unseen.leaveOut(historyOf(this.#seat.session.entries, name));
+    const [scope, seat] = [this.#scope, this.#seat];
+    const messages = ({ name }: Model): Message[] => this.#unseen.leaveOut(historyOf(seat.session.entries, name));
     const question = { system: this.#system, tools: this.#toolbox.definitions, mayBeCut, messages };
-    try {
-      return await takeTurn(this.#scope, this.#seat, question);
-    } catch (error) {
-      const [model] = this.#seat.models;
-      if (this.#scope.signal.aborted || !this.#unseen.blame(error, messages(model))) throw error;
-      this.#scope.warn(`${model.name} refused a request with images or PDFs in it. Trying again without them.`);
-      return takeTurn(this.#scope, this.#seat, question);
+    const tried = new Set(seat.crew.autoCompact ? [] : ['summary']);
+    for (;;) {
+      try {
+        return await takeTurn(scope, seat, question);
+      } catch (error) {
+        if (scope.signal.aborted) throw error;
+        const overflowed = error instanceof Failure && error.reason === 'context_limit';
+        if (overflowed && !tried.has('summary')) {
+          tried.add('summary');
+          const compacted = await compact(scope, seat, 'overflow');
+          if (compacted instanceof Failure) throw compacted;
+          if (compacted) continue;
+        }
+        const [model] = seat.models;
+        const culprit = overflowed
+          ? this.#unseen.blameFiles(messages(model))
+          : this.#unseen.blame(error, messages(model));
+        if (!culprit || tried.has(culprit)) throw error;
+        tried.add(culprit);
+        scope.warn(`${model.name} refused a request with ${culprit} in it. Trying again without.`);
+      }
     }
   }
 }

@@ -8,15 +8,17 @@ const TOKENS_PER_FILE = 2000;
 
 type Part = Message['content'][number];
 
-const estimates = new WeakMap<Part, number>();
+const estimates = new WeakMap<object, number>();
 
 export function estimateTokens(messages: Message[]): number {
   let tokens = 0;
   for (const part of messages.flatMap((message): Part[] => message.content)) {
-    if (!estimates.has(part)) {
-      estimates.set(part, part.type === 'file' ? TOKENS_PER_FILE : JSON.stringify(part).length / CHARS_PER_TOKEN);
+    // A result is wrapped afresh for each request.
+    const key = part.type === 'tool-result' ? part.output : part;
+    if (!estimates.has(key)) {
+      estimates.set(key, part.type === 'file' ? TOKENS_PER_FILE : JSON.stringify(part).length / CHARS_PER_TOKEN);
     }
-    tokens += estimates.get(part)!;
+    tokens += estimates.get(key)!;
   }
   return tokens;
 }

@@ -9,7 +9,7 @@ import type { Turn } from './attempt.ts';
 import type { Seat } from './seat.ts';
 
 export interface Call {
-  /** Legal for every provider, and unique in its session. */
+  /** Unique in its session. */
   id: string;
   name: string;
   /** The arguments, or their raw text if they are not a JSON object. */
@@ -93,7 +93,7 @@ function uniqueID(session: Session, { toolCallId: given }: LanguageModelV4ToolCa
     used = new Set(parts.flatMap((part) => (part.type === 'tool-call' ? part.toolCallId : [])));
     usedIDs.set(session, used);
   }
-  const id = /^[\w-]{1,40}$/.test(given) && !used.has(given) ? given : newID('call');
+  const id = /^([\w-]{1,40}|functions\.[\w-]{1,64}:\d{1,6})$/.test(given) && !used.has(given) ? given : newID('call');
   used.add(id);
   return id;
 }

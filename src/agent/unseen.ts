@@ -1,44 +1,60 @@
-// An image or a PDF that a model refuses must not end the work, nor every later run of its session.
+// What a model refuses of its history must not end the work, nor every later run of its session.
 import { Failure } from '../contract/failure.ts';
+import { unsigned } from '../session/history.ts';
 import type { Message, Session } from '../session/session.ts';
 
 const STAND_IN = '[An image or a PDF is left out here, since the model refused the request that held it.]';
+/** Newer Claude models bind reasoning to all that came before it, which a summary or another flag changes. */
+const STALE_REASONING =
+  /bound to a different conversation|invalid .signature. in .thinking|encrypted content .*could not be/i;
 
-/** The files that one run no longer sends. They stay in the session, for a model that does take them. */
+/** The files and the reasoning that one run no longer sends. They stay in the session, for a model that takes them. */
 export class Unseen {
   readonly #session: Session;
   readonly #start: number;
-  readonly #files = new Set<object>();
+  /** Files, and messages whose reasoning is stale. */
+  readonly #left = new Set<object>();
 
   constructor(session: Session) {
     this.#session = session;
     this.#start = session.entries.length;
   }
 
-  /**
-   * Whether there were files to blame for this error. What the user attached for this run is never left out: an answer
-   * given without it would pass for a success.
-   */
-  blame(error: unknown, sent: Message[]): boolean {
+  /** Names what is to blame for this error, if anything is, and leaves that out from now on. */
+  blame(error: unknown, sent: Message[]): string | undefined {
     // An adapter that cannot send a file refuses it as invalid input.
-    if (!(error instanceof Failure) || !['request_rejected', 'invalid_input'].includes(error.reason)) return false;
+    if (!(error instanceof Failure) || !['request_rejected', 'invalid_input'].includes(error.reason)) return undefined;
+    if (!STALE_REASONING.test(error.message)) return this.blameFiles(sent);
+    return this.#leave(
+      sent.filter(({ role }) => role === 'assistant'),
+      'its earlier reasoning',
+    );
+  }
+
+  /** What the user attached for this run is never left out: an answer given without it would pass for a success. */
+  blameFiles(sent: Message[]): string | undefined {
     const asked = this.#session.entries.slice(this.#start).filter((entry) => entry.type === 'message');
     const attached = new Set(filesIn(asked.flatMap((entry) => (entry.synthetic ? [] : entry.message))));
-    const suspects = filesIn(sent).filter((file) => !attached.has(file));
-    for (const file of suspects) this.#files.add(file);
-    return suspects.length > 0;
+    return this.#leave(
+      filesIn(sent).filter((file) => !attached.has(file)),
+      'images or PDFs',
+    );
   }
 
   leaveOut(history: Message[]): Message[] {
-    if (this.#files.size === 0) return history;
-    return history.map((message) =>
-      message.role === 'user'
-        ? {
-            ...message,
-            content: message.content.map((part) => (this.#files.has(part) ? { type: 'text', text: STAND_IN } : part)),
-          }
-        : message,
-    );
+    if (this.#left.size === 0) return history;
+    return history.map((message): Message => {
+      if (message.role !== 'user') return this.#left.has(message) ? unsigned(message) : message;
+      const content = message.content.map((part) =>
+        this.#left.has(part) ? ({ type: 'text', text: STAND_IN } as const) : part,
+      );
+      return { ...message, content };
+    });
+  }
+
+  #leave(suspects: object[], what: string): string | undefined {
+    for (const suspect of suspects) this.#left.add(suspect);
+    return suspects.length > 0 ? what : undefined;
   }
 }
 

@@ -55,6 +55,16 @@ export const noUsage: Usage = {
   callsWithoutUsage: 0,
 };
 
+const totalOf = ({ input, output, cache }: Cost): number => input + output + cache.read + cache.write;
+
+/** A provider's own total, in the shares of our estimate. With none, it all counts as input. */
+export function shareOut(total: number, estimate: Cost | null): Cost {
+  if (!estimate || totalOf(estimate) === 0) return { input: total, output: 0, cache: { read: 0, write: 0 } };
+  const share = (part: number): number => (total * part) / totalOf(estimate);
+  const { input, output, cache } = estimate;
+  return { input: share(input), output: share(output), cache: { read: share(cache.read), write: share(cache.write) } };
+}
+
 /** The usage of one model call. `cutOff` marks counts that were still rising when the stream broke. */
 export function usageOfCall(counts: Counts, cost: Cost | null, cutOff = false): Usage {
   const known = [counts.inputTokens, counts.outputTokens].filter((count) => count !== null).length;
@@ -63,7 +73,7 @@ export function usageOfCall(counts: Counts, cost: Cost | null, cutOff = false): 
   return {
     status,
     ...counts,
-    costUSD: priced ? cost.input + cost.output + cost.cache.read + cost.cache.write : null,
+    costUSD: priced ? totalOf(cost) : null,
     costStatus: priced ? status : 'missing',
     calls: 1,
     callsWithoutUsage: status === 'missing' ? 1 : 0,

@@ -16,6 +16,7 @@ import { Watch } from './watch.ts';
 /** Far above any model's output limit. It stops a server that streams for ever. */
 const MAX_REPLY_CHARS = 64 * 1024 * 1024;
 const PARTS_BETWEEN_PAUSES = 512;
+const MISTRAL = /(mi|mini|magi|dev|code)stral|[mp]ixtral/i;
 
 export interface ModelRequest extends Wish {
   system: string;
@@ -99,7 +100,8 @@ async function optionsOf(
   request: ModelRequest,
   abortSignal: AbortSignal,
 ): Promise<LanguageModelV4CallOptions> {
-  const { system, messages, tools, temperature, effort, asker } = request;
+  const { system, tools, temperature, effort, asker } = request;
+  const messages = MISTRAL.test(model.modelID) ? alternating(request.messages) : request.messages;
   const marks = model.cacheMarks;
   const history = marks?.last ? messages.with(-1, { ...messages.at(-1)!, providerOptions: marks.last }) : messages;
   return {
@@ -107,8 +109,16 @@ async function optionsOf(
     tools: tools.length > 0 ? tools : undefined,
     temperature,
     reasoning: effort,
-    maxOutputTokens: model.maxOutputTokens,
+    maxOutputTokens: (await model.answerLimit?.(request)) ?? model.maxOutputTokens,
     providerOptions: model.providerID === 'script' ? { script: asker } : await model.options?.(request),
     abortSignal,
   };
+}
+
+/** Mistral's models refuse a message from the user straight after a tool's result. */
+function alternating(messages: LanguageModelV4Message[]): LanguageModelV4Message[] {
+  const nod: LanguageModelV4Message = { role: 'assistant', content: [{ type: 'text', text: 'Noted.' }] };
+  return messages.flatMap((message, at) =>
+    message.role === 'user' && messages[at - 1]?.role === 'tool' ? [nod, message] : message,
+  );
 }

@@ -40,3 +40,11 @@ export function countsAtStart(usage: Record<string, number | null | undefined>):
     cacheWriteTokens: write ?? null,
   };
 }
+
+/** What OpenRouter says a call cost, in dollars. With the user's own provider key, its `cost` is only its fee. */
+export function billIn(rawUsage: unknown): number | undefined {
+  type Bill = { cost?: unknown; is_byok?: unknown; cost_details?: { upstream_inference_cost?: unknown } | null };
+  const { cost, is_byok: ownKey, cost_details: details } = Object(rawUsage) as Bill;
+  const parts = [cost, ownKey ? details?.upstream_inference_cost : 0];
+  return parts.every((part) => typeof part === 'number' && part >= 0) ? Number(parts[0]) + Number(parts[1]) : undefined;
+}

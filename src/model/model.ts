@@ -22,6 +22,8 @@ export interface Model {
   /** Set on the system prompt and on the last message, where a provider caches only what is marked. */
   cacheMarks?: { system: SharedV4ProviderOptions; last?: SharedV4ProviderOptions };
   maxOutputTokens?: number;
+  /** What to ask for in place of that, where an adapter adds the thinking budget to it. */
+  answerLimit?: (wish: Wish) => Promise<number | undefined>;
   contextWindow?: number;
   /** Absent when the model has no price. */
   costOf?: (counts: Counts) => Cost | null;

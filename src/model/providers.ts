@@ -3,7 +3,7 @@ import type { LanguageModelV4 } from '@ai-sdk/provider';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Model } from './model.ts';
-import { bedrock, claude, gemini, openrouter, type Reasoning, responses } from './reasoning.ts';
+import { bedrock, bedrockAnswerLimit, claude, gemini, openrouter, type Reasoning, responses } from './reasoning.ts';
 
 /** What an adapter is made from: the provider's `options` in config, over its environment variables. */
 export interface Settings {
@@ -35,6 +35,7 @@ export interface Provider {
   /** The options of each call. */
   options?: Reasoning;
   cacheMarks?: Model['cacheMarks'];
+  answerLimit?: typeof bedrockAnswerLimit;
   /** What differs when it serves a Claude model. */
   forClaude?: Partial<Provider>;
   create(modelID: string, settings: Settings, env: Env): Promise<LanguageModelV4>;
@@ -194,7 +195,7 @@ export const providers: Record<string, Provider> = {
     },
     keyless: 'identity',
     options: bedrock,
-    forClaude: { cacheMarks: { system: cachePoint, last: cachePoint } },
+    forClaude: { cacheMarks: { system: cachePoint, last: cachePoint }, answerLimit: bedrockAnswerLimit },
     async create(modelID, settings, env) {
       need(settings, 'region', 'AWS_REGION');
       const { createAmazonBedrock } = await import('@ai-sdk/amazon-bedrock');

@@ -28,11 +28,17 @@ export const responses: Reasoning = (modelID, wish) => ({
   forceReasoning: wish.effort && !/gpt-[34]|-chat/.test(modelID) ? true : undefined,
 });
 
+async function capabilitiesOf(
+  modelID: string,
+): Promise<{ supportsAdaptiveThinking: boolean; maxOutputTokens: number }> {
+  const { getModelCapabilities } = await import('@ai-sdk/anthropic/internal');
+  return getModelCapabilities(modelID.slice(modelID.indexOf('claude')));
+}
+
 /** Newer Claude models decide for themselves when to think, and hide it unless they are asked for summaries. */
 async function adaptiveThinking(modelID: string, wish: Wish): Promise<JSONObject | undefined> {
   if (!wantsThoughts(wish) || !modelID.includes('claude')) return undefined;
-  const { getModelCapabilities } = await import('@ai-sdk/anthropic/internal');
-  const { supportsAdaptiveThinking } = getModelCapabilities(modelID.slice(modelID.indexOf('claude')));
+  const { supportsAdaptiveThinking } = await capabilitiesOf(modelID);
   return supportsAdaptiveThinking ? { type: 'adaptive', display: 'summarized' } : undefined;
 }
 
@@ -42,3 +48,25 @@ export const bedrock: Reasoning = async (modelID, wish) => ({ reasoningConfig: a
 
 export const openrouter: Reasoning = (_modelID, { effort }) =>
   effort ? { reasoning: { effort: effort === 'max' ? 'xhigh' : effort } } : {};
+
+/** Bedrock counts what is asked for against its rate limit, so the default stays below the largest models' limits. */
+const BEDROCK_ANSWER_TOKENS = 32_000;
+
+/** Unasked, Bedrock stops Claude at 4,096 tokens. It refuses more than the model's limit, thinking included. */
+export async function bedrockAnswerLimit(
+  modelID: string,
+  { effort }: Wish,
+  configured: number | undefined,
+): Promise<number> {
+  const { supportsAdaptiveThinking, maxOutputTokens } = await capabilitiesOf(modelID);
+  if (supportsAdaptiveThinking || !effort || effort === 'none' || effort === 'provider-default')
+    return configured ?? Math.min(BEDROCK_ANSWER_TOKENS, maxOutputTokens);
+  const { mapReasoningToProviderBudget } = await import('@ai-sdk/provider-utils');
+  const budget = mapReasoningToProviderBudget({
+    reasoning: effort,
+    maxOutputTokens,
+    maxReasoningBudget: maxOutputTokens,
+    warnings: [],
+  });
+  return Math.min(configured ?? BEDROCK_ANSWER_TOKENS, maxOutputTokens - (budget ?? 0));
+}

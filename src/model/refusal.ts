@@ -47,12 +47,14 @@ const SIGNS = {
     /billing_error|credit balance is too low|specified (workspace )?API usage limits/, // Anthropic
     /"quotaId": ?"\w*PerDay/, // Gemini, whose limits by the minute are also called quotas
     /Too many tokens per day/, // Bedrock
+    /Key limit exceeded|budget_exceeded/, // OpenRouter, with status 403; LiteLLM
     /"quota_exceeded"|exceeded_current_quota|insufficient balance/i, // compatible servers
   ],
+  overRate: [/Request too large for .* per min/], // OpenAI, with status 429, though no wait would help
   badKey: [/API_KEY_INVALID/], // Gemini, with status 400
   textOnly: [/image input is not supported|missing data required for image input/], // llama.cpp, Ollama, with status 500
   overflow: [
-    /context[_ ](length|window|size|limit)/i, // OpenAI, OpenRouter, vLLM, llama.cpp
+    /context[_ ](length|window|size|limit)|maximum model length/i, // OpenAI, OpenRouter, vLLM, llama.cpp
     /(prompt|input) is too long/i, // Anthropic, Bedrock
     /exceeds the maximum number of tokens|input token count is \d+ but/, // Gemini, Vertex
     /maximum prompt length|reduce the length of the messages|exceeded model token limit/, // xAI, Groq, Moonshot
@@ -111,6 +113,7 @@ function reasonOf(status: number | undefined, body: string, waitMs: number | und
   const temporary = status !== undefined && (status >= 500 || [408, 409, 429].includes(status));
   if (status === 402 || shows('quota') || (temporary && (waitMs ?? 0) > MAX_WAIT_MS)) return 'quota';
   if (shows('textOnly')) return 'request_rejected';
+  if (shows('overRate')) return 'context_limit';
   if (temporary) return status === 429 ? 'rate_limit' : 'provider_unavailable';
   if (shows('blocked')) return 'content_filter';
   if (status === 401 || status === 403 || shows('badKey')) return 'auth';

@@ -27,6 +27,8 @@ export class Reply {
   incomplete = false;
   callsBegun = 0;
   counts: Counts = unknownCounts;
+  /** As the provider sent it. */
+  rawUsage: unknown;
   response: { id?: string; modelId?: string } = {};
   readonly #open = { text: new Map<string, Block>(), reasoning: new Map<string, Block>() };
 
@@ -78,6 +80,7 @@ export class Reply {
       }
       case 'finish': {
         this.finish = part.finishReason;
+        this.rawUsage = part.usage.raw;
         const counts = countsOf(part.usage);
         if (!this.cutOff || this.counts === unknownCounts) this.counts = counts;
         break;

@@ -51,6 +51,7 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
     }),
     cacheMarks: provider.cacheMarks,
     maxOutputTokens: modelConfig?.limit?.output,
+    answerLimit: async (wish) => provider.answerLimit?.(modelID, wish, modelConfig?.limit?.output),
     adapter: await provider.create(modelID, settings, env),
   };
 }

@@ -58,26 +58,38 @@ function isRequest(entry: Entry): entry is Request {
 }
 
 /** Reasoning and signatures are for the model that made them. Any other may refuse them. */
-function unsigned(message: Message): Message {
+export function unsigned(message: Message): Message {
   if (message.role !== 'assistant') return message;
   const said = message.content.filter((part) => part.type !== 'reasoning');
   return { role: 'assistant', content: said.map((part) => ({ ...part, providerOptions: undefined })) };
 }
 
+const plainID = (id: string): string => id.replace(/[.:]/g, '_').slice(-40);
+
+/** Kimi needs its own `functions.read:0` back, which others refuse. */
+function withPlainIDs(message: Message): Message {
+  if (message.role !== 'assistant') return message;
+  const content = message.content.map((part) =>
+    part.type === 'tool-call' ? { ...part, toolCallId: plainID(part.toolCallId) } : part,
+  );
+  return { ...message, content };
+}
+
 /** Providers refuse a call with no result, a result with no call, and a message with nothing in it. */
 function paired(entries: readonly Entry[], model: string | undefined): Message[] {
   const history: Message[] = [];
-  const waiting = new Map<string, { results: LanguageModelV4ToolResultPart[]; index: number }>();
+  const waiting = new Map<string, LanguageModelV4ToolResultPart>();
   for (const entry of entries) {
     if (entry.type !== 'message') continue;
-    const message = model && entry.model !== model ? unsigned(entry.message) : entry.message;
+    const isForeign = model !== undefined && entry.model !== model;
+    const message = isForeign ? withPlainIDs(unsigned(entry.message)) : entry.message;
     if (message.content.length === 0) continue;
     if (message.role === 'tool') {
       for (const part of message.content) {
         if (part.type !== 'tool-result') continue;
-        const place = waiting.get(part.toolCallId);
-        if (place) place.results[place.index] = part;
-        waiting.delete(part.toolCallId);
+        const result = waiting.get(plainID(part.toolCallId));
+        if (result) result.output = part.output;
+        waiting.delete(plainID(part.toolCallId));
       }
       continue;
     }
@@ -85,8 +97,8 @@ function paired(entries: readonly Entry[], model: string | undefined): Message[]
     const results: LanguageModelV4ToolResultPart[] = [];
     for (const part of message.content) {
       if (part.type !== 'tool-call' || part.providerExecuted) continue;
-      waiting.set(part.toolCallId, { results, index: results.length });
       results.push({ type: 'tool-result', toolCallId: part.toolCallId, toolName: part.toolName, output: INTERRUPTED });
+      waiting.set(plainID(part.toolCallId), results.at(-1)!);
     }
     if (results.length > 0) history.push({ role: 'tool', content: results });
   }

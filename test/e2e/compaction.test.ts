@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import type { ModelRequest, Turn } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play } from '../support/truerun.ts';
-import { config, done, modelConfig, read, resultsIn } from '../support/turns.ts';
+import { config, done, modelConfig, read, resultsIn, together } from '../support/turns.ts';
 
 const WINDOW = 10_000;
 const known = modelConfig({ limit: { context: WINDOW, output: 100 } });
@@ -87,4 +87,34 @@ test.each([
     codes.push((await play('openai-compatible', turns, ['--session-id', 'pr', ...args], { box })).code);
   }
   expect(codes).toEqual([...before.map(() => 0), 4, 0, 0]);
+});
+
+test.each([
+  [3, true],
+  [7, false],
+])('%i results that the model has yet to see are kept, or it is told that they were not', async (count, kept) => {
+  const names = Array.from({ length: count }, (_, at) => `${at}.txt`);
+  const box = sandbox(Object.fromEntries(names.map((name) => [name, `page ${name} `.padEnd(4000, 'x')])));
+  const turns = [
+    read('.'),
+    { ...together(...names.map(read)), usage: { input: 6000, output: 5 } },
+    { text: 'Summary.' },
+    done,
+  ];
+  const { all, requests } = await play('openai-compatible', turns, [], { box, env: config(known) });
+  expect(all('compaction_complete')).toHaveLength(1);
+  expect(resultsIn(requests[3])).toHaveLength(kept ? count : 0);
+  expect(requests[3]!.raw.includes('ask for less')).toBe(!kept);
+});
+
+test('a PDF that a tool read is left out when it alone overflows the window', async () => {
+  let turns = 0;
+  const script = (request: ModelRequest): Turn => {
+    if (isSummary(request)) return { text: 'Summary.' };
+    if (request.raw.includes('"document"')) return overflow;
+    return [read('a.txt'), { ...read('a.pdf'), usage: { input: 20_000, output: 5 } }][turns++] ?? done;
+  };
+  const box = sandbox({ 'a.txt': 'x'.repeat(48_000), 'a.pdf': '%PDF-1.4\n' });
+  const { result, all } = await play('anthropic', script, [], { box });
+  expect([result.exitCode, all('warning').length]).toEqual([0, 1]);
 });

@@ -123,3 +123,47 @@ test.concurrent.for([
   if (unsent) expect(requests[0]!.raw).not.toContain(unsent);
   expect(all('reasoning').map(({ part }) => part.text)).toEqual(options.thinking ? ['Hmm'] : []);
 });
+
+test('reasoning that is bound to an earlier prompt is left out, and new reasoning goes back', async () => {
+  const prefixes = new Map<string, string>();
+  const server = await serveModel(
+    'anthropic',
+    ({ body, system }, index) => {
+      const signed = body.messages.flatMap(({ content }) => content).filter(({ signature }) => signature);
+      if (signed.some(({ signature }) => prefixes.get(signature) !== system)) {
+        return { status: 400, error: { message: 'The block is bound to a different conversation.' } };
+      }
+      prefixes.set(`mock-signature-${index}`, system);
+      return index % 3 === 0 ? thought : done;
+    },
+    { checkHistory: false },
+  );
+  const go = workspace();
+  await go(server);
+  const { result, all } = await go(server, { continue: true, appendSystemPrompt: ['Be brief.'] });
+  expect([result.exitCode, all('warning').length]).toEqual([0, 1]);
+  expect(server.requests.at(-1)!.raw.match(/mock-signature-\d/g)).toEqual(['mock-signature-3']);
+});
+
+test("Kimi's own call ids go back to it, and are made legal for another model", async () => {
+  const turns = [{ calls: [{ ...read(), id: 'functions.read:0' }] }, done];
+  const [kimi, other] = [
+    await serveModel('openai-compatible', turns, { checkHistory: false }),
+    await serveModel('anthropic', [done]),
+  ];
+  const go = workspace();
+  await go(kimi);
+  expect(kimi.requests[1]!.body.messages.at(-1)).toMatchObject({ tool_call_id: 'functions.read:0', content: 'alpha' });
+  expect((await go(other, { continue: true })).result.exitCode).toBe(0);
+  expect(other.requests[0]!.raw).toMatch(/"id":"functions_read_0".*"tool_use_id":"functions_read_0","content":"alpha"/);
+});
+
+test("Mistral is never sent a user's message straight after a result", async () => {
+  const server = await serveModel('openai-compatible', [{ calls: [read()] }, done]);
+  const [go, mistral] = [workspace(), { ...server, model: 'openai-compatible/Devstral-Small' }];
+  await go(mistral, { maxTurns: 1 });
+  await go(mistral, { continue: true });
+  expect(server.requests[1]!.body.messages.map(({ role }) => role).join(' ')).toBe(
+    'system user assistant tool assistant user',
+  );
+});

@@ -98,6 +98,18 @@ describe('openrouter', () => {
     },
   );
 
+  test.for([
+    [{ cost: 0.75 }, 0.75],
+    [{ cost: 0.25, is_byok: true, cost_details: { upstream_inference_cost: 5 } }, 5.25],
+    [{}, null],
+  ] as const)('a bill of %j is a cost of %j', async ([bill, costUSD]) => {
+    const usage = { prompt_tokens: 10, completion_tokens: 5, total_tokens: 15, ...bill };
+    const { result } = await play([
+      { body: data({ choices: [{ delta: { content: 'Hi' }, finish_reason: 'stop' }], usage }) },
+    ]);
+    expect(result).toMatchObject({ exitCode: 0, usage: { costUSD } });
+  });
+
   test('signed reasoning goes back, and Claude is asked to cache', async () => {
     const details = [{ type: 'reasoning.encrypted', data: 'sealed' }];
     const call = { index: 0, id: 'c', type: 'function', function: { name: 'read', arguments: '{"filePath":"a.txt"}' } };
@@ -170,6 +182,17 @@ describe('amazon-bedrock', () => {
     for (const marked of [body.system, body.messages[2].content]) expect(marked.at(-1)).toHaveProperty('cachePoint');
   });
 
+  test.for([
+    [[], 32_000],
+    [['--variant', 'low'], 38_400],
+    [['--variant', 'max'], 64_000],
+  ] as const)('with %j, Claude may give %i tokens, thinking included', async ([flags, maxTokens]) => {
+    const { env, requests } = await bedrock([[...text, stop('end_turn'), usage]]);
+    const sonnet = 'amazon-bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0';
+    await run(['-m', sonnet, ...flags, 'Go'], { env: { ...env, AWS_BEARER_TOKEN_BEDROCK: apiKey } });
+    expect(requests[0]!.body.inferenceConfig).toEqual({ maxTokens });
+  });
+
   test('fails on a refused key, and on half of a key pair', async () => {
     const { env, requests } = await bedrock([{ status: 403, message: 'Who are you' }]);
     for (const keys of [{ AWS_BEARER_TOKEN_BEDROCK: apiKey }, { AWS_ACCESS_KEY_ID: 'MOCKACCESSKEY' }]) {
@@ -225,4 +248,13 @@ test('azure signs in with Entra only when a variable names an identity, and mask
   ]);
   expect(server.requests.map(({ headers }) => headers.authorization)).toEqual(['Bearer entra-token']);
   expect(runs[2]!.result.text).toBe('You sent [masked].');
+});
+
+test.for([
+  [2050, 1],
+  [11_000, 0],
+])('when Ollama counts %i tokens of a long prompt, there are %i warnings', async ([input, warnings]) => {
+  const server = await serveModel('openai-compatible', [{ ...done, usage: { input, output: 5 } }]);
+  const { all } = await run(['-m', 'ollama/qwen3', 'word '.repeat(10_000)], { env: { OLLAMA_BASE_URL: server.url } });
+  expect(all('warning').filter(({ message }) => message.includes('OLLAMA_CONTEXT_LENGTH'))).toHaveLength(warnings!);
 });
