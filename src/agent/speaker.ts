@@ -78,17 +78,14 @@ export class Speaker {
         return await takeTurn(scope, seat, question);
       } catch (error) {
         if (scope.signal.aborted) throw error;
-        const overflowed = error instanceof Failure && error.reason === 'context_limit';
-        if (overflowed && !tried.has('summary')) {
+        if (error instanceof Failure && error.reason === 'context_limit' && !tried.has('summary')) {
           tried.add('summary');
           const compacted = await compact(scope, seat, 'overflow');
           if (compacted instanceof Failure) throw compacted;
           if (compacted) continue;
         }
         const [model] = seat.models;
-        const culprit = overflowed
-          ? this.#unseen.blameFiles(messages(model))
-          : this.#unseen.blame(error, messages(model));
+        const culprit = this.#unseen.blame(error, messages(model));
         if (!culprit || tried.has(culprit)) throw error;
         tried.add(culprit);
         scope.warn(`${model.name} refused a request with ${culprit} in it. Trying again without.`);

@@ -1,4 +1,4 @@
-// Rough sizes, which decide only when to compact. They are never reported as usage.
+// Rough sizes, which decide when to compact or to warn. They are never reported as usage.
 import { historyOf } from '../session/history.ts';
 import type { Entry, Message } from '../session/session.ts';
 

@@ -22,9 +22,11 @@ export class Unseen {
 
   /** Names what is to blame for this error, if anything is, and leaves that out from now on. */
   blame(error: unknown, sent: Message[]): string | undefined {
+    if (!(error instanceof Failure)) return undefined;
+    if (error.reason === 'context_limit') return this.#blameFiles(sent);
     // An adapter that cannot send a file refuses it as invalid input.
-    if (!(error instanceof Failure) || !['request_rejected', 'invalid_input'].includes(error.reason)) return undefined;
-    if (!STALE_REASONING.test(error.message)) return this.blameFiles(sent);
+    if (!['request_rejected', 'invalid_input'].includes(error.reason)) return undefined;
+    if (!STALE_REASONING.test(error.message)) return this.#blameFiles(sent);
     return this.#leave(
       sent.filter(({ role }) => role === 'assistant'),
       'its earlier reasoning',
@@ -32,7 +34,7 @@ export class Unseen {
   }
 
   /** What the user attached for this run is never left out: an answer given without it would pass for a success. */
-  blameFiles(sent: Message[]): string | undefined {
+  #blameFiles(sent: Message[]): string | undefined {
     const asked = this.#session.entries.slice(this.#start).filter((entry) => entry.type === 'message');
     const attached = new Set(filesIn(asked.flatMap((entry) => (entry.synthetic ? [] : entry.message))));
     return this.#leave(

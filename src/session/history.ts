@@ -87,9 +87,10 @@ function paired(entries: readonly Entry[], model: string | undefined): Message[]
     if (message.role === 'tool') {
       for (const part of message.content) {
         if (part.type !== 'tool-result') continue;
-        const result = waiting.get(plainID(part.toolCallId));
+        const id = plainID(part.toolCallId);
+        const result = waiting.get(id);
         if (result) result.output = part.output;
-        waiting.delete(plainID(part.toolCallId));
+        waiting.delete(id);
       }
       continue;
     }

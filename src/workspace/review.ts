@@ -38,9 +38,8 @@ export async function describeChanges(base: string | undefined, options: Command
     if (unstaged) notes.push(STAGED_ONLY);
   }
   if (diff.length > MAX_DIFF_BYTES) throw tooLarge();
-  for (const name of records(await git('ls-files', '--others', '--exclude-standard', '-z', '--', ...plain)).filter(
-    isShown,
-  )) {
+  const untracked = records(await git('ls-files', '--others', '--exclude-standard', '-z', '--', ...plain));
+  for (const name of untracked.filter(isShown)) {
     try {
       diff += asNewFile(root, name);
     } catch (error) {
@@ -64,15 +63,16 @@ async function trackedDiff(
   isShown: (name: string) => boolean,
 ): Promise<string> {
   const counts = records(await git(...DIFF, '--numstat', '-z', ...against, '--', ...paths));
-  const refused = counts.map((record) => record.replace(/^\S+\t\S+\t/, '')).filter((name) => !isShown(name));
+  const changed = counts.map((record) => record.replace(/^\S+\t\S+\t/, ''));
+  const refused = new Set(changed.filter((name) => !isShown(name)));
   // The checkout's own .gitattributes can call any file binary, and so keep its change from the review.
   const binary = counts.flatMap((record) => /^-\t-\t(.*)/s.exec(record)?.[1] ?? []);
-  const suspects = binary.filter((name) => !refused.includes(name));
+  const suspects = binary.filter((name) => !refused.has(name));
   const hidden = against.includes('--cached')
     ? await stagedAsText(git, suspects)
     : suspects.filter((name) => isText(join(root, name)));
   const patch = (...args: string[]): Promise<string> =>
-    git(...DIFF, '--patch', '--find-renames', ...args, ...refused.map(exclusion));
+    git(...DIFF, '--patch', '--find-renames', ...args, ...[...refused].map(exclusion));
   const diff = await patch(...against, '--', ...paths, ...hidden.map(exclusion));
   return hidden.length > 0 ? diff + (await patch('--text', ...against, '--', ...hidden.map(literal))) : diff;
 }
