@@ -1,4 +1,5 @@
 import { agentProtocolRouter, ndJsonStream } from '@agentclientprotocol/sdk/experimental/v2/unstable';
+import { MIB } from '../contract/bytes.ts';
 import type { Failure } from '../contract/failure.ts';
 import type { Host, HostOptions } from './host.ts';
 import { v1 } from './v1.ts';
@@ -34,7 +35,7 @@ export function serve(
       throw host.rpcError(error);
     }
   };
-  const stream = ndJsonStream(output, input, { maxMessageBytes: MAX_FRAME_MIB * 2 ** 20 });
+  const stream = ndJsonStream(output, input, { maxMessageBytes: MAX_FRAME_MIB * MIB });
   const { closed } = agentProtocolRouter().withV1(v1(withHost)).withV2(v2(withHost)).connect(stream);
   return {
     closed: Promise.resolve(closed),

@@ -5,6 +5,7 @@ import type {
   LanguageModelV4Message,
   LanguageModelV4StreamPart,
 } from '@ai-sdk/provider';
+import { MIB } from '../contract/bytes.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Secrets } from '../contract/secrets.ts';
 import type { Model } from './model.ts';
@@ -14,7 +15,7 @@ import { watches } from './transport.ts';
 import { Watch } from './watch.ts';
 
 /** Far above any model's output limit. It stops a server that streams for ever. */
-const MAX_REPLY_CHARS = 64 * 1024 * 1024;
+const MAX_REPLY_CHARS = 64 * MIB;
 const PARTS_BETWEEN_PAUSES = 512;
 const MISTRAL = /(mi|mini|magi|dev|code)stral|[mp]ixtral/i;
 

@@ -2,8 +2,9 @@
 // them costs each turn a millisecond, and passing through them is half of the cost of a delta.
 import { safeParseJSON, type parseJsonEventStream as original } from '@ai-sdk/provider-utils';
 import { createParser } from 'eventsource-parser';
+import { MIB } from '../contract/bytes.ts';
 
-const MAX_EVENT_CHARS = 64 * 1024 * 1024;
+const MAX_EVENT_CHARS = 64 * MIB;
 
 export function parseEvents(...[{ stream, schema }]: Parameters<typeof original>): ReturnType<typeof original> {
   const reader = stream.getReader();

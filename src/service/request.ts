@@ -1,8 +1,9 @@
 // What a caller may ask for. The checks and the OpenAPI document are both made from this.
 import { z } from 'zod';
+import { MIB } from '../contract/bytes.ts';
 import { orUndefined } from '../contract/quiet.ts';
 
-export const MAX_BODY_BYTES: number = 8 * 1024 * 1024;
+export const MAX_BODY_BYTES: number = 8 * MIB;
 const MAX_SCHEMA_LENGTH = 128 * 1024;
 const MAX_DENY_RULES = 100;
 const MAX_NAME = 1024;

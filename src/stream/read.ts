@@ -1,5 +1,6 @@
 import { StringDecoder } from 'node:string_decoder';
 import { z } from 'zod';
+import { MIB } from '../contract/bytes.ts';
 import { eventSchema, type RunEvent } from '../contract/events.ts';
 import { Failure, messageOf } from '../contract/failure.ts';
 import { jsonOf } from '../contract/json.ts';
@@ -8,7 +9,7 @@ import { formatCount } from './format.ts';
 import { oneLine } from './printable.ts';
 
 /** In characters. */
-export const MAX_LINE: number = 128 * 1024 * 1024;
+export const MAX_LINE: number = 128 * MIB;
 
 /** No part of one JSON object looks like this. Events that lost their newlines do, and they are not a torn line. */
 const RUN_TOGETHER = /\}\s*\{"\w/;

@@ -1,4 +1,5 @@
 import * as fs from 'node:fs';
+import { MIB } from '../contract/bytes.ts';
 import { Failure } from '../contract/failure.ts';
 import { MASK } from '../contract/secrets.ts';
 import { diffOf } from './diff.ts';
@@ -7,7 +8,7 @@ import { replaceFile } from './replace.ts';
 import type { Access, ToolContext } from './tool.ts';
 
 export const AROUND_MASK = 'Leave the key where it is, and edit the text around it.';
-const MAX_CHANGED_FILE_BYTES = 64 * 1024 * 1024;
+const MAX_CHANGED_FILE_BYTES = 64 * MIB;
 
 /** The policy adds `external_directory` for a path that leads out of the workspace. */
 export function accessTo(permission: string, dir: string, path: string): Access[] {
@@ -56,7 +57,7 @@ export function changeFile(
 function textOf(path: string, stats: fs.Stats): string {
   if (stats.isDirectory()) throw new Failure('tool_error', `${path} is a folder. Name a file.`);
   if (stats.size > MAX_CHANGED_FILE_BYTES) {
-    throw new Failure('tool_error', `${path} is over ${MAX_CHANGED_FILE_BYTES >> 20} MiB. Change it with the shell.`);
+    throw new Failure('tool_error', `${path} is over ${MAX_CHANGED_FILE_BYTES / MIB} MiB. Change it with the shell.`);
   }
   // A rename would replace a read-only file without complaint.
   fs.accessSync(path, fs.constants.W_OK);

@@ -1,6 +1,7 @@
 import { readSync } from 'node:fs';
+import { MIB } from '../contract/bytes.ts';
 
-const CHUNK_BYTES = 1024 * 1024;
+const CHUNK_BYTES = MIB;
 const NEWLINE = 10;
 
 /** The byte at which a line starts, counting from 1, or back from -1. Past the last line it is the file's size. */

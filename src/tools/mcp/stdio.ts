@@ -1,8 +1,9 @@
 import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
+import { MIB } from '../../contract/bytes.ts';
 import type { Processes } from '../processes.ts';
 
-const MAX_MESSAGE_BYTES = 64 * 2 ** 20;
+const MAX_MESSAGE_BYTES = 64 * MIB;
 const STDERR_TAIL = 2000;
 /** How long a server has to leave by itself once its input ends, and its pipes to empty once it has left. */
 const GRACE_MS = 200;
@@ -68,7 +69,7 @@ export class ProcessTransport implements Transport {
     try {
       this.#lines.append(chunk);
     } catch {
-      this.ending = `it sent a message of more than ${MAX_MESSAGE_BYTES / 2 ** 20} MiB`;
+      this.ending = `it sent a message of more than ${MAX_MESSAGE_BYTES / MIB} MiB`;
       return void this.close();
     }
     for (let message; message !== null;) {
