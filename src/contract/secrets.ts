@@ -37,6 +37,20 @@ export class Secrets {
     return masked;
   }
 
+  /** Masks text that arrives in pieces, or that is only a part of a longer text. */
+  stream(): StreamMasker {
+    return new StreamMasker(
+      () => this.#values,
+      (text) => this.mask(text),
+    );
+  }
+
+  /** Masks a part of a longer text, which may begin or end in the middle of a key. */
+  maskPart(text: string): string {
+    const masker = this.stream();
+    return masker.push(text) + masker.end();
+  }
+
   /** One line of well-formed JSON with no key in it, and the value that the line stands for. */
   serialize<T>(value: T): { value: T; json: string } {
     const plain = JSON.stringify(value);
@@ -55,6 +69,80 @@ export class Secrets {
     this.#values = [...new Set(this.#values).add(secret)].toSorted((a, b) => b.length - a.length);
     return secret;
   }
+}
+
+/** A shorter piece at the edge of a text is more often an ordinary word than the remains of a key. */
+const MIN_PIECE_LENGTH = 8;
+
+/** Holds back what may turn out to be part of a key, until the following text shows whether it is. */
+export class StreamMasker {
+  readonly #keys: () => readonly string[];
+  readonly #mask: (text: string) => string;
+  #held = '';
+  #atStart = true;
+
+  constructor(keys: () => readonly string[], mask: (text: string) => string) {
+    this.#keys = keys;
+    this.#mask = mask;
+  }
+
+  /** Takes the next piece, and returns the text that is now safe to show. */
+  push(piece: string): string {
+    const keys = this.#keys();
+    const text = this.#held + piece;
+    if (this.#atStart && keys.some((key) => key.includes(text))) {
+      this.#held = text;
+      return '';
+    }
+    let safe = text.length - longestStartAtEnd(text, keys);
+    // The start of one key may overlap the end of a whole one, which must not be cut in two.
+    for (let moved = safe < text.length; moved;) {
+      const starts = keys.map((key) => ({ at: text.lastIndexOf(key, safe - 1), length: key.length }));
+      const spanning = starts.find(({ at, length }) => at >= 0 && at < safe && at + length > safe);
+      moved = spanning !== undefined;
+      safe = spanning?.at ?? safe;
+    }
+    this.#held = text.slice(safe);
+    return this.#release(text.slice(0, safe));
+  }
+
+  /** Returns what was held back. */
+  end(): string {
+    const text = this.#release(this.#held);
+    this.#held = '';
+    const length = longestStartAtEnd(text, this.#keys());
+    return length < MIN_PIECE_LENGTH ? text : text.slice(0, -length) + MASK;
+  }
+
+  #release(text: string): string {
+    const masked = this.#mask(text);
+    if (!this.#atStart || text === '') return masked;
+    this.#atStart = false;
+    const length = longestEndAtStart(masked, this.#keys());
+    return length < MIN_PIECE_LENGTH ? masked : MASK + masked.slice(length);
+  }
+}
+
+/** How many characters at the end of the text are the start of a key, short of the whole key. */
+function longestStartAtEnd(text: string, keys: readonly string[]): number {
+  let longest = 0;
+  for (const key of keys) {
+    let at = text.indexOf(key[0]!, Math.max(0, text.length - key.length + 1));
+    while (at >= 0 && !key.startsWith(text.slice(at))) at = text.indexOf(key[0]!, at + 1);
+    if (at >= 0) longest = Math.max(longest, text.length - at);
+  }
+  return longest;
+}
+
+/** How many characters at the start of the text are the end of a key. */
+function longestEndAtStart(text: string, keys: readonly string[]): number {
+  let longest = 0;
+  for (const key of keys) {
+    let length = Math.min(key.length, text.length);
+    while (length > longest && !text.startsWith(key.slice(-length))) length--;
+    longest = Math.max(longest, length);
+  }
+  return longest;
 }
 
 // Some line readers also split at these characters, terminals obey C1 controls, CI runners obey `##[` anywhere in a
