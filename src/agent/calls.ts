@@ -51,11 +51,9 @@ function notRun(): Failure {
 }
 
 function store({ session }: Seat, call: Call, outcome: Outcome<ToolResult>): Answer {
-  const { output, media = [] } = outcome.reason === 'completed' ? outcome.value : { output: outcome.message };
-  const text = output.toWellFormed() || '(no output)';
-  storeResult(session, call, outcome.reason === 'completed' ? 'text' : 'error-text', text);
+  const media = (outcome.reason === 'completed' && outcome.value.media) || [];
   return {
-    text,
+    text: storeResult(session, call, outcome),
     media: media.flatMap(({ mediaType, data }): Part[] => [
       { type: 'text', text: `From call ${call.id}:` },
       { type: 'file', mediaType, data: { type: 'data', data } },

@@ -1,10 +1,12 @@
 // What the loop adds to a session. Whatever a model once said, the history must stay acceptable to every provider.
 import type { LanguageModelV4ToolCall } from '@ai-sdk/provider';
+import type { Outcome } from '../contract/failure.ts';
 import { newID } from '../contract/ids.ts';
 import { isObject, jsonOf } from '../contract/json.ts';
 import { tokensOf } from '../contract/usage.ts';
 import type { Message, Session } from '../session/session.ts';
 import type { Scope } from '../telemetry/scope.ts';
+import type { ToolResult } from '../tools/tool.ts';
 import type { Turn } from './attempt.ts';
 import type { Seat } from './seat.ts';
 
@@ -70,7 +72,11 @@ export function storeTurn(session: Session, { messageID, model, reply, usage, ne
   return calls;
 }
 
-export function storeResult(session: Session, call: Call, type: 'text' | 'error-text', value: string): void {
+/** Stores how a call ended, and returns the text that the model will read. */
+export function storeResult(session: Session, call: Call, outcome: Outcome<ToolResult>): string {
+  const type = outcome.reason === 'completed' ? 'text' : 'error-text';
+  const value =
+    (outcome.reason === 'completed' ? outcome.value.output : outcome.message).toWellFormed() || '(no output)';
   const result = {
     type: 'tool-result',
     toolCallId: call.id,
@@ -78,6 +84,7 @@ export function storeResult(session: Session, call: Call, type: 'text' | 'error-
     output: { type, value },
   } as const;
   session.append({ type: 'message', id: newID('msg'), message: { role: 'tool', content: [result] } });
+  return value;
 }
 
 function legalName({ name }: Call): string {

@@ -3,7 +3,7 @@ import { isAbsolute, resolve } from 'node:path';
 import { type Command, forEachChild, parse, type Redirect, type SyntaxNode } from 'unbash';
 import { Failure } from '../contract/failure.ts';
 import { realPath } from './paths.ts';
-import type { Access } from '../tools/tool.ts';
+import type { Access } from './access.ts';
 import { UNKNOWN } from './layer.ts';
 import { singleSpaced } from './rules.ts';
 import { type Argument, argumentOf, commandsIn, scriptIn, spellings } from './words.ts';

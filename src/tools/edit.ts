@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
 import { MASK } from '../contract/secrets.ts';
 import { sharedEnds } from './diff.ts';
-import { accessTo, AROUND_MASK, changeFile } from './files.ts';
+import { accessTo } from '../permissions/access.ts';
+import { AROUND_MASK, changeFile } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const edit: Tool = defineTool({

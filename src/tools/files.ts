@@ -3,17 +3,12 @@ import { MIB } from '../contract/bytes.ts';
 import { Failure } from '../contract/failure.ts';
 import { MASK } from '../contract/secrets.ts';
 import { diffOf } from './diff.ts';
-import { realPath, shownPath } from '../permissions/paths.ts';
+import { realPath } from '../permissions/paths.ts';
 import { replaceFile } from './replace.ts';
-import type { Access, ToolContext } from './tool.ts';
+import type { ToolContext } from './tool.ts';
 
 export const AROUND_MASK = 'Leave the key where it is, and edit the text around it.';
 const MAX_CHANGED_FILE_BYTES = 64 * MIB;
-
-/** The policy adds `external_directory` for a path that leads out of the workspace. */
-export function accessTo(permission: string, dir: string, path: string): Access[] {
-  return [{ permission, patterns: [shownPath(dir, realPath(dir, path))] }];
-}
 
 /** Refuses what is neither a file nor a folder, since opening a FIFO or a device may never return. */
 export function statOf(path: string): fs.Stats {

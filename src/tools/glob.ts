@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
-import { accessTo, statOf } from './files.ts';
+import { accessTo } from '../permissions/access.ts';
+import { statOf } from './files.ts';
 import { realPath, shownPath } from '../permissions/paths.ts';
 import { globArguments, listFiles, Results } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';

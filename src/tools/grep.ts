@@ -1,6 +1,7 @@
 import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
-import { accessTo, statOf } from './files.ts';
+import { accessTo } from '../permissions/access.ts';
+import { statOf } from './files.ts';
 import { realPath, shownPath } from '../permissions/paths.ts';
 import { globArguments, listFiles, Results, ripgrep } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';

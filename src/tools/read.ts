@@ -2,7 +2,8 @@ import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:f
 import { join } from 'node:path';
 import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
-import { accessTo, statOf, versionOf } from './files.ts';
+import { accessTo } from '../permissions/access.ts';
+import { statOf, versionOf } from './files.ts';
 import { startOfLine } from './lines.ts';
 import { mediaOf } from './media.ts';
 import { realPath } from '../permissions/paths.ts';

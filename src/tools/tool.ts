@@ -4,13 +4,8 @@ import type { Env } from '../contract/env.ts';
 import type { EventBody } from '../contract/events.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Secrets } from '../contract/secrets.ts';
+import type { Access } from '../permissions/access.ts';
 import type { Workbench } from './workbench.ts';
-
-/** What a call needs leave for: a permission, such as `edit`, on each of these paths, commands or URLs. */
-export interface Access {
-  permission: string;
-  patterns: string[];
-}
 
 export interface ToolContext {
   callID: string;

@@ -5,7 +5,8 @@ import { version } from '../contract/version.ts';
 import { request, type Reply } from '../net/http.ts';
 import { within } from '../contract/abort.ts';
 import { mediaOf } from './media.ts';
-import { defineTool, type Access, type Tool, type ToolContext, type ToolResult } from './tool.ts';
+import type { Access } from '../permissions/access.ts';
+import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { truncate } from './truncate.ts';
 
 const MAX_BYTES = 5 * MIB;

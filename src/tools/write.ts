@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { accessTo, changeFile } from './files.ts';
+import { accessTo } from '../permissions/access.ts';
+import { changeFile } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const write: Tool = defineTool({
