@@ -3,6 +3,7 @@ import { asSchema, type FlexibleSchema } from 'ai';
 import { Failure, messageOf } from '../contract/failure.ts';
 import type { Tool } from '../tools/tool.ts';
 import { truncate } from '../tools/truncate.ts';
+import { refuseUnknownArguments } from '../tools/unknown-arguments.ts';
 import type { ExtraTool } from './options.ts';
 
 type Execute = (input: unknown, options: { abortSignal: AbortSignal; toolCallId: string; messages: [] }) => unknown;
@@ -31,15 +32,17 @@ async function toolOf(
   if (!/^[A-Za-z_][\w-]{0,63}$/.test(name)) throw new Error('providers would refuse its name');
   if (typeof execute !== 'function') throw new Error('it has no execute');
   const schema = asSchema(inputSchema as FlexibleSchema);
+  const parameters = { ...(await schema.jsonSchema), $schema: undefined };
   return {
     name,
     description: typeof description === 'string' ? description : '',
-    parameters: { ...(await schema.jsonSchema), $schema: undefined },
+    parameters,
     permission: name,
     asks: Boolean(needsApproval),
     sideEffects,
     parallel: !sideEffects,
     async parse(value) {
+      refuseUnknownArguments(name, parameters, value);
       const checked = (await schema.validate?.(value)) ?? { success: true, value };
       if (checked.success) return checked.value;
       throw new Failure('tool_invalid_input', `Invalid arguments for ${name}: ${checked.error.message}`);

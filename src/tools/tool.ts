@@ -5,6 +5,7 @@ import type { EventBody } from '../contract/events.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Secrets } from '../contract/secrets.ts';
 import type { Access } from '../permissions/access.ts';
+import { refuseUnknownArguments } from './unknown-arguments.ts';
 import type { Workbench } from './workbench.ts';
 
 export interface ToolContext {
@@ -58,7 +59,7 @@ export interface Tool<Input = unknown> {
   sideEffects: boolean;
   /** It may overlap with other calls of its turn. Any other call waits for those before it and holds up those after. */
   parallel: boolean;
-  /** Throws `tool_invalid_input`. */
+  /** Throws `tool_invalid_input`, also for an argument that the tool does not know. */
   parse(input: unknown): Input | Promise<Input>;
   access(input: Input, dir: string): Access[] | Promise<Access[]>;
   run(input: Input, context: ToolContext): Promise<ToolResult>;
@@ -70,12 +71,15 @@ export function defineTool<Input>({
   ...tool
 }: Omit<Tool<Input>, 'parameters' | 'parse'> & { input: z.ZodType<Input> }): Tool<Input> {
   let parameters: JSONSchema7 | undefined;
+  const describe = (): JSONSchema7 =>
+    (parameters ??= { ...z.toJSONSchema(input, { io: 'input' }), $schema: undefined } as JSONSchema7);
   return {
     ...tool,
     get parameters() {
-      return (parameters ??= { ...z.toJSONSchema(input, { io: 'input' }), $schema: undefined } as JSONSchema7);
+      return describe();
     },
     parse(value) {
+      refuseUnknownArguments(tool.name, describe(), value);
       const parsed = input.safeParse(value, { jitless: true });
       if (parsed.success) return parsed.data;
       throw new Failure('tool_invalid_input', `Invalid arguments for ${tool.name}:\n${z.prettifyError(parsed.error)}`);

@@ -2,8 +2,7 @@
 // ever loosens a schema, and the server still checks the arguments.
 import type { JSONSchema7 } from '@ai-sdk/provider';
 import { isObject } from '../../contract/json.ts';
-
-type Schema = Record<string, unknown>;
+import { asList, listedProperties, resolveReference, type Schema } from '../json-schema.ts';
 
 /** Deeper levels accept anything. */
 const MAX_DEPTH = 64;
@@ -49,7 +48,7 @@ function flattened(schema: unknown, root: Schema, seen: Set<unknown>, depth: num
   const flat: Flat = { properties: new Map(), required: [] };
   if (!isObject(schema) || seen.has(schema) || depth > MAX_DEPTH) return flat;
   seen.add(schema);
-  const own = isObject(schema.properties) ? schema.properties : {};
+  const own = listedProperties(schema);
   for (const [name, form] of Object.entries(own)) flat.properties.set(name, new Set([form]));
   const merge = (branch: unknown): string[] => {
     const { properties, required } = flattened(branch, root, seen, depth + 1);
@@ -60,20 +59,12 @@ function flattened(schema: unknown, root: Schema, seen: Set<unknown>, depth: num
     }
     return required;
   };
-  const always = [...listOf(schema.allOf), targetOf(schema.$ref, root)].flatMap(merge);
-  const [first = [], ...others] = [...listOf(schema.anyOf), ...listOf(schema.oneOf)].map(merge);
+  const always = [...asList(schema.allOf), resolveReference(schema.$ref, root)].flatMap(merge);
+  const [first = [], ...others] = [...asList(schema.anyOf), ...asList(schema.oneOf)].map(merge);
   const shared = first.filter((name) => others.every((names) => names.includes(name)));
   for (const branch of [schema.then, schema.else]) merge(branch);
-  flat.required = [...listOf(schema.required).filter((name) => typeof name === 'string'), ...always, ...shared];
+  flat.required = [...asList(schema.required).filter((name) => typeof name === 'string'), ...always, ...shared];
   return flat;
-}
-
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
-
-function targetOf(reference: unknown, root: Schema): unknown {
-  if (typeof reference !== 'string' || !reference.startsWith('#/')) return undefined;
-  const keys = reference.split('/').slice(1);
-  return keys.reduce<unknown>((at, key) => (isObject(at) ? at[key] : undefined), root);
 }
 
 function mended(schema: unknown, depth: number): unknown {

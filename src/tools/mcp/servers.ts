@@ -3,6 +3,7 @@ import { Failure, messageOf } from '../../contract/failure.ts';
 import { unlessAborted } from '../../contract/abort.ts';
 import { isObject } from '../../contract/json.ts';
 import type { Tool } from '../tool.ts';
+import { refuseUnknownArguments } from '../unknown-arguments.ts';
 import type { Listing, Surroundings } from './connection.ts';
 import { toolNames } from './names.ts';
 import { parametersOf } from './parameters.ts';
@@ -70,8 +71,9 @@ function toolOf(name: string, server: Server, listing: Listing): Tool<Record<str
     sideEffects: true,
     parallel: listing.annotations?.readOnlyHint === true,
     parse(input) {
-      if (isObject(input)) return input;
-      throw new Failure('tool_invalid_input', `The arguments for ${name} must be a JSON object.`);
+      if (!isObject(input)) throw new Failure('tool_invalid_input', `The arguments for ${name} must be a JSON object.`);
+      refuseUnknownArguments(name, listing.inputSchema, input);
+      return input;
     },
     access: () => [{ permission: name, patterns: ['*'] }],
     run: async (input, context) => resultOf(await server.call(listing, input, context)),
