@@ -1,5 +1,6 @@
 // The one fetch that all model traffic goes through.
 import type { Readable } from 'node:stream';
+import { IdleTimer } from '../contract/timer.ts';
 import { type Outgoing, request } from '../net/http.ts';
 import { Mender } from './mend.ts';
 import type { Watch } from './watch.ts';
@@ -35,7 +36,7 @@ export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promi
 
 function watched(body: Readable, watch: Watch | undefined, mender: Mender | undefined): ReadableStream<Uint8Array> {
   let open = true;
-  let linger: NodeJS.Timeout | undefined;
+  let linger: IdleTimer | undefined;
   const seen = { recent: '\n', last: false, finish: false, usage: false };
 
   return new ReadableStream<Uint8Array>({
@@ -43,7 +44,7 @@ function watched(body: Readable, watch: Watch | undefined, mender: Mender | unde
       const end = (error?: Error): void => {
         if (!open) return;
         open = false;
-        clearTimeout(linger);
+        linger?.clear();
         if (watch) watch.strayError = mender?.strayError;
         // A connection that breaks after the finish has cost us the usage at most.
         if (error && !seen.finish) controller.error(error);
@@ -54,8 +55,8 @@ function watched(body: Readable, watch: Watch | undefined, mender: Mender | unde
         body.once('close', () => clearTimeout(giveUp)).resume();
       };
       const endAfter = (ms: number): void => {
-        clearTimeout(linger);
-        if (open) linger = setTimeout(() => (body.isPaused() ? endAfter(ms) : end()), ms);
+        linger?.clear();
+        if (open) linger = new IdleTimer(ms, () => (body.isPaused() ? endAfter(ms) : end()));
       };
       if (watch) watch.windDown = () => endAfter(LINGER_MS.withUsage);
 
@@ -75,7 +76,7 @@ function watched(body: Readable, watch: Watch | undefined, mender: Mender | unde
         seen.last ||= last !== null;
         seen.finish ||= FINISH_WORD.test(text);
         seen.usage ||= seen.finish && USAGE.test(text);
-        clearTimeout(linger);
+        linger?.clear();
         if (!END_OF_EVENT.test(seen.recent)) return;
         if (seen.last) end();
         else if (seen.finish) endAfter(seen.usage ? LINGER_MS.withUsage : LINGER_MS.withoutUsage);
@@ -84,7 +85,7 @@ function watched(body: Readable, watch: Watch | undefined, mender: Mender | unde
     pull: () => void body.resume(),
     cancel() {
       open = false;
-      clearTimeout(linger);
+      linger?.clear();
       body.destroy();
     },
   });

@@ -1,8 +1,8 @@
 import { Failure } from '../contract/failure.ts';
+import { IdleTimer } from '../contract/timer.ts';
 
 /** A server that sends only keep-alives gets this many idle timeouts to send something else. */
 const KEEP_ALIVE_FACTOR = 6;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** What one attempt and its HTTP response tell each other, and the timers that notice silence. */
 export class Watch {
@@ -18,8 +18,8 @@ export class Watch {
   sent: Record<string, string> = {};
   readonly #idleMs: number;
   readonly #onSilence: (failure: Failure) => void;
-  #bytes: NodeJS.Timeout | undefined;
-  #content: NodeJS.Timeout | undefined;
+  #bytes: IdleTimer | undefined;
+  #content: IdleTimer | undefined;
 
   /** An `idleMs` of 0 turns the timers off. */
   constructor(idleMs: number, onSilence: (failure: Failure) => void) {
@@ -30,12 +30,12 @@ export class Watch {
   start(): void {
     if (this.#idleMs === 0) return;
     this.#bytes = this.#timer(this.#idleMs, 'nothing');
-    this.#content = this.#timer(Math.min(this.#idleMs * KEEP_ALIVE_FACTOR, MAX_TIMER_MS), 'only keep-alives');
+    this.#content = this.#timer(this.#idleMs * KEEP_ALIVE_FACTOR, 'only keep-alives');
   }
 
   stop(): void {
-    clearTimeout(this.#bytes);
-    clearTimeout(this.#content);
+    this.#bytes?.clear();
+    this.#content?.clear();
     this.#bytes = this.#content = undefined;
   }
 
@@ -48,8 +48,8 @@ export class Watch {
     this.#content?.refresh();
   }
 
-  #timer(ms: number, what: string): NodeJS.Timeout {
+  #timer(ms: number, what: string): IdleTimer {
     const message = `The model sent ${what} for ${ms / 1000}s. Run it again, or raise --idle-timeout.`;
-    return setTimeout(() => this.#onSilence(new Failure('idle_timeout', message, 'MODEL_STREAM_IDLE_TIMEOUT')), ms);
+    return new IdleTimer(ms, () => this.#onSilence(new Failure('idle_timeout', message, 'MODEL_STREAM_IDLE_TIMEOUT')));
   }
 }
