@@ -21,30 +21,46 @@ export function countsOf({ inputTokens: input, outputTokens: output, raw }: Lang
   const reasoningTokens = known('reasoningTokens', output.reasoning);
   // Some compatible servers count reasoning beside the output, not in it. Their total shows that too.
   const withReasoning = (outputTokens ?? Number.NaN) + (reasoningTokens ?? 0);
-  return {
+  return withoutPlaceholders({
     inputTokens,
     outputTokens: raw?.total_tokens === (inputTokens ?? 0) + withReasoning ? withReasoning : outputTokens,
     cacheReadTokens: known('cacheReadTokens', input.cacheRead),
     cacheWriteTokens: known('cacheWriteTokens', input.cacheWrite),
     reasoningTokens,
-  };
+  });
+}
+
+/** Every request has a prompt. A server that counts no input has not counted, and its zeros are only placeholders. */
+function withoutPlaceholders(counts: Counts): Counts {
+  if (counts.inputTokens) return counts;
+  const counted = Object.entries(counts).filter(([, count]) => count);
+  return { ...unknownCounts, ...Object.fromEntries(counted) };
 }
 
 /** Anthropic counts the input at the start of its stream, which is all that we learn when the stream is cut. */
 export function countsAtStart(usage: Record<string, number | null | undefined>): Counts {
   const { input_tokens: uncached, cache_read_input_tokens: read, cache_creation_input_tokens: write } = usage;
-  return {
+  return withoutPlaceholders({
     ...unknownCounts,
     inputTokens: uncached == null || uncached < 0 ? null : uncached + (read ?? 0) + (write ?? 0),
     cacheReadTokens: read ?? null,
     cacheWriteTokens: write ?? null,
-  };
+  });
+}
+
+interface Bill {
+  prompt_tokens?: unknown;
+  cost?: unknown;
+  is_byok?: unknown;
+  cost_details?: { upstream_inference_cost?: unknown } | null;
 }
 
 /** What OpenRouter says a call cost, in dollars. With the user's own provider key, its `cost` is only its fee. */
 export function billIn(rawUsage: unknown): number | undefined {
-  type Bill = { cost?: unknown; is_byok?: unknown; cost_details?: { upstream_inference_cost?: unknown } | null };
-  const { cost, is_byok: ownKey, cost_details: details } = Object(rawUsage) as Bill;
+  const { prompt_tokens: input, cost, is_byok: ownKey, cost_details: details } = Object(rawUsage) as Bill;
   const parts = [cost, ownKey ? details?.upstream_inference_cost : 0];
-  return parts.every((part) => typeof part === 'number' && part >= 0) ? Number(parts[0]) + Number(parts[1]) : undefined;
+  if (!parts.every((part) => typeof part === 'number' && part >= 0)) return undefined;
+  const total = Number(parts[0]) + Number(parts[1]);
+  // Some models are free. But a zero is a placeholder if no prompt was counted, or if another provider sends the bill.
+  return total > 0 || (Number(input) > 0 && !ownKey) ? total : undefined;
 }
