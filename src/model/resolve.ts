@@ -15,7 +15,7 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
   if (typeof choice !== 'string') return fromObject(choice, config);
   const [, providerID, modelID] = /^([^/]+)\/(.+)$/.exec(choice) ?? [];
   if (!providerID || !modelID) {
-    throw new Failure('invalid_input', `"${choice}" is not PROVIDER/MODEL. Try -m anthropic/claude-sonnet-4-5.`);
+    throw new Failure('invalid_input', `"${choice}" is not PROVIDER/MODEL. Try -m anthropic/claude-sonnet-5-5.`);
   }
   const configured = own(config.provider, providerID);
   const modelConfig = own(configured?.models, modelID);

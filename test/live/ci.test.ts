@@ -145,7 +145,7 @@ test("the action's inputs and outputs are data, whatever they hold", async () =>
   const setup = await job([bash('echo "a b"'), { text: hostile }]);
   const inputs = {
     prompt: `--help ${hostile}`,
-    model: 'anthropic/claude-sonnet-4-5',
+    model: 'anthropic/claude-sonnet-5-5',
     allow: 'webfetch\r\n\r\n  bash:echo *\r\n',
     args: '--title=$(touch pwned) *\n--max-turns\n2\n',
     events: '$(touch pwned) e.ndjson',
