@@ -1,13 +1,18 @@
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 
+const THIS_MACHINE = /^((.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
+
 /** The proxy for a URL, or '' for none. The variables are read as curl reads them. */
 export function proxyFor(url: URL, env: Env): string {
   const variable = (name: string): string | undefined => (env[name.toLowerCase()] || env[name])?.trim();
   const name = [url.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY', 'ALL_PROXY'].find(variable);
   if (!name || (variable('NO_PROXY') ?? '').split(/[\s,]+/).some((entry) => covers(entry, url))) return '';
   const proxy = variable(name)!.replace(/^(?!\w+:\/\/)/, 'http://');
-  if (/^https?:/i.test(proxy) && URL.canParse(proxy)) return proxy;
+  const proxyHost = URL.canParse(proxy) ? new URL(proxy).hostname : '';
+  // A proxy on another machine cannot reach a server on this one, and must not see what was meant for it.
+  if (THIS_MACHINE.test(url.hostname) && !THIS_MACHINE.test(proxyHost)) return '';
+  if (/^https?:/i.test(proxy) && proxyHost) return proxy;
   throw new Failure('invalid_input', `${name} is not an HTTP proxy. Write it like http://proxy.example.com:3128.`);
 }
 
