@@ -1,4 +1,5 @@
 import { Failure } from '../contract/failure.ts';
+import type { Secrets } from '../contract/secrets.ts';
 import type { Decision } from '../permissions/policy.ts';
 import type { ToolFacts } from '../telemetry/facts.ts';
 import type { Scope } from '../telemetry/scope.ts';
@@ -22,7 +23,7 @@ export async function admit(span: Scope<ToolFacts>, seat: Seat, toolbox: Toolbox
     const names = toolbox.offered.map(({ name }) => name).join(', ') || 'none';
     throw new Failure('tool_invalid_input', `There is no tool "${call.name}". The tools are: ${names}.`);
   }
-  const { input, decision } = await judge(seat, toolbox, tool, call).catch((error: unknown) => {
+  const { input, decision } = await judge(seat, toolbox, tool, call, span.feed.secrets).catch((error: unknown) => {
     const failure = toolFailure(error);
     if (failure.reason !== 'tool_denied') throw failure;
     // What no rule decides, such as a shell line that does not parse, counts as any other refusal.
@@ -38,10 +39,12 @@ async function judge(
   { unlisted }: Toolbox,
   tool: Tool,
   call: Call,
+  secrets: Secrets,
 ): Promise<{ input: unknown; decision: Decision }> {
   if (unlisted.has(tool.name)) throw new Failure('tool_denied', `${tool.name} is off. Add it to --tools.`);
   if (typeof call.input === 'string') {
-    throw new Failure('tool_invalid_input', `The arguments were not a JSON object: ${call.input.slice(0, 200)}`);
+    const start = secrets.mask(call.input).slice(0, 200);
+    throw new Failure('tool_invalid_input', `The arguments were not a JSON object: ${start}`);
   }
   const input = await tool.parse(call.input);
   const rules = crew.turnedReadOnly() ? policy.forChild({ trusted: true, readOnly: true }) : policy;

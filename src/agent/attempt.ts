@@ -1,5 +1,6 @@
 import { Failure, type Outcome } from '../contract/failure.ts';
 import { newID } from '../contract/ids.ts';
+import { MASK } from '../contract/secrets.ts';
 import { shareOut, type Usage, usageOfCall } from '../contract/usage.ts';
 import { callModel, type ModelRequest } from '../model/call.ts';
 import { classify, type Next } from '../model/classify.ts';
@@ -7,14 +8,11 @@ import { billIn } from '../model/counts.ts';
 import type { Model } from '../model/model.ts';
 import { token } from '../model/refusal.ts';
 import type { Reply } from '../model/reply.ts';
-import type { Message } from '../session/session.ts';
 import type { AttemptFacts } from '../telemetry/facts.ts';
+import type { Delta } from '../telemetry/feed.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import { conventionalMessages } from './capture.ts';
 import type { Seat } from './seat.ts';
-import { estimateTokens } from './tokens.ts';
-
-const SMALLEST_WINDOW = 2048;
 
 export interface Question extends Pick<ModelRequest, 'system' | 'tools'> {
   /** The history, which depends on the model that is asked. */
@@ -44,9 +42,9 @@ export function attempt(scope: Scope, seat: Seat, question: Question): Promise<O
     span.capture('instructions', () => [{ type: 'text', content: question.system }]);
     span.capture('input', () => conventionalMessages(question.messages(model)));
     const reply = await listen(span, seat, question);
+    maskText(span, reply);
     record(span, model, reply);
     const next = classify(reply, model, span.signal);
-    if (model.system === 'ollama') warnIfCut(span, question.messages(model));
     if (next === 'cut' && !question.mayBeCut) {
       const message = `The answer of ${model.name} was still cut by its output limit.`;
       throw new Failure(
@@ -60,7 +58,7 @@ export function attempt(scope: Scope, seat: Seat, question: Question): Promise<O
   });
 }
 
-function listen(span: Scope<AttemptFacts>, seat: Seat, question: Question): Promise<Reply> {
+async function listen(span: Scope<AttemptFacts>, seat: Seat, question: Question): Promise<Reply> {
   const { crew, agent, session, depth, effort } = seat;
   const [model] = seat.models;
   const { facts } = span;
@@ -68,24 +66,36 @@ function listen(span: Scope<AttemptFacts>, seat: Seat, question: Question): Prom
   const asker = { sessionID: session.id, agent: agent.name, child: depth > 0 };
   const thinking = crew.thinking && !question.aside;
   const started = performance.now();
-  return callModel(
+  const { secrets } = span.feed;
+  const masker = secrets.stream();
+  const show = (kind: Delta['kind'], text: string): void => {
+    if (kind === 'text') facts.text += text;
+    if (text === '' || question.aside || span.signal.aborted) return;
+    span.feed.delta({ kind, text, messageID, sessionID: session.id });
+    if (kind === 'text' && crew.deltas && depth === 0) span.emit({ type: 'text_delta', messageID, delta: text });
+  };
+  let streaming: Delta['kind'] | undefined;
+  const flush = (): void => streaming && show(streaming, masker.end());
+  const reply = await callModel(
     model,
     { ...question, messages: question.messages(model), temperature: agent.temperature, effort, thinking, asker },
     {
       signal: span.signal,
-      secrets: span.feed.secrets,
+      secrets,
       idleMs: crew.limits.idleTimeoutMs,
       abort: (cause) => span.abort(cause),
       room: () => span.room(),
       onDelta(kind, text) {
         facts.secondsToFirstChunk ??= (performance.now() - started) / 1000;
-        if (kind === 'text') facts.text += text;
-        if (kind === 'input' || question.aside || span.signal.aborted) return;
-        span.feed.delta({ kind, text, messageID, sessionID: session.id });
-        if (kind === 'text' && crew.deltas && depth === 0) span.emit({ type: 'text_delta', messageID, delta: text });
+        if (kind === 'input') return;
+        if (kind !== streaming) flush();
+        streaming = kind;
+        show(kind, masker.push(text));
       },
     },
   );
+  flush();
+  return reply;
 }
 
 /** What the provider said of the call is kept whether or not the turn is accepted. */
@@ -102,18 +112,18 @@ function record(span: Scope<AttemptFacts>, model: Model, reply: Reply): void {
   span.capture('output', () => conventionalMessages([{ role: 'assistant', content: reply.parts }], facts.finish));
 }
 
-/** Ollama drops what does not fit its window, and answers as if nothing had happened. Only its count gives that away. */
-function warnIfCut(span: Scope, sent: ModelRequest['messages']): void {
-  const [counted, estimate] = [span.usage.inputTokens ?? Infinity, Math.round(estimateTokens(sent as Message[]))];
-  if (counted * 2 >= estimate || estimate < SMALLEST_WINDOW) return;
-  const fix = 'Start it with a larger OLLAMA_CONTEXT_LENGTH, and set the same limit.context in config.';
-  span.warn(`Ollama read ${counted} tokens of about ${estimate}, so it has probably cut the prompt. ${fix}`);
+/** A block may begin or end inside a key, as when the output limit cuts a turn. Reasoning is signed, so it stays as it is. */
+function maskText(span: Scope, reply: Reply): void {
+  const before = reply.text;
+  for (const block of reply.parts) if (block.type === 'text') block.text = span.feed.secrets.maskPart(block.text);
+  if (reply.text !== before) span.warn(`The model's text held a key, which is shown as ${MASK}.`);
 }
 
 function publish(span: Scope<AttemptFacts>, { crew, session }: Seat, reply: Reply): void {
   for (const block of reply.parts) {
     if (block.type === 'tool-call' || block.text === '' || (block.type === 'reasoning' && !crew.thinking)) continue;
-    const part = { text: block.text, sessionID: session.id, messageID: span.facts.messageID, time: block.time };
+    const text = span.feed.secrets.maskPart(block.text);
+    const part = { text, sessionID: session.id, messageID: span.facts.messageID, time: block.time };
     const sequenceNum = span.place.nextSequenceNum();
     span.emit(
       block.type === 'text'

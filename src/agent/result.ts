@@ -1,5 +1,6 @@
 // `--output-schema`: the model gives its result through a tool whose parameters are the user's schema.
 import { Failure } from '../contract/failure.ts';
+import { MASK } from '../contract/secrets.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import type { Tool } from '../tools/tool.ts';
 import type { OutputSchema } from './output-schema.ts';
@@ -32,6 +33,9 @@ export class StructuredResult {
         if (this.accepted) throw new Error('A result was already accepted.');
         this.accepted = { value };
         context.emit({ type: 'structured_output', value });
+        if (context.secrets.foundInJSON(JSON.stringify(value))) {
+          context.emit({ type: 'warning', message: `The result held a key, which is shown as ${MASK}.` });
+        }
         return { output: 'Accepted.' };
       },
     };

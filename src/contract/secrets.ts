@@ -1,11 +1,19 @@
+import { isObject } from './json.ts';
+
 export const MASK = '[masked]';
 
-/** Stand-ins such as `none`, `placeholder` or a test database's `postgres`. Masking them would damage ordinary text. */
-const STAND_IN = /^(.{0,7}|[a-z]{8,11})$/s;
+/** Too short or too plain to mask without damaging ordinary text, such as `none` or a test database's `postgres`. */
+const TOO_PLAIN = /^(.{0,7}|[a-z]{8,11})$/s;
+/** Servers that need no key are given a placeholder made of these words, such as `lm-studio` or `sk-no-key-required`. */
+const PLACEHOLDER_WORD =
+  /^(sk|api|key|apikey|token|password|no|not|none|null|need|needed|required|used|unused|set|ignored?|empty|dummy|fake|test|mock|placeholder|example|default|any|anything|whatever|my|your|goes|here|change|me|changeme|lm|studio|lmstudio|ollama|llama|cpp|llamacpp|vllm|litellm|local|localhost|localai|ai|llm|server|model|value|abc|abc123|1234?|x+|0+|1+)$/i;
 /** Such as `production`, `checkout-v2` or a bare URL: more often the name of something than a key. */
 const ORDINARY = /^(([A-Z]?[a-z]{1,15}|[A-Z]{1,15})\d{0,2}([-_.:]|$))+$|^https?:\/\/[^@?]*$/;
 const LIKELY_NAME = /key$|auth(?!or(?!iz))|token|secret|password|cookie|credential|signature/i;
 const SURE_NAME = /((api|access|secret).?key|token|secret|password)$/i;
+
+const isPlaceholder = (value: string): boolean =>
+  TOO_PLAIN.test(value) || value.split(/[-_. ]+|(?<=[a-z])(?=[A-Z])/).every((word) => PLACEHOLDER_WORD.test(word));
 
 export const namesAKey = (name: string): boolean => LIKELY_NAME.test(name);
 export const isOrdinary = (value: string): boolean => ORDINARY.test(value);
@@ -20,6 +28,11 @@ export class Secrets {
   add(value: string | undefined): void {
     const secret = this.#take(value);
     if (secret) this.#withheld.add(secret);
+  }
+
+  /** A credential that child processes may have, such as GITHUB_TOKEN. It is masked but not withheld. */
+  addShared(value: string): void {
+    this.#take(value);
   }
 
   /** One of an MCP server's variables. It was meant for a child process, so a key in it is masked but not withheld. */
@@ -54,18 +67,26 @@ export class Secrets {
   /** One line of well-formed JSON with no key in it, and the value that the line stands for. */
   serialize<T>(value: T): { value: T; json: string } {
     const plain = JSON.stringify(value);
-    const leaks = this.#values.some((secret) => plain.includes(JSON.stringify(secret).slice(1, -1)));
-    const masked = leaks
-      ? JSON.stringify(value, (_key, item: unknown) => (typeof item === 'string' ? this.mask(item) : item))
-      : plain;
+    const masked = this.foundInJSON(plain) ? JSON.stringify(value, (_name, item) => this.#maskItem(item)) : plain;
     const json = RISKY.test(masked) ? masked.replace(ESCAPES, tame) : masked;
     return { value: json === plain ? value : (JSON.parse(json) as T), json };
+  }
+
+  foundInJSON(json: string): boolean {
+    return this.#values.some((secret) => json.includes(JSON.stringify(secret).slice(1, -1)));
+  }
+
+  /** Masks a string, or the property names of an object. */
+  #maskItem(item: unknown): unknown {
+    if (typeof item === 'string') return this.mask(item);
+    if (!isObject(item)) return item;
+    return Object.fromEntries(Object.entries(item).map(([name, value]) => [this.mask(name), value]));
   }
 
   #take(value: string | undefined): string | undefined {
     // A header's value is `Bearer KEY`, but the key is what turns up alone.
     const secret = value?.trim().replace(/^(Bearer|Basic) +/i, '');
-    if (!secret || STAND_IN.test(secret)) return undefined;
+    if (!secret || isPlaceholder(secret)) return undefined;
     this.#values = [...new Set(this.#values).add(secret)].toSorted((a, b) => b.length - a.length);
     return secret;
   }
@@ -106,10 +127,10 @@ export class StreamMasker {
     return this.#release(text.slice(0, safe));
   }
 
-  /** Returns what was held back. */
+  /** Returns what was held back. What is pushed afterwards is a new text. */
   end(): string {
     const text = this.#release(this.#held);
-    this.#held = '';
+    [this.#held, this.#atStart] = ['', true];
     const length = longestStartAtEnd(text, this.#keys());
     return length < MIN_PIECE_LENGTH ? text : text.slice(0, -length) + MASK;
   }

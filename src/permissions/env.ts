@@ -36,11 +36,33 @@ const WITHHELD = new Set([
   'GOOGLE_APPLICATION_CREDENTIALS',
 ]);
 
-/** A stand-in key, such as `lm-studio`, may be the name of a folder too. */
-const NEEDED = new Set(['PATH', 'HOME']);
+/** A key that is a plain word may be the name of a folder too, and programs cannot do without these. */
+const HOLDS_PATHS = /(PATH|HOME|DIR|^PWD)$/;
+
+const CREDENTIAL_NAME =
+  /(token|secret|passw(or)?d|passphrase|credentials?|(^|_)(pass|pat|auth|cookie|dsn)|_pwd|(api|access|private)_?key|webhook(_url)?|connection_?string)(_|$)/i;
+/** These say where a credential is, or how it is used. */
+const ABOUT_A_CREDENTIAL = /_(file|path|dir|sock|name|id|user(name)?|type|method|mode|endpoint|(?<!webhook_)ur[il])$/i;
+/** `KEY` alone also names cache keys, ticket keys and public keys, so the value must look like a credential too. */
+const KEY_NAME = /^(?!.*(public|cache|project|gpg_key$)).*(^|_)key$/i;
+const MIN_KEY_LENGTH = 16;
+const URL_PASSWORD = /:\/\/[^\s:/@]*:([^\s/]+)@/;
+
+/** The credential in an environment variable, if it has one: its whole value, or the password of a URL in it. */
+export function findCredential(name: string, value: string): string | undefined {
+  const isNamed =
+    (CREDENTIAL_NAME.test(name) && !ABOUT_A_CREDENTIAL.test(name)) ||
+    (KEY_NAME.test(name) && value.length >= MIN_KEY_LENGTH && !isOrdinary(value));
+  const isPathOrNumber = /^(\/[\w.-]+)+\.\w+$|^\d{1,9}$/.test(value);
+  return URL_PASSWORD.exec(value)?.[1] ?? (isNamed && !isPathOrNumber ? value : undefined);
+}
 
 export function registerSecrets(env: Env, secrets: Secrets): void {
   for (const name of KEYS) secrets.add(env[name]);
+  for (const [name, value] of Object.entries(env)) {
+    const credential = value && findCredential(name, value);
+    if (credential) secrets.addShared(credential);
+  }
   secrets.add(/:\/\/[^:]*:(.*)@/.exec(env.TRUERUN_QUEUE ?? '')?.[1]);
   for (const header of HEADERS.flatMap((name) => env[name]?.split(',') ?? [])) {
     const [, name = '', value = ''] = /^(.*?)\s*=\s*(.*)/s.exec(header.trim()) ?? [];
@@ -55,7 +77,8 @@ export function registerSecrets(env: Env, secrets: Secrets): void {
 export function childEnv(env: Env, secrets: Secrets): Env {
   return Object.fromEntries(
     Object.entries(env).filter(
-      ([name, value]) => value !== undefined && (NEEDED.has(name) || !(WITHHELD.has(name) || secrets.withholds(value))),
+      ([name, value]) =>
+        value !== undefined && (HOLDS_PATHS.test(name) || !(WITHHELD.has(name) || secrets.withholds(value))),
     ),
   );
 }

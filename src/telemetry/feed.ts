@@ -59,8 +59,9 @@ export class Feed {
     return event;
   }
 
+  /** The text must come from a `StreamMasker`, since a key can be split between deltas. */
   delta(delta: Delta): void {
-    for (const sink of this.#sinks) sink.delta?.({ ...delta, text: this.secrets.mask(delta.text) });
+    for (const sink of this.#sinks) sink.delta?.(delta);
   }
 
   async drained(): Promise<void> {

@@ -148,7 +148,8 @@ export class Scope<F extends Facts = Facts> implements Subject {
   capture(what: keyof typeof content, value: () => unknown): void {
     if (!this.#tracing.capturesContent) return;
     const captured = value() ?? '';
-    const text = this.feed.secrets.mask(typeof captured === 'string' ? captured : JSON.stringify(captured));
+    const { secrets } = this.feed;
+    const text = typeof captured === 'string' ? secrets.mask(captured) : secrets.serialize(captured).json;
     const attributes: Attributes =
       text.length > MAX_CAPTURED
         ? {

@@ -33,10 +33,10 @@ describe.each([2, 1] as const)('v%i', (version) => {
 
   it('streams thoughts, shows calls with kinds, places and diffs, counts context and cost, and replays it all', async (context) => {
     const edit = calling('edit', { filePath: 'a.txt', oldString: 'two', newString: '2' });
-    const s = await open(context, [{ ...edit, reasoning: 'Hmm' }, done], { files: { 'a.txt': 'one\ntwo\n' } });
+    const s = await open(context, [{ ...edit, reasoning: 'Well' }, done], { files: { 'a.txt': 'one\ntwo\n' } });
     const { updates } = await s.turn('Edit it');
     const path = join(s.box.dir, 'a.txt');
-    expect(kinds(updates, 'agent_thought_chunk')).toMatchObject([{ content: { text: 'Hmm' } }]);
+    expect(kinds(updates, 'agent_thought_chunk')).toMatchObject([{ content: { text: 'Well' } }]);
     const calls = updates.filter((update) => update.toolCallId);
     const sessionUpdate = version === 1 ? 'tool_call' : 'tool_call_update';
     expect(calls[0]).toMatchObject({ sessionUpdate, title: 'edit a.txt', kind: 'edit', locations: [{ path }] });

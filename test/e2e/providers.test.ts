@@ -249,12 +249,3 @@ test('azure signs in with Entra only when a variable names an identity, and mask
   expect(server.requests.map(({ headers }) => headers.authorization)).toEqual(['Bearer entra-token']);
   expect(runs[2]!.result.text).toBe('You sent [masked].');
 });
-
-test.for([
-  [2050, 1],
-  [11_000, 0],
-])('when Ollama counts %i tokens of a long prompt, there are %i warnings', async ([input, warnings]) => {
-  const server = await serveModel('openai-compatible', [{ ...done, usage: { input, output: 5 } }]);
-  const { all } = await run(['-m', 'ollama/qwen3', 'word '.repeat(10_000)], { env: { OLLAMA_BASE_URL: server.url } });
-  expect(all('warning').filter(({ message }) => message.includes('OLLAMA_CONTEXT_LENGTH'))).toHaveLength(warnings!);
-});
