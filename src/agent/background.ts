@@ -13,27 +13,34 @@ import type { Call } from './transcript.ts';
 const RESULT = /^Background call \S+ (ended|failed):/;
 
 export function jobOf({ id, name, input }: Call): Job | undefined {
-  const { background, timeout } = input as { background?: unknown; timeout?: unknown };
+  const { background, timeout, command, description } = input as Record<string, unknown>;
   if (background !== true || (name !== 'bash' && name !== 'task')) return undefined;
-  return { callID: id, worthWaitingFor: name === 'task' || Number(timeout) > 0 };
+  return {
+    callID: id,
+    summary: String(command ?? description),
+    worthWaitingFor: name === 'task' || Number(timeout) > 0,
+  };
 }
 
 export function startedNote({ callID, worthWaitingFor }: Job, outlivesTurn: boolean): string {
   const how =
     worthWaitingFor || outlivesTurn
       ? 'To wait for it, end your turn.'
-      : 'It has no timeout, so it is taken for a server, and is stopped when you give your answer.';
+      : 'It has no timeout, so it is taken for a server: it is stopped when you are done, unless you wait for it with the background tool.';
   return `Started in the background as ${callID}. Its result will come in a message when it ends. ${how}`;
 }
 
 /** Tells the model how a job ended, unless the job was only stopped along with the work around it. */
-export function track(inbox: Inbox, job: Job, ended: Promise<Outcome<ToolResult> | undefined>): void {
-  void ended.then((outcome) => {
-    inbox.jobs.delete(job);
-    if (!outcome || reasons[outcome.reason].stop === 'cancelled') return;
-    const result = outcome.reason === 'completed' ? `ended:\n${outcome.value.output}` : `failed:\n${outcome.message}`;
-    inbox.note(`Background call ${job.callID} ${result}`.toWellFormed(), outcome.reason === 'completed');
-  });
+export async function track(
+  inbox: Inbox,
+  { callID }: Job,
+  ended: Promise<Outcome<ToolResult> | undefined>,
+): Promise<void> {
+  const outcome = await ended;
+  for (const job of inbox.jobs) if (job.callID === callID) inbox.jobs.delete(job);
+  if (!outcome || reasons[outcome.reason].stop === 'cancelled') return;
+  const result = outcome.reason === 'completed' ? `ended:\n${outcome.value.output}` : `failed:\n${outcome.message}`;
+  inbox.note(`Background call ${callID} ${result}`.toWellFormed(), outcome.reason === 'completed');
 }
 
 /** The call gets a span in another invocation, which ends when the call does. */
@@ -60,6 +67,18 @@ export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boole
     await inbox.arrival(scope.signal);
   }
   return inbox.letters.length > 0;
+}
+
+/** Tells the model, once for each job, that its answer would stop work that still runs. It returns whether it did. */
+export function remindOfBackground(inbox: Inbox): boolean {
+  const jobs = [...inbox.jobs].filter((job) => !job.worthWaitingFor && !job.reminded);
+  if (jobs.length === 0) return false;
+  for (const job of jobs) job.reminded = true;
+  const list = jobs.map(({ callID, summary }) => `- ${callID}: ${summary}`).join('\n');
+  inbox.note(
+    `This is still running in the background:\n${list}\nUse the background tool to wait for it or stop it. If you do not need it, as with a server, give your whole answer again, and it will be stopped.`,
+  );
+  return true;
 }
 
 /** The calls that went into the background, each with the note that tells how it ended, if there is one yet. */

@@ -3,6 +3,9 @@ import type { Usage } from '../contract/usage.ts';
 import type { Model } from '../model/model.ts';
 import type { Scope } from '../telemetry/scope.ts';
 
+/** At all depths together. Children that each start more would otherwise multiply until memory runs out. */
+const MAX_CHILDREN = 500;
+
 export interface Caps {
   maxTurns?: number | undefined;
   maxTotalTokens?: number | undefined;
@@ -13,6 +16,7 @@ export interface Caps {
 export class Budget {
   readonly #caps: Caps;
   #turns = 0;
+  #children = 0;
 
   constructor(caps: Caps) {
     this.#caps = caps;
@@ -23,6 +27,19 @@ export class Budget {
     if (this.#caps.maxCost === undefined || model.costOf) return model;
     const fix = `Set provider.${model.providerID}.models["${model.modelID}"].cost in config, or use --max-total-tokens.`;
     throw new Failure('invalid_input', `--max-cost needs a price, and ${model.name} has none. ${fix}`);
+  }
+
+  get hasTurnLeft(): boolean {
+    return this.#turns < (this.#caps.maxTurns ?? Infinity);
+  }
+
+  /** Throws an error for the parent's model once the run has started too many children. */
+  startChild(): void {
+    if (++this.#children <= MAX_CHILDREN) return;
+    throw new Failure(
+      'tool_error',
+      `This run has started ${MAX_CHILDREN} children, the most that it may. Do the rest yourself.`,
+    );
   }
 
   startTurn(scope: Scope): void {

@@ -23,6 +23,7 @@ export async function runChild(span: Scope<ToolFacts>, parent: Seat, task: Task)
   }
   if (!task.prompt.trim())
     throw new Failure('tool_invalid_input', 'The prompt is empty. Say what the child should do.');
+  crew.budget.startChild();
   const [inherited, ...fallbacks] = parent.models;
   const model = agent.model ? await crew.modelNamed(agent.model) : inherited;
   const effort = effortOf(agent.variant) ?? parent.effort;
@@ -46,7 +47,8 @@ export async function runChild(span: Scope<ToolFacts>, parent: Seat, task: Task)
     const metadata = (span.facts.metadata = { sessionId: session.id });
     const outcome = await span.child(facts, (scope) => runLoop(scope, seat));
     const footer = `\n\ntask_id: ${session.id}`;
-    if (outcome.reason === 'completed') return { output: truncate(facts.text ?? '') + footer, metadata };
+    if (outcome.reason === 'completed')
+      return { output: truncate(span.feed.secrets.mask(facts.text ?? '')) + footer, metadata };
     if (outcome.reason === 'output_failed') throw outcome;
     throw new Failure('tool_error', `The child failed (${outcome.reason}). ${outcome.message}${footer}`);
   } finally {

@@ -20,15 +20,25 @@ export interface Letter {
 
 export interface Job {
   callID: string;
+  /** The command, or the child's task. */
+  summary: string;
   /** A command with no timeout may be a server, which never ends. */
   worthWaitingFor: boolean;
+  /** Whether the model has given an answer while this ran, and was reminded of it. */
+  reminded?: boolean;
+}
+
+export interface RunningJob extends Job {
+  /** Resolves once its result is in the inbox. */
+  ended: Promise<void>;
+  stop(): void;
 }
 
 /** What reaches a session between its turns: the user's messages, our nudges, and the results of background work. */
 export class Inbox {
   readonly letters: Letter[] = [];
   /** Background work under this session's own span. */
-  readonly jobs: Set<Job> = new Set();
+  readonly jobs: Set<RunningJob> = new Set();
   onArrival: () => void = () => {};
   #wake: () => void = () => {};
 

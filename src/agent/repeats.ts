@@ -33,7 +33,7 @@ export class Repeats {
     if (this.#warned || count < Math.max(2, this.#max / 2)) return;
     this.#warned = true;
     this.#inbox.note(
-      `You have made ${what}. Try something else, or stop and say what blocks you. More repeats will end the run.`,
+      `You have made ${what}. Try something else, or call give_up and say what blocks you. More repeats will end the run.`,
     );
   }
 

@@ -38,6 +38,10 @@ export class Speaker {
     this.#compactsAhead = seat.crew.autoCompact;
   }
 
+  get hasTurnLeft(): boolean {
+    return this.#turns !== this.#seat.agent.steps && this.#seat.crew.budget.hasTurnLeft;
+  }
+
   /** The model's next message. It has been stored, after all that was waiting in the inbox. */
   async next(): Promise<{ text: string; calls: Call[] }> {
     const { crew, session, inbox } = this.#seat;

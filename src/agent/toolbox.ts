@@ -2,6 +2,8 @@ import type { LanguageModelV4FunctionTool } from '@ai-sdk/provider';
 import type { Decision } from '../permissions/policy.ts';
 import { taskTool } from '../tools/task.ts';
 import type { Tool } from '../tools/tool.ts';
+import { backgroundTool } from './background-tool.ts';
+import { giveUpTool } from './give-up.ts';
 import type { StructuredResult } from './result.ts';
 import type { Crew, Seat } from './seat.ts';
 
@@ -21,7 +23,7 @@ export interface Toolbox {
   result: StructuredResult | undefined;
 }
 
-export function toolboxOf({ crew, policy, depth }: Seat): Toolbox {
+export function toolboxOf({ crew, policy, depth, inbox }: Seat): Toolbox {
   const { requirements, onlyTools } = crew;
   const children = [...crew.workspace.agents.values()].filter((agent) => agent.mode !== 'primary');
   const tools = depth < MAX_DEPTH ? [...crew.tools, taskTool(children)] : crew.tools;
@@ -35,7 +37,11 @@ export function toolboxOf({ crew, policy, depth }: Seat): Toolbox {
     else off.push({ name: tool.name, fix: best.fix });
   }
   const result = depth === 0 ? requirements.result : undefined;
+  // Where background work outlives the prompt, its results come by themselves and an answer stops nothing.
+  const outlivesPrompt = depth === 0 && crew.detach;
+  if (!outlivesPrompt && offered.some(({ name }) => name === 'bash')) offered.push(backgroundTool(inbox));
   if (result) offered.push(result.tool);
+  if (offered.length > 0) offered.push(giveUpTool);
   return {
     all: new Map([...tools, ...offered].map((tool) => [tool.name, tool])),
     offered,

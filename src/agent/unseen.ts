@@ -2,8 +2,10 @@
 import { Failure } from '../contract/failure.ts';
 import { unsigned } from '../session/history.ts';
 import type { Message, Session } from '../session/session.ts';
+import { type FilePart, shareOfLimit } from './attachments.ts';
 
-const STAND_IN = '[An image or a PDF is left out here, since the model refused the request that held it.]';
+const STAND_IN =
+  '[An image or a PDF is left out here, since the request could not hold it. Read it again if you need it.]';
 /** Newer Claude models bind reasoning to all that came before it, which a summary or another flag changes. */
 const STALE_REASONING =
   /bound to a different conversation|invalid .signature. in .thinking|encrypted content .*could not be/i;
@@ -33,17 +35,34 @@ export class Unseen {
     );
   }
 
-  /** What the user attached for this run is never left out: an answer given without it would pass for a success. */
   #blameFiles(sent: Message[]): string | undefined {
+    return this.#leave(this.#optionalFiles(sent), 'images or PDFs');
+  }
+
+  /** What the user attached for this run is never left out: an answer given without it would pass for a success. */
+  #optionalFiles(sent: Message[]): FilePart[] {
+    const files = filesIn(sent);
+    if (files.length === 0) return files;
     const asked = this.#session.entries.slice(this.#start).filter((entry) => entry.type === 'message');
     const attached = new Set(filesIn(asked.flatMap((entry) => (entry.synthetic ? [] : entry.message))));
-    return this.#leave(
-      filesIn(sent).filter((file) => !attached.has(file)),
-      'images or PDFs',
-    );
+    return files.filter((file) => !attached.has(file) && !this.#left.has(file));
+  }
+
+  /** Past the limit, the oldest files go until half of it is free, so that the cached history seldom changes. */
+  #trimFiles(history: Message[]): void {
+    const files = this.#optionalFiles(history);
+    let used = files.reduce((sum, file) => sum + shareOfLimit(file), 0);
+    if (used <= 1) return;
+    const unread = new Set(filesIn(history.slice(history.findLastIndex(({ role }) => role === 'assistant'))));
+    for (const file of files) {
+      if (used <= 0.5 || unread.has(file)) break;
+      this.#left.add(file);
+      used -= shareOfLimit(file);
+    }
   }
 
   leaveOut(history: Message[]): Message[] {
+    this.#trimFiles(history);
     if (this.#left.size === 0) return history;
     return history.map((message): Message => {
       if (message.role !== 'user') return this.#left.has(message) ? unsigned(message) : message;
@@ -60,8 +79,8 @@ export class Unseen {
   }
 }
 
-function filesIn(messages: Message[]): object[] {
+function filesIn(messages: Message[]): FilePart[] {
   return messages.flatMap(({ role, content }) =>
-    role === 'user' ? content.filter(({ type }) => type === 'file') : [],
+    role === 'user' ? content.filter((part) => part.type === 'file') : [],
   );
 }

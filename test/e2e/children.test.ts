@@ -80,15 +80,15 @@ test('a background server is abandoned when its own session ends, and the run sa
   expect([code, survivors(box)]).toEqual([0, []]);
 });
 
-test('a result abandons a background child, and a later run is told once that it will never report', async () => {
-  const box = sandbox({ 'schema.json': '{"type": "object"}' });
+test('giving up abandons a background child, and a later run is told once that it will never report', async () => {
+  const box = sandbox();
   const starts = together(task('Slow', { background: true }), bash('true', { background: true, timeout: 60_000 }));
   const turns = bySession({
-    Do: [starts, ({ raw }) => (raw.includes('Background call') ? call('StructuredOutput') : done)],
+    Do: [starts, ({ raw }) => (raw.includes('Background call') ? call('give_up') : done)],
     Slow: [{ end: 'hang' }],
   });
-  const first = await play('openai', turns, [...ALLOW, '--output-schema', 'schema.json'], { box });
-  expect([first.code, first.all('subagent_complete')[0]!.terminalReason]).toEqual([0, 'abandoned']);
+  const first = await play('openai', turns, ALLOW, { box });
+  expect([first.code, first.all('subagent_complete')[0]!.terminalReason]).toEqual([3, 'abandoned']);
   for (const _ of ['told', 'not told again']) {
     const { requests } = await play('openai', [done], ['-c'], { box });
     expect(requests[0]!.raw.match(/\w+(?= ended with the run)/g)).toEqual(['call_0_0']);

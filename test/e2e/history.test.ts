@@ -118,7 +118,10 @@ test.concurrent.for([
   ['openai/gpt-4o', { variant: 'high', thinking: true }, {}, '"reasoning"'],
   ['openai-compatible/any', { variant: 'minimal' }, { reasoning_effort: 'minimal' }],
 ] as [string, { thinking?: true }, object, string?][])('%s is told of %j', async ([model, options, sent, unsent]) => {
-  const { requests, all } = await trial(model.split('/')[0] as Wire, [{ reasoning: 'Hmm' }], { model, ...options });
+  const { requests, all } = await trial(model.split('/')[0] as Wire, [{ reasoning: 'Hmm', text: 'Done.' }], {
+    model,
+    ...options,
+  });
   expect(requests[0]!.body).toMatchObject(sent);
   if (unsent) expect(requests[0]!.raw).not.toContain(unsent);
   expect(all('reasoning').map(({ part }) => part.text)).toEqual(options.thinking ? ['Hmm'] : []);

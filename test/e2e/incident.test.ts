@@ -35,7 +35,11 @@ test('an error finish after a file read fails the run, and every line agrees', a
 test.each(wires)('on %s, a stop with no text is a success, also straight after a tool result', async (wire) => {
   for (const turns of [[{}], [read, {}]]) {
     const { code, result } = await play(wire, turns, [], { box: sandbox({ 'a.txt': 'alpha' }) });
-    expect({ code, text: result.text, calls: result.usage.calls }).toEqual({ code: 0, text: '', calls: turns.length });
+    expect({ code, text: result.text, calls: result.usage.calls }).toEqual({
+      code: 0,
+      text: '',
+      calls: turns.length + 1,
+    });
   }
 });
 

@@ -33,8 +33,8 @@ const result = { name: 'StructuredOutput', input: { ok: true } };
 // prettier-ignore
 export const matrix: Row[] = [
   { when: '`stop` with text', turns: [done], reason: 'completed', requests: 1, says: 'Done.' },
-  { when: '`stop` with no text', turns: [{}], reason: 'completed', requests: 1, says: '' },
-  { when: 'a call, then `stop` with no text', turns: [half, {}], reason: 'completed', requests: 2, says: '', ran: true },
+  { when: '`stop` with no text', turns: [{}], reason: 'completed', requests: 2, says: '' },
+  { when: 'a call, then `stop` with no text', turns: [half, {}], reason: 'completed', requests: 3, says: '', ran: true },
   { when: 'a whole call under `stop`', turns: [{ ...half, finish: 'stop' }, done], reason: 'completed', requests: 2, ran: true },
   { when: 'a whole call under `eos`', turns: [word('eos'), done], reason: 'completed', requests: 2, ran: true, on: [google, anthropic, compatible] },
   { when: 'an accepted `StructuredOutput` call', turns: [{ calls: [result] }], reason: 'completed', requests: 1, setting: { outputSchema: 'schema.json' } },

@@ -71,7 +71,7 @@ test('a server that exits at once fails the run before any request, unless it is
 
   const env = config({ mcp: { 'dead.one': { ...dead, optional: true } } });
   const spared = await play('openai', [done], ['--tools', 'read,dead_one_search'], { env });
-  expect([spared.code, spared.all('warning').length, spared.requests[0]!.tools]).toEqual([0, 1, ['read']]);
+  expect([spared.code, spared.all('warning').length, spared.requests[0]!.tools]).toEqual([0, 1, ['read', 'give_up']]);
 });
 
 test('a call that hangs times out, and a server that dies for good loses the run', async () => {

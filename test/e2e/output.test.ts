@@ -19,7 +19,11 @@ describe('the default format, in a pipe', () => {
         { calls: [task] },
         { text: 'The answer.' },
       ],
-      [{ error: { status: 429, message: 'Slow down' } }, { calls: [{ name: 'glob', input: { pattern: '*' } }] }, {}],
+      [
+        { error: { status: 429, message: 'Slow down' } },
+        { calls: [{ name: 'glob', input: { pattern: '*' } }] },
+        { text: 'Seen.' },
+      ],
     );
     const { code, stdout, stderr } = await truerun(['run', ...play, '--allow', 'bash', '--thinking', 'Go'], { box });
 

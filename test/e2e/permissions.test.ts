@@ -55,7 +55,7 @@ test('plan changes nothing, whatever is allowed, and nor does its child', async 
     'edit',
   ]);
   expect(requests[0]!.system).toContain('numbered plan');
-  expect(new Set(requests.flatMap(({ tools }) => tools))).toEqual(new Set(['read', 'glob', 'grep', 'task']));
+  expect(new Set(requests.flatMap(({ tools }) => tools))).toEqual(new Set(['read', 'glob', 'grep', 'task', 'give_up']));
   expect([result.denials, readdirSync(box.dir)]).toEqual([4, []]);
 });
 

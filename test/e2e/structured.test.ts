@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import type { Turn } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play } from '../support/truerun.ts';
-import { bySession, call, config, done, read, resultsIn, task, together } from '../support/turns.ts';
+import { bySession, call, config, done, read, resultsIn, task } from '../support/turns.ts';
 
 const FLAGS = ['--output-schema', 'schema.json', '--output-result', 'result.json'];
 const give = (value: object | string) => call('StructuredOutput', value);
@@ -59,7 +59,11 @@ test('zero findings are a result, given by the root alone, even when every tool 
     box: boxWith(saved),
     env,
   });
-  expect(requests.map(({ tools }) => tools.join())).toEqual(['task,StructuredOutput', 'task', 'task,StructuredOutput']);
+  expect(requests.map(({ tools }) => tools.slice(0, -1).join())).toEqual([
+    'task,StructuredOutput',
+    'task',
+    'task,StructuredOutput',
+  ]);
   expect([code, box.read('result.json')]).toEqual([0, '{\n  "findings": []\n}\n']);
 });
 
@@ -72,7 +76,7 @@ test.each<[string, Turn[], string[], string, number]>([
   ['a result that is cut by length', [{ ...valid, finish: 'length' }], [], 'output_limit', 3],
   ['an error finish', [overwrite, { ...valid, finish: 'error' }], [], 'model_error', 2],
   ['a required tool that never succeeded', [read('nope'), valid], ['--require-tool', 'read'], 'result_invalid', 2],
-  ['a denial', [together(valid, read('.env'))], ['--fail-on-denial'], 'result_invalid', 1],
+  ['a denial', [read('.env'), valid], ['--fail-on-denial'], 'result_invalid', 2],
 ])('%s leaves the result file untouched', async (_, turns, args, reason, count) => {
   const box = boxWith(findings, { '.truerun/commands/triage.md': 'Triage: $ARGUMENTS' });
   const { result, requests } = await play('openai-compatible', turns, [...FLAGS, ...args], { box });

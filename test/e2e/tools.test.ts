@@ -94,7 +94,7 @@ test('--tools and --skill narrow what is offered, and a call past them is refuse
     ['--tools', 'read,bash,skill', '--skill', 'kept'],
     { box },
   );
-  expect(requests[0]!.tools).toEqual(['read', 'skill']);
+  expect(requests[0]!.tools).toEqual(['read', 'skill', 'give_up']);
   expect(requests[0]!.raw.match(/About \w+/g)).toEqual(['About kept']);
   expect(requests[0]!.system).toContain('off in this run: bash');
   expect(all('tool_use').map((use) => use.status)).toEqual(['error', 'error']);

@@ -29,7 +29,7 @@ describe.concurrent.for(wires)('on %s', (wire) => {
   test('cached and reasoning tokens are counted and priced once', async () => {
     const provider = { models: { 'mock-model': { cost: { input: 1000, cache_read: 100, output: 10_000 } } } };
     const usage = { input: 100, cacheRead: 80, output: 50, reasoning: 30 };
-    const { result, all } = await trial(wire, [{ usage }], { provider, subprocess: wire === 'google' });
+    const { result, all } = await trial(wire, [{ text: 'Done.', usage }], { provider, subprocess: wire === 'google' });
     expect(result.usage).toMatchObject({ inputTokens: 100, outputTokens: 50, cacheReadTokens: 80 });
     expect(result.usage.costUSD).toBeCloseTo(0.02 + 0.008 + 0.5, 9);
     // The Anthropic mock does not count reasoning apart.
@@ -64,7 +64,10 @@ describe.concurrent.for(wires)('on %s', (wire) => {
         { calls: [task('grandchild')], usage: { input: 10, output: 1 } },
         { finish: 'content-filter', usage: { input: 20, output: 1 } },
       ],
-      grandchild: [{ calls: [read()], usage: { input: 100, output: 1 } }, { usage: { input: 200, output: 1 } }],
+      grandchild: [
+        { calls: [read()], usage: { input: 100, output: 1 } },
+        { text: 'Read.', usage: { input: 200, output: 1 } },
+      ],
     };
     const turns = ({ messages }: ModelRequest) => script[messages[0]!.text]![messages.length > 1 ? 1 : 0]!;
     const { result, all, requests } = await trial(wire, turns, { subprocess: wire === 'openai' });
