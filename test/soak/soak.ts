@@ -1,18 +1,19 @@
 // Plays plans against the built command, several at once.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import type { RunEvent } from '../../src/contract/events.ts';
 import { orUndefined } from '../../src/contract/quiet.ts';
 import { verify } from '../../src/stream/verify.ts';
 import { modelServer } from '../support/model-server.ts';
 import { counts, type Finding, judge, type Seen, type Served, triesAt } from './oracle.ts';
-import { attemptOf, dice, type Plan, planOf } from './plan.ts';
+import { attemptOf, dice, type Plan, planOf, TOKEN } from './plan.ts';
 
 const program = fileURLToPath(new URL('../../dist/truerun.cjs', import.meta.url));
 /** Long enough that a busy machine is not taken for a silent model. Only a plan with a stall has it. */
@@ -60,9 +61,12 @@ export async function soak(runs: number[], seed: string, tell: (line: string) =>
 
 async function play(plan: Plan, home: string): Promise<Seen> {
   const dir = join(home, 'work');
-  const events = join(home, 'events.ndjson');
+  const events = join(plan.eventsInside ? dir : home, 'events.ndjson');
   mkdirSync(dir, { recursive: true });
-  writeFileSync(join(dir, 'notes.txt'), 'Some notes.\n');
+  for (const [name, content] of Object.entries(plan.files)) writeFileSync(join(dir, name), content);
+  const read = (path: string) => orUndefined(() => readFileSync(path, 'utf8')) ?? '';
+  const editsDone = () => Number(/^edit (\d+)/.exec(read(join(dir, 'big.txt')))?.[1] ?? 0);
+  let editsAtSignal: number | undefined;
 
   const served: Served[] = [];
   const d = dice(`${plan.id}/play`);
@@ -73,7 +77,10 @@ async function play(plan: Plan, home: string): Promise<Seen> {
     const { signal } = plan;
     if (armed || signal?.after !== moment) return;
     armed = true;
-    const send = () => (signalled = child.kill(signal.name) || signalled);
+    const send = () => {
+      signalled = child.kill(signal.name) || signalled;
+      if (signalled) editsAtSignal ??= editsDone();
+    };
     setTimeout(send, signal.delayMs);
     if (signal.twice) setTimeout(send, signal.delayMs + d.below(20));
   };
@@ -81,7 +88,7 @@ async function play(plan: Plan, home: string): Promise<Seen> {
   const server = await modelServer(plan.wire, ({ messages }, index) => {
     // However a child ends, its parent must go on.
     if (messages[0]!.text.includes('child')) return d.pick([{ text: 'Helped.' }, { status: 400 }, { cutAt: 50 }]);
-    const step = messages.flatMap(({ results }) => results).length;
+    const step = messages.filter(({ results }) => results.length > 0).length;
     served.push({ ...attemptOf(plan, step, triesAt(served, step), index), step, afterSignal: signalled });
     if (step === signalAtStep) reached('request');
     if (step === plan.steps.length - 1) reached('answer');
@@ -90,30 +97,54 @@ async function play(plan: Plan, home: string): Promise<Seen> {
   const args = [
     ['run', '-m', server.model, '--allow', 'bash', '--max-retries', String(plan.retries)],
     plan.json ? ['--format', 'json'] : ['--events', events],
+    plan.structured ? ['--output-schema', 'schema.json'] : [],
+    plan.timeoutMs ? ['--timeout', `${plan.timeoutMs}ms`] : [],
     plan.deltas ? ['--deltas'] : [],
     plan.faults.flat().includes('stall') ? ['--idle-timeout', IDLE_TIMEOUT] : [],
   ];
   const child = spawn(process.execPath, [program, ...args.flat(), 'Do the task'], {
     cwd: dir,
-    env: { PATH: process.env.PATH, HOME: home, ...server.env },
-    stdio: ['ignore', 'pipe', 'ignore'],
+    env: { PATH: process.env.PATH, HOME: home, GITHUB_TOKEN: TOKEN, ...server.env },
+    stdio: ['ignore', 'pipe', 'pipe'],
   });
   reached('spawn');
+  const watchEdits = setInterval(
+    () => plan.signal?.after === 'edit' && !armed && editsDone() > 0 && reached('edit'),
+    10,
+  );
   let hung = false;
   const watchdog = setTimeout(() => (hung = child.kill('SIGKILL')), HANG_MS);
-  const [stdout, [code, killedBy]] = await Promise.all([text(child.stdout), once(child, 'close')]);
+  const [stdout, stderr, [code, killedBy]] = await Promise.all([
+    text(child.stdout),
+    text(child.stderr),
+    once(child, 'close'),
+  ]);
   clearTimeout(watchdog);
+  clearInterval(watchEdits);
   await server.close();
 
-  const read = (path: string) => (existsSync(path) ? readFileSync(path, 'utf8') : '');
-  let last = {};
-  const report = await verify(
-    Readable.from([Buffer.from(plan.json ? stdout : read(events))]),
-    (event) => (last = event),
-  );
-  const marks = read(join(dir, 'marks'));
+  const stream = plan.json ? stdout : read(events);
+  const lines: RunEvent[] = [];
+  const report = await verify(Readable.from([Buffer.from(stream)]), (event) => lines.push(event));
+  const store = join(home, '.local/share/truerun/sessions');
+  const stored = (orUndefined(() => readdirSync(store)) ?? []).map((name) => read(join(store, name)));
+  const seen = {
+    served,
+    hung,
+    signalled,
+    code,
+    killedBy,
+    report,
+    lines,
+    last: (lines.at(-1) ?? {}) as Seen['last'],
+    marks: read(join(dir, 'marks')),
+    printed: plan.json ? undefined : stdout,
+    editsAtSignal,
+    editsDone: editsDone(),
+    output: [stdout, stderr, stream, ...stored, ...server.requests.map(({ raw }) => raw)],
+  };
   rmSync(home, { recursive: true, force: true, maxRetries: 3 });
-  return { served, hung, signalled, code, killedBy, report, last, marks, printed: plan.json ? undefined : stdout };
+  return seen;
 }
 
 /** Whatever a run starts inherits its HOME. */
