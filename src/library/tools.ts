@@ -1,8 +1,8 @@
 import type { ToolResultOutput } from '@ai-sdk/provider-utils';
 import { asSchema, type FlexibleSchema } from 'ai';
 import { Failure, messageOf } from '../contract/failure.ts';
+import { withOutputLimit } from '../tools/output.ts';
 import type { Tool } from '../tools/tool.ts';
-import { truncate } from '../tools/truncate.ts';
 import { refuseUnknownArguments } from '../tools/unknown-arguments.ts';
 import type { ExtraTool } from './options.ts';
 
@@ -48,13 +48,13 @@ async function toolOf(
       throw new Failure('tool_invalid_input', `Invalid arguments for ${name}: ${checked.error.message}`);
     },
     access: () => [{ permission: name, patterns: ['*'] }],
-    async run(input, { signal, callID }) {
+    run: withOutputLimit(async (input, { signal, callID }) => {
       const result = await lastOf(
         (execute as Execute)(input, { abortSignal: signal, toolCallId: callID, messages: [] }),
       );
       const shown = await (toModelOutput as Show | undefined)?.({ toolCallId: callID, input, output: result });
-      return { output: truncate(textOf(shown ? valueOf(shown) : result)) };
-    },
+      return { output: textOf(shown ? valueOf(shown) : result) };
+    }),
   };
 }
 
@@ -67,8 +67,13 @@ function valueOf(shown: ToolResultOutput): unknown {
 
 function textOf(value: unknown): string {
   if (typeof value === 'string') return value;
-  // Database drivers give ids and counts as BigInt.
-  return JSON.stringify(value, (_key, item: unknown) => (typeof item === 'bigint' ? String(item) : item)) ?? '';
+  return JSON.stringify(value, (_key, item: unknown) => toJsonValue(item)) ?? '';
+}
+
+/** JSON refuses a BigInt, which database drivers give for ids, and shows a Map, a Set or an Error as `{}`. */
+function toJsonValue(value: unknown): unknown {
+  if (value instanceof Map || value instanceof Set) return [...value];
+  return typeof value === 'bigint' || value instanceof Error ? String(value) : value;
 }
 
 /** The AI SDK lets a tool yield its progress, and takes the last value for its result. */

@@ -1,12 +1,16 @@
+import { isUtf8 } from 'node:buffer';
 import type { ChildProcess } from 'node:child_process';
 import { z } from 'zod';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
+import type { Secrets } from '../contract/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
+import { createQueue } from './concurrency.ts';
 import { statOf } from './files.ts';
 import { isInside, realPath } from '../permissions/paths.ts';
-import { defineTool, type Tool } from './tool.ts';
-import { MAX_BYTES, tail, withNote } from './truncate.ts';
+import { maskTail, NOT_UTF8_NOTE } from './output.ts';
+import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
+import { fromWholeCharacter, MAX_BYTES, tail, withNote } from './truncate.ts';
 
 const DEFAULT_TIMEOUT_MS = 120_000;
 /** A longer timer would fire at once. */
@@ -15,6 +19,10 @@ const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 const MAX_COMMAND_BYTES = 128 * 1024 - 1;
 /** How long output may follow the shell's exit, when a background process holds the pipe open. */
 const DRAIN_MS = 100;
+
+// A command has two pipes. Servers in the background never end, so other commands must not wait behind them.
+const foregroundQueue = createQueue(2);
+const backgroundQueue = createQueue(2);
 
 /**
  * Node's pipes are sockets, on which `> /dev/stderr` fails. So both streams go, in order, through one real pipe. Its
@@ -48,30 +56,41 @@ export const bash: Tool = defineTool({
     const cwd = realPath(dir, workdir);
     return [...accessOfLine(command, cwd), ...(isInside(dir, cwd) ? [] : accessTo('external_directory', dir, cwd))];
   },
-  async run({ command, timeout = 0, workdir = '.', background }, { dir, env, signal, workbench: { processes } }) {
-    const cwd = realPath(dir, workdir);
+  async run({ command, timeout = 0, workdir = '.', background }, context) {
+    const cwd = realPath(context.dir, workdir);
     if (!statOf(cwd).isDirectory()) throw new Failure('tool_error', `${workdir} is a file. Give a folder as workdir.`);
     const limit = Math.min(timeout > 0 ? timeout : background ? Infinity : DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
-    signal.throwIfAborted();
-    const { prefix, carriers } = carried(env);
-    const child = await processes.spawn('/bin/sh', ['-c', launcher(prefix), command], {
-      cwd,
-      env: { ...env, ...carriers },
-      stdio: ['ignore', 'pipe', 'ignore', 'pipe'],
-    });
-    const output = collect(child);
-    const closed = new Promise((resolve) => child.once('close', resolve));
-    const exit = await waitAtMost(limit, exitOf(child), signal);
-    if (exit === undefined) await processes.stop(child);
-    signal.throwIfAborted();
-    await waitAtMost(DRAIN_MS, closed, signal);
-    if (exit === undefined) {
-      const note = `Stopped after ${limit} ms. If it needs longer, raise timeout or set background.`;
-      throw new Failure('tool_timeout', withNote(output(), note));
-    }
-    return { output: exit ? withNote(output(), `Exit code ${exit}`) : output() || '[No output.]', metadata: { exit } };
+    const queue = background ? backgroundQueue : foregroundQueue;
+    return queue(context.signal, () => runCommand(command, cwd, limit, context));
   },
 });
+
+async function runCommand(command: string, cwd: string, limit: number, context: ToolContext): Promise<ToolResult> {
+  const {
+    env,
+    signal,
+    secrets,
+    workbench: { processes },
+  } = context;
+  const { prefix, carriers } = carried(env);
+  const child = await processes.spawn('/bin/sh', ['-c', launcher(prefix), command], {
+    cwd,
+    env: { ...env, ...carriers },
+    stdio: ['ignore', 'pipe', 'ignore', 'pipe'],
+  });
+  const readOutput = collect(child, secrets);
+  const closed = new Promise<true>((resolve) => child.once('close', () => resolve(true)));
+  const exit = await waitAtMost(limit, exitOf(child), signal);
+  if (exit === undefined) await processes.stop(child);
+  signal.throwIfAborted();
+  const drained = await waitAtMost(DRAIN_MS, closed, signal);
+  const output = readOutput(drained === true && exit !== undefined);
+  if (exit === undefined) {
+    const note = `Stopped after ${limit} ms. If it needs longer, raise timeout or set background.`;
+    throw new Failure('tool_timeout', withNote(output, note));
+  }
+  return { output: exit ? withNote(output, `Exit code ${exit}`) : output || '[No output.]', metadata: { exit } };
+}
 
 /** dash drops a variable with a name such as `npm_config_@acme:registry`, so it crosses the launcher inside another. */
 function carried(env: Env): { prefix: string; carriers: Env } {
@@ -96,8 +115,11 @@ function exitOf(child: ChildProcess): Promise<number> {
   });
 }
 
-/** Keeps the end of the output, in bounded memory however much there is. */
-function collect(child: ChildProcess): () => string {
+/**
+ * Keeps the end of the output, in bounded memory however much there is, and returns a function that gives it masked.
+ * Output that is not `finished` may stop in the middle of a key.
+ */
+function collect(child: ChildProcess, secrets: Secrets): (finished: boolean) => string {
   const chunks: Buffer[] = [];
   let held = 0;
   let total = 0;
@@ -109,11 +131,15 @@ function collect(child: ChildProcess): () => string {
     chunks.push(Buffer.concat(chunks.splice(0)).subarray(-2 * MAX_BYTES));
     held = 2 * MAX_BYTES;
   });
-  return () => {
-    const text = Buffer.concat(chunks).toString();
-    const kept = tail(text);
-    if (kept.length === text.length) return text;
-    return `[Only the end of ${total} bytes is shown. For the rest, send the output to a file and read that.]\n${kept}`;
+  return (finished) => {
+    const dropped = held < total;
+    const bytes = dropped ? fromWholeCharacter(Buffer.concat(chunks)) : Buffer.concat(chunks);
+    const text = bytes.toString();
+    const masked = dropped ? maskTail(text, secrets) : finished ? secrets.mask(text) : secrets.maskPart(text);
+    const kept = tail(masked);
+    const shown = kept.includes('\ufffd') && !isUtf8(bytes) ? withNote(kept, NOT_UTF8_NOTE) : kept;
+    if (!dropped && kept.length === masked.length) return shown;
+    return `[Only the end of ${total} bytes is shown. For the rest, send the output to a file and read that.]\n${shown}`;
   };
 }
 

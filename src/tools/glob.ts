@@ -4,7 +4,7 @@ import { Failure } from '../contract/failure.ts';
 import { accessTo } from '../permissions/access.ts';
 import { statOf } from './files.ts';
 import { realPath, shownPath } from '../permissions/paths.ts';
-import { globArguments, listFiles, Results } from './search.ts';
+import { decode, globArguments, type RawText, runSearch } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const glob: Tool = defineTool({
@@ -22,18 +22,17 @@ export const glob: Tool = defineTool({
     const { dir, signal } = context;
     const folder = realPath(dir, path);
     if (!statOf(folder).isDirectory()) throw new Failure('tool_error', `${path} is a file. Give a folder as the path.`);
-    const [matching, all] = await Promise.all([
-      listFiles(folder, signal, globArguments(dir, folder, pattern)),
-      listFiles(folder, signal),
-    ]);
-    const unignored = new Set(all);
-    const results = new Results();
-    for (const name of matching.toSorted()) {
-      if (results.full) break;
-      if (!unignored.has(name)) continue;
-      const file = join(folder, name);
-      if (context.mayShow(file, folder)) results.add(shownPath(dir, file));
-    }
-    return { output: results.toString() };
+    return runSearch(folder, signal, async (search) => {
+      const unignored = await search.listFiles();
+      const matching: RawText[] = [];
+      for await (const names of search.ripgrep(['--files', ...globArguments(dir, folder, pattern)], '\0')) {
+        for (const name of names) if (unignored.has(name)) matching.push(name);
+      }
+      for (const name of matching.toSorted()) {
+        if (search.full) break;
+        const file = join(folder, decode(name));
+        if (context.mayShow(file, folder)) search.add(shownPath(dir, file), name);
+      }
+    });
   },
 });

@@ -1,13 +1,29 @@
 import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
+import { MIB } from '../contract/bytes.ts';
+import { MASK } from '../contract/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
 import { statOf } from './files.ts';
 import { realPath, shownPath } from '../permissions/paths.ts';
-import { globArguments, listFiles, Results, ripgrep } from './search.ts';
+import { decode, globArguments, type RawText, runSearch, type Search } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
-const MAX_MATCH_COLUMNS = 500;
-const FORMAT = ['--with-filename', '--line-number', `--max-columns=${MAX_MATCH_COLUMNS}`, '--max-columns-preview'];
+const MAX_SHOWN_COLUMNS = 500;
+const SHOWN_PART = new RegExp(`^.{0,${MAX_SHOWN_COLUMNS}}`, 'su');
+/** ripgrep hands over far more of a line than is shown, so that the keys in it are whole when they are masked. */
+const MAX_LINE_BYTES = 16 * MIB;
+const FORMAT = ['--with-filename', '--line-number', `--max-columns=${MAX_LINE_BYTES}`, '--max-columns-preview'];
+/** This byte is never part of UTF-8 text, so `.` and character classes stop at it. */
+const KEY_BYTE = '\xff';
+
+interface Match {
+  record: RawText;
+  file: string;
+  lineNumber: string;
+  /** The line, with its keys masked. */
+  text: string;
+  holdsKey: boolean;
+}
 
 export const grep: Tool = defineTool({
   name: 'grep',
@@ -22,7 +38,7 @@ export const grep: Tool = defineTool({
   parallel: true,
   access: ({ path = '.' }, dir) => accessTo('grep', dir, path),
   async run({ pattern, path = '.', include }, context) {
-    const { dir, signal } = context;
+    const { dir, signal, secrets } = context;
     const root = realPath(dir, path);
     const [folder, target] = statOf(root).isDirectory() ? [root, '.'] : [dirname(root), `./${basename(root)}`];
     // In order, so that the search can stop as soon as the output is full.
@@ -30,19 +46,57 @@ export const grep: Tool = defineTool({
     // A file that is named is searched even if it looks binary, as a log with one NUL does.
     if (folder !== root) args.push('--text');
     if (include) args.push(...globArguments(dir, folder, include));
-    const unignored = include && folder === root ? new Set(await listFiles(folder, signal)) : undefined;
-    const results = new Results();
-    for await (const records of ripgrep(folder, args, '\n', signal)) {
-      for (const record of records) {
-        const end = record.indexOf('\0');
-        const name = record.slice('./'.length, end);
+    return runSearch(folder, signal, async (search) => {
+      const unignored = include && folder === root ? await search.listFiles() : undefined;
+      const parse = (record: RawText): Match | [] => {
+        const nameEnd = record.indexOf('\0');
+        const name = record.slice('./'.length, nameEnd);
         // A record with no name is a remark about a binary file.
-        if (end < 0 || unignored?.has(name) === false) continue;
-        const file = join(folder, name);
-        if (context.mayShow(file, root)) results.add(`${shownPath(dir, file)}:${record.slice(end + 1).trimEnd()}`);
+        if (nameEnd < 0 || unignored?.has(name) === false) return [];
+        const file = join(folder, decode(name));
+        if (!context.mayShow(file, root)) return [];
+        const numberEnd = record.indexOf(':', nameEnd);
+        const line = decode(record.slice(numberEnd + 1)).replace(/\r$/, '');
+        const text = secrets.mask(line);
+        return { record, file, lineNumber: record.slice(nameEnd + 1, numberEnd), text, holdsKey: text !== line };
+      };
+      for await (const records of search.ripgrep(args, '\n')) {
+        const matches = await dropMatchesInKeys(search, pattern, records.flatMap(parse));
+        for (const { record, file, lineNumber, text } of matches) {
+          search.add(`${shownPath(dir, file)}:${lineNumber}:${shorten(text)}`, record);
+        }
+        if (search.full) break;
       }
-      if (results.full) break;
-    }
-    return { output: results.toString() };
+    });
   },
 });
+
+function shorten(line: string): string {
+  const shown = SHOWN_PART.exec(line)![0];
+  return shown.length < line.length ? `${shown} [... omitted end of long line]` : line;
+}
+
+/**
+ * Whether a line is listed must not depend on a key in it, or the model could find the key by guessing one character
+ * after another. So such a line is searched again without its keys, and stays only if the rest of it matches.
+ */
+async function dropMatchesInKeys(search: Search, pattern: string, matches: Match[]): Promise<Match[]> {
+  const withKeys = matches.filter(({ holdsKey }) => holdsKey);
+  if (withKeys.length === 0) return matches;
+  const input = withKeys
+    .map(({ text }) => `${Buffer.from(text).toString('latin1').replaceAll(MASK, KEY_BYTE)}\n`)
+    .join('');
+  // A word boundary also depends on the character beside the match.
+  const margin = /\\[bB<>]/.test(pattern) ? 1 : 0;
+  const args = ['--text', '--crlf', '--line-number', '--byte-offset', '--only-matching', `--regexp=${pattern}`, '-'];
+  const confirmed = new Set<Match | undefined>();
+  for await (const records of search.ripgrep(args, '\n', input)) {
+    for (const record of records) {
+      const [, lineNumber, offset, matched] = /^(\d+):(\d+):(.*?)\r?$/s.exec(record)!;
+      const [start, end] = [Number(offset), Number(offset) + matched!.length];
+      const touchesKey = input.slice(Math.max(0, start - margin), end + margin).includes(KEY_BYTE);
+      if (!touchesKey) confirmed.add(withKeys[Number(lineNumber) - 1]);
+    }
+  }
+  return matches.filter((match) => !match.holdsKey || confirmed.has(match));
+}

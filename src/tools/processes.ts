@@ -1,8 +1,11 @@
 import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { existsSync, readdirSync } from 'node:fs';
-import { processStat } from '../contract/proc.ts';
+import { codeOf, Failure } from '../contract/failure.ts';
+import { processStat, type ProcessStat } from '../contract/proc.ts';
 import { orUndefined } from '../contract/quiet.ts';
 
+/** Commands and MCP servers of one conversation. A command counts for as long as anything that it started runs. */
+const MAX_SESSIONS = 256;
 const KILL_AFTER_MS = 1000;
 const POLL_MS = 10;
 /** How soon a session is forgotten once it is empty. */
@@ -29,24 +32,32 @@ export class Processes {
 
   async spawn(command: string, args: string[], options: SpawnOptions): Promise<ChildProcess> {
     const { spawn } = await import('node:child_process');
-    if (!this.#watchdog) {
+    if (this.#sessions.size >= MAX_SESSIONS) this.#sweep();
+    if (this.#sessions.size >= MAX_SESSIONS) {
+      throw new Failure(
+        'tool_error',
+        `${MAX_SESSIONS} commands are still running, which is the limit. Wait for some to end.`,
+      );
+    }
+    if (this.#watchdog?.pid === undefined) {
       this.#watchdog = spawn('/bin/sh', ['-c', WATCHDOG], {
         cwd: '/',
         env: {},
         detached: true,
         stdio: ['pipe', 'ignore', 'ignore'],
       });
-      // It is a last resort, and a run can do without it.
+      // It is a last resort, so a run goes on if it does not start, and tries again with the next process.
       this.#watchdog.on('error', () => {}).unref();
       this.#watchdog.stdin?.on('error', () => {});
     }
     const child = spawn(command, args, { ...options, detached: true });
     if (child.pid !== undefined) {
+      processTable = undefined;
       this.#sessions.set(child, child.pid);
       this.#tellWatchdog();
       child.once('exit', () => this.#sweepSoon());
     }
-    await new Promise((resolve, reject) => child.once('spawn', resolve).on('error', reject));
+    await whenStarted(child);
     return child;
   }
 
@@ -65,6 +76,7 @@ export class Processes {
 
   /** For when there is no time to wait. */
   kill(): void {
+    processTable = undefined;
     this.#signal([...this.#sessions.keys()], 'SIGKILL');
     this.#sessions.clear();
     this.#watchdog?.kill('SIGKILL');
@@ -76,11 +88,16 @@ export class Processes {
     this.#sweepIsDue = true;
     setTimeout(() => {
       this.#sweepIsDue = false;
-      const alive = new Set(groupsIn([...this.#sessions.values()]).values());
-      this.#forget([...this.#sessions].flatMap(([leader, session]) => (alive.has(session) ? [] : leader)));
+      this.#sweep();
       if ([...this.#sessions.keys()].some((leader) => (leader.exitCode ?? leader.signalCode) !== null))
         this.#sweepSoon();
     }, SWEEP_MS).unref();
+  }
+
+  /** Forgets the sessions that are empty. */
+  #sweep(): void {
+    const alive = new Set(groupsIn([...this.#sessions.values()]).values());
+    this.#forget([...this.#sessions].flatMap(([leader, session]) => (alive.has(session) ? [] : leader)));
   }
 
   /** Whether anything was there to take the signal. */
@@ -98,20 +115,45 @@ export class Processes {
   }
 }
 
+/** What to say when the machine has no room for another process, by error code. */
+const SHORTAGES: Record<string, string> = {
+  EMFILE: 'too many files are open. Run less at once, or raise the limit with ulimit -n',
+  ENFILE: 'too many files are open on this machine. Run less at once',
+  EAGAIN: 'too many processes are running. Run less at once, or raise the limit with ulimit -u',
+};
+
+/** Resolves once the process runs. A process that could not start may have no pipes, so wait before using them. */
+export function whenStarted(child: ChildProcess): Promise<void> {
+  return new Promise((resolve, reject) => {
+    child.once('spawn', resolve).on('error', (error) => {
+      const code = codeOf(error);
+      const shortage = SHORTAGES[code ?? ''];
+      reject(shortage ? new Failure('tool_error', `A process could not start (${code}): ${shortage}.`, code) : error);
+    });
+  });
+}
+
 function signal(group: number, name: NodeJS.Signals | 0): boolean {
   return orUndefined(() => process.kill(-group, name)) ?? false;
 }
 
 /** The groups that are at work in these sessions, each with its session. Without /proc, only a leader's is known. */
 function groupsIn(sessions: number[]): Map<number, number> {
-  if (sessions.length === 0 || !existsSync('/proc/self/stat')) {
-    return new Map(sessions.filter((leader) => signal(leader, 0)).map((leader) => [leader, leader]));
-  }
-  const groups = new Map<number, number>();
-  for (const pid of readdirSync('/proc').filter((name) => /^\d/.test(name))) {
-    const stat = processStat(pid);
-    // Zombies take signals too.
-    if (stat && !stat.isZombie && sessions.includes(stat.session)) groups.set(stat.group, stat.session);
-  }
-  return groups;
+  const table = sessions.length > 0 ? readProcessTable() : undefined;
+  if (!table) return new Map(sessions.filter((leader) => signal(leader, 0)).map((leader) => [leader, leader]));
+  const wanted = new Set(sessions);
+  // Zombies take signals too.
+  const running = table.filter(({ isZombie, session }) => !isZombie && wanted.has(session));
+  return new Map(running.map(({ group, session }) => [group, session]));
+}
+
+/** Kept for one turn of the event loop, so that commands which are stopped together share one reading of /proc. */
+let processTable: ProcessStat[] | undefined;
+
+/** Undefined without /proc, or when no descriptor is left to read it with. */
+function readProcessTable(): ProcessStat[] | undefined {
+  if (processTable || !existsSync('/proc/self/stat')) return processTable;
+  setImmediate(() => (processTable = undefined));
+  const pids = orUndefined(() => readdirSync('/proc'))?.filter((name) => /^\d/.test(name));
+  return (processTable = pids?.flatMap((pid) => processStat(pid) ?? []));
 }

@@ -1,56 +1,124 @@
+import { isUtf8 } from 'node:buffer';
 import { resolve } from 'node:path';
 import { Failure } from '../contract/failure.ts';
 import { isInside, repositoryOf } from '../permissions/paths.ts';
+import { createQueue } from './concurrency.ts';
+import { NOT_UTF8_NOTE } from './output.ts';
+import { whenStarted } from './processes.ts';
+import type { ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
 /** Symlinks are not followed, so every result is a real path. */
 const WALK = ['--no-config', '--no-messages', '--hidden', '--no-ignore-dot', '--null'];
 /** After the caller's glob, since the last one wins. A line break in a name would pass for the end of a result. */
 const SKIPPED = ['--glob=!.git', '--glob=!*\n*'];
+const MAX_FILES = 1_000_000;
+const MAX_SEARCHES = 8;
 
-/** Runs ripgrep in a folder and yields its records in batches. Leaving the loop ends the search. */
-export async function* ripgrep(
+/** A search has up to two processes, with five pipes between them. */
+const queue = createQueue(5, MAX_SEARCHES);
+
+/** Bytes from ripgrep, one to a character. Names and lines need not be UTF-8, and stay distinct in this form. */
+export type RawText = string;
+
+export const decode = (raw: RawText): string => Buffer.from(raw, 'latin1').toString();
+
+/** Waits for its turn, lets `find` add results, and returns them as the tool's output. */
+export function runSearch(
   folder: string,
-  args: string[],
-  separator: string,
   signal: AbortSignal,
-): AsyncGenerator<string[]> {
-  const [{ spawn }, { rgPath }] = await Promise.all([import('node:child_process'), import('@vscode/ripgrep')]);
-  // This makes .gitignore count outside a repository. Inside one it would bring in the ignore files above its root.
-  const ignoring = repositoryOf(folder) ? [] : ['--no-require-git'];
-  const child = spawn(rgPath, [...WALK, ...ignoring, ...args, ...SKIPPED], {
-    cwd: folder,
-    env: {},
-    signal,
-    stdio: 'pipe',
+  find: (search: Search) => Promise<void>,
+): Promise<ToolResult> {
+  return queue(signal, async () => {
+    const search = new Search(folder, signal);
+    await find(search);
+    return { output: search.toString() };
   });
-  let complaint = '';
-  const closed = new Promise((resolve) => child.on('close', resolve));
-  child.on('error', (error) => (complaint = error.message));
-  child.stderr.setEncoding('utf8').on('data', (text: string) => (complaint = head(complaint + text)));
-  try {
-    let rest = '';
-    for await (const text of child.stdout.setEncoding('utf8')) {
-      const records = `${rest}${text}`.split(separator);
-      rest = records.pop()!;
-      yield records;
-    }
-    const code = await closed;
-    signal.throwIfAborted();
-    // 1 is no match, and 2 with no complaint is a file that could not be opened.
-    if (code !== 0 && code !== 1 && (complaint || code !== 2)) {
-      throw new Failure('tool_error', `The search failed: ${complaint.trim() || child.signalCode}`);
-    }
-  } finally {
-    child.kill();
-  }
 }
 
-/** The files beneath a folder, relative to it. A glob overrides the ignore files, so only a plain listing obeys them. */
-export async function listFiles(folder: string, signal: AbortSignal, globs: string[] = []): Promise<string[]> {
-  const batches = [];
-  for await (const batch of ripgrep(folder, ['--files', ...globs], '\0', signal)) batches.push(batch);
-  return batches.flat();
+/** One call of `glob` or `grep`: the ripgrep processes that it runs in a folder, and the results that it keeps. */
+export class Search {
+  readonly #folder: string;
+  readonly #signal: AbortSignal;
+  readonly #notes = new Set<string>();
+  #text = '';
+  #count = 0;
+
+  constructor(folder: string, signal: AbortSignal) {
+    this.#folder = folder;
+    this.#signal = signal;
+  }
+
+  /** Runs ripgrep and yields its records in batches. Leaving the loop ends the process. */
+  async *ripgrep(args: string[], separator: string, stdin?: RawText): AsyncGenerator<RawText[]> {
+    const [{ spawn }, { rgPath }] = await Promise.all([import('node:child_process'), import('@vscode/ripgrep')]);
+    // This makes .gitignore count outside a repository. Inside one it would bring in the ignore files above its root.
+    const ignoring = repositoryOf(this.#folder) ? [] : ['--no-require-git'];
+    this.#signal.throwIfAborted();
+    const child = spawn(rgPath, [...WALK, ...ignoring, ...args, ...SKIPPED], {
+      cwd: this.#folder,
+      env: {},
+      signal: this.#signal,
+      stdio: [stdin === undefined ? 'ignore' : 'pipe', 'pipe', 'pipe'],
+    });
+    await whenStarted(child);
+    let complaint = '';
+    const closed = new Promise((resolve) => child.on('close', resolve));
+    // A broken pipe is reported by the exit that comes with it.
+    child.stdin?.on('error', () => {}).end(stdin!, 'latin1');
+    child.stderr!.setEncoding('utf8').on('data', (text: string) => (complaint = head(complaint + text)));
+    try {
+      let rest = '';
+      for await (const text of child.stdout!.setEncoding('latin1') as AsyncIterable<RawText>) {
+        const records = text.split(separator);
+        records[0] = rest + records[0];
+        rest = records.pop()!;
+        yield records;
+      }
+      const code = await closed;
+      this.#signal.throwIfAborted();
+      // 1 is no match, and 2 with no complaint is a file that could not be opened.
+      if (code === 2 && !complaint) this.#notes.add('Some files or folders could not be read, and were not searched.');
+      else if (code !== 0 && code !== 1) {
+        throw new Failure('tool_error', `The search failed: ${complaint.trim() || child.signalCode}`);
+      }
+    } finally {
+      child.kill();
+    }
+  }
+
+  /** The files that are not ignored. A glob overrides the ignore files, so what it finds is checked against these. */
+  async listFiles(maxFiles: number = MAX_FILES): Promise<Set<RawText>> {
+    const names = new Set<RawText>();
+    for await (const batch of this.ripgrep(['--files'], '\0')) {
+      for (const name of batch) names.add(name);
+      if (names.size > maxFiles) {
+        throw new Failure(
+          'tool_error',
+          `${this.#folder} holds more than ${maxFiles} files. Give a smaller folder as the path.`,
+        );
+      }
+    }
+    return names;
+  }
+
+  get full(): boolean {
+    return this.#count > MAX_LINES || this.#text.length > MAX_BYTES;
+  }
+
+  /** Adds a line of output, unless the output is full. `source` is the record that the line was made from. */
+  add(line: string, source: RawText): void {
+    if (this.full) return;
+    if (line.includes('\ufffd') && !isUtf8(Buffer.from(source, 'latin1'))) this.#notes.add(NOT_UTF8_NOTE);
+    this.#text += `${line}\n`;
+    this.#count++;
+  }
+
+  toString(): string {
+    const kept = head(this.#text);
+    const more = kept.length < this.#text.length ? ['There is more: narrow the pattern or the path.'] : [];
+    return [...this.#notes, ...more].reduce(withNote, kept.replace(/\n$/, '') || '[No matches.]');
+  }
 }
 
 /**
@@ -65,25 +133,4 @@ export function globArguments(dir: string, folder: string, glob: string): string
   });
   const all = readings.flatMap((each) => [each, each.replace(/[[\]]/g, '\\$&')]);
   return [...new Set(all)].map((each) => `--glob=${each}`);
-}
-
-/** Takes results until the output is full. */
-export class Results {
-  #text = '';
-  #count = 0;
-
-  get full(): boolean {
-    return this.#count > MAX_LINES || this.#text.length > MAX_BYTES;
-  }
-
-  add(line: string): void {
-    this.#text += `${line}\n`;
-    this.#count++;
-  }
-
-  toString(): string {
-    const kept = head(this.#text);
-    if (kept.length < this.#text.length) return withNote(kept, 'There is more: narrow the pattern or the path.');
-    return kept.slice(0, -1) || '[No matches.]';
-  }
 }

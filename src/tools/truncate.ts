@@ -18,11 +18,17 @@ export function head(text: string, maxLines: number = MAX_LINES): string {
 
 /** The end of a text, within the limits. */
 export function tail(text: string): string {
-  const bytes = Buffer.from(text);
-  let start = Math.max(0, bytes.length - MAX_BYTES);
-  while ((bytes[start] ?? 0) >> 6 === 0b10) start++;
-  const lines = bytes.toString('utf8', start).split(/(?<=\n)/);
+  const lines = fromWholeCharacter(Buffer.from(text).subarray(-MAX_BYTES))
+    .toString()
+    .split(/(?<=\n)/);
   return lines.slice(-MAX_LINES).join('');
+}
+
+/** Drops the rest of a UTF-8 character whose first byte was cut off. */
+export function fromWholeCharacter(bytes: Buffer): Buffer {
+  let start = 0;
+  while (start < 3 && (bytes[start] ?? 0) >> 6 === 0b10) start++;
+  return bytes.subarray(start);
 }
 
 /** Sets a remark of ours apart from a tool's own output. */
@@ -30,6 +36,7 @@ export function withNote(text: string, note: string): string {
   return `${text}${text === '' || text.endsWith('\n') ? '' : '\n'}[${note}]`;
 }
 
+/** The start of a text, with a note if it was cut. Mask the text first, as `withOutputLimit` does. */
 export function truncate(text: string): string {
   const kept = head(text);
   if (kept.length === text.length) return text;

@@ -1,18 +1,23 @@
+import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
 import { MIB, readAll } from '../contract/bytes.ts';
 import { codeOf, Failure, messageOf } from '../contract/failure.ts';
 import { version } from '../contract/version.ts';
 import { request, type Reply } from '../net/http.ts';
 import { within } from '../contract/abort.ts';
+import { createQueue } from './concurrency.ts';
 import { mediaOf } from './media.ts';
 import type { Access } from '../permissions/access.ts';
+import { NOT_UTF8_NOTE, withOutputLimit } from './output.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
-import { truncate } from './truncate.ts';
 
 const MAX_BYTES = 5 * MIB;
 const MAX_REDIRECTS = 10;
 const DEFAULT_SECONDS = 30;
 const MAX_SECONDS = 120;
+const MAX_DOWNLOADS = 64;
+
+const queue = createQueue(1, MAX_DOWNLOADS);
 
 type Format = 'markdown' | 'text' | 'html';
 
@@ -28,14 +33,14 @@ export const webfetch: Tool = defineTool({
   sideEffects: false,
   parallel: true,
   access: ({ url }) => accessTo(webAddress(url)),
-  run({ url, format = 'markdown', timeout = DEFAULT_SECONDS }, context) {
+  run: withOutputLimit(({ url, format = 'markdown', timeout = DEFAULT_SECONDS }, context) => {
     const seconds = Math.min(timeout, MAX_SECONDS);
     const late = new Failure(
       'tool_timeout',
       `${url} did not arrive in ${seconds} s. The longest timeout is ${MAX_SECONDS}.`,
     );
     return fetchPage(webAddress(url), format, (work) => within(seconds * 1000, late, context.signal, work), context);
-  },
+  }),
 });
 
 const accessTo = (url: URL): Access[] => [{ permission: 'webfetch', patterns: [url.href] }];
@@ -55,7 +60,7 @@ type Timed = <T>(work: (signal: AbortSignal) => Promise<T>) => Promise<T>;
 /** Each request is timed by itself, so that a person's time over a permission question does not count. */
 async function fetchPage(url: URL, format: Format, timed: Timed, context: ToolContext): Promise<ToolResult> {
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-    const reply = await timed((signal) => download(url, format, signal));
+    const reply = await queue(context.signal, () => timed((signal) => download(url, format, signal)));
     if (typeof reply !== 'string') return resultOf(reply, format);
     url = webAddress(reply, url);
     await context.authorize(accessTo(url));
@@ -90,21 +95,24 @@ async function resultOf({ url, status, headers, bytes }: Page, format: Format): 
     return { output: `Attached: ${mediaType}.`, media: [{ mediaType, data: bytes.toString('base64') }], metadata };
   }
   const isHTML = /^[^;]*html/i.test(contentType);
-  let text = decoded(bytes, isHTML ? `${contentType} ${bytes.toString('latin1', 0, 1024)}` : contentType);
+  const decoder = chooseDecoder(isHTML ? `${contentType} ${bytes.toString('latin1', 0, 1024)}` : contentType);
+  let text = decoder.decode(bytes);
   const binary = media !== undefined || text.includes('\0');
   if (binary) text = `Its ${bytes.length} bytes are neither text nor an image that is small enough to show.`;
   else if (isHTML && format !== 'html') text = (await import('./html.ts')).readable(text, url, format);
+  // The note goes first, where a cut does not remove it.
+  if (text.includes('\ufffd') && decoder.encoding === 'utf-8' && !isUtf8(bytes)) text = `[${NOT_UTF8_NOTE}]\n${text}`;
   if (binary || status >= 300) {
-    throw new Failure('tool_error', truncate(`${url.href} answered with HTTP ${status}.\n${text}`), String(status));
+    throw new Failure('tool_error', `${url.href} answered with HTTP ${status}.\n${text}`, String(status));
   }
-  return { output: truncate(text) || '(an empty page)', metadata };
+  return { output: text || '(an empty page)', metadata };
 }
 
 /** By the first charset that is declared. One that nobody knows is taken for UTF-8. */
-function decoded(bytes: Buffer, declarations: string): string {
+function chooseDecoder(declarations: string): InstanceType<typeof TextDecoder> {
   try {
-    return new TextDecoder(/charset=["']?([\w-]+)/i.exec(declarations)?.[1]).decode(bytes);
+    return new TextDecoder(/charset=["']?([\w-]+)/i.exec(declarations)?.[1]);
   } catch {
-    return new TextDecoder().decode(bytes);
+    return new TextDecoder();
   }
 }

@@ -188,3 +188,10 @@ test('a stream made from a run cancels it, unread or while it waits, and a share
   );
   for (const { result } of [unread, waiting]) expect((await result).terminalReason).toBe('cancelled');
 });
+
+test('a Map, a Set or an Error in the result of an extra tool reaches the model', async () => {
+  const { options } = await against([{ calls: [{ name: 'look', input: {} }] }, {}]);
+  const execute = () => ({ rows: new Map([['a', new Set([1])]]), error: new Error('late') });
+  const { all } = await whole({ ...options, extraTools: { look: tool({ inputSchema: z.object({}), execute }) } });
+  expect(all('tool_use')[0]!.part.state.output).toBe('{"rows":[["a",[1]]],"error":"Error: late"}');
+});

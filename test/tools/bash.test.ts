@@ -76,3 +76,19 @@ test('children do not survive our own SIGKILL', async () => {
   owner.kill('SIGKILL');
   await ends(pid);
 });
+
+test('output that is not UTF-8 is pointed out, and a cut through a character is not', async () => {
+  const { output } = toolbox({ long: `${'\ufffd'.repeat(300_000)}\n` });
+  expect(await output('bash', { command: String.raw`printf 'caf\351'` })).toMatch(/^caf\ufffd\n\[.*not valid UTF-8/);
+  expect(await output('bash', { command: 'cat long' })).not.toContain('UTF-8');
+});
+
+test('a conversation has at most 256 commands at once, and one that ends makes room', async () => {
+  const { output, workbench } = toolbox();
+  const start = () => workbench.processes.spawn('sleep', ['600'], { stdio: 'ignore' });
+  const children = await Promise.all(Array.from({ length: 256 }, start));
+  await expect(output('bash', { command: 'echo hi' })).rejects.toThrow('256 commands are still running');
+  children[0]!.kill();
+  await once(children[0]!, 'exit');
+  await expect.poll(() => output('bash', { command: 'echo hi' })).toBe('hi\n');
+});

@@ -1,6 +1,7 @@
-import { symlinkSync } from 'node:fs';
+import { chmodSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { Search } from '../../src/tools/search.ts';
 import { folderWith, toolbox } from './toolbox.ts';
 
 const PROJECT = {
@@ -82,4 +83,31 @@ test.each([
 ])('grep with %j finds what the model means', async (input, found) => {
   const { output } = toolbox({ 'app/[id]/p.tsx': 'hit', 'app/a.js': 'hit', 'app/b.py': 'hit', log: '\0\nhit\n' });
   expect(await output('grep', { pattern: 'hit', ...input })).toBe(found);
+});
+
+test('a line or a name that is not UTF-8 is pointed out, and a replacement character that is really there is not', async () => {
+  const { output, dir } = toolbox({ latin: Buffer.from('café', 'latin1'), 'fine\ufffd': 'tea \ufffd' });
+  writeFileSync(Buffer.concat([Buffer.from(dir), Buffer.from('/é.txt', 'latin1')]), 'milk');
+  expect(await output('grep', { pattern: 'caf' })).toMatch(/^latin:1:caf\ufffd\n\[.*not valid UTF-8/);
+  expect(await output('grep', { pattern: 'milk', include: '*.txt' })).toMatch(
+    /^\ufffd.txt:1:milk\n\[.*not valid UTF-8/,
+  );
+  expect(await output('glob', { pattern: '*.txt' })).toMatch(/^\ufffd.txt\n\[.*not valid UTF-8/);
+  expect(await output('grep', { pattern: 'tea' })).toBe('fine\ufffd:1:tea \ufffd');
+});
+
+test.skipIf(process.getuid!() === 0)('a file that cannot be read does not pass for one with no match', async () => {
+  const { output, dir } = toolbox({ locked: 'hit' });
+  chmodSync(join(dir, 'locked'), 0);
+  expect(await output('grep', { pattern: 'hit' })).toContain('could not be read');
+});
+
+test('grep keeps the white space at the end of a line', async () => {
+  expect(await toolbox({ a: 'hit \t\r\n' }).output('grep', { pattern: 'hit' })).toBe('a:1:hit \t');
+});
+
+test('a folder with too many files is refused', async () => {
+  const search = new Search(folderWith({ a: '', b: '', c: '' }), new AbortController().signal);
+  expect((await search.listFiles(3)).size).toBe(3);
+  await expect(search.listFiles(2)).rejects.toThrow('more than 2 files. Give a smaller folder');
 });

@@ -41,5 +41,5 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
   const output = async (name: string, input: object) => (await call(name, input)).output;
   const decide = async (name: string, input: object, by = policy) =>
     by.decide(await tool(name).access(tool(name).parse(input), dir));
-  return { dir, policy, workbench, aborter, call, output, decide };
+  return { dir, secrets: context.secrets, policy, workbench, aborter, call, output, decide };
 }

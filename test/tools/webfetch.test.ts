@@ -4,6 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
 import { Failure } from '../../src/contract/failure.ts';
+import { Secrets } from '../../src/contract/secrets.ts';
 import { webFetch } from '../../src/net/fetch.ts';
 import type { Access, ToolContext } from '../../src/tools/tool.ts';
 import { webfetch } from '../../src/tools/webfetch.ts';
@@ -22,6 +23,7 @@ const get = async (input: object, context: Partial<ToolContext> = {}) =>
   webfetch.run(webfetch.parse(input), {
     signal: new AbortController().signal,
     authorize: async () => {},
+    secrets: new Secrets(),
     ...context,
   } as ToolContext);
 
@@ -135,4 +137,21 @@ test('webFetch gives a real Response, and cancelling its body closes the connect
   expect((await webFetch(url, { method: 'DELETE' })).body).toBeNull();
   await (await webFetch(url)).body!.cancel();
   await closed;
+});
+
+test('a key is masked before a page or an error page is cut', async () => {
+  const secrets = new Secrets();
+  secrets.add('sk-0123456789abcdefghijklmnop');
+  const body = `${'a'.repeat(51_180)}sk-0123456789abcdefghijklmnop${'b'.repeat(99)}`;
+  expect((await get({ url: await page('text/plain', body) }, { secrets })).output).toContain('a[masked]b');
+  const url = await page('text/plain', body, 500);
+  await expect(get({ url }, { secrets })).rejects.toMatchObject({
+    code: '500',
+    message: expect.stringContaining('[Cut'),
+  });
+});
+
+test('a page that is not the UTF-8 that it should be is pointed out', async () => {
+  const url = await page('text/plain', Buffer.from('café', 'latin1'));
+  expect((await get({ url })).output).toMatch(/^\[.*not valid UTF-8.*\]\ncaf\ufffd$/);
 });

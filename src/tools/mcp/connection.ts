@@ -1,3 +1,4 @@
+import { delimiter, isAbsolute } from 'node:path';
 import {
   Client,
   ProtocolError,
@@ -8,8 +9,10 @@ import {
 } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { McpConfig } from '../../config/schema.ts';
+import { MIB } from '../../contract/bytes.ts';
 import type { Env } from '../../contract/env.ts';
 import { codeOf, messageOf, STDERR_FOLLOWS } from '../../contract/failure.ts';
+import { Secrets } from '../../contract/secrets.ts';
 import { version } from '../../contract/version.ts';
 import type { Processes } from '../processes.ts';
 import { RemoteTransport, STREAM_ENDED } from './remote.ts';
@@ -21,9 +24,12 @@ export interface Surroundings {
   env: Env;
   traceparent: string;
   processes: Processes;
+  /** The keys to mask in an error before it is cut. */
+  secrets?: Secrets;
 }
 
 const MAX_TOOLS = 10_000;
+const MAX_LISTING_LENGTH = 64 * MIB;
 const MAX_ERROR_LENGTH = 2000;
 /** Our own deadlines end a request through its signal, so the library's must never come first. */
 const timeout = 2 ** 31 - 1;
@@ -45,9 +51,11 @@ export type Listing = z.output<typeof listing>;
 export class Connection {
   readonly #client: Client;
   readonly #transport: ProcessTransport | RemoteTransport;
+  readonly #secrets: Secrets;
 
   /** `probing` asks first for the revisions of the protocol that have no `initialize`. */
-  constructor(config: McpConfig, { dir, env, traceparent, processes }: Surroundings, probing: boolean) {
+  constructor(config: McpConfig, { dir, env, traceparent, processes, secrets }: Surroundings, probing: boolean) {
+    this.#secrets = secrets ?? new Secrets();
     this.#client = new Client(
       { name: 'truerun', version },
       { versionNegotiation: { mode: probing ? 'auto' : 'legacy' } },
@@ -57,13 +65,16 @@ export class Connection {
         ? new RemoteTransport(config.url, config.headers)
         : new ProcessTransport(
             config.command,
-            { cwd: dir, env: { ...env, TRACEPARENT: traceparent, ...config.environment } },
+            {
+              cwd: dir,
+              env: { ...env, PATH: dropRelativeFolders(env.PATH), TRACEPARENT: traceparent, ...config.environment },
+            },
             processes,
           );
   }
 
   get died(): boolean {
-    return this.#transport instanceof ProcessTransport && this.#transport.ending !== undefined;
+    return this.#transport.ending !== undefined;
   }
 
   open(signal: AbortSignal): Promise<void> {
@@ -74,12 +85,15 @@ export class Connection {
     if (!this.#client.getServerCapabilities()?.tools) return [];
     const tools = new Map<string, Listing>();
     const cursors = new Set<string | undefined>([undefined]);
+    let length = 0;
     // A set visits what is added to it on the way, and each cursor only once.
     for (const cursor of cursors) {
       const found = await this.#client.request({ method: 'tools/list', params: { cursor } }, page, { signal, timeout });
       for (const tool of found.tools) tools.set(tool.name, tool);
       if (Math.max(tools.size, cursors.size) > MAX_TOOLS)
         throw new Error(`it lists more than ${MAX_TOOLS} tools or pages`);
+      if ((length += JSON.stringify(found).length) > MAX_LISTING_LENGTH)
+        throw new Error(`its list of tools is larger than ${MAX_LISTING_LENGTH / MIB} MiB`);
       if (found.nextCursor) cursors.add(found.nextCursor);
     }
     return [...tools.values()];
@@ -100,7 +114,7 @@ export class Connection {
 
   /** Whether the error means that this connection is of no further use. */
   brokenBy(error: unknown): boolean {
-    if (this.#transport instanceof ProcessTransport) return this.died;
+    if (this.died || this.#transport instanceof ProcessTransport) return this.died;
     // A server that has forgotten the session should say 404, and many say 400.
     if (error instanceof SdkHttpError)
       return this.#transport.sessionId !== undefined && [400, 404].includes(error.status);
@@ -111,8 +125,9 @@ export class Connection {
   explain(error: unknown): string {
     const local = this.#transport instanceof ProcessTransport ? this.#transport : undefined;
     const status = error instanceof SdkHttpError ? `HTTP ${error.status}: ` : '';
-    const cause = local?.ending ?? status + (messageOf(error) || String(codeOf(error))).slice(0, MAX_ERROR_LENGTH);
-    const stderr = local?.stderr.trim();
+    const message = this.#secrets.mask(messageOf(error) || String(codeOf(error)));
+    const cause = this.#transport.ending ?? status + message.slice(0, MAX_ERROR_LENGTH);
+    const stderr = local && this.#secrets.maskPart(local.stderr).slice(-MAX_ERROR_LENGTH).trim();
     return `${cause.replace(/\.?\s*$/, '.')}${stderr ? `${STDERR_FOLLOWS}${stderr}\n` : ' '}`;
   }
 
@@ -139,4 +154,11 @@ export class Connection {
       if (signal.aborted) this.#client.request({ method: 'tasks/cancel', params: task }, z.unknown()).catch(() => {});
     }
   }
+}
+
+/** A server starts in the workspace, where a relative or empty entry of PATH would find the checkout's programs. */
+function dropRelativeFolders(path: string | undefined): string | undefined {
+  const folders = path?.split(delimiter).filter((folder) => isAbsolute(folder));
+  // An empty PATH means the current folder, and an unset one means the system's folders.
+  return folders?.join(delimiter) || undefined;
 }

@@ -1,14 +1,23 @@
+import { setMaxListeners } from 'node:events';
 import { isJSONRPCRequest, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { webFetch } from '../../net/fetch.ts';
+import { MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE } from './limits.ts';
 
 /** JSON-RPC leaves this code to implementations. Ours marks an answer that will never come. */
 export const STREAM_ENDED = -32_099;
 const GOODBYE_MS = 500;
+const EVENT_ENDS = ['\n\n', '\n\r\n', '\r\r'];
 
 /** A server behind streamable HTTP. */
 export class RemoteTransport extends StreamableHTTPClientTransport {
+  /** Why we ended the connection, if we did. */
+  ending: string | undefined;
+
   constructor(url: string, headers: Record<string, string> | undefined) {
-    super(new URL(url), { fetch: webFetch, requestInit: { headers } });
+    super(new URL(url), {
+      fetch: (input, init) => this.#fetch(input, init),
+      requestInit: { headers },
+    });
   }
 
   /** Left alone, a request whose stream broke would wait out its timeout. One that was answered ignores this error. */
@@ -27,5 +36,47 @@ export class RemoteTransport extends StreamableHTTPClientTransport {
     await this.terminateSession().catch(() => {});
     clearTimeout(timer);
     await super.close();
+  }
+
+  /**
+   * Once the headers are here, an abort cancels the body and not the request. Aborting a request whose last bytes have
+   * just been read makes Node emit an uncaught error.
+   */
+  async #fetch(input: string | URL, init: RequestInit = {}): Promise<Response> {
+    const signal = init.signal ?? new AbortController().signal;
+    signal.throwIfAborted();
+    // The library shares one signal among all its requests, and Node would warn of a leak past ten.
+    setMaxListeners(0, signal);
+    const request = new AbortController();
+    const abort = (): void => request.abort(signal.reason);
+    signal.addEventListener('abort', abort);
+    try {
+      return this.#limitSize(await webFetch(input, { ...init, signal: request.signal }), signal);
+    } finally {
+      signal.removeEventListener('abort', abort);
+    }
+  }
+
+  /** The library holds a whole message in memory: a reply's body, or one event of a stream. */
+  #limitSize(response: Response, signal: AbortSignal): Response {
+    if (!response.body) return response;
+    const type = response.headers.get('content-type') ?? '';
+    const isStream = response.status === 200 && type.startsWith('text/event-stream');
+    let size = 0;
+    const counter = new TransformStream<Uint8Array, Uint8Array>({
+      transform: (chunk, controller) => {
+        size += chunk.length;
+        if (size > MAX_MESSAGE_BYTES) {
+          this.ending = MESSAGE_TOO_LARGE;
+          void this.close();
+          throw new Error(MESSAGE_TOO_LARGE);
+        }
+        if (isStream && EVENT_ENDS.some((end) => Buffer.from(chunk).includes(end))) size = 0;
+        controller.enqueue(chunk);
+      },
+    });
+    return Object.defineProperty(new Response(response.body.pipeThrough(counter, { signal }), response), 'url', {
+      value: response.url,
+    });
   }
 }

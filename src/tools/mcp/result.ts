@@ -4,7 +4,6 @@ import { Failure } from '../../contract/failure.ts';
 import { jsonOf } from '../../contract/json.ts';
 import { mediaOf } from '../media.ts';
 import type { ToolResult } from '../tool.ts';
-import { truncate } from '../truncate.ts';
 
 /** Providers limit the images in a request, and these stay in every later one. */
 const MAX_ATTACHMENTS = 10;
@@ -33,7 +32,7 @@ export function resultOf({ content, structuredContent, isError }: CallToolResult
   if (structuredContent !== undefined && !texts.some((text) => spells(text, structuredContent))) {
     texts.push(JSON.stringify(structuredContent));
   }
-  const output = truncate(texts.join('\n'));
+  const output = texts.join('\n');
   if (isError) throw new Failure('tool_error', output || 'The tool failed, and did not say why.');
   return { output: output || '(no output)', ...(media.length > 0 && { media }) };
 }

@@ -2,6 +2,7 @@ import type { McpConfig } from '../../config/schema.ts';
 import { Failure, messageOf } from '../../contract/failure.ts';
 import { unlessAborted } from '../../contract/abort.ts';
 import { isObject } from '../../contract/json.ts';
+import { withOutputLimit } from '../output.ts';
 import type { Tool } from '../tool.ts';
 import { refuseUnknownArguments } from '../unknown-arguments.ts';
 import type { Listing, Surroundings } from './connection.ts';
@@ -76,6 +77,6 @@ function toolOf(name: string, server: Server, listing: Listing): Tool<Record<str
       return input;
     },
     access: () => [{ permission: name, patterns: ['*'] }],
-    run: async (input, context) => resultOf(await server.call(listing, input, context)),
+    run: withOutputLimit(async (input, context) => resultOf(await server.call(listing, input, context))),
   };
 }

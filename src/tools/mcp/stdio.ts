@@ -1,10 +1,10 @@
 import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
-import { MIB } from '../../contract/bytes.ts';
 import type { Processes } from '../processes.ts';
+import { MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE } from './limits.ts';
 
-const MAX_MESSAGE_BYTES = 64 * MIB;
-const STDERR_TAIL = 2000;
+/** Far more than an error shows, so that the keys in that part are whole when they are masked. */
+const STDERR_TAIL = 64_000;
 /** How long a server has to leave by itself once its input ends, and its pipes to empty once it has left. */
 const GRACE_MS = 200;
 
@@ -69,7 +69,7 @@ export class ProcessTransport implements Transport {
     try {
       this.#lines.append(chunk);
     } catch {
-      this.ending = `it sent a message of more than ${MAX_MESSAGE_BYTES / MIB} MiB`;
+      this.ending = MESSAGE_TOO_LARGE;
       return void this.close();
     }
     for (let message; message !== null;) {

@@ -8,6 +8,7 @@ import { join, resolve } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import type { McpConfig } from '../../../src/config/schema.ts';
 import { Failure } from '../../../src/contract/failure.ts';
+import { Secrets } from '../../../src/contract/secrets.ts';
 import { connectServers } from '../../../src/tools/mcp/servers.ts';
 import { Processes } from '../../../src/tools/processes.ts';
 import type { ToolContext } from '../../../src/tools/tool.ts';
@@ -16,6 +17,7 @@ import { alive } from '../../support/alive.ts';
 const EVERYTHING = resolve('node_modules/@modelcontextprotocol/server-everything/dist/index.js');
 const RUN_SPAN = `00-${'a'.repeat(32)}-${'1'.repeat(16)}-01`;
 const CALL_SPAN = `00-${'a'.repeat(32)}-${'2'.repeat(16)}-01`;
+const KEY = 'sk-0123456789abcdefghijklmnop';
 const PATIENT = { timeout: 30_000 };
 
 function scratch() {
@@ -43,8 +45,10 @@ function mock(behaviour: object = {}, config: Partial<McpConfig> = {}) {
   };
 }
 
-async function connect(configs: Record<string, McpConfig>, signal = new AbortController().signal) {
+async function connect(configs: Record<string, McpConfig>, signal = new AbortController().signal, more = {}) {
   const warnings: string[] = [];
+  const secrets = new Secrets();
+  secrets.add(KEY);
   const processes = new Processes();
   onTestFinished(() => processes.kill());
   const servers = await connectServers(configs, {
@@ -55,6 +59,8 @@ async function connect(configs: Record<string, McpConfig>, signal = new AbortCon
     processes,
     reserved: ['read', 'm_taken'],
     warn: (message) => warnings.push(message),
+    secrets,
+    ...more,
   });
   onTestFinished(() => servers.close());
   const tool = (name: string) => servers.tools.find((found) => found.name === name)!;
@@ -62,6 +68,7 @@ async function connect(configs: Record<string, McpConfig>, signal = new AbortCon
     tool(name).run(tool(name).parse(input), {
       env: { TRACEPARENT: CALL_SPAN },
       signal: stop,
+      secrets,
     } as unknown as ToolContext);
   return { ...servers, warnings, tool, call };
 }
@@ -318,4 +325,50 @@ describe('a server that dies', () => {
     await expect(call('m_do', { busy: true })).rejects.toMatchObject(failure('tool_error', /HTTP 503/));
     await expect(call('m_do')).rejects.toMatchObject(failure('lost', /restart failed/));
   });
+});
+
+test('a key is masked before a result, an error or the end of stderr is cut', async () => {
+  const { call } = await connect({ m: mock().config });
+  const across = (length: number) => `${'a'.repeat(length - 20)}${KEY}${'b'.repeat(99)}`;
+  const content = [{ type: 'text', text: across(51_200) }];
+  expect((await call('m_do', { reply: { result: { content } } })).output).toContain('a[masked]b');
+  await expect(call('m_do', { reply: { result: { content, isError: true } } })).rejects.toThrow('a[masked]b');
+  await expect(call('m_do', { reply: { error: { code: 1, message: across(2000) } } })).rejects.toThrow('a[masked]b');
+  const command = ['sh', '-c', 'printf %s "$0" >&2', `${KEY}${'b'.repeat(1980)}`];
+  await expect(connect({ m: { type: 'local', command } })).rejects.toThrow('\n[masked]b');
+});
+
+test('a reply over HTTP that never ends is cut off, and a long stream of small events is not', async () => {
+  const url = await httpServer(async (request, response) => {
+    const { id, params } = JSON.parse(Buffer.concat(await request.toArray()).toString() || '{}');
+    if (id === undefined) return void response.writeHead(request.method === 'POST' ? 202 : 405).end();
+    const { status = 200, type = 'text/event-stream', end = '', pieces = 0 } = params?.arguments ?? {};
+    response.writeHead(status, { 'content-type': type });
+    for (let sent = 0; sent < pieces && !response.destroyed; sent++) {
+      await new Promise((done) => response.write(`:${'x'.repeat(2 ** 20)}${end}`, done));
+    }
+    const result = {
+      ...params,
+      serverInfo: params?.clientInfo,
+      capabilities: { tools: {} },
+      tools: [{ name: 'do' }],
+      content: [],
+    };
+    response.end(`data: ${JSON.stringify({ jsonrpc: '2.0', id, result })}\n\n`);
+  });
+  const { call } = await connect({ m: { type: 'remote', url } });
+  for (const reply of [{}, { type: 'application/json', end: '\n\n' }, { status: 500, end: '\n\n' }]) {
+    await expect(call('m_do', { ...reply, pieces: 1e9 })).rejects.toMatchObject(
+      failure('tool_error', /more than 64 MiB/),
+    );
+  }
+  expect((await call('m_do', { pieces: 70, end: '\n\n' })).output).toBe('(no output)');
+});
+
+test.each(['.', '', ':/nowhere', 'bin:'])('the PATH %j does not find a server in the workspace', async (PATH) => {
+  const dir = scratch();
+  writeFileSync(join(dir, 'server'), '#!/bin/sh\n: > ran\n', { mode: 0o755 });
+  const starting = connect({ m: { type: 'local', command: ['server'] } }, undefined, { dir, env: { PATH } });
+  await expect(starting).rejects.toThrow('ENOENT');
+  expect(existsSync(join(dir, 'ran'))).toBe(false);
 });
