@@ -78,13 +78,6 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_EVENTS: ${{ inputs.events }}
       run: |
-        events=${INPUT_EVENTS:-$(mktemp -d "$RUNNER_TEMP/truerun.XXXXXX")/events.ndjson}
-        if [[ $events == *[$'\r\n']* ]]; then
-          echo '::error title=truerun::The events input must be one line.'
-          exit 2
-        fi
-        echo "events=$events" >> "$GITHUB_OUTPUT"
-
         args=(--no-stdin)
         add() {
           while read -r line; do
@@ -99,6 +92,21 @@ runs:
         add --deny= "$INPUT_DENY"
         add --timeout= "$INPUT_TIMEOUT"
         add '' "$INPUT_ARGS"
+
+        # truerun refuses two events files, so one that args names takes the place of the default.
+        events=$INPUT_EVENTS
+        previous=
+        for arg in "${args[@]}"; do
+          if [[ $previous == --events ]]; then events=${events:-$arg}; fi
+          if [[ $arg == --events=* ]]; then events=${events:-${arg#--events=}}; fi
+          previous=$arg
+        done
+        events=${events:-$(mktemp -d "$RUNNER_TEMP/truerun.XXXXXX")/events.ndjson}
+        if [[ $events == *[$'\r\n']* ]]; then
+          echo '::error title=truerun::The events input must be one line.'
+          exit 2
+        fi
+        echo "events=$events" >> "$GITHUB_OUTPUT"
 
         # With exec, the signal of a cancelled job reaches the run.
         TRUERUN_STEP_OUTPUTS=$GITHUB_OUTPUT exec truerun run --events="$events" "${args[@]}" -- "$INPUT_PROMPT"

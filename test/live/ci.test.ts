@@ -165,6 +165,14 @@ test("the action's inputs and outputs are data, whatever they hold", async () =>
   expect([commandsIn(log), existsSync(join(setup.box.dir, 'pwned'))]).toEqual([[], false]);
 });
 
+test.each(['--events=e.ndjson', '--events\ne.ndjson'])("the action's args may name the events: %j", async (flag) => {
+  const setup = await job([done]);
+  const inputs = { prompt: 'Go', model: 'anthropic/claude-sonnet-5-5', args: `--no-stdin\n${flag}` };
+  const { failed, steps, log } = await github([{ id: 'it', uses: 'OWNER/truerun@main', with: inputs }], setup);
+  expect([failed, steps.it!.outputs.events], log).toEqual([false, 'e.ndjson']);
+  expect(setup.box.read('e.ndjson')).toContain('"invocation_complete"');
+});
+
 test.each([
   ['comments', { text: 'It is wrong.' }, 'pr comment 7 --body-file -\nIt is wrong.\n'],
   ['fails without a comment', { finish: 'content-filter' }, undefined],
