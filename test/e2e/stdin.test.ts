@@ -25,6 +25,11 @@ test.each([
 test.each([
   ['no message and no input', `${RUN} <&-`, /prompt is empty/],
   ['blank input', `printf '\\357\\273\\277 \\n' | ${RUN} -`, /prompt is empty/],
+  ['a failed producer after a message', `{ false | ${RUN} Review -; }`, /no text came/],
+  ['blank input after a message', `echo | ${RUN} Review -`, /no text came/],
+  ['Latin-1', `printf 'caf\\351' | ${RUN} Go`, /not UTF-8.*iconv/],
+  ['UTF-16', `printf 'h\\0i\\0' | ${RUN} Go`, /not UTF-8.*iconv/],
+  ['a character that is cut short', `printf 'a\\303' | ${RUN}`, /not UTF-8/],
   ['a folder', `${RUN} Go < .`, /Stdin is a folder/],
   ['input without end', `${RUN} - < /dev/zero`, /larger than 32 MiB/],
   ['- with --no-stdin', `${RUN} --no-stdin -`, /Leave one out/],
@@ -55,6 +60,43 @@ test('a slow producer is waited for when it must be, a silent one is not, and la
   const namesBothWays = { message: expect.stringMatching(/Pass - .* --no-stdin/) };
   for (const { code, all } of [silent, command]) expect([code, all('warning')]).toMatchObject([0, [namesBothWays]]);
   expect(failed.result).toMatchObject({ terminalReason: 'invalid_input', error: namesBothWays });
+});
+
+test.runIf(process.platform === 'linux')('a slow pipeline is waited for, and stderr says so', async () => {
+  const slow = '(sleep 6; echo LOGS)';
+  const lines = [
+    `${slow} | ${RUN} Go`,
+    `${slow} | cat | sh -c '${RUN} Go; exit $?'`,
+    `{ { sleep 6; } > /dev/null; echo LOGS; } | ${RUN} Go`,
+    `mkfifo p; ${slow} > p & ${RUN} Go < p`,
+    `${RUN} Go < <${slow}`,
+    `{ ${slow} | tee >(${RUN} Go >&3) > /dev/null; } 3>&1`,
+  ];
+  for (const { stream, stderr } of await Promise.all(lines.map((line) => shell(line)))) {
+    expect([promptOf(stream()), stream().all('warning')]).toEqual([['Go', 'LOGS\n'], []]);
+    expect(stderr).toMatch(/^truerun: Waiting for stdin.*\n$/);
+  }
+});
+
+test.runIf(process.platform === 'linux')('a pipe that only a parent holds is not waited for', async () => {
+  const held = 'mkfifo p; exec 3<> p';
+  const lines = [
+    `${held}; ${RUN} Go < p 3>&-; exit $?`,
+    `${held}; sleep 600 >&- 2>&- & sh -c '${RUN} Go; exit $?' < p; exit $?`,
+    `${held}; sleep 5 > p & ${RUN} Go < p; exit $?`,
+  ];
+  for (const { stream } of await Promise.all(lines.map((line) => shell(line)))) {
+    expect([stream().result.exitCode, stream().all('warning').length]).toEqual([0, 1]);
+  }
+});
+
+test.runIf(process.platform === 'linux')('a deadline or a signal ends the wait for a pipeline', async () => {
+  const silent = '< <(exec sleep 600 2>&-)';
+  const [late, stopped] = await Promise.all([
+    shell(`${RUN} --timeout 4s Go ${silent}`),
+    shell(`${RUN} Go ${silent} 2> err & until grep -qs Waiting err; do sleep 0.1; done; kill $!; wait $!`),
+  ]);
+  expect([late, stopped].map(({ stream }) => stream().result.terminalReason)).toEqual(['deadline', 'terminated']);
 });
 
 test('a deadline ends the wait for input', async () => {
