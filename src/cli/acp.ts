@@ -32,8 +32,8 @@ export async function acpCommand(flags: AcpFlags): Promise<never> {
   if (broken && !stdout().failure)
     log(`stdin broke, or sent a frame of over ${MAX_FRAME_MIB} MiB. Attach less at once.`);
   await connection.stop(cause);
-  await observers.close();
-  const code = cause ? exitCodeOf('ERROR', cause.reason) : Number(broken);
+  const isWhole = await observers.close();
+  const code = cause ? exitCodeOf('ERROR', cause.reason) : Number(broken || !isWhole);
   setTimeout(() => process.exit(code), LAST_WRITE_MS);
   // The last updates are still on their way through the SDK's queue.
   await new Promise(setImmediate);

@@ -4,6 +4,19 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 const each = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 const commas = (value: string, earlier: string[] = []): string[] => [...earlier, ...(value.match(/[^,\s]+/g) ?? [])];
 
+/** The parser would keep the last of two values in silence. The same value twice has one clear meaning. */
+export function refuseSecondValues(command: Command): void {
+  for (const option of command.options) {
+    if (!option.required || option.parseArg === each || option.parseArg === commas) continue;
+    let first: string | undefined;
+    command.on(`option:${option.name()}`, (value: string) => {
+      // The values are not shown, since that of --queue may hold a password.
+      if ((first ??= value) !== value)
+        command.error(`${option.long} takes one value, but was given two. Leave one out.`);
+    });
+  }
+}
+
 export const formatOption = (what: string): Option =>
   new Option('--format <format>', what).choices(['default', 'json']);
 

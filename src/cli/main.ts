@@ -2,10 +2,12 @@ import { Argument, Command, CommanderError } from 'commander';
 import { Failure } from '../contract/failure.ts';
 import { exitCodeOf, reasons } from '../contract/reasons.ts';
 import { version } from '../contract/version.ts';
+import { whole } from '../runner/options.ts';
 import { printable } from '../stream/printable.ts';
 import type { Source } from '../stream/read.ts';
 import type { AcpFlags } from './acp.ts';
-import { agentFlags, formatOption, runFlags, serviceFlags } from './flags.ts';
+import { findNonUtf8 } from './arguments.ts';
+import { agentFlags, formatOption, refuseSecondValues, runFlags, serviceFlags } from './flags.ts';
 import { exit, stderr, stdout } from './outlet.ts';
 import { runCommand, type RunFlags } from './run.ts';
 import type { ServiceFlags } from './serve.ts';
@@ -13,7 +15,7 @@ import type { ServiceFlags } from './serve.ts';
 const EXAMPLES = `
 Examples:
   truerun run -m script/demo "Look around"       (needs no key)
-  truerun run -m anthropic/claude-sonnet-4-5 --allow 'bash:npm test *' "Fix the tests"
+  truerun run -m anthropic/claude-sonnet-5-5 --allow 'bash:npm test *' "Fix the tests"
   git diff | truerun run --format json "Review this"
 
 Exit codes: 0 completed, 1 failed, 2 bad input, 3 no valid result, 4 a limit,
@@ -77,7 +79,7 @@ function program(): Command {
     .addArgument(new Argument('[action]').choices(['list', 'show', 'delete']).default('list'))
     .argument('[id]')
     .option('--dir <path>', "list only this workspace's")
-    .option('--limit <n>', 'list at most this many', Number)
+    .option('--limit <n>', 'list at most this many', (value) => whole('--limit', value, 0))
     .addOption(formatOption('json is one object a line').default('default'))
     .action(async (action: 'list', id: string | undefined, flags: { format: 'json' }) => {
       const { sessionsCommand } = await import('./sessions.ts');
@@ -98,6 +100,7 @@ function program(): Command {
   reader('export', "send a saved stream's traces over OTLP").action(async (file: string) =>
     print(await (await import('./export.ts')).exportCommand(sourceOf(file), process.env)),
   );
+  truerun.commands.forEach(refuseSecondValues);
   return truerun;
 }
 
@@ -110,13 +113,22 @@ function valueIn(argv: string[], flag: string): string | undefined {
 function salvage(argv: string[]): RunFlags {
   const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
   const words = argv.slice(0, end).flatMap((word) => /^(--[\w-]+)=(.*)$/s.exec(word)?.slice(1) ?? word);
-  const [format, events, dir] = ['--format', '--events', '--dir'].map((flag) => valueIn(words, flag));
-  return { format, events, dir, file: words.filter((_word, at) => words[at - 1] !== '--events') };
+  const [events, dir] = ['--events', '--dir'].map((flag) => valueIn(words, flag));
+  const format = words.find((word, at) => word === 'json' && words[at - 1] === '--format');
+  // A name that was not UTF-8 would make another file.
+  return {
+    format,
+    events: events?.includes('\ufffd') ? undefined : events,
+    dir,
+    file: words.filter((_word, at) => words[at - 1] !== '--events'),
+  };
 }
 
 async function main(argv: string[]): Promise<void> {
   const truerun = program();
   try {
+    const at = findNonUtf8(argv);
+    if (at >= 0) truerun.error(`Argument ${at + 1} is not UTF-8 text. Convert it, as with iconv -f latin1 -t utf-8.`);
     await truerun.parseAsync(argv[0] === 'run' ? argv.map(hideProse) : argv, { from: 'user' });
   } catch (error) {
     if (error instanceof CommanderError && /^commander\.(help|version)/.test(error.code)) {

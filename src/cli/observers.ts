@@ -1,15 +1,14 @@
 import type { Env } from '../contract/env.ts';
-import { EventsFile } from '../runner/events-file.ts';
+import type { EventsFile } from '../runner/events-file.ts';
 import type { Inputs } from '../runner/overwrite.ts';
 import { LiveExport } from '../telemetry/export/live.ts';
 import { routesOf } from '../telemetry/export/settings.ts';
 import type { Sink } from '../telemetry/feed.ts';
 import type { Level } from '../telemetry/log.ts';
 import { keepConsoleOffStdout, warner } from './diagnostics.ts';
-import { complain, stderr } from './outlet.ts';
+import { complain, stderr, STDIO } from './outlet.ts';
 
 export interface ObserverFlags extends Inputs {
-  events?: string;
   printLogs?: boolean;
   logLevel?: Level;
 }
@@ -17,20 +16,25 @@ export interface ObserverFlags extends Inputs {
 /** The readers of the feed that every front end of the command has. One set serves any number of invocations. */
 export interface Observers {
   sinks: Sink[];
-  /** Delivers what is left, within a bounded time. It never rejects: a loss is reported on stderr. */
-  close(): Promise<void>;
+  eventsFile: EventsFile | undefined;
+  /** Delivers what is left, within a bounded time, and says whether the events file is whole. A loss is told on stderr. */
+  close(): Promise<boolean>;
 }
 
 export async function observe(flags: ObserverFlags, env: Env): Promise<Observers> {
   const { events, printLogs, logLevel = 'info' } = flags;
-  const file = events === undefined ? undefined : new EventsFile(events, { ...flags, descriptors: [0, 1, 2] }, env);
+  const inputs = { ...flags, descriptors: STDIO };
+  const file =
+    events === undefined ? undefined : new (await import('../runner/events-file.ts')).EventsFile(events, inputs, env);
   const log = printLogs ? await logger(logLevel) : undefined;
   const live = exporter(logLevel, env);
   return {
     sinks: [file, log, live].filter((sink) => sink !== undefined),
+    eventsFile: file,
     async close() {
       const [loss] = await Promise.all([file?.close(), live?.close()]);
       if (loss) complain(loss.message);
+      return !loss;
     },
   };
 }

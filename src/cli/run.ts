@@ -3,9 +3,10 @@ import { type Invocation, invoke, type Root } from '../runner/invoke.ts';
 import { type Job, runJob } from '../runner/job.ts';
 import { isSameFile } from '../runner/overwrite.ts';
 import type { Sink } from '../telemetry/feed.ts';
+import { describeUnattached } from './arguments.ts';
 import { safeLine } from './diagnostics.ts';
 import { observe, type ObserverFlags } from './observers.ts';
-import { complain, exit, type Outlet, stderr, stdout } from './outlet.ts';
+import { complain, exit, type Outlet, restoreOutlets, stderr, STDIO, stdout } from './outlet.ts';
 import { onStop } from './signals.ts';
 import { readStdin } from './stdin.ts';
 
@@ -26,18 +27,33 @@ export async function runCommand(words: string[], flags: RunFlags, refusal?: Fai
 
   const outlet = outletAt(flags.events);
   const json = flags.format === 'json' || outlet === stdout;
+  const outlets = outlet === stderr ? [stdout(), stderr()] : [stdout()];
   const [observers, view, github] = await Promise.all([
     observe(outlet ? { ...flags, events: undefined } : flags, env),
     json ? ndjson(stdout()) : import('./terminal.ts').then(({ Terminal }) => new Terminal(flags.thinking ?? false)),
     env.GITHUB_ACTIONS === 'true' ? import('./github.ts') : undefined,
+    ...outlets.map((each) => each.protect(flags.dir ?? '.')),
   ]);
   // The view goes last, so that if another sink fails on some line, the user still hears why.
   const sinks = [...observers.sinks, ...(outlet === stderr ? [ndjson(stderr())] : []), view];
-  invocation = invoke({ command: 'run', env, sinks, traceparent: env.TRACEPARENT }, async (root) => {
-    const cause = early[0] ?? refusal;
-    if (cause) throw cause;
-    return runJob(root, jobOf(root, words, flags), env);
-  });
+  // In the default format the answer is already out, and no last line follows it.
+  const files = [observers.eventsFile, outlet?.(), json ? stdout() : { restore: () => stdout().restore() }];
+  invocation = invoke(
+    {
+      command: 'run',
+      env,
+      sinks,
+      files: [...new Set(files)].filter((file) => file !== undefined),
+      traceparent: env.TRACEPARENT,
+    },
+    async (root) => {
+      const cause = early[0] ?? refusal;
+      if (cause) throw cause;
+      const unattached = describeUnattached(process.argv.slice(2), words, flags);
+      if (unattached) root.warn(unattached);
+      return runJob(root, { ...jobOf(root, words, flags), descriptors: STDIO }, env);
+    },
+  );
   if (early[0]) void stop(invocation, early[0], false);
   stdout().onFailure = (failure) => invocation.abort(failure);
 
@@ -59,6 +75,7 @@ async function stop(invocation: Invocation, cause: Failure, again: boolean): Pro
 
 function giveUp(exitCode: number): never {
   complain('Stopped before all of the output was delivered. The exit code is still that of the run.');
+  restoreOutlets();
   process.exit(exitCode);
 }
 

@@ -1,6 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { Failure, messageOf } from '../contract/failure.ts';
-import { isSameFile } from '../runner/overwrite.ts';
+import { orUndefined } from '../contract/quiet.ts';
+import { isSameFile, readStart } from '../runner/overwrite.ts';
 import { drawPage } from '../stream/page.ts';
 import { printable } from '../stream/printable.ts';
 import type { Source } from '../stream/read.ts';
@@ -8,6 +9,9 @@ import { TraceFold } from '../stream/tree.ts';
 import { verify } from '../stream/verify.ts';
 import { drawWaterfall } from '../stream/waterfall.ts';
 import { objectionToLink } from '../workspace/links.ts';
+
+/** How every release's page begins. */
+const PAGE_START = /^<!doctype html>.*content="default-src 'none'.*truerun/is;
 
 export interface TraceOptions {
   /** Where to write a page, in place of drawing in the terminal. */
@@ -19,11 +23,8 @@ export interface TraceOptions {
 /** Drawing a run that failed or was cut short is a success. A damaged or empty stream exits as under `verify`. */
 export async function traceCommand(source: Source, options: TraceOptions): Promise<{ text: string; exitCode: number }> {
   const { html } = options;
-  if (html !== undefined && typeof source === 'string' && isSameFile(source, html)) {
-    throw new Failure('invalid_input', `--html ${html} would overwrite the stream itself. Name another file.`);
-  }
-  const link = html && objectionToLink('.', html);
-  if (link) throw new Failure('invalid_input', `Cannot write the page to ${html}: ${link}. Name another file.`);
+  const objection = html && objectionToPage(html, source);
+  if (objection) throw new Failure('invalid_input', `--html ${html} would overwrite ${objection}. Name another file.`);
   const fold = new TraceFold({ brief: html === undefined });
   const report = await verify(source, (event) => fold.add(event));
   const trace = fold.tree(report);
@@ -34,4 +35,13 @@ export async function traceCommand(source: Source, options: TraceOptions): Promi
     throw new Failure('output_failed', `Cannot write the page (${messageOf(error)}). Name another file with --html.`);
   });
   return { text: `${report.message}\nWrote ${printable(html)}\n`, exitCode };
+}
+
+/** What would be lost if the page went to this path. */
+function objectionToPage(html: string, source: Source): string | undefined {
+  if (isSameFile(typeof source === 'string' ? source : 0, html)) return 'the stream itself';
+  const link = objectionToLink('.', html);
+  if (link) return `another file, since ${link}`;
+  const start = orUndefined(() => readStart(html)) ?? 'unreadable';
+  return !start || PAGE_START.test(start) ? undefined : 'a file that is not a trace page';
 }

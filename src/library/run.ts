@@ -28,6 +28,7 @@ export function run(options: RunOptions): Run {
       command: 'run',
       env,
       sinks: [file, host, queue].filter((sink) => sink !== undefined),
+      files: file && [file],
       traceparent: host?.traceparent ?? traceparent,
       adopt: host?.adopt,
     },

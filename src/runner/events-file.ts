@@ -1,9 +1,11 @@
-import { closeSync, constants, mkdirSync, openSync, writeSync } from 'node:fs';
+import { closeSync, constants, fstatSync, mkdirSync, openSync, realpathSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Env } from '../contract/env.ts';
 import { codeOf, Failure, messageOf } from '../contract/failure.ts';
+import { orUndefined } from '../contract/quiet.ts';
 import type { Sink } from '../telemetry/feed.ts';
-import { type Inputs, objectionTo, statOf } from './overwrite.ts';
+import { type Inputs, objectionToEvents, statOf } from './overwrite.ts';
+import { RestorableFile } from './restorable-file.ts';
 
 /** Blocking on a FIFO would stop the whole process, its timers and signal handlers included. */
 const FLAGS = constants.O_WRONLY | constants.O_CREAT | constants.O_TRUNC | constants.O_APPEND | constants.O_NONBLOCK;
@@ -16,13 +18,15 @@ export class EventsFile implements Sink {
   readonly #objection: () => string | undefined;
   readonly #queue: Buffer[] = [];
   #file: number | undefined;
+  /** Set when the file is an ordinary one, not a pipe or a device. */
+  #restorable: RestorableFile | undefined;
   #giveUpAt: number | undefined;
   #backlog: Promise<void> | undefined;
   #failure: Failure | undefined;
 
   constructor(path: string, inputs: Inputs, env: Env) {
     this.#path = path;
-    this.#objection = () => objectionTo(path, inputs, env);
+    this.#objection = () => objectionToEvents(path, inputs, env);
   }
 
   write(_event: unknown, line: string): void {
@@ -38,9 +42,24 @@ export class EventsFile implements Sink {
     if (this.#failure) throw this.#failure;
   }
 
-  /** Gives the failure, if a line did not arrive. */
+  /** Undoes what the model's commands did to the file, and checks that `reserve` more bytes would fit. */
+  restore(reserve = 0): void {
+    try {
+      this.#restorable?.restore(reserve);
+    } catch (error) {
+      throw this.#describe(error);
+    }
+  }
+
+  /** Restores and closes the file. It gives the failure, if the file is not whole. */
   async close(): Promise<Failure | undefined> {
     await this.#backlog;
+    try {
+      this.restore();
+    } catch (error) {
+      this.#failure ??= error as Failure;
+    }
+    this.#restorable?.close();
     if (this.#file !== undefined) closeSync(this.#file);
     return this.#failure;
   }
@@ -56,6 +75,7 @@ export class EventsFile implements Sink {
     try {
       this.#file ??= this.#open();
       if (this.#file === undefined) return false;
+      if (this.#restorable) for (const bytes of this.#queue.splice(0)) this.#restorable.write(bytes);
       for (let bytes = this.#queue[0]; bytes; bytes = this.#queue[0]) {
         const written = writeSync(this.#file, bytes);
         if (written < bytes.length) this.#queue[0] = bytes.subarray(written);
@@ -63,10 +83,14 @@ export class EventsFile implements Sink {
       }
     } catch (error) {
       if (codeOf(error) === 'EAGAIN') return false;
-      const message = `Cannot write the events to "${this.#path}": ${messageOf(error)}. Give --events another place.`;
-      this.#failure = error instanceof Failure ? error : new Failure('output_failed', message);
+      this.#failure = this.#describe(error);
     }
     return true;
+  }
+
+  #describe(error: unknown): Failure {
+    const message = `Cannot write the events to "${this.#path}": ${messageOf(error)}. Give --events another place.`;
+    return error instanceof Failure ? error : new Failure('output_failed', message);
   }
 
   #open(): number | undefined {
@@ -76,7 +100,11 @@ export class EventsFile implements Sink {
     }
     mkdirSync(dirname(this.#path), { recursive: true });
     try {
-      return openSync(this.#path, FLAGS);
+      const file = openSync(this.#path, FLAGS);
+      // A name such as /dev/fd/3 stands for the file's own, which is the one to restore.
+      const name = /^\/(dev|proc)\//.test(this.#path) ? orUndefined(() => realpathSync.native(this.#path)) : this.#path;
+      if (name !== undefined && fstatSync(file).isFile()) this.#restorable = new RestorableFile(file, name);
+      return file;
     } catch (error) {
       if (codeOf(error) !== 'ENXIO' || !statOf(this.#path)?.isFIFO()) throw error;
       if (Date.now() < (this.#giveUpAt ??= Date.now() + WAIT_FOR_READER_MS)) return undefined;

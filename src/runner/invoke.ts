@@ -9,6 +9,9 @@ import { Feed, type Sink } from '../telemetry/feed.ts';
 import { Scope } from '../telemetry/scope.ts';
 import { type Adopt, Tracing } from '../telemetry/tracing.ts';
 
+/** The bytes of the last event besides the answer, with some to spare. */
+const LAST_LINE_OVERHEAD = 4096;
+
 export type Root = Scope<InvocationFacts>;
 
 export interface InvocationOptions {
@@ -16,6 +19,8 @@ export interface InvocationOptions {
   command: string;
   env: Env;
   sinks: Sink[];
+  /** Files that the sinks write to. A run completes only if each can be made whole, with room for the last line. */
+  files?: { restore(reserve: number): void }[];
   /** The caller's span. */
   traceparent?: string | undefined;
   adopt?: Adopt | undefined;
@@ -66,6 +71,7 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
     const commit = await work(root);
     // A stream that did not arrive can still be the root's reason.
     await root.room();
+    for (const file of options.files ?? []) file.restore(estimateLastLine(root.facts));
     commit?.();
     root.close();
   });
@@ -77,6 +83,10 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
     },
     result: ended.then(() => tracing.mirror.last as RunResult),
   };
+}
+
+function estimateLastLine({ text, output }: InvocationFacts): number {
+  return Buffer.byteLength(JSON.stringify([text, output])) + LAST_LINE_OVERHEAD;
 }
 
 function lossOf(error: unknown): Failure {

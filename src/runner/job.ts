@@ -10,6 +10,8 @@ import { setUp } from './setup.ts';
 export interface Job extends Options, Request {
   /** More of the message. It is asked for once all else has been checked, since it may take a while. */
   input?: () => Promise<string>;
+  /** Open files that the process has other uses for, which the result must not replace. */
+  descriptors?: number[];
   /** Takes the place of the usual set-up, for a front end that holds its callers to less. */
   setUp?: typeof setUp;
 }
@@ -21,7 +23,9 @@ export function runJob(root: Root, job: Job, env: Env): Promise<Commit | undefin
     const step = <T>(work: () => Promise<T>): Promise<T> => unlessAborted(root.signal, work);
     const setup = await step(() => (job.setUp ?? setUp)(job, env, root.feed.secrets));
     const structured = job.outputSchema !== undefined || job.outputResult !== undefined;
-    const output = structured ? await step(async () => (await import('./output.ts')).prepareOutput(setup)) : undefined;
+    const output = structured
+      ? await step(async () => (await import('./output.ts')).prepareOutput(setup, job))
+      : undefined;
     const { parts, choices } = await step(() => readRequest(job, setup, root.signal));
     if (job.input) {
       root.facts.phase = 'stdin';

@@ -1,22 +1,32 @@
 // The files of structured output: the schema that is read, and the result that is written.
-import { accessSync, constants, mkdirSync, statSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { accessSync, constants, lstatSync, mkdirSync, rmSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
 import { compileSchema } from '../agent/output-schema.ts';
 import { StructuredResult } from '../agent/result.ts';
-import { plainText, problemOf } from '../config/files.ts';
+import { plainText, problemOf, readText } from '../config/files.ts';
+import { configFolder, dataFolder, resolveFrom } from '../config/folders.ts';
 import { parseJsonc } from '../config/jsonc.ts';
 import { readNamed } from '../config/pipes.ts';
 import { MIB } from '../contract/bytes.ts';
 import { codeOf, Failure } from '../contract/failure.ts';
+import { orUndefined } from '../contract/quiet.ts';
+import { isInside, realPath } from '../permissions/paths.ts';
 import { replaceFile } from '../tools/replace.ts';
 import { objectionToLink } from '../workspace/links.ts';
 import type { Commit } from './invoke.ts';
+import type { Job } from './job.ts';
+import { pinOutputPath } from './output-path.ts';
+import { findRole, isStreamOrEmpty, listNamedFiles, type UsedFile } from './overwrite.ts';
 import type { Setup } from './setup.ts';
 
 const MAX_SCHEMA_BYTES = MIB;
+const MAX_EARLIER_RESULT_BYTES = 64 * MIB;
 
 /** Checks both files before the run is paid for. `commit` writes the result, so a failed run leaves the file alone. */
-export async function prepareOutput(setup: Setup): Promise<{ result: StructuredResult; commit: Commit | undefined }> {
+export async function prepareOutput(
+  setup: Setup,
+  job: Job,
+): Promise<{ result: StructuredResult; commit: Commit | undefined }> {
   const { outputSchema, outputResult } = setup.options;
   if (outputSchema === undefined) throw new Failure('invalid_input', '--output-result needs --output-schema.');
   const schema = typeof outputSchema === 'string' ? await readSchema(resolve(setup.dir, outputSchema)) : outputSchema;
@@ -34,20 +44,57 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
       );
     }
   };
+  const destination = pinOutputPath(path);
+  let earlierInode: number | undefined;
   tryTo('invalid_input', () => {
     const link = objectionToLink(setup.dir, path);
     if (link) throw new Error(link);
-    if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) throw new Error('it is not an ordinary file');
-    if (typeof outputSchema === 'string' && resolve(setup.dir, outputSchema) === path)
-      throw new Error('it is the schema');
-    mkdirSync(dirname(path), { recursive: true });
-    accessSync(dirname(path), constants.W_OK);
+    const earlier = statSync(path, { throwIfNoEntry: false });
+    if (earlier?.isFile() === false) throw new Error('it is not an ordinary file');
+    earlierInode = earlier?.ino;
+    const real = destination();
+    const role = findRole(real, listInputs(setup, job));
+    if (role) throw new Error(`it is ${role}`);
+    const store = dataFolder(setup.env);
+    if (store && isInside(realPath('/', join(store, 'sessions')), real)) throw new Error('sessions are stored there');
+    if (!mayHoldResult(real)) throw new Error('it holds something that is not an earlier result');
+    mkdirSync(dirname(real), { recursive: true });
+    accessSync(dirname(real), constants.W_OK);
   });
   const write = (): void => {
     const { value } = setup.secrets.serialize(result.accepted?.value);
-    replaceFile(path, `${JSON.stringify(value, null, 2)}\n`);
+    const real = destination();
+    // A link that was made during the run, soft or hard, must not lead the result into another file.
+    const found = lstatSync(real, { throwIfNoEntry: false });
+    if (found && (found.isFile() ? found.nlink > 1 && found.ino !== earlierInode : !found.isDirectory())) rmSync(real);
+    replaceFile(real, `${JSON.stringify(value, null, 2)}\n`);
   };
   return { result, commit: () => tryTo('output_failed', write) };
+}
+
+/** The files that the run reads or writes, besides the result. */
+function listInputs({ dir, env, config, workspace, options }: Setup, job: Job): UsedFile[] {
+  const own = configFolder(env);
+  const command = workspace.commands.get(job.command ?? '');
+  const agentModels = [...workspace.agents.values()].map(({ model }) => model);
+  const models = [options.model, options.fallbackModel, env.TRUERUN_MODEL, config.model, command?.model, agentModels];
+  const scripts = models
+    .flat()
+    .flatMap((model) => (typeof model === 'string' && /^script\/(.+)/s.exec(model)?.[1]) || []);
+  const mentions = command?.template.match(/(?<=@)[^\s`]*[^\s`.,;:!?)]/g);
+  return [
+    ...listNamedFiles({ ...job, dir, outputResult: undefined }, env),
+    ...(own ? ['config.json', 'config.jsonc'] : []).map((name): UsedFile => [join(own!, name), 'the config']),
+    ...scripts.map((name): UsedFile => [resolve(name), "the model's script"]),
+    ...(mentions ?? []).map((name): UsedFile => [resolveFrom(dir, name, env), 'a file that the command attaches']),
+    ...workspace.instructions.map(({ path }): UsedFile => [resolveFrom(dir, path, env), 'a file of instructions']),
+  ];
+}
+
+/** Source code, skills and the like are never an earlier result, whether or not this run reads them. */
+function mayHoldResult(path: string): boolean {
+  if (path.endsWith('.json') || isStreamOrEmpty(path)) return true;
+  return orUndefined((): unknown => JSON.parse(readText(path, MAX_EARLIER_RESULT_BYTES))) !== undefined;
 }
 
 /** It is read as config is, with comments and trailing commas. */

@@ -1,19 +1,24 @@
-// The events file is opened before anything else is read, so a slip in its name must not cost the user a file.
-import { type BigIntStats, closeSync, fstatSync, openSync, readSync, realpathSync, statSync } from 'node:fs';
-import { isAbsolute, join, resolve } from 'node:path';
-import { dataFolder } from '../config/folders.ts';
+// A slip in the name of an output must not cost the user a file.
+import { type BigIntStats, closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
+import { isAbsolute, resolve } from 'node:path';
 import type { Env } from '../contract/env.ts';
 import { orUndefined } from '../contract/quiet.ts';
+import { realPath } from '../permissions/paths.ts';
 import { objectionToLink } from '../workspace/links.ts';
 import type { Options, Request } from './options.ts';
 
-export interface Inputs extends Pick<Options, 'dir' | 'config' | 'outputSchema' | 'outputResult'> {
+/** The options that name files which a run uses. */
+export interface Inputs extends Pick<Options, 'dir' | 'config' | 'outputSchema' | 'outputResult' | 'events'> {
   file?: Request['file'];
   /** Open files that the process has other uses for. */
   descriptors?: number[];
 }
 
+/** A file that is in use, by its absolute path or its descriptor, and what it is to the run. */
+export type UsedFile = [file: string | number, role: string];
+
 const STREAM_START = '{"type":"invocation_start"';
+const START_BYTES = 4096;
 
 export function statOf(file: string | number): BigIntStats | undefined {
   return orUndefined(() =>
@@ -27,34 +32,56 @@ export function isSameFile(...files: [string | number, string | number]): boolea
   return a !== undefined && !a.isCharacterDevice() && a.ino === b?.ino && a.dev === b.dev;
 }
 
-/** Why the events must not go to this path, as a clause to follow its name. */
-export function objectionTo(path: string, inputs: Inputs, env: Env): string | undefined {
-  const { dir = '.', file, outputSchema, outputResult, config, descriptors = [] } = inputs;
-  const named = [file, outputSchema, outputResult, resolve(config || env.TRUERUN_CONFIG || '/')].flat();
-  const paths = named.flatMap((name) => (typeof name === 'string' ? resolve(dir, name) : []));
-  if (paths.includes(resolve(path)) || [...paths, ...descriptors].some((other) => isSameFile(path, other))) {
-    return 'which this run has another use for';
-  }
-  // The path starts from the current folder, which is often the checkout's root when --dir is a part of it.
-  const link = objectionToLink(dir, path) ?? (isAbsolute(path) ? undefined : objectionToLink('.', path));
-  if (link) return `where ${link}`;
-  const stats = statOf(path);
-  if (!stats?.isFile() || stats.size === 0n) return undefined;
-  // Instructions, skills and whatever the model will read are inputs too, and no flag names them.
-  if (startOf(path) === STREAM_START) return undefined;
-  const store = dataFolder(env);
-  const isSession =
-    store !== undefined && orUndefined(() => realpathSync(path).startsWith(join(realpathSync(store), '/')));
-  return /\.(ndjson|jsonl)$/.test(realpathSync(path)) && !isSession ? undefined : 'which is not an event stream';
+/** The files that the options name. The library's options are not checked yet, so any of them may have a wrong type. */
+export function listNamedFiles(inputs: Inputs, env: Env): UsedFile[] {
+  const { dir = '.', file, outputSchema, outputResult, events, config, descriptors = [] } = inputs;
+  const named = (role: string, base: string, names: unknown): UsedFile[] =>
+    [names].flat().flatMap((name) => (name && typeof name === 'string' ? [[resolve(base, name), role]] : []));
+  return [
+    ...named('an attachment', dir, file),
+    ...named('the schema', dir, outputSchema),
+    ...named('the result', dir, outputResult),
+    ...named('the events file', '.', events),
+    ...named('the config', '.', config || env.TRUERUN_CONFIG),
+    ...descriptors.map((descriptor): UsedFile => [descriptor, ['stdin', 'stdout', 'stderr'][descriptor]!]),
+  ];
 }
 
-function startOf(path: string): string {
-  const start = Buffer.alloc(STREAM_START.length);
+/** What the file at this path is to the run, under any name or link, and also if it does not exist yet. */
+export function findRole(path: string, used: UsedFile[]): string | undefined {
+  const real = realPath(process.cwd(), path);
+  const exists = statOf(path) !== undefined;
+  return used.find(([file]) =>
+    exists ? isSameFile(path, file) : typeof file === 'string' && realPath('/', file) === real,
+  )?.[1];
+}
+
+/** The first bytes of an ordinary file, without white space around them. Empty if there is nothing to lose. */
+export function readStart(path: string): string {
+  if (!statOf(path)?.isFile()) return '';
+  const start = Buffer.alloc(START_BYTES);
   const file = openSync(path, 'r');
   try {
-    readSync(file, start);
-    return start.toString();
+    const length = readSync(file, start);
+    const text = start.toString('utf8', 0, length);
+    return length < START_BYTES ? text.trim() : text.trim() || text;
   } finally {
     closeSync(file);
   }
+}
+
+/** A run that was killed may have left only a part of its first line. */
+export function isStreamOrEmpty(path: string): boolean {
+  return STREAM_START.startsWith(readStart(path).slice(0, STREAM_START.length));
+}
+
+/** Why the events must not go to this path, as a clause to follow its name. */
+export function objectionToEvents(path: string, inputs: Inputs, env: Env): string | undefined {
+  const role = findRole(path, listNamedFiles({ ...inputs, events: undefined }, env));
+  if (role) return `which is ${role}`;
+  // The path starts from the current folder, which is often the checkout's root when --dir is a part of it.
+  const link = objectionToLink(inputs.dir ?? '.', path) ?? (isAbsolute(path) ? undefined : objectionToLink('.', path));
+  if (link) return `where ${link}`;
+  // Instructions, sessions and whatever the model will read are inputs too, and no flag names them.
+  return isStreamOrEmpty(path) ? undefined : 'which is not an event stream';
 }

@@ -45,3 +45,12 @@ test('--html never overwrites the stream', async () => {
   await expect(traceCommand(file, { ...plain, html })).rejects.toThrow('would overwrite the stream');
   expect(await readFile(file, 'utf8')).toBe(ndjson(events));
 });
+
+test('--html replaces an earlier page, and no other file', async () => {
+  const [page, own] = [join(dir, 'again.html'), join(dir, 'index.html')];
+  for (let round = 0; round < 2; round++) expect((await traceCommand(file, { ...plain, html: page })).exitCode).toBe(0);
+  const mine = '<!doctype html><title>truerun is here</title>';
+  await writeFile(own, mine);
+  await expect(traceCommand(file, { ...plain, html: own })).rejects.toMatchObject({ reason: 'invalid_input' });
+  expect(await readFile(own, 'utf8')).toBe(mine);
+});

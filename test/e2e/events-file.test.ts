@@ -14,7 +14,7 @@ test('the file is the stream, in a folder made for it, and replaces an earlier o
 });
 
 test('arguments that do not parse replace an earlier verdict too', async () => {
-  const { stream } = await shell(`${RUN} --events=e.ndjson --bogus`, { box: sandbox({ 'e.ndjson': 'stale' }) });
+  const { stream } = await shell(`${RUN} --events=e.ndjson Go; ${RUN} --events=e.ndjson --bogus`);
   expect(stream('e.ndjson').result.terminalReason).toBe('invalid_input');
 });
 
@@ -25,10 +25,13 @@ test.each([
   ['stdin', `${RUN} --events sub/in.ndjson Go < sub/in.ndjson`],
   ['the config', `TRUERUN_CONFIG=sub/in.ndjson ${RUN} --events sub/in.ndjson Go`],
   ['the result', `${RUN} --output-schema sub/in.ndjson --output-result new.json --events new.json Go`],
+  ['a data file', `${RUN} --events train.jsonl Go`],
+  ['a data file behind a link', `ln -s train.jsonl e.ndjson; ${RUN} --events e.ndjson Go`],
+  ['an earlier stream that is attached', `${RUN} --events e Go; ${RUN} -f e --events e Go`],
   ['a file that no flag names', `${RUN} --events AGENTS.md Go`],
   ['a session', `${RUN} --session-id a Go; ${RUN} -s a --events ~/.local/share/truerun/sessions/a.jsonl Go`],
 ])('it never overwrites %s', async (_name, line) => {
-  const files = { 'sub/in.ndjson': '{}', 'AGENTS.md': 'Be brief.' };
+  const files = { 'sub/in.ndjson': '{}', 'AGENTS.md': 'Be brief.', 'train.jsonl': '{"type":"sample"}\n' };
   const { code, stderr, box } = await shell(line, { box: sandbox(files) });
   expect([code, stderr]).toEqual([2, expect.stringContaining('--events would overwrite')]);
   expect(Object.keys(files).map(box.read)).toEqual(Object.values(files));
@@ -59,14 +62,13 @@ test('a FIFO that is not read cannot block a deadline, and one that closes fails
   expect(closed.stream().result.error?.message).toMatch(/Cannot write the events to "q": EPIPE/);
 });
 
-test('when only the last line is lost, the exit code stands and stderr says so', async () => {
+test('a file with no room for the last line fails the run', async () => {
   // The answer is in three lines, of which the last passes the limit of 256 KiB.
   const box = scripted([{ text: 'x'.repeat(100_000) }]);
   const line = 'ulimit -f 256; truerun run -m script/s.json --format json --events e.ndjson Go';
   const { code, stdout, stderr } = await shell(line, { box });
-  expect(checked(parseEvents(stdout), code).result.exitCode).toBe(0);
+  expect(checked(parseEvents(stdout), code).result.terminalReason).toBe('output_failed');
   expect(stderr).toMatch(/^truerun: Cannot write the events to "e.ndjson": EFBIG/);
-  expect((await shell('truerun verify e.ndjson', { box })).code).toBe(75);
 });
 
 test("no output follows a checkout's link out of the workspace, or into .git", async () => {

@@ -99,7 +99,9 @@ test.each([
   ['{"type": "object", "properties": {"a": {"$ref": "other.json"}}}', [], 'every $ref inside the file'],
   ['{"type": "object"}', ['--output-result', './schema.json'], 'it is the schema'],
 ])('the schema %s %j is refused before any request', async (schema, args, words) => {
-  const { code, result, requests } = await play('google', [valid], [...FLAGS, ...args], { box: boxWith(schema) });
+  const { code, result, requests } = await play('google', [valid], ['--output-schema', 'schema.json', ...args], {
+    box: boxWith(schema),
+  });
   expect([code, result.error?.message, requests.length]).toEqual([2, expect.stringContaining(words), 0]);
 });
 
