@@ -73,4 +73,6 @@ test('the command line, the library, ACP and HTTP give the same reason and usage
     expect([prompted.stopReason, prompted.error?.code], fault).toEqual([stop, code]);
     expect(prompted.usage?.inputTokens ?? null, fault).toBe(input);
   }
+  // It would otherwise restore its events file while the folder is being removed.
+  await acp.end();
 });
