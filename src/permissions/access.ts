@@ -1,12 +1,18 @@
-import { realPath, shownPath } from './paths.ts';
+import { linkNames, realPath, shownPath } from './paths.ts';
 
 /** A permission that a call needs, such as `edit`, on each of these paths, commands or URLs. */
 export interface Access {
   permission: string;
   patterns: string[];
+  /**
+   * Other names for the same thing: a path before its links are followed, or what else a command may amount to. These
+   * can be refused, but an allow for one counts for nothing.
+   */
+  aliases?: string[];
 }
 
 /** The policy adds `external_directory` for a path that leads out of the workspace. */
 export function accessTo(permission: string, dir: string, path: string): Access[] {
-  return [{ permission, patterns: [shownPath(dir, realPath(dir, path))] }];
+  const aliases = linkNames(dir, path);
+  return [{ permission, patterns: [shownPath(dir, realPath(dir, path))], ...(aliases.length > 0 && { aliases }) }];
 }

@@ -1,6 +1,77 @@
+import type { Env } from '../contract/env.ts';
 import type { Action } from './rules.ts';
 
-/** Paths that stay closed, whatever else is allowed, until a rule names them. */
+/**
+ * Paths that stay closed, whatever else is allowed, until a rule names them. A name matches at any depth and in any
+ * letter case. Its `*` stays within one segment, and a trailing `/` covers what is beneath it too.
+ */
+export interface GuardedPaths {
+  /** A `secret` is neither read nor edited. What `runsLater` is obeyed by CI, git or a later run, so an edit asks. */
+  kind: 'secret' | 'runsLater';
+  names: string[];
+  except?: string[];
+}
+
+const TEMPLATES = ['example', 'sample', 'template', 'dist'].flatMap((word) => [
+  ...['.', '_', '-'].flatMap((mark) => [`*${mark}${word}`, `*${mark}${word}.env`]),
+  `${word}.env`,
+]);
+const ENV_FOLDERS = ['.env/', '.envs/', '.env.*/', '.env-*/', '.env_*/', '.envrc*/', '.environment*/'];
+const STAGES = ['local', 'dev', 'development', 'staging', 'prod', 'production', 'bak'];
+const SSH_KEYS = ['id_rsa', 'id_dsa', 'id_ecdsa', 'id_ed25519'];
+
+/** A rule that names one row opens no other, so `read:.git` leaves `.git/a.key` closed. */
+export const GUARDED_PATHS: readonly GuardedPaths[] = [
+  { kind: 'secret', names: ['.git/'] },
+  {
+    kind: 'secret',
+    // `.env.js` stays guarded, since tools such as env-cmd keep real values in it.
+    names: [
+      '.env*',
+      ...ENV_FOLDERS,
+      '*.env',
+      ...STAGES.map((stage) => `*.env.${stage}`),
+      '.flaskenv',
+      '.dev.vars',
+      '.dev.vars.*',
+    ],
+    except: [...TEMPLATES, '.envoy', '.env.d.ts'],
+  },
+  {
+    kind: 'secret',
+    names: ['.npmrc', '.pypirc', '.gem/credentials', '.cargo/credentials', '.cargo/credentials.toml'],
+  },
+  {
+    kind: 'secret',
+    names: ['.netrc', '_netrc', '.git-credentials', '.config/git/credentials', '.config/gh/hosts.yml'],
+  },
+  { kind: 'secret', names: ['.pgpass', '.my.cnf', '.mylogin.cnf', '.htpasswd', '.vault-token', '.vault_pass*'] },
+  { kind: 'secret', names: ['*.pem', '*.key', '*.p8', '*.p12', '*.pfx', '*.ppk', '*.jks', '*.keystore'] },
+  {
+    kind: 'secret',
+    names: ['.ssh/', '.gnupg/', ...SSH_KEYS.flatMap((key) => [`*${key}`, `${key}_*`, `${key}-*`, `${key}.bak`])],
+    except: ['*.pub', ...['c', 'h', 'go', 'js', 'py', 'rb', 'rs', 'sh', 'ts', 'md'].map((type) => `id_*.${type}`)],
+  },
+  { kind: 'secret', names: ['.aws/credentials', '.aws/sso/', '.aws/cli/', '.s3cfg', '.boto', '.azure/*token*'] },
+  { kind: 'secret', names: ['gha-creds-*.json', 'application_default_credentials.json', '.config/gcloud/'] },
+  { kind: 'secret', names: ['.docker/config.json', '.dockercfg', '.dockerconfigjson'] },
+  { kind: 'secret', names: ['.kube/config', 'kubeconfig', 'kubeconfig.yaml', 'kubeconfig.yml', '*.kubeconfig'] },
+  { kind: 'secret', names: ['*.tfstate', '*.tfstate*.backup', '.terraformrc', 'credentials.tfrc.json'] },
+  { kind: 'secret', names: ['.claude/.credentials.json', '.codex/auth.json'] },
+  { kind: 'secret', names: ['/proc/*/environ', '/proc/*/task/*/environ'] },
+  { kind: 'runsLater', names: ['.truerun/', '.husky/', '.github/workflows/', '.gitlab-ci.yml'] },
+];
+
+/** Variables that name a file of credentials, which is guarded under whatever name it has. */
+export const SECRET_FILE_VARIABLES = [
+  'GOOGLE_APPLICATION_CREDENTIALS',
+  'AWS_SHARED_CREDENTIALS_FILE',
+  'AWS_WEB_IDENTITY_TOKEN_FILE',
+  'AZURE_FEDERATED_TOKEN_FILE',
+  'KUBECONFIG',
+];
+
+/** A row of the table, ready for matching. */
 export interface Guard {
   permissions: string[];
   action: Action;
@@ -8,30 +79,32 @@ export interface Guard {
   covers(path: string): boolean;
 }
 
-const SECRETS = [
-  /(^|\/)\.git(\/|$)/i,
-  /(^|\/)\.env(?![^/]{0,255}[._-](example|sample|template|dist)$)/i,
-  /(^|\/)\.(npmrc|netrc)$/i,
-  /\.(pem|key)$/i,
-  /(^|\/)gha-creds-[^/]*\.json$/i,
-  /^\/proc\/.*\/environ$/i,
-];
+const EFFECTS: Record<GuardedPaths['kind'], Omit<Guard, 'covers'>> = {
+  secret: { permissions: ['read', 'edit'], action: 'deny' },
+  runsLater: { permissions: ['edit'], action: 'ask' },
+};
 
-/** What CI, git or a later run will execute or obey. */
-const RUN_LATER = /(^|\/)(\.truerun|\.husky|\.github\/workflows|\.gitlab-ci\.yml)(\/|$)/i;
+/** `asRulesSee` turns a variable's value into the path that rules are tried on. */
+export function createGuards(env: Env, asRulesSee: (path: string) => string): Guard[] {
+  const files = SECRET_FILE_VARIABLES.flatMap(
+    (name) => (name === 'KUBECONFIG' ? env[name]?.split(':') : env[name]) ?? [],
+  ).filter(Boolean);
+  const rows = files.map((file): GuardedPaths => ({ kind: 'secret', names: [asRulesSee(file)] }));
+  return [...GUARDED_PATHS, ...rows].map(({ kind, names, except }) => {
+    const [guarded, spared] = [compileNames(names), except && compileNames(except)];
+    return { ...EFFECTS[kind], covers: (path) => guarded.test(path) && !spared?.test(path) };
+  });
+}
 
-/** The key file is given as rules see it. */
-export function guardsFor(keyFile: string | undefined): Guard[] {
-  const secret = (covers: Guard['covers']): Guard => ({ permissions: ['read', 'edit'], action: 'deny', covers });
-  const key = keyFile?.toLowerCase();
-  return [
-    ...SECRETS.map((names) => secret((path) => names.test(path))),
-    ...(key ? [secret((path) => `/${path.toLowerCase()}`.endsWith(`/${key}`))] : []),
-    { permissions: ['edit'], action: 'ask', covers: (path) => RUN_LATER.test(path) },
-  ];
+function compileNames(names: string[]): RegExp {
+  const sources = names.map((name) => {
+    const source = name.replace(/[$()+.?[\\\]^{|}]/g, '\\$&').replaceAll('*', '[^/]{0,255}');
+    return name.endsWith('/') ? `${source.slice(0, -1)}(?:/|$)` : `${source}$`;
+  });
+  return new RegExp(`(?:^|/)(?:${sources.join('|')})`, 'i');
 }
 
 /** `*.pem` and `*.env` name what they match; `*` and `src/*` only happen to. */
-export function names(pattern: string, guard: Guard): boolean {
+export function namesGuard(pattern: string, guard: Guard): boolean {
   return guard.covers(pattern) || guard.covers(pattern.replaceAll('*', ''));
 }

@@ -1,5 +1,16 @@
-import { type Guard, names } from './guards.ts';
-import { type Matching, type Place, rulesOn, type Ruling, type SourcedRule, stricter, STRICTNESS } from './rules.ts';
+import { type Guard, namesGuard } from './guards.ts';
+import { type Link, linksAmong } from './links.ts';
+import { literalStart, type Place } from './patterns.ts';
+import {
+  checkPattern,
+  type Matching,
+  ON_PATHS,
+  rulesOn,
+  type Ruling,
+  type SourcedRule,
+  stricter,
+  STRICTNESS,
+} from './rules.ts';
 
 export const ALLOWED: Ruling = { action: 'allow' };
 
@@ -11,8 +22,10 @@ export class Layer {
   readonly rules: SourcedRule[];
   readonly #place: Place;
   readonly #byPermission = new Map<string, Matching[]>();
+  #links: Link[] | undefined;
 
   constructor(rules: SourcedRule[], place: Place) {
+    for (const rule of rules) checkPattern(rule, place);
     this.rules = rules;
     this.#place = place;
   }
@@ -23,7 +36,33 @@ export class Layer {
 
   /** Only a rule that names a guarded path opens it. */
   judgeGuarded(permission: string, guard: Guard, matches: (rule: Matching) => boolean): Ruling {
-    return this.#on(permission).find((rule) => matches(rule) && names(rule.pattern, guard)) ?? { action: guard.action };
+    return (
+      this.#on(permission).find((rule) => matches(rule) && namesGuard(rule.pattern, guard)) ?? { action: guard.action }
+    );
+  }
+
+  /** As `judge`, unless the winning rule also matches a path that is judged anyway, and so has had its say. */
+  judgeFurther(permission: string, matches: (rule: Matching) => boolean, judged: (rule: Matching) => boolean): Ruling {
+    const rule = this.#on(permission).find(matches);
+    return rule && !judged(rule) ? rule : ALLOWED;
+  }
+
+  /** As `judge`, but a denial counts only if no later rule could open something beneath the path. */
+  judgeWhole(permission: string, matches: (rule: Matching) => boolean): Ruling {
+    const last = this.#on(permission).find((rule) => rule.action !== 'deny' || matches(rule));
+    return last?.action === 'deny' ? last : ALLOWED;
+  }
+
+  /** The links that this layer's restrictions spell out, from its own folder or from `dir`. They are looked up once. */
+  links(dir: string): Link[] {
+    if (this.#links) return this.#links;
+    const restrictions = [...ON_PATHS].flatMap((name) => this.#on(name)).filter(({ action }) => action !== 'allow');
+    const paths = restrictions.flatMap(({ pattern }) => {
+      // `**/secrets` names the one at the top, among others.
+      const fromTop = pattern.replace(/^\*\*\//, '');
+      return [literalStart(fromTop, this.#place.dir), literalStart(fromTop, dir)];
+    });
+    return (this.#links = linksAmong(dir, paths));
   }
 
   /** Another name for a command, such as `rm x` for `/bin/rm x`, meets only the rules that spell a command out. */

@@ -1,4 +1,4 @@
-import { existsSync, readlinkSync, realpathSync } from 'node:fs';
+import { existsSync, lstatSync, readlinkSync, realpathSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path';
 import { orUndefined } from '../contract/quiet.ts';
 
@@ -27,6 +27,38 @@ export function realPath(dir: string, path: string): string {
       rest = target === undefined ? dirname(rest) : isAbsolute(target) ? target : `${dirname(rest)}${sep}${target}`;
     }
   }
+}
+
+/**
+ * The absolute names that a path has on its way to the real one: one for each link that is followed, with the rest of
+ * the path after it. A link that only leads into `dir` from outside gives no name, since it says nothing of the file.
+ */
+export function linkNames(dir: string, path: string): string[] {
+  if (path.length > MAX_PATH_LENGTH) path = resolve(dir, path);
+  if (path.length > MAX_PATH_LENGTH) return [];
+  const names: string[] = [];
+  const rest = (isAbsolute(path) ? path : `${dir}${sep}${path}`).split(sep).reverse();
+  let folder: string = sep;
+  for (let links = 0; rest.length > 0 && links < MAX_LINKS;) {
+    const next = join(folder, rest.pop()!);
+    const isLink = orUndefined(() => lstatSync(next, { throwIfNoEntry: false })?.isSymbolicLink());
+    const target = isLink ? linkTarget(next) : undefined;
+    if (target === undefined) {
+      folder = next;
+      continue;
+    }
+    links++;
+    const name = resolve(next, rest.toReversed().join(sep).replace(/^\/+/, ''));
+    // After `link/..`, the path no longer names anything beneath the link.
+    if (isInside(next, name) && !isWayIn(dir, next)) names.push(name);
+    if (isAbsolute(target)) folder = sep;
+    rest.push(...target.split(sep).reverse());
+  }
+  return names;
+}
+
+function isWayIn(dir: string, link: string): boolean {
+  return !isInside(dir, link) && isInside(realPath(dir, link), dir);
 }
 
 function linkTarget(path: string): string | undefined {

@@ -1,12 +1,14 @@
-import { isAbsolute, resolve } from 'node:path';
+import { isAbsolute, join, resolve } from 'node:path';
 import type { Env } from '../contract/env.ts';
-import { isInside, realPath, shownPath } from './paths.ts';
+import type { Access } from './access.ts';
 import { type Decision, decisionOf, type Finding } from './decision.ts';
-import { type Guard, guardsFor } from './guards.ts';
+import { createGuards, type Guard } from './guards.ts';
 import { ALLOWED, Layer } from './layer.ts';
+import { findGuardedLinks, type Link, namesThrough } from './links.ts';
+import { isInside, linkNames, realPath, shownPath } from './paths.ts';
+import type { Place } from './patterns.ts';
 import { ON_PATHS, ruleOfFlag, rulesOfConfig, stricter } from './rules.ts';
-import type { Matching, PermissionConfig, Place, Rule, Ruling, SourcedRule } from './rules.ts';
-import type { ShellAccess } from './shell.ts';
+import type { Matching, PermissionConfig, Rule, Ruling, SourcedRule } from './rules.ts';
 
 export type { Decision } from './decision.ts';
 export type { Action, PermissionConfig, Rule } from './rules.ts';
@@ -27,6 +29,8 @@ export interface PolicyOptions {
   privateFolders: string[];
   /** Files that a flag names: never written. */
   namedFiles: string[];
+  /** Files that grow as the run goes on. They are never read, since output that always differs would hide a loop. */
+  eventFiles?: string[];
   /** Readable although outside the workspace or inside a private folder, as the user's skills are. */
   readableFolders?: string[];
   /** Edits are denied until a rule allows them. */
@@ -50,11 +54,19 @@ interface Ground extends Place {
   guards: Guard[];
   privateFolders: string[];
   namedFiles: string[];
+  eventFiles: string[];
   readableFolders: string[];
   granted: Set<string>;
+  /** Looked up when a path is first judged. */
+  guardedLinks?: Link[];
+  /** The other names by which calls reached a real path. A search of it judges its results by them too. */
+  reachedAs: Map<string, Set<string>>;
+  /** Set once the run's tools are known. */
+  checkRule?: (rule: Rule) => void;
 }
 
 const DEFAULTS: PermissionConfig = { '*': 'allow', bash: 'ask', webfetch: 'ask', external_directory: 'ask' };
+const SEARCHES = ['grep', 'glob'];
 const READING = ['read', 'glob', 'grep', 'external_directory', 'skill', 'task', 'webfetch'];
 const READ_ONLY: PermissionConfig = { '*': 'deny', ...Object.fromEntries(READING.map((name) => [name, 'allow'])) };
 
@@ -72,7 +84,6 @@ export class Policy {
     const dir = realPath(options.dir, '.');
     const root = options.root ?? dir;
     const real = (paths: string[] = []): string[] => paths.map((path) => realPath(dir, path));
-    const keyFile = env.GOOGLE_APPLICATION_CREDENTIALS;
     const configs: PermissionConfig[] = [DEFAULTS, editsOff ? { edit: 'deny' } : {}, ...config];
     const ground = {
       dir,
@@ -80,11 +91,13 @@ export class Policy {
       home: env.HOME,
       config: configs.flatMap((rules) => rulesOfConfig(rules)),
       flags: [...allow.map((rule) => ruleOfFlag('allow', rule)), ...deny.map((rule) => ruleOfFlag('deny', rule))],
-      guards: guardsFor(keyFile && shownPath(root, realPath(dir, keyFile))),
+      guards: createGuards(env, (file) => shownPath(root, realPath(dir, file))),
       privateFolders: real(options.privateFolders),
       namedFiles: real(options.namedFiles),
       readableFolders: real(options.readableFolders),
+      eventFiles: real(options.eventFiles),
       granted: new Set<string>(),
+      reachedAs: new Map<string, Set<string>>(),
     };
     return new Policy(ground, { trusted: true });
   }
@@ -101,6 +114,13 @@ export class Policy {
     this.#parent = parent;
     this.#bases = [base, ...(parent ? parent.#bases : [])];
     this.#layers = [...limits, ...(parent ? parent.#layers : []), base];
+    if (ground.checkRule) this.checkRules(ground.checkRule);
+  }
+
+  /** Puts each rule to `check`, which may throw: this agent's now, and any later agent's as it starts. */
+  checkRules(check: (rule: Rule) => void): void {
+    this.#ground.checkRule = check;
+    for (const layer of this.#layers) for (const rule of layer.rules) check(rule);
   }
 
   forAgent(agent: AgentRules): Policy {
@@ -121,10 +141,15 @@ export class Policy {
   }
 
   /** The strictest answer. Paths must be real: absolute, or relative to the workspace. */
-  decide(access: ShellAccess[]): Decision {
+  decide(access: Access[]): Decision {
     const findings = access.flatMap(({ permission, patterns, aliases = [] }) =>
       patterns.flatMap((pattern) => {
-        if (ON_PATHS.has(permission)) return this.#onPath(permission, resolve(this.#ground.dir, pattern));
+        if (ON_PATHS.has(permission)) {
+          const { dir, reachedAs } = this.#ground;
+          const path = resolve(dir, pattern);
+          if (aliases.length > 0) reachedAs.set(path, new Set([...(reachedAs.get(path) ?? []), ...aliases]));
+          return this.#onPath(permission, path, aliases);
+        }
         const rulings = this.#layers.flatMap((layer) => [
           layer.judge(permission, (rule) => rule.matches(pattern)),
           ...aliases.map((alias) => layer.judgeAlias(permission, alias)),
@@ -141,12 +166,26 @@ export class Policy {
     return decisionOf([{ action, because, permission, pattern: '*' }]);
   }
 
-  /** Whether a file may be read unasked. Beneath `approved`, leave to go outside the workspace has been given. */
-  mayShow(path: string, approved?: string): boolean {
-    return this.#onPath('read', path).every(
+  /** Whether the file that a path leads to may be read unasked, under each name that it has on the way. */
+  mayRead(path: string): boolean {
+    const { dir } = this.#ground;
+    return this.#onPath('read', realPath(dir, path), linkNames(dir, path)).every(({ action }) => action === 'allow');
+  }
+
+  /**
+   * Whether a path may be shown unasked. A link at its end is not followed. A search or a listing gives the real folder
+   * that it was permitted as `searched`, beneath which `external_directory` is not asked for again.
+   */
+  mayShow(path: string, searched?: string): boolean {
+    const links = searched
+      ? [...(this.#ground.reachedAs.get(searched) ?? [])].map((name) => ({ name, target: searched }))
+      : [];
+    const aliases = namesThrough(links, path);
+    const isApproved = !!searched && isInside(searched, path);
+    if (isApproved && this.#isKeptFromSearches(path, searched, aliases)) return false;
+    return this.#onPath('read', path, aliases).every(
       ({ action, permission }) =>
-        action === 'allow' ||
-        (action === 'ask' && permission === 'external_directory' && !!approved && isInside(approved, path)),
+        action === 'allow' || (action === 'ask' && permission === 'external_directory' && isApproved),
     );
   }
 
@@ -155,33 +194,81 @@ export class Policy {
     if (action === 'ask') for (const pattern of patterns) this.#ground.granted.add(`${permission}:${pattern}`);
   }
 
-  #onPath(permission: string, path: string): Finding[] {
-    const { dir, root, guards, privateFolders, namedFiles, readableFolders } = this.#ground;
+  /** `--deny grep:logs` must hold for a search of the folder above too. */
+  #isKeptFromSearches(path: string, searched: string, aliases: string[]): boolean {
+    const names = [path, ...this.#otherNames(path, aliases)];
+    const rulings = this.#layers.flatMap((layer) =>
+      names.flatMap((name) =>
+        SEARCHES.map((search) =>
+          layer.judgeFurther(search, this.#matcher(layer, name), this.#matcher(layer, searched)),
+        ),
+      ),
+    );
+    return rulings.some(({ action }) => action !== 'allow');
+  }
+
+  #onPath(permission: string, path: string, aliases: string[]): Finding[] {
+    const { dir, root, guards, privateFolders, namedFiles, eventFiles, readableFolders } = this.#ground;
     const shown = shownPath(root, path);
-    const inDir = shownPath(dir, path);
-    const inLimit = (rule: Matching, seen = inDir): boolean => rule.matches(isAbsolute(rule.pattern) ? path : seen);
-    const inBase = (rule: Matching): boolean =>
-      inLimit(rule, shown) || (root !== dir && rule.action !== 'allow' && inLimit(rule));
-    const ruled = (name: string): Ruling[] =>
-      this.#layers.map((layer) => layer.judge(name, this.#bases.includes(layer) ? inBase : (rule) => inLimit(rule)));
+    const others = this.#otherNames(path, aliases);
     const use = permission === 'edit' ? 'edit' : 'read';
     const readable = use === 'read' && readableFolders.some((folder) => isInside(folder, path));
     const never = (because: string): Finding[] => [{ action: 'deny', because, permission, pattern: shown }];
-    if (!readable && privateFolders.some((folder) => isInside(folder, path))) {
+    if (!readable && privateFolders.some((folder) => [path, ...others].some((name) => isInside(folder, name)))) {
       return never("truerun's own config and sessions are private");
     }
     if (use === 'edit' && namedFiles.includes(path)) return never('the run itself uses this file');
+    if (eventFiles.includes(path)) return never('the run writes its own events to this file');
 
-    const findings = [this.#finding(permission, shown, ruled(permission))];
-    for (const guard of guards) {
-      if (!guard.permissions.includes(use) || !guard.covers(shown)) continue;
-      const rulings = this.#bases.map((layer) => layer.judgeGuarded(use, guard, inBase));
-      findings.push(this.#finding(use, shown, rulings));
+    const findings: Finding[] = [];
+    const add = (name: string, on: string, layers: Layer[], judge: (layer: Layer) => Ruling): void => {
+      findings.push(this.#finding(name, shownPath(root, on), layers.map(judge)));
+    };
+    const addRuled = (name: string): void =>
+      add(name, path, this.#layers, (layer) => layer.judge(name, this.#matcher(layer, path)));
+    const isSearch = SEARCHES.includes(permission);
+
+    addRuled(permission);
+    // A search of what may not be read is refused, since "no matches" would be a wrong answer.
+    if (isSearch) {
+      add('read', path, this.#layers, (layer) => {
+        // `.*` matches the workspace, whose name is `.`, and yet not all that is in it.
+        const matchers = [path, join(path, 'x')].map((each) => this.#matcher(layer, each));
+        return layer.judgeWhole('read', (rule) => matchers.every((matches) => matches(rule)));
+      });
     }
-    if (!readable && !isInside(dir, path)) {
-      findings.push(this.#finding('external_directory', shown, ruled('external_directory')));
+    for (const other of others) {
+      for (const name of isSearch ? [permission, 'read'] : [permission]) {
+        add(name, other, this.#layers, (layer) =>
+          layer.judgeFurther(name, this.#matcher(layer, other), this.#matcher(layer, path)),
+        );
+      }
     }
+    for (const guard of guards.filter(({ permissions }) => permissions.includes(use))) {
+      const guarded = guard.covers(shown) ? [path] : others.filter((other) => guard.covers(shownPath(root, other)));
+      for (const name of guarded) {
+        add(use, name, this.#bases, (layer) => layer.judgeGuarded(use, guard, this.#matcher(layer, name)));
+      }
+    }
+    if (!readable && !isInside(dir, path)) addRuled('external_directory');
     return findings;
+  }
+
+  /** The names that a call used for a real path, and those that guarded or restricted links give it. */
+  #otherNames(path: string, aliases: string[]): string[] {
+    const { dir, root, guards } = this.#ground;
+    this.#ground.guardedLinks ??= [...new Set([dir, root])].flatMap((folder) => findGuardedLinks(folder, guards));
+    const links = [this.#ground.guardedLinks, ...this.#layers.map((layer) => layer.links(dir))];
+    return [...aliases, ...links.flatMap((each) => namesThrough(each, path))];
+  }
+
+  /** Whether a rule of this layer matches an absolute path. The paths of a base start at the root. */
+  #matcher(layer: Layer, path: string): (rule: Matching) => boolean {
+    const { dir, root } = this.#ground;
+    const from = (folder: string, rule: Matching): boolean =>
+      rule.matches(isAbsolute(rule.pattern) ? path : shownPath(folder, path));
+    if (root === dir || !this.#bases.includes(layer)) return (rule) => from(dir, rule);
+    return (rule) => from(root, rule) || (rule.action !== 'allow' && from(dir, rule));
   }
 
   #finding(permission: string, pattern: string, rulings: Ruling[]): Finding {

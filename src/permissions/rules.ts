@@ -1,7 +1,6 @@
-import { isAbsolute, resolve } from 'node:path';
 import { Failure } from '../contract/failure.ts';
-import { isInside, realPath } from './paths.ts';
-import { anyOf, type Matcher, wildcard } from './wildcard.ts';
+import { findMistake, pathReadings, type Place, textReadings, WITH_PATTERNS, withContents } from './patterns.ts';
+import { glob, type Matcher, wildcard } from './wildcard.ts';
 
 export type Action = 'allow' | 'ask' | 'deny';
 export type PermissionConfig = Action | Record<string, Action | Record<string, Action>>;
@@ -20,14 +19,9 @@ export interface Ruling {
 
 export type SourcedRule = Rule & Ruling;
 
-/** A rule made ready for one permission. */
+/** One reading of a rule's pattern, made ready for one permission. */
 export interface Matching extends SourcedRule {
   matches: Matcher;
-}
-
-export interface Place {
-  dir: string;
-  home: string | undefined;
 }
 
 const MAX_RULES = 2000;
@@ -35,7 +29,6 @@ const MAX_PATTERN_LENGTH = 4096;
 
 export const STRICTNESS: Record<Action, number> = { allow: 0, ask: 1, deny: 2 };
 export const ON_PATHS: ReadonlySet<string> = new Set(['read', 'edit', 'glob', 'grep', 'external_directory']);
-const WITH_PATTERNS = [...ON_PATHS, 'write', 'bash', 'task', 'skill', 'webfetch'];
 
 /** The first of the strictest. */
 export function stricter<T extends Ruling>(a: T, b: T): T {
@@ -58,7 +51,7 @@ export function ruleOfFlag(action: 'allow' | 'deny', value: string): SourcedRule
   const [, permission, pattern = '*'] = /^([\w.*-]+)(?::\s*(\S.*))?$/s.exec(value.trim()) ?? [];
   const flag = flagFor(action, value);
   if (!permission) refuse(`${flag} is not a rule. Write PERMISSION or PERMISSION:PATTERN, as in 'bash:npm test *'.`);
-  if (pattern !== '*' && !WITH_PATTERNS.some(wildcard(permission.toLowerCase()))) {
+  if (pattern !== '*' && ![...WITH_PATTERNS, 'write'].some(wildcard(permission.toLowerCase()))) {
     refuse(`${flag} would never match. Only these take a pattern: ${WITH_PATTERNS.join(', ')}.`);
   }
   return checked({ permission, pattern, action, because: action === 'deny' ? `${flag} forbids it` : undefined });
@@ -81,34 +74,33 @@ function refuse(message: string): never {
   throw new Failure('invalid_input', message);
 }
 
+/** Throws `invalid_input` for a `deny` or `ask` whose pattern would not restrict what it seems to. */
+export function checkPattern({ permission, pattern, action }: Rule, place: Place): void {
+  if (action === 'allow' || pattern === '*') return;
+  const fixes = WITH_PATTERNS.filter(wildcard(permission.toLowerCase())).map((name) =>
+    findMistake(name, pattern, place),
+  );
+  // A rule on several permissions, such as `*:secrets`, needs to suit only one of them.
+  if (fixes.includes(undefined)) return;
+  const fix = fixes[0] ?? `Only these take a pattern: ${WITH_PATTERNS.join(', ')}`;
+  refuse(`The ${action} rule "${permission}:${pattern}" would not match as it is written. ${fix}.`);
+}
+
 /** The rules on one permission, the last first, since the last that matches wins. */
 export function rulesOn(permission: string, rules: SourcedRule[], place: Place): Matching[] {
   return rules
     .filter((rule) => wildcard(rule.permission.toLowerCase())(permission.toLowerCase()))
-    .map((rule) => {
-      const onPaths = ON_PATHS.has(permission);
-      const pattern = onPaths ? plainPath(rule.pattern, place) : singleSpaced(rule.pattern);
-      const forms = onPaths ? pathForms(pattern) : [pattern, pattern.replace(/ \*$/, '')];
-      return { ...rule, pattern, matches: anyOf(forms) };
+    .flatMap((rule) => {
+      const restricts = rule.action !== 'allow';
+      const compile = restricts ? glob : wildcard;
+      if (!ON_PATHS.has(permission)) {
+        const readings = textReadings(permission, rule.pattern, restricts).toReversed();
+        return readings.map((pattern) => ({ ...rule, pattern, matches: compile(pattern) }));
+      }
+      return pathReadings(rule.pattern, restricts, place).map((pattern) => {
+        const forms = withContents(pattern).map(compile);
+        return { ...rule, pattern, matches: (path: string) => forms.some((matches) => matches(path)) };
+      });
     })
     .toReversed();
-}
-
-/** Spacing counts for nothing, in a rule or in a command. */
-export function singleSpaced(text: string): string {
-  return text.trim().replace(/\s+/g, ' ');
-}
-
-/** One spelling for the many that people use, such as `./src/`, `src/**` and `~/src`. */
-function plainPath(pattern: string, { dir, home }: Place): string {
-  const written = pattern.replace(/^~(?=\/|$)/, () => home ?? '~').replace(/(?<=.)\/\*{0,2}$/, '');
-  const path = /^\.\.?(\/|$)/.test(written) ? resolve(dir, written) : written;
-  // Links are followed only outside the workspace, where no stranger could have laid them.
-  return isAbsolute(path) && !isInside(dir, path) ? realPath(dir, path) : path;
-}
-
-/** A rule on a folder covers all that is in it, and `**` may stand for no folder at all. */
-function pathForms(path: string): string[] {
-  const forms = [path, path.replace(/(^|\/)\*\*\//g, '$1')];
-  return forms.flatMap((form) => [form, `${form.replace(/\/$/, '')}/*`]);
 }

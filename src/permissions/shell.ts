@@ -2,16 +2,11 @@ import { homedir } from 'node:os';
 import { isAbsolute, resolve } from 'node:path';
 import { type Command, forEachChild, parse, type Redirect, type SyntaxNode } from 'unbash';
 import { Failure } from '../contract/failure.ts';
-import { realPath } from './paths.ts';
+import { linkNames, realPath } from './paths.ts';
 import type { Access } from './access.ts';
 import { UNKNOWN } from './layer.ts';
-import { singleSpaced } from './rules.ts';
+import { singleSpaced } from './patterns.ts';
 import { type Argument, argumentOf, commandsIn, scriptIn, spellings } from './words.ts';
-
-export interface ShellAccess extends Access {
-  /** What else the command may amount to. These can be refused, but an allow for one counts for nothing. */
-  aliases?: string[];
-}
 
 const MAX_NESTING = 200;
 /** Commands and redirections together. */
@@ -20,11 +15,12 @@ const MAX_PARTS = 1000;
 const MAX_SUBSTITUTIONS = 2000;
 /** How deep `bash -c` and `eval` are followed. */
 const MAX_INNER_SHELLS = 4;
+const SPLIT_EXPANSION = /\$\\\n/;
 const NOT_FILES = /^\/dev\/(null|zero|u?random)$/;
 const STREAMS = /^\/dev\/(stdin|stdout|stderr|fd\/\d+)$/;
 
-/** All that a shell line needs leave for: each command in it, and each file that it redirects to or from. */
-export function accessOfLine(line: string, cwd: string): ShellAccess[] {
+/** The permissions that a shell line needs: each command in it, and each file that it redirects to or from. */
+export function accessOfLine(line: string, cwd: string): Access[] {
   const access = new Line(line, cwd, 0).access;
   return access.some(({ permission }) => permission === 'bash')
     ? access
@@ -32,16 +28,17 @@ export function accessOfLine(line: string, cwd: string): ShellAccess[] {
 }
 
 class Line {
-  readonly access: ShellAccess[] = [];
+  readonly access: Access[] = [];
   /** Where the shell is, if every `cd` so far has worked. */
   #cwd: string;
+  readonly #start: string;
   #moves = false;
   readonly #relative: string[] = [];
   readonly #streams: string[] = [];
   readonly #shells: number;
 
   constructor(line: string, cwd: string, shells: number) {
-    this.#cwd = cwd;
+    this.#cwd = this.#start = cwd;
     this.#shells = shells;
     if (line.split(/[$<>]\(/).length - 1 > MAX_SUBSTITUTIONS) refuse('it has too many substitutions');
     this.#visit(parse(line), line, 0);
@@ -60,6 +57,7 @@ class Line {
     const text = (node.type === 'Script' && node.source) || source;
     const cwd = this.#cwd;
     if (actsUnseen(node)) this.#needShell(text.slice(node.pos, 'wordlist' in node ? node.name.end : node.end));
+    if (mayHideExpansion(node)) this.#needShell(text.slice(node.pos, node.end), [UNKNOWN]);
     if (node.type === 'Command') this.#command(node);
     if (node.type === 'Redirect') this.#redirect(node);
     forEachChild(node, (child) => this.#visit(child, text, depth + 1));
@@ -84,11 +82,14 @@ class Line {
     if (script === undefined) return [];
     if (this.#shells === MAX_INNER_SHELLS) refuse('it has too many shells inside each other');
     const { access } = new Line(script, this.#cwd, this.#shells + 1);
-    return access.flatMap(({ aliases = [] }) => aliases);
+    return access.flatMap(({ permission, aliases = [] }) => (permission === 'bash' ? aliases : []));
   }
 
   #follow({ name, args: [folder] }: Command): void {
-    if (name?.value === 'cd' && folder) this.#cwd = resolve(this.#cwd, withHome(argumentOf(folder)));
+    if (name?.value !== 'cd' || !folder) return;
+    // The shell starts in the real folder, however that was named, so its first `cd ..` starts there too.
+    const from = this.#cwd === this.#start ? realPath(this.#start, '.') : this.#cwd;
+    this.#cwd = resolve(from, withHome(argumentOf(folder)));
   }
 
   #redirect({ operator, target }: Redirect): void {
@@ -102,9 +103,10 @@ class Line {
     // A path that is only known later needs a shell that may do anything. It is judged as written besides.
     if (file.known.endsWith(UNKNOWN) || target.text.startsWith('~')) this.#needShell(redirect);
     else if (!isAbsolute(file.text)) this.#relative.push(redirect);
-    const patterns = [realPath(this.#cwd, withHome(file))];
-    if (operator.startsWith('<')) this.access.push({ permission: 'read', patterns });
-    if (operator.includes('>')) this.access.push({ permission: 'edit', patterns });
+    const path = withHome(file);
+    const named = { patterns: [realPath(this.#cwd, path)], aliases: linkNames(this.#cwd, path) };
+    if (operator.startsWith('<')) this.access.push({ permission: 'read', ...named });
+    if (operator.includes('>')) this.access.push({ permission: 'edit', ...named });
   }
 
   #needShell(pattern: string, aliases?: string[]): void {
@@ -120,7 +122,7 @@ function actsUnseen(node: SyntaxNode): boolean {
     case 'ParameterExpansion':
       return (
         node.prefix === '!' ||
-        // Whether quotes in here hide a substitution depends on what is around them, and the parser can be wrong.
+        // The parser does not find every substitution in here.
         /[`(]/.test(node.text) ||
         (node.index !== undefined && !/^(\d+|[@*])$/.test(node.index.text)) ||
         /^(:?=|:|@)$/.test(node.operation?.operator ?? '') ||
@@ -131,6 +133,23 @@ function actsUnseen(node: SyntaxNode): boolean {
       return /[A-Z_]/.test(node.name.value);
     default:
       return /^(ArithmeticCommand|ArithmeticFor|TestCommand|Coproc|FileDescriptorVariable)$/.test(node.type);
+  }
+}
+
+/** Text in which bash may find an expansion that the parser does not. It could run any command. */
+function mayHideExpansion(node: SyntaxNode): boolean {
+  switch (node.type) {
+    // Within double quotes or a here-document, the single quotes of `${x:-'$[y]'}` quote nothing.
+    case 'ParameterExpansion':
+      return node.text.includes("'") && /`|\$[([{]/.test(node.text.slice(1));
+    // Bash joins continued lines first, so a `$` at the end of one starts an expansion on the next.
+    case 'HereDoc':
+      return !node.delimiter?.quoted && SPLIT_EXPANSION.test(node.body.text);
+    case 'Word':
+    case 'Assignment':
+      return SPLIT_EXPANSION.test(node.text);
+    default:
+      return false;
   }
 }
 

@@ -17,7 +17,39 @@ export function wildcard(pattern: string): Matcher {
   };
 }
 
-export function anyOf(patterns: string[]): Matcher {
-  const matchers = [...new Set(patterns)].map(wildcard);
-  return (text) => matchers.some((matches) => matches(text));
+/** A `?`, a set such as `[a-z]` or `[!a]`, or any other single character. */
+const TOKEN = /\[([!^]?)([^[\]/]+)\]|./gsu;
+
+/**
+ * As `wildcard`, with `?` for one character and `[a-z]` for one of a set. A set also matches its own text, as the folder
+ * `[id]` does. No piece between stars has two ways to match, so this cannot backtrack either.
+ */
+export function glob(pattern: string): Matcher {
+  if (!/[?[]/.test(pattern)) return wildcard(pattern);
+  const sources = pattern.split('*').map((piece) => piece.replace(TOKEN, tokenSource));
+  const last = sources.length - 1;
+  const pieces = sources.map(
+    (source, at) => new RegExp(`${at === 0 ? '^' : ''}${source}${at === last ? '$' : ''}`, 'gsu'),
+  );
+  return (text) => {
+    let at = 0;
+    return pieces.every((piece) => {
+      piece.lastIndex = at;
+      const found = piece.test(text);
+      at = piece.lastIndex;
+      return found;
+    });
+  };
+}
+
+function tokenSource(token: string, negated?: string, set?: string): string {
+  if (set === undefined) return token === '?' ? '.' : escaped(token);
+  const members = set.replace(/(.)-(.)|./gsu, (text, from?: string, to?: string) =>
+    from && to && from.codePointAt(0)! <= to.codePointAt(0)! ? `${escaped(from)}-${escaped(to)}` : escaped(text),
+  );
+  return `(?:${escaped(token)}|(?!\\[)[${negated ? '^' : ''}${members}])`;
+}
+
+function escaped(text: string): string {
+  return text.replace(/./gsu, (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`);
 }

@@ -4,13 +4,24 @@ import type { Seat } from '../agent/seat.ts';
 import { isWithinReach, type Toolbox } from '../agent/toolbox.ts';
 import { Failure } from '../contract/failure.ts';
 import type { ModelChoice } from '../model/resolve.ts';
+import type { Policy } from '../permissions/policy.ts';
 import { ruleOfFlag } from '../permissions/rules.ts';
+import { wildcard } from '../permissions/wildcard.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import { legalName } from '../tools/mcp/names.ts';
+import type { Tool } from '../tools/tool.ts';
 import type { Agent } from '../workspace/types.ts';
 import type { Setup } from './setup.ts';
 
 const MAX_TITLE_LENGTH = 80;
+
+/** Other agents have these and we do not, so a restriction on one already holds. Their configs and agents name them. */
+const FOREIGN_PERMISSIONS = new Set(
+  `apply_patch askuserquestion bashoutput batch codesearch doom_loop enterplanmode exitplanmode killbash killshell list ls
+  lsp multiedit notebookedit notebookread patch plan_enter plan_exit question slashcommand todoread todowrite websearch`.split(
+    /\s+/,
+  ),
+);
 
 export function namedModel({ options, env, config }: Setup, agent: Agent): ModelChoice | undefined {
   return options.model ?? agent.model ?? (env.TRUERUN_MODEL || undefined) ?? config.model;
@@ -25,22 +36,14 @@ export function modelChoice(setup: Setup, agent: Agent, stored: string | undefin
 
 /** A misspelt name would otherwise leave a tool out in silence, or fail the run only after it was paid for. */
 export function checkToolNames(setup: Setup, { crew, agent, policy }: Seat, { all, unlisted }: Toolbox): void {
-  const { config, options, workspace } = setup;
+  const { config } = setup;
   const { owed } = crew.requirements;
   // One list can serve many runs, whether or not each has skills, a schema or all its optional servers.
   const absent = Object.keys(config.mcp ?? {}).filter((server) => !crew.tools.some((tool) => tool.server === server));
   const mayBeMissing = (name: string): boolean =>
     name === 'skill' || name === RESULT_TOOL || absent.some((server) => name.startsWith(legalName([server, ''])));
 
-  const permissions = new Set([
-    'external_directory',
-    ...[...all.values()].map((tool) => tool.permission.toLowerCase()),
-  ]);
-  for (const rule of [...(options.allow ?? []), ...(options.deny ?? [])]) {
-    const { permission } = ruleOfFlag('allow', rule);
-    if (permission.includes('*') || permissions.has(permission.toLowerCase()) || mayBeMissing(permission)) continue;
-    workspace.warnings.push(`The rule "${rule}" names no tool, so it does nothing. Check its spelling.`);
-  }
+  checkRuleNames(setup, policy, [...all.values()], mayBeMissing);
   const named = [...(crew.onlyTools ?? []).filter((name) => !mayBeMissing(name)), ...owed];
   const unknown = named.find((name) => !all.has(name));
   if (unknown !== undefined) {
@@ -50,6 +53,32 @@ export function checkToolNames(setup: Setup, { crew, agent, policy }: Seat, { al
     const best = policy.best(all.get(name)!.permission);
     const fix = unlisted.has(name) ? 'Add it to --tools.' : !isWithinReach(best, crew) && best.fix;
     if (fix) throw badName(`--require-tool names ${name}, which is off for ${agent.name}. ${fix}`);
+  }
+}
+
+/** A restriction on a name that nothing has is refused, since the tool that it was meant for would stay allowed. */
+function checkRuleNames(
+  { options, workspace }: Setup,
+  policy: Policy,
+  tools: Tool[],
+  mayBeMissing: (name: string) => boolean,
+): void {
+  const permissions = [...new Set([...tools.map((tool) => tool.permission), 'external_directory', 'skill'])];
+  const lowered = permissions.map((name) => name.toLowerCase());
+  const isKnown = (name: string): boolean => lowered.some(wildcard(name.toLowerCase())) || mayBeMissing(name);
+  // With no server's or caller's tools in the run, a rule such as `github_*` cannot be a misspelling of one.
+  const hasOnlyBuiltIns = !options.extraTools?.length && tools.every((tool) => !tool.server);
+  const isHarmless = (name: string): boolean =>
+    FOREIGN_PERMISSIONS.has(name.toLowerCase()) || (hasOnlyBuiltIns && /^mcp_|_\*$/.test(name));
+
+  policy.checkRules(({ permission, action }) => {
+    if (action === 'allow' || isKnown(permission) || isHarmless(permission)) return;
+    const fix = `Use one of ${permissions.join(', ')}, or remove the rule.`;
+    throw badName(`The ${action} rule on "${permission}" names no permission, so it would restrict nothing. ${fix}`);
+  });
+  for (const rule of [...(options.allow ?? []), ...(options.deny ?? [])]) {
+    if (isKnown(ruleOfFlag('allow', rule).permission)) continue;
+    workspace.warnings.push(`The rule "${rule}" names no tool, so it does nothing. Check its spelling.`);
   }
 }
 

@@ -56,7 +56,10 @@ export async function setUp(options: Options, env: Env, secrets: Secrets, root?:
   const config = await loadConfig({ dir, env, file, secrets });
 
   const schemaFile = typeof options.outputSchema === 'string' ? options.outputSchema : undefined;
-  const flagged = [file, options.events && resolve(options.events), options.outputResult, schemaFile];
+  const events = options.events && resolve(options.events);
+  // `--format json > run.ndjson` puts the events in a file as well.
+  const printsEvents = 'format' in options && options.format === 'json';
+  const flagged = [file, events, options.outputResult, schemaFile];
   const asking = (options.extraTools ?? []).filter(({ asks }) => asks).map(({ name }) => ({ [name]: 'ask' as const }));
   const rules = {
     dir,
@@ -67,11 +70,12 @@ export async function setUp(options: Options, env: Env, secrets: Secrets, root?:
     deny: options.deny ?? [],
     privateFolders: [configFolder(env), dataFolder(env)].filter((folder) => folder !== undefined),
     namedFiles: flagged.flatMap((path) => path || []),
+    eventFiles: [...(events ? [events] : []), ...(printsEvents ? ['/dev/stdout'] : [])],
     editsOff: options.editsOff,
   };
   const plain = Policy.create(rules);
   const isolated = options.isolated || /^(true|1)$/i.test(env.TRUERUN_DISABLE_PROJECT_CONFIG ?? '');
-  const mayRead = (path: string): boolean => plain.mayShow(path);
+  const mayRead = (path: string): boolean => plain.mayRead(path);
   const workspace = await loadWorkspace({ dir, env, config, isolated, skills: options.skill, mayRead });
   const readableFolders = [...workspace.skills.values()]
     .map((skill) => dirname(skill.location))

@@ -34,7 +34,7 @@ test('--fail-on-denial offers what is off, and a try in a child counts', async (
 
 test('--deny beats --allow, both beat config, and every command of a line is judged', async () => {
   const lines = ['echo a', 'echo a; touch b', 'echo $(touch b)', 'echo no', 'echo a > .env', 'echo "'];
-  const args = ['--deny', 'bash:echo no', '--allow', 'bash:echo *', '--deny', 'Write', '--deny', 'edits'];
+  const args = ['--deny', 'bash:echo no', '--allow', 'bash:echo *', '--deny', 'Write', '--allow', 'edits'];
   const { all, box } = await play('openai', [together(...lines.map((line) => bash(line))), done], args, {
     env: config({ permission: { bash: 'deny' } }),
   });
@@ -223,4 +223,56 @@ test('the shell gets variables of any name, and a refused line names the part th
   expect(refusal).toMatch(/--allow bash:sort\. Alone, this part would run: printenv$/);
   expect(listing!.split('\n')).toEqual(expect.arrayContaining(['npm_config_@acme:registry=a b=$c', '-x.y=1']));
   expect(listing).not.toContain('CARRIER');
+});
+
+test.each<[string[], object]>([
+  [['--deny', 'edits'], {}],
+  [['--deny', 'edti*'], {}],
+  [[], { permission: { edits: 'deny' } }],
+  [[], { permission: { 'Bash(rm:*)': 'deny' } }],
+  [[], { agent: { build: { permission: { web_fetch: 'ask' } } } }],
+])('a restriction that names no permission stops the run: %j %j', async (args, settings) => {
+  const { result, requests } = await play('openai', [write('a'), done], args, { env: config(settings) });
+  expect([result.terminalReason, requests.length]).toEqual(['invalid_input', 0]);
+  expect(result.error?.message).toContain('names no permission');
+});
+
+test('a child whose restriction names no permission does not start', async () => {
+  const box = sandbox({ '.truerun/agents/safe.md': '---\ndescription: safe\npermission:\n  edits: deny\n---\nSafe' });
+  const turns = bySession({ Do: [task('Try', { subagent_type: 'safe' }), done], Try: [write('a'), done] });
+  const { stdout } = await play('openai', turns, [], { box });
+  expect([stdout, existsSync(`${box.dir}/a`)]).toEqual([expect.stringContaining('names no permission'), false]);
+});
+
+test("a shared list may name an absent server's tools, and other agents' tools", async () => {
+  const mcp = { hub: { type: 'local', command: [process.execPath, '-e', ''], optional: true } };
+  const env = config({ mcp, permission: { 'github_*': 'ask', todowrite: 'deny' } });
+  const { result } = await play('openai', [done], ['--deny', 'hub_delete', '--deny', 'skill'], { env });
+  expect(result.exitCode).toBe(0);
+});
+
+test.each([call('grep', { pattern: 'needle' }), read('run.ndjson')])(
+  'the events file in the workspace hides no loop: %#',
+  async (turn) => {
+    const box = sandbox({ a: 'needle' });
+    const { result } = await play('openai', () => turn, ['--events', 'run.ndjson', '--max-turns', '12'], { box });
+    expect(result.terminalReason).toBe('loop_detected');
+  },
+);
+
+test('instructions and a mention are not read through a guarded or denied link', async () => {
+  const box = sandbox({
+    'envs/production': 'hunter2',
+    'vault/a': 'hunter2',
+    '.truerun/commands/go.md': 'Show @secrets/a',
+  });
+  symlinkSync('envs/production', `${box.dir}/.env`);
+  symlinkSync('.env', `${box.dir}/AGENTS.md`);
+  symlinkSync('vault', `${box.dir}/secrets`);
+  const deny = ['--deny', 'read:secrets'];
+  const tries = together(read('.env'), call('grep', { pattern: 'hunter' }), bash('cat < a', { workdir: 'secrets' }));
+  const { requests, result } = await play('openai', [tries, done], [...deny, '--allow', 'bash'], { box });
+  expect([result.denials, requests.at(-1)!.raw.includes('hunter2')]).toEqual([2, false]);
+  const mentioned = await play('openai', [done], [...deny, '--command', 'go'], { box });
+  expect(mentioned.result.error?.message).toContain('@secrets/a');
 });

@@ -168,7 +168,7 @@ test('a grant is shared, and lifts no denial', () => {
 
 test("no child and no workspace's agent gets more than its parent, and no call more than best", () => {
   const action = fc.constantFrom('allow', 'ask', 'deny');
-  const patterns = fc.dictionary(fc.constantFrom('*', 'a', 'a*', '.env', '.husky', '/no/*'), action);
+  const patterns = fc.dictionary(fc.constantFrom('*', './a', '*a*', '.env', '.husky', '/no/*'), action);
   const config = fc.dictionary(
     fc.constantFrom('*', 'read', 'edit', 'bash', 'external_directory'),
     fc.oneof(action, patterns),

@@ -47,6 +47,12 @@ test.each([
   '; ./npm test',
   '> "$OUT"',
   "<<E\n${x:-$'$(b)'}\nE",
+  '<<E\n$\\\n[x]\nE',
+  '<<E\n$\\\n{a[x]}\nE',
+  "<<E\n${x:-'$[x]'}\nE",
+  "<<E\n${x:-'${!x}'}\nE",
+  `"\${x:-'\${a[x]}'}"`,
+  '"$\\\n[x]"',
   '> ../x',
   '; "npm test /../b"',
   '1< a > /dev/stdout',
@@ -73,6 +79,7 @@ test.each([
   'git pus[h]',
   '$(echo git) push',
   'git${IFS}push',
+  "cat <<E\n${x:-$'$(git push)'}\nE",
   `${'env '.repeat(20)}git push`,
 ])('a denial covers %j', async (command) => {
   expect(await answer(command, { allow: ['bash'], deny: ['bash:git push *'] })).toBe('deny');

@@ -1,0 +1,150 @@
+// What a rule's pattern means. A restriction (`deny` or `ask`) covers every likely reading of its pattern, and is refused
+// if it cannot match what its writer meant. An allow is read narrowly, since one that misses opens nothing.
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { isAbsolute, join, normalize, resolve } from 'node:path';
+import { Failure } from '../contract/failure.ts';
+import { isInside, linkNames, realPath } from './paths.ts';
+
+export interface Place {
+  dir: string;
+  home: string | undefined;
+}
+
+const MAX_ALTERNATIVES = 256;
+const INNERMOST_BRACES = /(?<!\$)\{([^{}]+)\}/;
+
+type Mistakes = [sign: RegExp, fix: string][];
+
+const NEGATION = 'Patterns cannot be negated. In config, deny "*" and then allow the exceptions';
+const REGEX = 'It is not read as a regular expression. Use * for any text, and {a,b} for alternatives';
+const LIST = 'Give each pattern a rule of its own, or write {a,b}';
+
+/** These are tried on each alternative, once braces are expanded. */
+const NAME_MISTAKES: Mistakes = [
+  [/^\s*$/, 'Its pattern is empty. Write * for everything'],
+  [/^!/, NEGATION],
+  [/^\^|\$$|\||(?<!\/)\.\+|[!@+]\(|\\[.dsw]\W|\\\./, REGEX],
+  [/\\/, 'Write / between folders. Nothing needs an escape'],
+  [/[,;\n]/, LIST],
+  [/^\s|\s$|^["']/, 'Leave out the quotes or spaces around the pattern'],
+];
+const PATH_MISTAKES: Mistakes = [
+  ...NAME_MISTAKES,
+  [/^\$\{?[A-Z_]{2}|^~\w+\//, 'Variables are not expanded. Write the path out, or start it with ~/'],
+  [/^[^{]*\}|\{[^}]*$/, 'Its braces do not pair up. Quote the rule, and write {a,b}'],
+  [/\[[^\]]*$|\[:\w+:\]/, 'Write a set of characters as [abc] or [a-z]'],
+];
+const MISTAKES: Record<string, Mistakes> = {
+  external_directory: [...PATH_MISTAKES, [/^[^/~.*]/, 'Write an absolute path, or use read or edit for the workspace']],
+  read: PATH_MISTAKES,
+  edit: PATH_MISTAKES,
+  glob: PATH_MISTAKES,
+  grep: PATH_MISTAKES,
+  task: NAME_MISTAKES,
+  skill: NAME_MISTAKES,
+  webfetch: [
+    [/^!/, NEGATION],
+    [/^(?!\*|https?[:*])/i, 'It is tried on the whole URL. Write it as https://example.com/*'],
+    [/\\|\||\$$/, REGEX],
+    [/,\s*(\*|http)/i, LIST],
+  ],
+  bash: [
+    [/^\s*$/, 'Its pattern is empty. Write * for everything'],
+    [/^!/, NEGATION],
+    [/^\^|\\[sb]|\w\|\w|\.[*+]\$$| \.\+|^\w+\.\*|^\.\*/, REGEX],
+    [/^(?!\[\[|\(\(|\$).*(\||&&|[\w*]; )/, 'Each command of a line is judged alone. Name one, as in "sh *"'],
+    [/^[^[($].*[ *]>>?[ *]/, 'A redirection is judged as an edit of its file. Deny that, as in edit:PATH'],
+    [/^\S*,|\*\s?,/, LIST],
+  ],
+};
+
+/** The permissions that take a pattern. */
+export const WITH_PATTERNS: string[] = Object.keys(MISTAKES);
+
+/** How to correct a restriction's pattern, if it would not match what it seems to mean. */
+export function findMistake(permission: string, pattern: string, { dir }: Place): string | undefined {
+  const mistakes = MISTAKES[permission] ?? [];
+  const isPath = mistakes.includes(PATH_MISTAKES.at(-1)!);
+  const written = /\{\w+\.\.\w+\}/.test(pattern) ? 'Ranges are not expanded. Write {1,2,3} or [1-3]' : undefined;
+  const alternatives = expandBraces(pattern).filter((each) => each !== '' || pattern === '');
+  const fix = written ?? mistakes.find(([sign]) => alternatives.some((each) => sign.test(each)))?.[1];
+  // A file may really have such a name.
+  const exists = (): boolean => pattern !== '' && existsSync(resolve(dir, pattern.replace(/\/\*+$/, '')));
+  return fix && isPath && exists() ? undefined : fix;
+}
+
+/** The patterns that a rule on paths stands for. The text as written is always one, for names such as `{a,b}`. */
+export function pathReadings(pattern: string, restricts: boolean, place: Place): string[] {
+  const readings = [...new Set([pattern, ...expandBraces(pattern)])].flatMap((written) => {
+    const path = plainPath(written, place);
+    // In .gitignore and in Claude Code's rules, a leading slash stands for the project's root.
+    const anchored = restricts && /^\/[^/]/.test(written) && !isInside(place.dir, path);
+    return anchored ? [path, plainPath(written.slice(1), place)] : [path];
+  });
+  return [...new Set(readings)];
+}
+
+/** A rule on a folder covers all that is in it, and each `**` may stand for no folder at all. */
+export function withContents(path: string): string[] {
+  const forms = expand(path, /(?<=^|\/)\*\*\//, () => ['*/', '']);
+  return forms.flatMap((form) => [form, `${form.replace(/\/$/, '')}/*`]);
+}
+
+/** The patterns that a rule on a command, a URL or a name stands for. */
+export function textReadings(permission: string, pattern: string, restricts: boolean): string[] {
+  const written = singleSpaced(pattern);
+  // Braces are part of many commands, so an allow keeps them as they are.
+  const readings = [written, ...(restricts || permission !== 'bash' ? expandBraces(written) : [])];
+  const others = restricts ? readings.flatMap((each) => otherReadings(permission, each)) : [];
+  return [...new Set([...readings, ...others].flatMap((each) => [each, each.replace(/ \*$/, '')]))];
+}
+
+function otherReadings(permission: string, pattern: string): string[] {
+  // Claude Code writes `npm test:*` for `npm test *`, and a command is judged without its quotes.
+  if (permission === 'bash') return [pattern.replace(/ ?:\*$/, ' *'), pattern.replace(/["']/g, '')];
+  if (permission !== 'webfetch') return [];
+  // A URL is judged with its host in lower case, and always has a path.
+  const url = pattern.replace(/^[^/]*\/\/[^/]*/, (origin) => origin.toLowerCase());
+  return [url, url.replace(/^((?:[^/]*\/\/)?[^/]+)\/?$/, '$1/*')];
+}
+
+/** Spacing counts for nothing, in a rule or in a command. */
+export function singleSpaced(text: string): string {
+  return text.trim().replace(/\s+/g, ' ');
+}
+
+function expandBraces(pattern: string): string[] {
+  return expand(pattern, INNERMOST_BRACES, ([, list]) => list!.split(/, ?/));
+}
+
+/** Replaces each match of `group` with each of its choices, in every combination. */
+function expand(pattern: string, group: RegExp, choices: (match: RegExpExecArray) => string[]): string[] {
+  const done: string[] = [];
+  const pending = [pattern];
+  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
+    const match = group.exec(next);
+    if (!match) done.push(next);
+    else for (const choice of choices(match)) pending.push(next.replace(group, () => choice));
+    if (done.length + pending.length > MAX_ALTERNATIVES) {
+      throw new Failure('invalid_input', `A permission rule has over ${MAX_ALTERNATIVES} alternatives. Use * instead.`);
+    }
+  }
+  return done;
+}
+
+/** One spelling for the many that people use, such as `./src/`, `src/**`, `a//b` and `~/src`. */
+function plainPath(pattern: string, { dir, home }: Place): string {
+  const written = pattern.replace(/^~(?=\/|$)/, () => home ?? homedir()).replace(/(?<=.)\/\*{0,2}$/, '');
+  const tidy = written && normalize(written);
+  const path = /^\.\.?(\/|$)/.test(written) || /^\.\.?(\/|$)/.test(tidy) ? resolve(dir, tidy) : tidy;
+  if (!isAbsolute(path) || isInside(dir, path)) return path;
+  // Links are followed only outside the workspace, where no stranger could have laid them.
+  return linkNames(dir, path).find((name) => isInside(dir, name)) ?? realPath(dir, path);
+}
+
+/** The absolute path that a path pattern spells out before its first wildcard. */
+export function literalStart(pattern: string, dir: string): string {
+  const start = pattern.replace(/[^/]*[*?].*/s, '');
+  return resolve(isAbsolute(pattern) ? start : join(dir, start));
+}
