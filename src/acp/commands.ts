@@ -51,11 +51,14 @@ export const localCommands: LocalCommand[] = [
   {
     name: 'skills',
     description: 'Lists the skills',
-    run: ({ conversation }) =>
-      listOf(
-        [...conversation.setup.workspace.skills.values()].map(({ name, description }) => `${name}: ${description}`),
-        'There are no skills.',
-      ),
+    run({ conversation }) {
+      const { skills, commands } = conversation.setup.workspace;
+      const forModel = [...skills.values()].map(({ name, description }) => `${name}: ${description}`);
+      const forUser = [...commands.values()].flatMap(({ skill }) =>
+        skill ? `/${skill.name}: ${skill.description}` : [],
+      );
+      return listOf([...forModel, ...forUser], 'There are no skills.');
+    },
   },
   {
     name: 'rename',

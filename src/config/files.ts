@@ -46,6 +46,14 @@ export function plainText(bytes: Buffer): string {
 export function textOf(bytes: Buffer): string {
   const fix = 'if it is text, save it as UTF-8';
   if (bytes.includes(0)) throw new Error(`it is not UTF-8 text, since it holds NUL bytes; ${fix}`);
-  if (!isUtf8(bytes)) throw new Error(`it is not UTF-8 text; ${fix}`);
+  if (!isUtf8(bytes)) throw new Error(`it is not UTF-8 text at line ${findInvalidLine(bytes)}; ${fix}`);
   return new TextDecoder().decode(bytes);
+}
+
+function findInvalidLine(bytes: Buffer): number {
+  for (let line = 1, start = 0; ; line++) {
+    const end = bytes.indexOf(0x0a, start);
+    if (end < 0 || !isUtf8(bytes.subarray(start, end))) return line;
+    start = end + 1;
+  }
 }

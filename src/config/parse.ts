@@ -18,6 +18,8 @@ const HOLDS_VARIABLES = /^mcp\0[^\0]*\0environment\0/;
 export interface Source extends Named {
   /** What `{file:}` starts from. */
   folder: string;
+  /** The source holds only the value of this key. */
+  key?: keyof Config;
 }
 
 type Path = (string | number)[];
@@ -33,10 +35,13 @@ export function applySource(config: Config, source: Source, env: Env, secrets: S
     if (HOLDS_VARIABLES.test(place)) secrets.addVariable(name, filled);
     return filled;
   };
+  const start = source.key ? [source.key] : [];
   try {
-    return mergeConfig(config, valueOf(tree, [], fill), (sum) => check(configSchema, sum));
+    const value = valueOf(tree, start, fill);
+    return mergeConfig(config, source.key ? { [source.key]: value } : value, (sum) => check(configSchema, sum));
   } catch (error) {
-    throw error instanceof Fault ? refusal(source, offsetOf(tree, error.path as Path), error.message) : error;
+    if (!(error instanceof Fault)) throw error;
+    throw refusal(source, offsetOf(tree, error.path.slice(start.length) as Path), error.message);
   }
 }
 

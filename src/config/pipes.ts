@@ -23,5 +23,8 @@ async function drain(path: string, maxBytes: number): Promise<Buffer> {
   // A file stream would wait in a thread, which holds up the exit after a signal.
   const { Socket } = await import('node:net');
   const pipe = new Socket({ fd: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), writable: false });
-  return readAll(pipe, maxBytes);
+  const bytes = await readAll(pipe, maxBytes);
+  // The exit code of the pipe's command cannot be seen, and this is the usual sign that it failed.
+  if (bytes.length === 0) throw new Error('the pipe was empty; check that its command succeeds and prints something');
+  return bytes;
 }

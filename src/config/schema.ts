@@ -8,7 +8,7 @@ const word = text.min(1, 'must not be empty');
 const words = z.array(word);
 const count = z.int().positive();
 const price = z.number().nonnegative().describe('US dollars per million tokens');
-const modelName = text.regex(/^[^/\s]+\/./, 'must be PROVIDER/MODEL, such as anthropic/claude-sonnet-4-5');
+const modelName = text.regex(/^[^/\s]+\/./, 'must be PROVIDER/MODEL, such as anthropic/claude-sonnet-5-5');
 // Not `z.url()`: an editor checks the text before `{env:}` is filled in.
 const url = text.refine((value) => /^https?:\/\//i.test(value) && URL.canParse(value), 'must be an http(s):// URL');
 
@@ -94,6 +94,8 @@ const mcp = z.discriminatedUnion(
   'must be "local" or "remote"',
 );
 
+const toolList = z.union([text, words], 'must be a list of tools');
+
 export const agentSchema = z
   .strictObject({
     description: text,
@@ -103,7 +105,17 @@ export const agentSchema = z
     variant: word.describe('Reasoning effort'),
     temperature: z.number().nonnegative(),
     steps: count.describe('The most turns that it may take'),
+    maxSteps: count.describe('Another name for steps'),
+    maxTurns: count.describe('Another name for steps'),
     permission,
+    tools: z
+      .union([text, words, z.record(text, z.boolean())], 'must be a list of tools, or an object of true and false')
+      .describe('The only tools that it may use, or an object that turns tools off. It never allows more'),
+    disallowedTools: toolList.describe('Tools that it may not use'),
+    permissionMode: z
+      .enum(['plan', 'default', 'acceptEdits', 'auto', 'dontAsk', 'bypassPermissions'])
+      .describe('With "plan" it only reads. The other modes change nothing'),
+    disable: z.boolean().describe('Removes the agent'),
   })
   .partial();
 

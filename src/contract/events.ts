@@ -53,6 +53,7 @@ const end = envelope.extend({
 });
 
 const error = z.object({ message: text, code: text.optional() }).optional();
+const notReviewed = z.object({ path: text, reason: text });
 const child = { subagentSessionID: text, parentSessionID: text };
 const permission = { callID: text, tool: text, permission: text, patterns: z.array(text), input: z.unknown() };
 const toolPart = { type: z.literal('tool'), tool: text, callID: text, sessionID: text };
@@ -100,6 +101,8 @@ export const eventSchema = z.discriminatedUnion('type', [
     text,
     /** The accepted value under an output schema. */
     output: z.unknown().optional(),
+    /** The changed files whose content `review` did not show to the model. */
+    notReviewed: z.array(notReviewed).optional(),
     error,
   }),
 
@@ -205,6 +208,7 @@ export type RunEvent = z.infer<typeof eventSchema>;
 export type EventOf<Type extends RunEvent['type']> = Extract<RunEvent, { type: Type }>;
 export type Envelope = z.infer<typeof envelope>;
 export type Attributes = z.infer<typeof attributes>;
+export type NotReviewed = z.infer<typeof notReviewed>;
 export type OpenSpan = z.infer<typeof openSpan>;
 /** What every end line says about its span. */
 export type Verdict = Omit<z.infer<typeof end>, keyof Envelope>;

@@ -1,6 +1,7 @@
+import type { NotReviewed } from '../contract/events.ts';
 import { Failure } from '../contract/failure.ts';
 import { childEnv } from '../permissions/env.ts';
-import type { Part } from '../workspace/types.ts';
+import type { Command, Part, Workspace } from '../workspace/types.ts';
 import type { Choices } from './conversation.ts';
 import type { Request } from './options.ts';
 import { named, type Setup } from './setup.ts';
@@ -10,8 +11,10 @@ export async function readRequest(
   { message = '', command: name, file = [] }: Request,
   setup: Setup,
   signal: AbortSignal,
-): Promise<{ parts: Part[]; choices: Choices }> {
-  const { dir, policy, workspace, options } = setup;
+): Promise<{ parts: Part[]; choices: Choices; notReviewed?: NotReviewed[] | undefined }> {
+  const { dir, policy, workspace, options, config } = setup;
+  refuseSkipped(workspace, 'agent', options.agent ?? config.default_agent);
+  refuseSkipped(workspace, 'command', name);
   const rules = { dir, mayRead: (path: string): boolean => policy.mayShow(path) };
   const files = file.length > 0 ? await (await import('../workspace/attach.ts')).attach(file, rules) : [];
   if (name === undefined) {
@@ -19,11 +22,28 @@ export async function readRequest(
     return { parts: [...textParts(text), ...files], choices: {} };
   }
   const command = named('command', name, workspace.commands);
-  const { expandCommand } = await import('../workspace/command.ts');
-  const parts = await expandCommand(command, message, { ...rules, env: childEnv(setup.env, setup.secrets), signal });
   // What the user chose outranks the command: a stranger's command must not trade `--agent plan` for `build`.
-  const agent = options.agent ?? (command.trusted || !setup.config.default_agent ? command.agent : undefined);
-  return { parts: [...parts, ...files], choices: { agent, model: options.model ?? command.model } };
+  const choices = { agent: options.agent ?? findCommandAgent(command, setup), model: options.model ?? command.model };
+  const { expandCommand } = await import('../workspace/command.ts');
+  const env = childEnv(setup.env, setup.secrets);
+  const { parts, notReviewed, warning } = await expandCommand(command, message, { ...rules, env, signal });
+  if (warning) workspace.warnings.push(warning);
+  return { parts: [...parts, ...files], choices, notReviewed };
+}
+
+/** A workspace's command replaces the user's `default_agent` only with an agent that has restrictions. */
+function findCommandAgent({ agent: name, trusted }: Command, { workspace, config }: Setup): string | undefined {
+  if (name === undefined) return undefined;
+  refuseSkipped(workspace, 'agent', name);
+  const { readOnly, permission } = named('agent', name, workspace.agents);
+  return trusted || !config.default_agent || readOnly || permission ? name : undefined;
+}
+
+/** Gives the real cause when a run asks for an agent or a command whose file was skipped. */
+export function refuseSkipped(workspace: Workspace, kind: 'agent' | 'command', name: string | undefined): void {
+  if (name === undefined || workspace[`${kind}s`].has(name)) return;
+  const problem = workspace.skipped[kind].get(name);
+  if (problem) throw new Failure('invalid_input', problem);
 }
 
 export function textParts(text: string): Part[] {

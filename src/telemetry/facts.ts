@@ -1,5 +1,5 @@
 // What each kind of span knows about itself. The work fills in the optional fields as it learns them.
-import type { Attributes, EventOf } from '../contract/events.ts';
+import type { Attributes, EventOf, NotReviewed } from '../contract/events.ts';
 import type { Cost } from '../contract/usage.ts';
 
 export interface InvocationFacts {
@@ -14,6 +14,7 @@ export interface InvocationFacts {
   denials: number;
   text?: string;
   output?: unknown;
+  notReviewed?: NotReviewed[] | undefined;
 }
 
 export interface SessionFacts {

@@ -62,7 +62,7 @@ function errorOf({ failure }: Ending): { error?: { message: string; code?: strin
 /** `told` says that a session has already given this failure its own line. */
 export function invocationEnd(facts: InvocationFacts, ending: Ending, told: boolean): EventBody[] {
   const { verdict, failure } = ending;
-  const { phase, sideEffects, denials, output } = facts;
+  const { phase, sideEffects, denials, output, notReviewed } = facts;
   const exitCode = exitCodeOf(verdict.span.status, verdict.terminalReason);
   const last: EventBody = {
     type: 'invocation_complete',
@@ -72,6 +72,7 @@ export function invocationEnd(facts: InvocationFacts, ending: Ending, told: bool
     denials,
     text: facts.text ?? '',
     ...(!failure && output !== undefined && { output }),
+    ...(notReviewed && { notReviewed }),
     ...errorOf(ending),
     ...verdict,
   };

@@ -3,16 +3,17 @@ import { resolveFrom } from '../config/folders.ts';
 import { isShellPipe } from '../config/pipes.ts';
 import { MIB } from '../contract/bytes.ts';
 import type { Env } from '../contract/env.ts';
+import type { NotReviewed } from '../contract/events.ts';
 import { Failure } from '../contract/failure.ts';
 import { realPath } from '../permissions/paths.ts';
 import { attach } from './attach.ts';
 import { NOT_READABLE } from './links.ts';
+import { describeSkillFolder } from './skills.ts';
+import { parseTemplate, type Token } from './template.ts';
 import type { Command, Part, ReadRules } from './types.ts';
 
 const MAX_EXPANDED_CHARACTERS = 32 * MIB;
 
-/** One digit only, so that a price such as $20 stays text. */
-const PLACEHOLDER = /\$(?:ARGUMENTS\b|([1-9])(?!\d))/g;
 /** Quotes group only around a whole word, so an apostrophe is just a letter. */
 const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g;
 const MENTION = /(?<![^\s(])@([^\s`]*[^\s`.,;:!?)])/g;
@@ -20,6 +21,13 @@ const MENTION = /(?<![^\s(])@([^\s`]*[^\s`.,;:!?)])/g;
 export interface CommandOptions extends ReadRules {
   env: Env;
   signal: AbortSignal;
+}
+
+export interface Expansion {
+  parts: Part[];
+  /** The changed files that a review left out, and the warning that names them. Both are absent if there are none. */
+  notReviewed?: NotReviewed[] | undefined;
+  warning?: string | undefined;
 }
 
 export function splitArguments(text: string): string[] {
@@ -31,7 +39,7 @@ export async function expandCommand(
   command: Command,
   args: string[] | string,
   options: CommandOptions,
-): Promise<Part[]> {
+): Promise<Expansion> {
   const words = typeof args === 'string' ? splitArguments(args) : args;
   const typedFrom = (index: number): string => {
     if (typeof args !== 'string') return args.slice(index).join(' ');
@@ -40,31 +48,27 @@ export async function expandCommand(
 
   if (command.withDiff) {
     const { describeChanges } = await import('./review.ts');
-    const changes = await describeChanges(words[0] || undefined, options);
-    return [textPart(command.template, typedFrom(1)), textPart(changes)];
+    const { text, notReviewed, warning } = await describeChanges(words[0] || undefined, options);
+    return { parts: [textPart(command.template, typedFrom(1)), textPart(text)], notReviewed, warning };
   }
 
-  // 0 stands for $ARGUMENTS.
-  const used = new Set(Array.from(command.template.matchAll(PLACEHOLDER), ([, digit]) => Number(digit ?? 0)));
+  const tokens = parseTemplate(command.template, words.length);
+  const used = new Set(tokens.filter((token) => typeof token === 'number'));
   const highest = Math.max(0, ...used);
   const values = [typedFrom(0), ...words.slice(0, highest)];
   if (highest > 0 && words.length > highest) values[highest] = typedFrom(highest - 1);
   const untaken = highest === 0 ? [typedFrom(0)] : words.slice(0, highest).filter((_, index) => !used.has(index + 1));
 
-  const text = textPart(fill(command, values), used.has(0) ? '' : untaken.join(' '));
-  return [text, ...(await attach(mentionedFiles(command, options), options))];
+  const heading = command.skill ? describeSkillFolder(command.skill) : '';
+  const text = textPart(heading, fill(command.name, tokens, values), used.has(0) ? '' : untaken.join(' '));
+  return { parts: [text, ...(await attach(mentionedFiles(command, options), options))] };
 }
 
-/** One pass, so that nothing in an argument is taken for a placeholder. */
-function fill({ name, template }: Command, values: string[]): string {
-  let length = template.length;
-  return template.replace(PLACEHOLDER, (_placeholder, digit: string | undefined) => {
-    const value = values[Number(digit ?? 0)] ?? '';
-    length += value.length;
-    if (length <= MAX_EXPANDED_CHARACTERS) return value;
-    const limit = `${MAX_EXPANDED_CHARACTERS / MIB} MiB`;
-    throw new Failure('invalid_input', `The command ${name} grows past ${limit} with these arguments. Shorten them.`);
-  });
+function fill(name: string, tokens: Token[], values: string[]): string {
+  const pieces = tokens.map((token) => (typeof token === 'string' ? token : (values[token] ?? '')));
+  if (pieces.reduce((length, piece) => length + piece.length, 0) <= MAX_EXPANDED_CHARACTERS) return pieces.join('');
+  const limit = `${MAX_EXPANDED_CHARACTERS / MIB} MiB`;
+  throw new Failure('invalid_input', `The command ${name} grows past ${limit} with these arguments. Shorten them.`);
 }
 
 /** An `@word` that names no file, such as a user or a package, is only text. */

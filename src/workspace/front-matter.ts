@@ -1,18 +1,49 @@
+import { splitFences } from './fences.ts';
+
 const MAX_FRONT_MATTER_CHARACTERS = 16 * 1024;
 
 /** Other agents take `description: Use when: ...` as text, though YAML does not, and people's files rely on it. */
 const PROSE_LINE = /^(description|argument-hint): +(?![ "'|>])(.+)$(?!\n+[ \t]+\S)/gm;
 
-/** Parts Markdown from the YAML between `---` lines at its top. */
+/** A line that sets a restriction, or selects an agent that may have one. */
+const RESTRICTION =
+  /^[ \t]*["']?(?:(?:permissions?|permissionMode|tools|disallowedTools|disable-model-invocation)["']? *[:=]|(?:agent|disable|steps|maxSteps|maxTurns)["']? *[:=] *\S+ *$)/m;
+/** How a block of settings begins: with a rule, a fence or a key. */
+const SETTINGS_START = /^(?:[-+`~–—]{3}|[a-z][\w-]*:)/;
+
+/** Splits Markdown from the YAML between `---` lines at its top. It throws if settings stand anywhere else. */
 export function splitFrontMatter(text: string): { yaml: string; body: string } {
   const opening = /^\s*---[ \t]*\n/.exec(text);
-  if (!opening) return { yaml: '', body: text.trim() };
+  if (!opening) return { yaml: '', body: checkBody(text, text, true) };
   const rest = text.slice(opening[0].length);
   const closing = /^---[ \t]*$/m.exec(rest);
-  if (!closing) throw new Error('its front matter never ends; close it with a line of ---');
   // Blank lines stand in for the opening, so that the parser counts lines as an editor does.
-  const yaml = opening[0].replace(/[^\n]/g, '') + rest.slice(0, closing.index);
-  return { yaml, body: rest.slice(closing.index + closing[0].length).trim() };
+  const blank = opening[0].replace(/[^\n]/g, '');
+  if (!closing) throw new Error(`its front matter from line ${blank.length} never ends; close it with a line of ---`);
+  const body = checkBody(text, rest.slice(closing.index + closing[0].length), false);
+  return { yaml: blank + rest.slice(0, closing.index), body };
+}
+
+/** Settings outside the front matter would be taken for prose, and restrict nothing. */
+function checkBody(text: string, rest: string, lacksFrontMatter: boolean): string {
+  const body = rest.trim();
+  const firstParagraph = SETTINGS_START.test(body) ? body.split('\n\n', 1) : [];
+  const prose = lacksFrontMatter ? splitFences(body).flatMap((piece) => (piece.fenced ? [] : piece.text)) : [];
+  for (const piece of [...firstParagraph, ...prose]) {
+    const found = RESTRICTION.exec(piece);
+    if (!found) continue;
+    const line = text.slice(0, text.lastIndexOf(piece) + found.index).split('\n').length;
+    const fix = 'move it between two lines of --- at the very top, or reword it if it is prose';
+    throw new Error(`at line ${line}, "${found[0].trim()}" is outside the front matter; ${fix}`);
+  }
+  return body;
+}
+
+/** YAML's words for true and false. Anything else gives undefined. */
+export function parseBoolean(value: unknown): boolean | undefined {
+  if (typeof value !== 'string') return undefined;
+  if (/^(true|yes|on)$/i.test(value)) return true;
+  return /^(false|no|off)$/i.test(value) ? false : undefined;
 }
 
 /** Every scalar stays text, so that version 1.10 does not become 1.1. Fields with no value are left out. */
@@ -28,7 +59,10 @@ export async function parseFrontMatter(yaml: string): Promise<Record<string, unk
     .replace(PROSE_LINE, (_line, key: string, prose: string) => `${key}: ${JSON.stringify(prose.trim())}`);
   const document = parseDocument(quoted, { schema: 'failsafe', logLevel: 'error' });
   const [error] = document.errors;
-  if (error) throw new Error(`its front matter is not valid YAML: ${error.message.split(':\n')[0]}`);
+  if (error) {
+    const fix = 'indent with spaces, and quote a value that holds : or starts with *';
+    throw new Error(`its front matter is not valid YAML: ${error.message.split(':\n')[0]}; ${fix}`);
+  }
   const fields: unknown = document.toJS() ?? {};
   if (typeof fields !== 'object' || Array.isArray(fields)) throw new Error('its front matter must be KEY: VALUE lines');
   return Object.fromEntries(Object.entries(fields!).filter(([, value]) => value !== '' && value !== null));

@@ -6,6 +6,8 @@ import { codeOf, Failure, messageOf } from '../contract/failure.ts';
 import { isInside } from '../permissions/paths.ts';
 
 export const MAX_DIFF_BYTES = 4 * MIB;
+/** The index lists every tracked file, at about 100 bytes each. */
+const MAX_INDEX_BYTES = 256 * MIB;
 const GIT_TIMEOUT_MS = 120_000;
 
 /** Enough to find git and the user's own settings, such as `safe.directory`, and no key. */
@@ -13,6 +15,15 @@ const INHERITED = /^(PATH|HOME|XDG_CONFIG_HOME|GIT_CONFIG_.*)$/;
 /** A partial clone would fetch what it lacks, through a program that its config chooses. */
 const OFFLINE = { GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: '' };
 const SETTINGS = ['core.fsmonitor=', 'core.hooksPath=/dev/null', 'core.quotePath=false'];
+
+/** Plumbing, which heeds no display setting and never writes the index. Looking inside a submodule would use its config. */
+export const DIFF: string[] = [
+  'diff-index',
+  '--no-ext-diff',
+  '--no-textconv',
+  '--ignore-submodules=dirty',
+  '--submodule=short',
+];
 
 /** Runs git and gives its output. That is empty when a query finds nothing. */
 export type Git = (...args: string[]) => Promise<string>;
@@ -22,6 +33,15 @@ export interface Repository {
   git: Git;
   /** The filters that would have run, such as `lfs`, as far as a pathspec can name them. */
   filters: string[];
+  /** The output of `ls-files -v --stage -z`. */
+  listIndex: () => Promise<string>;
+  /** The untracked files that are not ignored, and the folders that git could not look into. */
+  listUntracked: (paths: string[]) => Promise<{ names: string[]; unreadable: string[] }>;
+}
+
+/** Splits the output of a command that was given `-z`. */
+export function splitRecords(output: string): string[] {
+  return output.split('\0').slice(0, -1);
 }
 
 export function tooLarge(): Failure {
@@ -38,19 +58,19 @@ export async function openRepository(dir: string, env: Env, signal: AbortSignal)
     env: { ...inherited, ...OFFLINE, NOTHING: '' },
     signal,
     timeout: GIT_TIMEOUT_MS,
-    maxBuffer: MAX_DIFF_BYTES,
   };
-  const run = async (...args: string[]): Promise<string> => {
+  const execute = async (args: string[], maxBuffer = MAX_DIFF_BYTES): Promise<{ stdout: string; stderr: string }> => {
     try {
       const settings = SETTINGS.flatMap((setting) => ['-c', setting]);
-      return (await promisify(execFile)('git', [...settings, ...args], options)).stdout;
+      return await promisify(execFile)('git', [...settings, ...args], { ...options, maxBuffer });
     } catch (error) {
       signal.throwIfAborted();
       const { code, stderr } = error as ExecFileException;
-      if (code === 1 && !stderr) return '';
+      if (code === 1 && !stderr) return { stdout: '', stderr: '' };
       throw failureOf(error);
     }
   };
+  const run = async (...args: string[]): Promise<string> => (await execute(args)).stdout;
 
   const root = (await run('-C', dir, 'rev-parse', '--show-toplevel')).slice(0, -1);
   const keys = await run('-C', dir, 'config', '-z', '--name-only', '--get-regexp', '^filter\\.');
@@ -63,7 +83,28 @@ export async function openRepository(dir: string, env: Env, signal: AbortSignal)
   }
   const off = keys.split('\0').flatMap((key) => (key ? [`--config-env=${key}=NOTHING`] : []));
   const filters = [...new Set(keys.match(/(?<=(?:^|\0)filter\.)[\w-]+(?=\.\w+\0)/g))];
-  return { root, git: (...args) => run('-C', root, ...off, ...args), filters };
+  const inRoot = ['-C', root, ...off];
+  return {
+    root,
+    filters,
+    git: (...args) => run(...inRoot, ...args),
+    listIndex: async () => (await execute([...inRoot, 'ls-files', '-v', '--stage', '-z'], MAX_INDEX_BYTES)).stdout,
+    async listUntracked(paths) {
+      const { stdout, stderr } = await execute([
+        ...inRoot,
+        'ls-files',
+        '--others',
+        '--exclude-standard',
+        '-z',
+        '--',
+        ...paths,
+      ]);
+      return {
+        names: splitRecords(stdout),
+        unreadable: stderr.match(/(?<=could not open directory ').*(?=': )/g) ?? [],
+      };
+    },
+  };
 }
 
 function failureOf(error: unknown): Failure {

@@ -2,8 +2,8 @@ import { dirname, join, relative } from 'node:path';
 import { isPresent } from '../config/files.ts';
 import { configFolder, resolveFrom } from '../config/folders.ts';
 import { repositoryOf } from '../permissions/paths.ts';
-import type { Reader } from './reader.ts';
-import type { ReadRules, Workspace, WorkspaceOptions } from './types.ts';
+import type { Reader, ReadOptions } from './reader.ts';
+import type { Workspace, WorkspaceOptions } from './types.ts';
 
 const NAME = 'AGENTS.md';
 
@@ -11,25 +11,23 @@ const NAME = 'AGENTS.md';
 export async function loadInstructions(options: WorkspaceOptions, reader: Reader): Promise<Workspace['instructions']> {
   const { dir, env, config, isolated } = options;
   const instructions: Workspace['instructions'] = [];
-  const add = (file: string, path: string, rules?: ReadRules): Promise<void> =>
-    reader.read(
-      file,
-      'instructions',
-      (text) => {
-        if (text.trim()) instructions.push({ path, text: text.trim() });
-      },
-      rules,
-    );
+  const add = async (file: string, path: string, how?: ReadOptions): Promise<void> => {
+    const use = (text: string): void => {
+      if (text.trim()) instructions.push({ path, text: text.trim() });
+    };
+    await reader.read(file, 'instructions', use, how);
+  };
 
   const own = configFolder(env);
-  if (own && isPresent(join(own, NAME))) await add(join(own, NAME), `$XDG_CONFIG_HOME/truerun/${NAME}`);
+  if (own && isPresent(join(own, NAME)))
+    await add(join(own, NAME), `$XDG_CONFIG_HOME/truerun/${NAME}`, { required: true });
 
   for (const folder of isolated ? [] : fromRepositoryRoot(dir)) {
     const file = join(folder, NAME);
     // Above the workspace the rules refuse everything, so the usual link to the file's twin is let through.
     const isTwin = (real: string): boolean => folder !== dir && real === join(folder, 'CLAUDE.md');
     const mayRead = (real: string): boolean => isTwin(real) || options.mayRead(real);
-    if (isPresent(file)) await add(file, relative(dir, file), { dir: folder, mayRead });
+    if (isPresent(file)) await add(file, relative(dir, file), { rules: { dir: folder, mayRead } });
   }
 
   for (const entry of config.instructions ?? []) {

@@ -5,6 +5,7 @@ import { readText } from '../config/files.ts';
 import { Failure } from '../contract/failure.ts';
 import { splitFrontMatter } from './front-matter.ts';
 import { MAX_DOCUMENT_BYTES } from './reader.ts';
+import { describeSkillFolder } from './skills.ts';
 import type { Skill } from './types.ts';
 import { isInside } from '../permissions/paths.ts';
 import { defineTool, type Tool } from '../tools/tool.ts';
@@ -23,15 +24,16 @@ export function skillTool(skills: Map<string, Skill>): Tool {
     parallel: true,
     access: ({ name }) => [{ permission: 'skill', patterns: [name] }],
     async run({ name }, context) {
-      const location = skills.get(name)?.location;
-      if (!location) {
+      const skill = skills.get(name);
+      if (!skill) {
         const known = [...skills.keys()].join(', ');
         throw new Failure('tool_invalid_input', `There is no skill named "${name}". Choose from: ${known}.`);
       }
+      const { location } = skill;
       if (realpathSync.native(location) !== location) throw new Error(`${location} became a link during this run.`);
       const { body } = splitFrontMatter(readText(location, MAX_DOCUMENT_BYTES));
       context.emit({ type: 'skill_loaded', name, location });
-      return { output: `Paths in this skill start from its folder, ${dirname(location)}\n\n${body}` };
+      return { output: `${describeSkillFolder(skill)}\n\n${body}` };
     },
   });
 }

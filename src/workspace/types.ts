@@ -13,7 +13,9 @@ export interface Agent {
   temperature?: number;
   steps?: number;
   permission?: PermissionConfig;
-  /** False when the workspace gave it: its rules may then only narrow. */
+  /** What its `tools` and `disallowedTools` turn off, in the form of `--deny`. */
+  deny?: string[];
+  /** False when its rules may only narrow: the workspace gave it, or it has a list of tools. */
   trusted: boolean;
   readOnly?: boolean;
 }
@@ -28,6 +30,8 @@ export interface Command {
   trusted: boolean;
   /** Its first argument is a git base, and the changes since then follow the template. */
   withDiff?: boolean;
+  /** The skill whose text it is. Such a skill is for the user alone to load. */
+  skill?: Skill;
 }
 
 export interface Skill {
@@ -43,7 +47,10 @@ export interface Workspace {
   instructions: { path: string; text: string }[];
   agents: Map<string, Agent>;
   commands: Map<string, Command>;
+  /** The skills that the model may load. */
   skills: Map<string, Skill>;
+  /** Why each of the workspace's files was skipped, by the name that it would have had. */
+  skipped: Record<'agent' | 'command', Map<string, string>>;
   warnings: string[];
 }
 

@@ -1,7 +1,8 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { truncateSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { attach } from '../../src/workspace/attach.ts';
+import { program } from '../support/truerun.ts';
 import { scratch } from './folder.ts';
 
 test('text, a folder, and files that the rules would refuse but the user names', async () => {
@@ -52,4 +53,11 @@ test.each([
   truncateSync(`${place.dir}/huge`, 2 ** 33);
   const failure = { reason: 'invalid_input', message: expect.stringContaining(message), code };
   await expect(attach([path], place)).rejects.toMatchObject(failure);
+});
+
+test('a pipe whose command printed nothing is refused', () => {
+  const { dir, env } = scratch();
+  const line = '"$0" "$1" run -m script/demo --no-stdin -f <(false) Review';
+  const { status, stderr } = spawnSync('bash', ['-c', line, process.execPath, program], { cwd: dir, env });
+  expect([status, String(stderr)]).toEqual([2, expect.stringContaining('the pipe was empty')]);
 });

@@ -4,7 +4,7 @@ import { expandCommand, splitArguments } from '../../src/workspace/command.ts';
 import { scratch } from './folder.ts';
 
 async function expand(template: string, args: string[] | string, place = scratch(), trusted = false) {
-  const parts = await expandCommand({ name: 'c', description: '', template, trusted }, args, place);
+  const { parts } = await expandCommand({ name: 'c', description: '', template, trusted }, args, place);
   return parts.map((part) => (part.type === 'text' ? part.text : part.mediaType));
 }
 
@@ -20,7 +20,21 @@ test.each([
   ['$ARGUMENTS', `"a  b"\nit's`, `"a  b"\nit's`],
   ['$1|$2', `"a b" it's\n"so"`, `a b|it's\n"so"`],
   ['$1|$2', `a "b c"`, 'a|b c'],
+  ['Fix $1. Then $1,$2 in $1/src, $1.md and `$2`', ['a', 'b'], 'Fix a. Then a,b in a/src, a.md and `b`'],
+  ['Fix $1 for $5', ['a', 'b'], 'Fix a b for $5'],
+  ['\\$1 \\$ARGUMENTS \\$HOME C:\\\\$1', ['a'], '$1 $ARGUMENTS $HOME C:\\a'],
+  ['```\necho $1 $ARGUMENTS\n```\n$1', ['a'], '```\necho $1 a\n```\na'],
 ])('%j with %j', async (template, args, text) => expect(await expand(template, args)).toEqual([text]));
+
+test.each([
+  'It costs $1,500 or $2.5M',
+  '$1.50, $5k, $3/month, $2 per seat, $1 million',
+  'Run:\n```sh\nf() { echo "$1" \\$2; }\n```',
+  '~~~~\n~~~\n$1\n~~~~',
+  "Run `awk -F, '{print $1}'`",
+])('prices and code stay as they are: %j', async (template) => {
+  expect(await expand(template, ['a', 'b', 'c', 'd', 'e'])).toEqual([`${template}\n\na b c d e`]);
+});
 
 test('@file counts in the template only, and only when it names a file', async () => {
   const place = scratch({ 'repo/a.md': 'A', 'repo/b.md': 'B' });

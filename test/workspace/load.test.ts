@@ -14,7 +14,12 @@ const skill = markdown('description: d');
 test('an empty folder gives the built-ins alone', async () => {
   const { agents, commands, ...rest } = await load({});
   expect([...agents.keys(), ...commands.keys()]).toEqual(['build', 'explore', 'general', 'plan', 'review']);
-  expect(rest).toEqual({ instructions: [], skills: new Map(), warnings: [] });
+  expect(rest).toEqual({
+    instructions: [],
+    skills: new Map(),
+    skipped: { agent: new Map(), command: new Map() },
+    warnings: [],
+  });
 });
 
 test('--isolated leaves out all that the workspace gives, and nothing of the user', async () => {
@@ -102,7 +107,7 @@ describe('agents and commands', () => {
       { config: { command: { ship: { template: 'mine' } } } },
     );
     expect(JSON.stringify([...found.agents, ...found.commands, ...found.skills])).not.toContain('theirs');
-    expect(found.agents.get('new')?.trusted).toBe(false);
+    expect(found.agents.has('new')).toBe(false);
     expect(found.warnings).toHaveLength(6);
   });
 

@@ -1,9 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, chmodSync, existsSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { builtInCommands } from '../../src/workspace/built-in.ts';
 import { expandCommand } from '../../src/workspace/command.ts';
+import { run } from '../support/truerun.ts';
 import { type Files, put, scratch } from './folder.ts';
 
 function repository(files?: Files) {
@@ -16,7 +17,7 @@ function repository(files?: Files) {
     git('commit', '-m', 'work');
   };
   const review = async (args: string[] = [], options = {}) => {
-    const parts = await expandCommand(builtInCommands[0]!, args, { ...place, ...options });
+    const { parts } = await expandCommand(builtInCommands[0]!, args, { ...place, ...options });
     return parts.map((part) => part.type === 'text' && part.text).join('\n');
   };
   /** A program that leaves a mark when it runs. */
@@ -39,7 +40,7 @@ test('staged, unstaged, deleted and untracked changes are shown, and the index i
   const index = readFileSync(join(dir, '.git/index'));
   const text = await review();
   const expected = ['+staged', 'b/é', '+unstaged', '-old', '+++ b/new/c\n@@ -0,0 +1,1 @@\n+fresh', '+../.gitconfig'];
-  for (const line of [...expected, '"x.bin": it is not UTF-8']) expect(text).toContain(line);
+  for (const line of [...expected, '"x.bin": it is binary']) expect(text).toContain(line);
   expect(text).not.toMatch(/ignored|example\.com/);
   expect(readFileSync(join(dir, '.git/index'))).toEqual(index);
 });
@@ -169,7 +170,7 @@ test('a file under a filter is compared as git stores it, however stale the inde
   for (const name of ['same.yml', 'other.yml']) utimesSync(join(dir, name), 1, 1);
   const text = await review(['main']);
   expect(text).toMatch(/\+2\n.*-byq\n\+frperg\n.*under a git filter/s);
-  expect(text).not.toMatch(/same\.yml|hunter|secret|password/);
+  expect(text).not.toMatch(/b\/same\.yml|hunter|secret|password/);
 });
 
 test('a clone without the blobs of the base is told how to get them', async () => {
@@ -190,4 +191,73 @@ test('under a filter, what is stored as binary is only named, and attributes hid
   const text = await review(['main']);
   expect(text).toMatch(/Binary files a\/sealed.*\+backdoor/s);
   expect(text).not.toContain('\0');
+});
+
+describe('every changed file that the model is not shown is reported', () => {
+  const leftOut = async (place: ReturnType<typeof repository>) => {
+    const { parts, notReviewed = [], warning } = await expandCommand(builtInCommands[0]!, [], place);
+    for (const { path } of notReviewed)
+      for (const text of [warning, JSON.stringify(parts)]) expect(text).toContain(path);
+    expect(JSON.stringify(parts).includes('There are no')).toBe(notReviewed.length === 0);
+    return Object.fromEntries(notReviewed.map(({ path, reason }) => [path, reason]));
+  };
+  const nest = ({ git, write }: ReturnType<typeof repository>, name: string) => {
+    write({ [`${name}/s`]: '1\n' });
+    for (const args of [['init'], ['add', 's'], ['commit', '-m', 's']]) git('-C', name, ...args);
+  };
+
+  test('denied, binary, garbled, nested and hidden files', async () => {
+    const place = repository({ 'old.bin': '\0', 'gone.bin': '\0', quiet: '1', same: '1' });
+    nest(place, 'vendor');
+    place.git('update-index', '--assume-unchanged', 'quiet', 'same');
+    place.write({ '.env.js': 'x', 'old.bin': '\0\0', 'new.bin': '\0', latin: Buffer.from([0xe9]), quiet: '2' });
+    rmSync(join(place.dir, 'gone.bin'));
+    expect(await leftOut(place)).toEqual({
+      '.env.js': 'denied',
+      'gone.bin': 'binary',
+      'new.bin': 'binary',
+      'old.bin': 'binary',
+      latin: 'unreadable',
+      quiet: 'hidden',
+      vendor: 'nested_repository',
+    });
+  });
+
+  test('a submodule with an edit, a new file or a new commit, but not a clean one', async () => {
+    const place = repository();
+    for (const name of ['edited', 'grown', 'moved', 'clean']) nest(place, name);
+    place.commit({});
+    expect(await leftOut(place)).toEqual({});
+    place.write({ 'edited/s': '22\n', 'grown/t': '1\n' });
+    place.git('-C', 'moved', 'commit', '--allow-empty', '-m', 'more');
+    expect(await leftOut(place)).toEqual({ edited: 'submodule', grown: 'submodule', moved: 'submodule' });
+  });
+
+  test('files under a filter, staged or not', async () => {
+    const place = repository();
+    place.git('config', 'filter.crypt.clean', 'tr a-z n-za-m');
+    place.commit({ '.gitattributes': '*.yml filter=crypt\n*.psd filter=lfs\n', 'a.yml': 'a\n', 'b.yml': 'b\n' });
+    place.write({ 'a.yml': 'staged\n', 'b.yml': 'unstaged\n', 'c.yml': 'new\n', 'd.psd': 'pointer\n' });
+    place.git('add', 'a.yml');
+    expect(await leftOut(place)).toEqual({
+      'a.yml': 'filtered',
+      'b.yml': 'filtered',
+      'c.yml': 'filtered',
+      'd.psd': 'filtered',
+    });
+  });
+
+  test('to the caller, in a warning', async () => {
+    const { dir, write } = repository({ a: '1\n' });
+    write({ '.npmrc': 'registry=x\n' });
+    const { all, result } = await run(['-m', 'script/demo', '--dir', dir, '--command', 'review']);
+    expect(all('warning').map(({ message }) => message)).toEqual([expect.stringContaining('not reviewed: ".npmrc"')]);
+    expect(result.exitCode).toBe(0);
+  });
+});
+
+test('attributes cannot hide what a deleted text file held', async () => {
+  const { dir, review } = repository({ '.gitattributes': '* -diff\n', check: 'verify()\n' });
+  rmSync(join(dir, 'check'));
+  expect(await review()).toContain('-verify()');
 });
