@@ -3,7 +3,6 @@ import { dirname } from 'node:path';
 import { z } from 'zod';
 import { readText } from '../config/files.ts';
 import { Failure } from '../contract/failure.ts';
-import { splitFrontMatter } from './front-matter.ts';
 import { MAX_DOCUMENT_BYTES } from './reader.ts';
 import { describeSkillFolder } from './skills.ts';
 import type { Skill } from './types.ts';
@@ -31,6 +30,7 @@ export function skillTool(skills: Map<string, Skill>): Tool {
       }
       const { location } = skill;
       if (realpathSync.native(location) !== location) throw new Error(`${location} became a link during this run.`);
+      const { splitFrontMatter } = await import('./front-matter.ts');
       const { body } = splitFrontMatter(readText(location, MAX_DOCUMENT_BYTES));
       context.emit({ type: 'skill_loaded', name, location });
       return { output: `${describeSkillFolder(skill)}\n\n${body}` };

@@ -4,7 +4,6 @@ import { configFolder, resolveFrom } from '../config/folders.ts';
 import { isOn } from '../config/variables.ts';
 import { Failure } from '../contract/failure.ts';
 import { isObject } from '../contract/json.ts';
-import { parseBoolean, parseFrontMatter, splitFrontMatter } from './front-matter.ts';
 import { byName, checkName } from './names.ts';
 import type { Reader } from './reader.ts';
 import type { Command, Skill, WorkspaceOptions } from './types.ts';
@@ -73,6 +72,7 @@ async function parseSkill(
   folderName: string,
   location: string,
 ): Promise<{ skill: Skill; body: string; userOnly: boolean }> {
+  const { parseBoolean, parseFrontMatter, splitFrontMatter } = await import('./front-matter.ts');
   const { yaml, body } = splitFrontMatter(text);
   const { name = folderName, description, ...rest } = await parseFrontMatter(yaml);
   if (typeof description !== 'string') throw new Error('its front matter needs a description that says when to use it');
