@@ -1,4 +1,5 @@
 import { Failure, messageOf } from '../contract/failure.ts';
+import { findViews } from '../session/session.ts';
 import type { ToolFacts } from '../telemetry/facts.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import { skillHolding } from '../workspace/skill-tool.ts';
@@ -6,6 +7,7 @@ import type { Tool, ToolContext, ToolResult } from '../tools/tool.ts';
 import { authorize } from './authorize.ts';
 import { runChild } from './child.ts';
 import type { Seat } from './seat.ts';
+import { storeMasking } from './transcript.ts';
 
 /** These say that the run itself cannot go on, so they are not left to the model to handle. */
 const FATAL = new Set<Failure['reason']>(['lost', 'output_failed']);
@@ -18,6 +20,7 @@ export async function execute(span: Scope<ToolFacts>, seat: Seat, tool: Tool, in
   if (tool.sideEffects) span.root.facts.sideEffects = true;
   // All that a tool gives passes here on its way to the model, from the background too.
   const { secrets } = span.feed;
+  secrets.hasMasked ||= seat.session.hasMasked;
   try {
     const given = await tool.run(input, contextOf(span, seat));
     const result = { ...given, output: secrets.mask(given.output) };
@@ -33,6 +36,8 @@ export async function execute(span: Scope<ToolFacts>, seat: Seat, tool: Tool, in
     const failure = new Failure(reason, secrets.mask(message), code);
     if (FATAL.has(reason)) span.root.abort(failure);
     throw failure;
+  } finally {
+    storeMasking(seat.session, secrets);
   }
 }
 
@@ -52,6 +57,7 @@ function contextOf(span: Scope<ToolFacts>, seat: Seat): ToolContext {
     workbench: crew.workbench,
     mayShow: (path, approved) => policy.mayShow(path, approved),
     authorize: (access) => authorize(span, seat, policy.decide(access)),
+    fileViews: (path) => findViews(seat.session.entries, path),
     secrets: span.feed.secrets,
     emit: (event) => span.emit(event),
     delegate: (task) => runChild(span, seat, task),

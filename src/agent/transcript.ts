@@ -3,10 +3,13 @@ import type { LanguageModelV4ToolCall } from '@ai-sdk/provider';
 import type { Outcome } from '../contract/failure.ts';
 import { newID } from '../contract/ids.ts';
 import { isObject, jsonOf } from '../contract/json.ts';
+import { orUndefined } from '../contract/quiet.ts';
+import type { Secrets } from '../contract/secrets.ts';
 import { tokensOf } from '../contract/usage.ts';
 import type { Message, Session } from '../session/session.ts';
 import type { Scope } from '../telemetry/scope.ts';
 import type { ToolResult } from '../tools/tool.ts';
+import { findAttachedFiles } from '../workspace/attached-files.ts';
 import type { Turn } from './attempt.ts';
 import type { Seat } from './seat.ts';
 
@@ -26,13 +29,15 @@ const MAX_ARGUMENT_DEPTH = 100;
 const usedIDs = new WeakMap<Session, Set<string>>();
 
 /** Stores what waits in the inbox, before the model is called with it. */
-export function storeLetters(scope: Scope, { session, inbox, agent, models, depth }: Seat): void {
+export function storeLetters(scope: Scope, { crew, session, inbox, agent, models, depth }: Seat): void {
   for (let letter; (letter = inbox.letters[0]); inbox.letters.shift()) {
     const { id, synthetic, key, typed } = letter;
     const parts = letter.parts.map((part) =>
       part.type === 'text' ? { ...part, text: scope.feed.secrets.mask(part.text) } : part,
     );
-    session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic, key, typed });
+    const files = synthetic ? undefined : findAttachedFiles(crew.dir, letter.parts);
+    storeMasking(session, scope.feed.secrets);
+    session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic, key, typed, files });
     letter.onInserted?.();
     if (synthetic || depth > 0) continue;
     scope.emit({
@@ -46,6 +51,12 @@ export function storeLetters(scope: Scope, { session, inbox, agent, models, dept
       sequenceNum: scope.place.nextSequenceNum(),
     });
   }
+}
+
+/** Records that a key has been masked, so that a later run does not save the mask, even if it lacks the key. */
+export function storeMasking(session: Session, secrets: Secrets): void {
+  // If this cannot be stored, neither can the message that follows, and that reports the failure.
+  if (secrets.hasMasked && !session.hasMasked) orUndefined(() => session.append({ type: 'settings', masked: true }));
 }
 
 /** Stores an accepted turn and gives the calls to run. A call from a turn that was cut is neither stored nor run. */
@@ -83,7 +94,9 @@ export function storeResult(session: Session, call: Call, outcome: Outcome<ToolR
     toolName: legalName(call),
     output: { type, value },
   } as const;
-  session.append({ type: 'message', id: newID('msg'), message: { role: 'tool', content: [result] } });
+  const view = outcome.reason === 'completed' ? outcome.value.view : undefined;
+  const message: Message = { role: 'tool', content: [result] };
+  session.append({ type: 'message', id: newID('msg'), message, files: view && [view] });
   return value;
 }
 

@@ -46,12 +46,6 @@ export class Conversation {
     [this.session, this.#store] = openSession(setup);
     this.#equipment = new Equipment(setup);
     noteLostJobs(this.session, this.inbox);
-    const { id, dir } = this.session;
-    if (dir !== setup.dir) {
-      setup.workspace.warnings.push(
-        `Session ${id} began in another folder, ${dir}. If that is another project, use another id.`,
-      );
-    }
   }
 
   /** Runs the agent on what is in the inbox, in a session span beneath `root`. It throws the session's failure. */

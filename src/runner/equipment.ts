@@ -1,4 +1,5 @@
 import { RESULT_TOOL } from '../agent/result.ts';
+import { dataFolder } from '../config/folders.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import { builtinTools } from '../tools/builtin.ts';
@@ -11,7 +12,7 @@ import type { Setup } from './setup.ts';
 
 /** The tools of one conversation, and the processes behind them. */
 export class Equipment {
-  readonly workbench: Workbench = new Workbench();
+  readonly workbench: Workbench;
   /** The running servers are no longer the ones that are wanted. */
   stale = false;
   readonly #setup: Setup;
@@ -19,6 +20,8 @@ export class Equipment {
 
   constructor(setup: Setup) {
     this.#setup = setup;
+    this.workbench = new Workbench(dataFolder(setup.env));
+    this.workbench.recover();
   }
 
   /** MCP servers start with the first prompt, inside its root span. If they fail, the next prompt tries again. */
@@ -50,5 +53,7 @@ export class Equipment {
 
   async close(): Promise<void> {
     await Promise.all([this.#servers?.close(), this.workbench.processes.stop()]);
+    // An edit from another container may have been too recent to judge when this run began.
+    this.workbench.recover();
   }
 }

@@ -1,10 +1,12 @@
+import { existsSync } from 'node:fs';
 import { dataFolder } from '../config/folders.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
-import type { Secrets } from '../contract/secrets.ts';
-import type { Session } from '../session/session.ts';
+import { MASK, type Secrets } from '../contract/secrets.ts';
+import { findProject, type Project, type Session } from '../session/session.ts';
 import { SessionStore } from '../session/store.ts';
 import type { Options } from './options.ts';
+import { identifyRepository, isSameRepository } from './repository.ts';
 import type { Setup } from './setup.ts';
 
 export function storeOf(env: Env, secrets?: Secrets): SessionStore {
@@ -28,18 +30,61 @@ export function earlierSession(options: Options, dir: string, store: () => Sessi
 }
 
 /** Opens, forks or creates the conversation's session, and gives the store for its children too. */
-export function openSession({ options, dir, env, secrets, draft }: Setup): [Session, SessionStore] {
+export function openSession(setup: Setup): [Session, SessionStore] {
+  const { options, dir, env, secrets, draft } = setup;
   const disk = (): SessionStore => storeOf(env, secrets);
   const earlier = earlierSession(options, dir, disk);
   const store = options.save === false ? new SessionStore(undefined) : disk();
+  const project = { dir, repository: identifyRepository(dir) };
   const place = { dir, id: options.sessionId, draft };
-  if (earlier === undefined) return [store.create(place), store];
-  if (options.save !== false) return [options.fork ? store.fork(earlier, place) : store.open(earlier), store];
-  // With --no-save the run goes on from a copy, and the stored session stays as it was.
-  const entries = disk().read(earlier);
-  const copy = store.create({ dir, id: options.fork ? options.sessionId : earlier });
-  for (const entry of entries) copy.append(entry);
-  return [copy, store];
+  let session: Session | undefined;
+  try {
+    if (earlier === undefined) session = store.create(place);
+    else if (options.save !== false && !options.fork) {
+      session = store.open(earlier);
+      checkProject(session, project, setup);
+    } else {
+      const entries = disk().read(earlier);
+      checkProject({ id: earlier, dir: disk().dirOf(earlier), entries }, project, setup);
+      // With --no-save the run goes on from a copy in memory, and the stored session stays as it was.
+      session = store.create({ ...place, id: options.fork ? options.sessionId : earlier }, entries);
+    }
+    storeProject(session, project);
+    return [session, store];
+  } catch (error) {
+    session?.close();
+    throw error;
+  }
+}
+
+/** Refuses a session from another project, whose history would otherwise reach this project's model and output. */
+function checkProject(
+  { id, dir, entries }: Pick<Session, 'id' | 'dir' | 'entries'>,
+  current: Project,
+  { options, env }: Setup,
+): void {
+  // 1.0 stored only the folder. Once that is gone, nothing tells a fresh checkout from another repository.
+  const earlier = findProject(entries) ?? (existsSync(dir) && { dir, repository: identifyRepository(dir) });
+  if (!earlier) return;
+  const session = `Session ${JSON.stringify(id)}`;
+  if (earlier.repository && current.repository) {
+    if (isSameRepository(earlier.repository, current.repository, env)) return;
+    throw refusal(
+      `${session} belongs to another repository, which was in ${earlier.dir}. Use another id, or start a new session.`,
+    );
+  }
+  // A plain folder is known only by its path, and may have become a repository since.
+  if (options.fork || (!earlier.repository && earlier.dir === current.dir)) return;
+  const owner = earlier.repository ? `the repository that was in ${earlier.dir}` : `another folder, ${earlier.dir}`;
+  throw refusal(`${session} belongs to ${owner}. Use another id, or copy the session here with --fork.`);
+}
+
+function storeProject(session: Session, project: Project): void {
+  const stored = findProject(session.entries);
+  if (JSON.stringify(stored) === JSON.stringify(project)) return;
+  // 1.0 did not record that it had masked a key, so any mask in its messages counts as one.
+  const masked = !stored && session.entries.some((entry) => JSON.stringify(entry).includes(MASK));
+  session.append({ type: 'settings', project, ...(masked && { masked }) });
 }
 
 function refusal(message: string): Failure {

@@ -57,9 +57,17 @@ const isOptionalText = (value: unknown): value is string | undefined => value ==
 
 // Checked by hand, since a schema library would take longer over a large session than all the rest of opening it.
 const entryShapes: Shapes = new Map([
-  ['message', ({ id, message, model }) => isText(id) && isMessage(fieldsOf(message)) && isOptionalText(model)],
+  [
+    'message',
+    ({ id, message, model, files = [] }) =>
+      isText(id) && isMessage(fieldsOf(message)) && isOptionalText(model) && areViews(files),
+  ],
   ['summary', ({ id, text, keepFrom }) => isText(id) && isText(text) && (keepFrom === null || isText(keepFrom))],
-  ['settings', ({ title, model, agent }) => [title, model, agent].every(isOptionalText)],
+  [
+    'settings',
+    ({ title, model, agent, project }) =>
+      [title, model, agent].every(isOptionalText) && (project === undefined || isProject(fieldsOf(project))),
+  ],
 ]);
 
 const partShapes: Shapes = new Map([
@@ -77,6 +85,16 @@ function isEntry(value: unknown): value is Entry {
 
 function isMessage({ role, content }: Fields): boolean {
   return (role === 'user' || role === 'assistant' || role === 'tool') && areParts(content);
+}
+
+function areViews(value: unknown): boolean {
+  const isView = ({ path, hash, range = [] }: Fields): boolean => isText(path) && isText(hash) && Array.isArray(range);
+  return Array.isArray(value) && value.map(fieldsOf).every(isView);
+}
+
+function isProject({ dir, repository }: Fields): boolean {
+  const { gitDir, instance, remote, commit } = fieldsOf(repository);
+  return isText(dir) && (repository === null || (isText(gitDir) && [instance, remote, commit].every(isOptionalText)));
 }
 
 function isOutput({ type, value }: Fields): boolean {

@@ -1,4 +1,5 @@
 import type { LanguageModelV4Message } from '@ai-sdk/provider';
+import type { FileView } from '../contract/file-view.ts';
 
 /** It must survive JSON, so file data is base64 text. `providerOptions` hold signatures that the next turn needs. */
 export type Message = Exclude<LanguageModelV4Message, { role: 'system' }>;
@@ -17,6 +18,8 @@ export interface MessageEntry {
   typed?: string;
   contextTokens?: number;
   costUSD?: number | null;
+  /** The files that this message showed to the model, or that its call wrote. */
+  files?: FileView[] | undefined;
 }
 
 export interface SummaryEntry {
@@ -33,7 +36,33 @@ export interface Settings {
   agent?: string;
 }
 
-export type Entry = MessageEntry | SummaryEntry | ({ type: 'settings' } & Settings);
+/** What tells one git repository from another, whichever checkout of it a run works in. It holds no credentials. */
+export interface RepositoryIdentity {
+  /** The git folder that all of its worktrees share. */
+  gitDir: string;
+  /** That folder's inode and birth time, which another repository at the same path does not have. */
+  instance?: string | undefined;
+  /** What it was cloned from, as `host/path` or an absolute path. */
+  remote?: string | undefined;
+  /** The commit that was checked out. */
+  commit?: string | undefined;
+}
+
+/** Where a run worked. */
+export interface Project {
+  dir: string;
+  repository: RepositoryIdentity | null;
+}
+
+/** New facts go here and not in a new type of entry, because 1.0 ignores unknown fields but refuses unknown types. */
+export interface SettingsEntry extends Settings {
+  type: 'settings';
+  project?: Project;
+  /** From here on, `[masked]` in the conversation may stand for a key. */
+  masked?: boolean;
+}
+
+export type Entry = MessageEntry | SummaryEntry | SettingsEntry;
 
 export interface Header {
   id: string;
@@ -77,6 +106,11 @@ export class Session {
     return settingsOf(this.#entries);
   }
 
+  /** Whether a key has been masked in this conversation, in any run. */
+  get hasMasked(): boolean {
+    return this.#entries.some((entry) => entry.type === 'settings' && entry.masked);
+  }
+
   /** The entry is stored when this returns. It throws `output_failed` when it cannot be. */
   append(entry: Entry): void {
     if (!this.#writer) throw new Error(`Session ${this.id} was added to after it was closed.`);
@@ -98,4 +132,16 @@ export function settingsOf(entries: readonly Entry[]): Settings {
     for (const key of ['title', 'model', 'agent'] as const) if (entry[key] !== undefined) settings[key] = entry[key];
   }
   return settings;
+}
+
+/** Where the session last ran. A session that only 1.0 has used does not say. */
+export function findProject(entries: readonly Entry[]): Project | undefined {
+  return entries.findLast((entry): entry is SettingsEntry => entry.type === 'settings' && !!entry.project)?.project;
+}
+
+/** The views of the file's content as the session last saw it. */
+export function findViews(entries: readonly Entry[], path: string): FileView[] {
+  const views = entries.flatMap((entry) => (entry.type === 'message' && entry.files) || []);
+  const latest = views.findLast((view) => view.path === path);
+  return views.filter((view) => view.path === path && view.hash === latest?.hash);
 }

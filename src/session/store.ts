@@ -36,13 +36,20 @@ export class SessionStore {
     return this.#shelf.has(id);
   }
 
-  create(place: NewSession): Session {
-    return this.#create(place, []);
-  }
-
-  /** A new root session that starts as a copy. The original may be in use. */
-  fork(id: string, place: Omit<NewSession, 'parentID'>): Session {
-    return this.#create(place, this.read(id));
+  /** A fork starts with the entries of another session, which may be in use. */
+  create({ id = newID('ses'), dir, parentID, draft }: NewSession, entries: Entry[] = []): Session {
+    const header = { id, dir, parentID };
+    if (id === '' || id.length > MAX_ID_LENGTH) {
+      throw new Failure('invalid_input', `A session id has 1 to ${MAX_ID_LENGTH} characters, not ${id.length}.`);
+    }
+    const create = (hold: Hold): Session => {
+      if (this.has(id)) {
+        throw new Failure('invalid_input', `Session ${quoted(id)} exists. Continue it with -s, or pick another id.`);
+      }
+      const write = draft ? draftWriter(hold, { header, entries }) : hold.create({ header, entries });
+      return new Session({ header, entries }, { write, release: hold.release });
+    };
+    return this.#holding(id, 'A session could not be created', create, 'INVOCATION_SESSION_CREATE_FAILED');
   }
 
   open(id: string): Session {
@@ -125,21 +132,6 @@ export class SessionStore {
     const spines = explained('Sessions could not be listed', () => this.#shelf.spines('root'));
     // File times are coarse. Reversed, the later name wins a tie, and our own ids sort by time.
     return spines.toReversed().toSorted((a, b) => b.updated - a.updated);
-  }
-
-  #create({ id = newID('ses'), dir, parentID, draft }: NewSession, entries: Entry[]): Session {
-    const header = { id, dir, parentID };
-    if (id === '' || id.length > MAX_ID_LENGTH) {
-      throw new Failure('invalid_input', `A session id has 1 to ${MAX_ID_LENGTH} characters, not ${id.length}.`);
-    }
-    const create = (hold: Hold): Session => {
-      if (this.has(id)) {
-        throw new Failure('invalid_input', `Session ${quoted(id)} exists. Continue it with -s, or pick another id.`);
-      }
-      const write = draft ? draftWriter(hold, { header, entries }) : hold.create({ header, entries });
-      return new Session({ header, entries }, { write, release: hold.release });
-    };
-    return this.#holding(id, 'A session could not be created', create, 'INVOCATION_SESSION_CREATE_FAILED');
   }
 
   /** The session keeps the hold. When none comes of the work, it is released. */

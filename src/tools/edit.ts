@@ -3,8 +3,12 @@ import { Failure } from '../contract/failure.ts';
 import { MASK } from '../contract/secrets.ts';
 import { sharedEnds } from './diff.ts';
 import { accessTo } from '../permissions/access.ts';
-import { AROUND_MASK, changeFile } from './files.ts';
+import { AROUND_MASK, changeFile, MAX_CHANGED_FILE_BYTES, resultTooLarge } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';
+
+/** Large texts are handled in blocks, so that memory grows with their size and not with their lines or matches. */
+const BLOCK_CHARACTERS = 64 * 1024;
+const BLOCK_PIECES = 4096;
 
 export const edit: Tool = defineTool({
   name: 'edit',
@@ -23,35 +27,47 @@ export const edit: Tool = defineTool({
   async run({ filePath, oldString, newString, replaceAll }, context) {
     const [from, to] = [withLf(oldString), withLf(newString)];
     if (from === to) throw new Failure('tool_error', 'oldString and newString are the same, so nothing would change.');
-    let places: number[] = [];
-    const metadata = changeFile(filePath, context, (text) => {
-      if (text === null) throw new Failure('tool_error', `${filePath} does not exist. To create it, use write.`);
-      places = find(withLf(text), from, replaceAll);
-      return splice(text, places, from, to);
-    });
-    return { output: `Edited ${filePath}${places.length > 1 ? ` in ${places.length} places` : ''}.`, metadata };
+    let count = 0;
+    let isHidden = false;
+    try {
+      const changed = changeFile(filePath, context, ({ text, isReadable }) => {
+        if (text === null) throw new Failure('tool_error', `${filePath} does not exist. To create it, use write.`);
+        isHidden = !isReadable;
+        const spliced = splice(text, find(withLf(text), from, replaceAll), from, to);
+        count = spliced.count;
+        return spliced.text;
+      });
+      return { output: `Edited ${filePath}${count > 1 && !isHidden ? ` in ${count} places` : ''}.`, ...changed };
+    } catch (error) {
+      // One answer for every cause, so that no guess at a hidden file's content is confirmed without changing the file.
+      if (!isHidden || !(error instanceof Failure)) throw error;
+      throw new Failure('tool_error', `The edit does not apply. The rules hide ${filePath}, so no reason is given.`);
+    }
   },
 });
 
 function withLf(text: string): string {
-  // On a large file this takes a fraction of the time and memory of `replaceAll`.
-  return text.split('\r\n').join('\n');
+  if (!text.includes('\r\n')) return text;
+  const blocks = [];
+  for (let at = 0, end; at < text.length; at = end) {
+    end = text.indexOf('\n', at + BLOCK_CHARACTERS) + 1 || text.length;
+    blocks.push(text.slice(at, end).split('\r\n').join('\n'));
+  }
+  return blocks.join('');
 }
 
-function find(text: string, part: string, all = false): number[] {
+function* find(text: string, part: string, all = false): Generator<number> {
   const first = text.indexOf(part);
   if (first < 0 && part.includes(MASK)) throw new Failure('tool_error', `${MASK} stands for a key. ${AROUND_MASK}`);
   if (first < 0) throw new Failure('tool_error', 'oldString is not in the file. Read the file and copy it exactly.');
   if (!all && text.includes(part, first + 1)) {
     throw new Failure('tool_error', 'oldString matches more than once. Add the lines around it, or set replaceAll.');
   }
-  const places = [];
-  for (let at = first; at >= 0; at = text.indexOf(part, at + part.length)) places.push(at);
-  return places;
+  for (let at = first; at >= 0; at = text.indexOf(part, at + part.length)) yield at;
 }
 
 /** The places count a CRLF as one character. Only what differs is replaced, so the lines around it keep their endings. */
-function splice(text: string, places: number[], from: string, to: string): string {
+function splice(text: string, places: Iterable<number>, from: string, to: string): { text: string; count: number } {
   const [start, end] = sharedEnds(from, to);
   const added = to.slice(start, to.length - end);
   const addedWithCrlf = added.replaceAll('\n', '\r\n');
@@ -64,13 +80,19 @@ function splice(text: string, places: number[], from: string, to: string): strin
   const lastBreak = text.lastIndexOf('\n');
   let lineEnd = -1;
   let copied = 0;
-  let result = '';
+  let count = 0;
+  let length = 0;
+  const blocks: string[] = [];
+  const pieces: string[] = [];
   for (const place of places) {
     const at = locate(place + start);
     // New lines end as the line that they are put into does.
     if (lineEnd < at) lineEnd = at > lastBreak ? lastBreak : text.indexOf('\n', at);
-    result += text.slice(copied, at) + (text[lineEnd - 1] === '\r' ? addedWithCrlf : added);
+    const piece = text.slice(copied, at) + (text[lineEnd - 1] === '\r' ? addedWithCrlf : added);
+    if ((length += piece.length) > MAX_CHANGED_FILE_BYTES) throw resultTooLarge();
+    if (pieces.push(piece) === BLOCK_PIECES) blocks.push(pieces.splice(0).join(''));
+    count++;
     copied = locate(place + from.length - end);
   }
-  return result + text.slice(copied);
+  return { text: [...blocks, ...pieces, text.slice(copied)].join(''), count };
 }

@@ -1,14 +1,28 @@
+import { isUtf8 } from 'node:buffer';
 import * as fs from 'node:fs';
+import { resolve } from 'node:path';
 import { MIB } from '../contract/bytes.ts';
 import { Failure } from '../contract/failure.ts';
+import { coversAll, type FileView, hashContent } from '../contract/file-view.ts';
 import { MASK } from '../contract/secrets.ts';
+import { realPath, shownPath } from '../permissions/paths.ts';
 import { diffOf } from './diff.ts';
-import { realPath } from '../permissions/paths.ts';
 import { replaceFile } from './replace.ts';
-import type { ToolContext } from './tool.ts';
+import type { ToolContext, ToolResult } from './tool.ts';
 
 export const AROUND_MASK = 'Leave the key where it is, and edit the text around it.';
-const MAX_CHANGED_FILE_BYTES = 64 * MIB;
+export const MAX_CHANGED_FILE_BYTES = 64 * MIB;
+export const BOM = '\ufeff';
+
+/** A file as it is before a change. */
+export interface OldFile {
+  /** With its BOM. Null for a new file. */
+  text: string | null;
+  /** Whether the rules let the model read it. If not, nothing may be said of its content. */
+  isReadable: boolean;
+  /** How much of its present content the model has seen in this session. There is nothing to see in an empty file. */
+  seen: 'all' | 'part' | 'nothing';
+}
 
 /** Refuses what is neither a file nor a folder, since opening a FIFO or a device may never return. */
 export function statOf(path: string): fs.Stats {
@@ -18,38 +32,66 @@ export function statOf(path: string): fs.Stats {
   throw new Failure('tool_error', `${path} is a device, a socket or a FIFO. Name an ordinary file or folder.`);
 }
 
-export function versionOf({ ino, size, mtimeMs }: fs.Stats): string {
-  return `${ino} ${size} ${mtimeMs}`;
+/** The bytes that a BOM takes up at the start of a file. */
+export function bomLength(bytes: Buffer): number {
+  return bytes.toString('utf8', 0, 3) === BOM ? 3 : 0;
 }
 
-/**
- * Replaces a file's text, which is null for a new file, and returns the metadata for editors. It never yields between
- * reading and writing, so changes from parallel sessions take turns.
- */
+export function resultTooLarge(): Failure {
+  return new Failure('tool_error', `The file would be over ${MAX_CHANGED_FILE_BYTES / MIB} MiB. Use the shell.`);
+}
+
+/** Replaces a file's text. It never yields between reading and writing, so changes from parallel sessions take turns. */
 export function changeFile(
   filePath: string,
-  { dir, workbench, secrets }: ToolContext,
-  change: (text: string | null) => string,
-): Record<string, unknown> {
+  context: ToolContext,
+  change: (old: OldFile) => string,
+): Omit<ToolResult, 'output'> {
+  const { dir, workbench, secrets } = context;
   const path = realPath(dir, filePath);
-  const stats = fs.existsSync(path) ? statOf(path) : undefined;
-  const known = workbench.versions.get(path);
-  if (stats && known && known !== versionOf(stats)) {
-    throw new Failure('tool_error', `${filePath} has changed since you read it. Read it again first.`);
-  }
-  const before = stats ? textOf(path, stats) : null;
-  const after = change(before);
+  const name = shownPath(dir, path);
+  const isReadable = [path, resolve(dir, filePath)].every((each) => context.mayShow(each, each));
+  const bytes = fs.existsSync(path) ? readForChange(path) : undefined;
+  const before = bytes?.toString() ?? null;
+  const seen = bytes ? checkViews(filePath, withoutBom(bytes), context.fileViews(name)) : 'all';
+
+  const after = change({ text: before, isReadable, seen });
+  if (Buffer.byteLength(after) > MAX_CHANGED_FILE_BYTES) throw resultTooLarge();
   if (!after.isWellFormed()) throw new Failure('tool_error', 'The text holds half of a character. Send it whole.');
   const old = before ?? '';
-  if (after.split(MASK).length > old.split(MASK).length && (secrets.hasMasked || secrets.mask(old) !== old)) {
+  if (countMasks(after) > countMasks(old) && (secrets.hasMasked || !isReadable || secrets.mask(old) !== old)) {
     throw new Failure('tool_error', `${MASK} stands for a key, and saving it would lose the key. ${AROUND_MASK}`);
   }
-  replaceFile(path, after);
-  workbench.versions.set(path, versionOf(fs.statSync(path)));
-  return { path, diff: diffOf(before, after) };
+  replaceFile(path, after, workbench.journal);
+
+  const hash = hashContent([withoutBom(Buffer.from(after))]);
+  const view: FileView = { path: name, hash, range: seen === 'all' ? undefined : [0, 0] };
+  if (isReadable) return { metadata: { path, diff: diffOf(before, after, secrets) }, view };
+  // Even a hash would tell something of content that the model did not write itself.
+  return { metadata: { path }, view: seen === 'nothing' ? undefined : view };
 }
 
-function textOf(path: string, stats: fs.Stats): string {
+/** Refuses a file that has changed since the model last saw it. */
+function checkViews(filePath: string, content: Buffer, views: FileView[]): OldFile['seen'] {
+  if (views[0] && views[0].hash !== hashContent([content])) {
+    throw new Failure('tool_error', `${filePath} has changed since you read it. Read it again first.`);
+  }
+  if (coversAll(views, content.length)) return 'all';
+  return views.length > 0 ? 'part' : 'nothing';
+}
+
+function withoutBom(bytes: Buffer): Buffer {
+  return bytes.subarray(bomLength(bytes));
+}
+
+function countMasks(text: string): number {
+  let count = 0;
+  for (let at = text.indexOf(MASK); at >= 0; at = text.indexOf(MASK, at + 1)) count++;
+  return count;
+}
+
+function readForChange(path: string): Buffer {
+  const stats = statOf(path);
   if (stats.isDirectory()) throw new Failure('tool_error', `${path} is a folder. Name a file.`);
   if (stats.size > MAX_CHANGED_FILE_BYTES) {
     throw new Failure('tool_error', `${path} is over ${MAX_CHANGED_FILE_BYTES / MIB} MiB. Change it with the shell.`);
@@ -57,9 +99,6 @@ function textOf(path: string, stats: fs.Stats): string {
   // A rename would replace a read-only file without complaint.
   fs.accessSync(path, fs.constants.W_OK);
   const bytes = fs.readFileSync(path);
-  try {
-    return new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
-  } catch {
-    throw new Failure('tool_error', `${path} is not UTF-8 text, and was left as it is. Change it with the shell.`);
-  }
+  if (isUtf8(bytes)) return bytes;
+  throw new Failure('tool_error', `${path} is not UTF-8 text, and was left as it is. Change it with the shell.`);
 }

@@ -2,15 +2,17 @@ import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:f
 import { join } from 'node:path';
 import { z } from 'zod';
 import { Failure } from '../contract/failure.ts';
+import { type FileView, hashContent } from '../contract/file-view.ts';
 import { accessTo } from '../permissions/access.ts';
-import { statOf, versionOf } from './files.ts';
+import { maskExcerpt } from './diff.ts';
+import { bomLength, MAX_CHANGED_FILE_BYTES, statOf } from './files.ts';
 import { startOfLine } from './lines.ts';
 import { mediaOf } from './media.ts';
-import { realPath } from '../permissions/paths.ts';
+import { realPath, shownPath } from '../permissions/paths.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
-/** Longer than the limit by a BOM and a character, so that a cut shows. Shared: it is never held across an await. */
+/** Longer than the limit by two characters, so that a cut shows. Shared: it is never held across an await. */
 const window = Buffer.allocUnsafe(MAX_BYTES + 8);
 
 interface Range {
@@ -33,21 +35,28 @@ export const read: Tool = defineTool({
   async run({ filePath, offset = 1, limit = 0 }, context) {
     const path = realPath(context.dir, filePath);
     const stats = statOf(path);
-    const range = { offset: Math.trunc(offset) || 1, limit: limit >= 1 ? Math.min(limit, MAX_LINES) : MAX_LINES };
+    const range = {
+      offset: Math.trunc(offset) || 1,
+      limit: limit >= 1 ? Math.min(Math.trunc(limit), MAX_LINES) : MAX_LINES,
+    };
     if (stats.isDirectory()) return { output: list(path, range, context), metadata: { path } };
     const fd = openSync(path, 'r');
     try {
-      context.workbench.versions.set(path, versionOf(stats));
-      return { ...(await contents(fd, stats.size, range, context.signal)), metadata: { path } };
+      return { ...(await contents(fd, path, stats.size, range, context)), metadata: { path } };
     } finally {
       closeSync(fd);
     }
   },
 });
 
-async function contents(fd: number, size: number, range: Range, signal: AbortSignal): Promise<ToolResult> {
-  const bytesAt = (position: number): Buffer => window.subarray(0, readSync(fd, window, 0, window.length, position));
-  let bytes = bytesAt(0);
+async function contents(
+  fd: number,
+  path: string,
+  size: number,
+  range: Range,
+  context: ToolContext,
+): Promise<ToolResult> {
+  const bytes = readWindow(fd, 0);
   const media = mediaOf(bytes);
   if (media) {
     const { mediaType, limit } = media;
@@ -55,8 +64,40 @@ async function contents(fd: number, size: number, range: Range, signal: AbortSig
     return { output: `[${mediaType}, ${size} bytes]`, media: [{ mediaType, data: readFileSync(fd, 'base64') }] };
   }
   if (bytes.includes(0)) throw new Failure('tool_error', `This file of ${size} bytes is binary, or not in UTF-8.`);
-  if (range.offset !== 1) bytes = bytesAt(await startOfLine(fd, size, range.offset, signal));
-  return { output: page(new TextDecoder().decode(bytes), range) };
+  const bom = bomLength(bytes);
+  // The hash comes first, so that a change during this call counts as a change since the read.
+  const hash = size > MAX_CHANGED_FILE_BYTES ? undefined : hashContent(readWindows(fd, bom, size));
+  const start = Math.max(bom, range.offset === 1 ? 0 : await startOfLine(fd, size, range.offset, context.signal));
+  const text = decode(readWindow(fd, start));
+  const kept = head(text, range.limit);
+  const end = start + Buffer.byteLength(kept);
+  const before = start > bom ? readWindow(fd, Math.max(0, start - window.length), start).toString() : '';
+  const after = kept === text ? '' : readWindow(fd, end).toString();
+  const output = page(text, range, maskExcerpt(context.secrets, before, kept, after));
+  if (hash === undefined) return { output };
+  const shown: FileView['range'] = start === bom && kept === text ? undefined : [start - bom, end - bom];
+  return { output, view: { path: shownPath(context.dir, path), hash, range: shown } };
+}
+
+function readWindow(fd: number, start: number, end = Infinity): Buffer {
+  return window.subarray(0, readSync(fd, window, 0, Math.min(window.length, end - start), start));
+}
+
+function* readWindows(fd: number, start: number, end: number): Generator<Buffer> {
+  for (let at = start; at < end; at += window.length) yield readWindow(fd, at);
+}
+
+function decode(bytes: Buffer): string {
+  try {
+    // A full window may end in the middle of a character.
+    const stream = bytes.length === window.length;
+    return new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes, { stream });
+  } catch {
+    throw new Failure(
+      'tool_error',
+      'This file is not UTF-8 text. Convert a copy with the shell (iconv), and read that.',
+    );
+  }
 }
 
 function list(folder: string, range: Range, context: ToolContext): string {
@@ -67,11 +108,13 @@ function list(folder: string, range: Range, context: ToolContext): string {
   return page(lines.slice(range.offset > 0 ? range.offset - 1 : range.offset).join(''), range);
 }
 
-function page(text: string, { offset, limit }: Range): string {
+/** The start of `text`, with a note on how to get the rest. `masked` is shown in place of that start. */
+function page(text: string, { offset, limit }: Range, masked?: string): string {
   if (text === '') return offset > 1 ? `[It has fewer than ${offset} lines.]` : '[It is empty.]';
-  const kept = head(text, Math.trunc(limit));
-  if (kept.length === text.length) return text;
-  if (kept.endsWith('\n')) return withNote(kept, `There is more: use offset ${offset + kept.split('\n').length - 1}.`);
+  const kept = head(text, limit);
+  const shown = masked ?? kept;
+  if (kept.length === text.length) return shown;
+  if (kept.endsWith('\n')) return withNote(shown, `There is more: use offset ${offset + kept.split('\n').length - 1}.`);
   const next = offset === -1 ? '' : ` For later lines, use offset ${offset + 1}.`;
-  return withNote(kept, `This line is cut at ${MAX_BYTES} bytes; the shell can show the rest.${next}`);
+  return withNote(shown, `This line is cut at ${MAX_BYTES} bytes; the shell can show the rest.${next}`);
 }

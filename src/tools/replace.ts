@@ -1,27 +1,141 @@
+// Replaces a file's content so that its path holds the whole old or the whole new content at every moment.
+//
+// Renaming a new file over it would do that, but would lose its hard links, extended attributes and ACLs, which Node
+// cannot copy. So a copy of the old content takes the file's place while the original is rewritten under a temporary
+// name, and the original is then renamed back.
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
+import { findOwner, ownerName } from '../contract/owner.ts';
+import { ignoring, orUndefined } from '../contract/quiet.ts';
 
-/** By rename, so that a full disk or a crash leaves the old file whole. */
-export function replaceFile(path: string, text: string): void {
-  const old = fs.statSync(path, { throwIfNoEntry: false });
-  const draft = join(dirname(path), `.truerun-${Math.random().toString(36).slice(2)}.tmp`);
+const { O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY, COPYFILE_EXCL, COPYFILE_FICLONE } = fs.constants;
+const RECORD_PREFIX = 'edit+';
+/** A process in another container cannot be seen, so its edit counts as interrupted once it is this old. */
+const LONGEST_EDIT_MS = 10_000;
+/** The file cannot be rewritten (it is read-only or running), or its file system has no hard links. */
+const CANNOT_KEEP = ['EACCES', 'EPERM', 'ETXTBSY', 'EXDEV', 'EMLINK', 'ENOTSUP', 'ENOSYS'];
+const STICKY_BIT = 0o1000;
+
+/** A file that is being replaced, and the temporary names beside it. */
+interface Names {
+  path: string;
+  copy: string;
+  original: string;
+}
+
+/**
+ * A symbolic link at `path` is replaced, so pass the real path to keep one. While it works, a record in the folder
+ * `journal` names the file, for `recoverEdits` to find after a crash.
+ */
+export function replaceFile(path: string, text: string, journal?: string): void {
+  const token = Math.random().toString(36).slice(2);
+  const names = temporaryNames(path, token);
+  const record = journal && join(journal, `${RECORD_PREFIX}${ownerName()}+${token}`);
   fs.mkdirSync(dirname(path), { recursive: true });
+  if (record) writeRecord(record, path);
   try {
-    fs.writeFileSync(draft, text, { flag: 'wx', mode: old?.mode });
-    if (old) copyAttributes(draft, old);
-    fs.renameSync(draft, path);
-  } catch (error) {
-    fs.rmSync(draft, { force: true });
-    throw error;
+    replace(names, text);
+  } finally {
+    // If this fails too, the record stays and the next run tries again.
+    orUndefined(() => cleanUp(names, record));
   }
 }
 
-function copyAttributes(path: string, { uid, gid, mode }: fs.Stats): void {
-  try {
-    // In a container we are often root in another user's checkout.
-    fs.chownSync(path, uid, gid);
-  } catch {
-    // Anyone else may change a file that they cannot give back.
+/** Undoes what killed processes left of their edits. The content at each edited path stays as it is now. */
+export function recoverEdits(journal: string): void {
+  for (const name of orUndefined(() => fs.readdirSync(journal)) ?? []) {
+    if (!name.startsWith(RECORD_PREFIX)) continue;
+    const record = join(journal, name);
+    const { state } = findOwner(name.slice(RECORD_PREFIX.length));
+    orUndefined(() => {
+      if (state === 'alive') return;
+      if (state === 'elsewhere' && Date.now() - fs.statSync(record).mtimeMs < LONGEST_EDIT_MS) return;
+      cleanUp(temporaryNames(fs.readFileSync(record, 'utf8'), name.split('+').at(-1)!), record);
+    });
   }
+}
+
+function temporaryNames(path: string, token: string): Names {
+  const stem = join(dirname(path), `.truerun-${token}`);
+  return { path, copy: `${stem}.tmp`, original: `${stem}.original.tmp` };
+}
+
+/** A run with no writable data folder may still edit: the file stays whole without the record. */
+function writeRecord(record: string, path: string): void {
+  orUndefined(() => {
+    fs.mkdirSync(dirname(record), { recursive: true, mode: 0o700 });
+    fs.writeFileSync(record, path, { mode: 0o600 });
+  });
+}
+
+function replace(names: Names, text: string): void {
+  const { path, copy, original } = names;
+  const old = statFile(path);
+  const canKeep = old && mayRename(path, old) && ignoring(CANNOT_KEEP, () => linkOriginal(names));
+  if (canKeep) fs.copyFileSync(path, copy, COPYFILE_EXCL | COPYFILE_FICLONE);
+  else fs.writeFileSync(copy, text, { flag: 'wx', mode: old?.mode });
+  if (old) copyOwnerAndMode(copy, old);
+  fs.renameSync(copy, path);
+  if (!canKeep) return;
+  overwrite(original, Buffer.from(text));
+  fs.renameSync(original, path);
+}
+
+/** In a folder like /tmp, a link to another user's file could be made but never removed. */
+function mayRename(path: string, { uid }: fs.Stats): boolean {
+  return [0, uid].includes(process.geteuid?.() ?? 0) || (fs.statSync(dirname(path)).mode & STICKY_BIT) === 0;
+}
+
+function linkOriginal({ path, original }: Names): true {
+  withOpenFile(path, O_WRONLY, () => fs.linkSync(path, original));
+  return true;
+}
+
+/** If the original is still under its temporary name, it gets the content that is at the path, and moves back. */
+function cleanUp({ path, copy, original }: Names, record: string | undefined): void {
+  fs.rmSync(copy, { force: true });
+  const [moved, current] = [statFile(original), statFile(path)];
+  if (moved && current && moved.ino !== current.ino) {
+    overwrite(
+      original,
+      withOpenFile(path, O_RDONLY, (fd) => fs.readFileSync(fd)),
+    );
+    fs.renameSync(original, path);
+  }
+  fs.rmSync(original, { force: true });
+  if (record) fs.rmSync(record, { force: true });
+}
+
+/** It truncates last, so that on a full disk the file still has the blocks for its old content. */
+function overwrite(path: string, bytes: Buffer): void {
+  withOpenFile(path, O_WRONLY, (fd) => {
+    const { mode } = fs.fstatSync(fd);
+    fs.writeFileSync(fd, bytes);
+    fs.ftruncateSync(fd, bytes.length);
+    // Writing clears the set-user-ID and set-group-ID bits.
+    if (fs.fstatSync(fd).mode !== mode) orUndefined(() => fs.fchmodSync(fd, mode));
+    // Otherwise a power cut after the rename could leave a mix of old and new blocks.
+    ignoring(['EINVAL', 'ENOTSUP'], () => fs.fdatasyncSync(fd));
+  });
+}
+
+function copyOwnerAndMode(path: string, { uid, gid, mode }: fs.Stats): void {
+  // In a container we are often root in another user's checkout. Anyone else cannot give a file away.
+  orUndefined(() => fs.chownSync(path, uid, gid));
   fs.chmodSync(path, mode);
+}
+
+/** Undefined unless an ordinary file is there. */
+function statFile(path: string): fs.Stats | undefined {
+  const stats = fs.lstatSync(path, { throwIfNoEntry: false });
+  return stats?.isFile() ? stats : undefined;
+}
+
+function withOpenFile<T>(path: string, flags: number, work: (fd: number) => T): T {
+  const fd = fs.openSync(path, flags | O_NOFOLLOW | O_NONBLOCK);
+  try {
+    return work(fd);
+  } finally {
+    fs.closeSync(fd);
+  }
 }

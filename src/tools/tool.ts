@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { Env } from '../contract/env.ts';
 import type { EventBody } from '../contract/events.ts';
 import { Failure } from '../contract/failure.ts';
+import type { FileView } from '../contract/file-view.ts';
 import type { Secrets } from '../contract/secrets.ts';
 import type { Access } from '../permissions/access.ts';
 import { refuseUnknownArguments } from './unknown-arguments.ts';
@@ -21,6 +22,8 @@ export interface ToolContext {
   mayShow(path: string, approved?: string): boolean;
   /** Asks for more leave in the middle of a call, as on a redirect. It throws `tool_denied` when refused. */
   authorize(access: Access[]): Promise<void>;
+  /** What this session has seen of the file's content as it last saw it. The path is as in a `FileView`. */
+  fileViews(path: string): FileView[];
   secrets: Secrets;
   emit(event: EventBody): void;
   /** Runs a child session beneath this call. */
@@ -42,6 +45,8 @@ export interface ToolResult {
   media?: { mediaType: string; data: string }[];
   /** For front ends; the model never sees it. */
   metadata?: Record<string, unknown>;
+  /** What the model now knows of a file. It is stored with the result. */
+  view?: FileView | undefined;
 }
 
 /** A tool fails by throwing. A `Failure` gives its own reason, and anything else is a `tool_error`. */

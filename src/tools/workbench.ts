@@ -1,8 +1,18 @@
 import { Processes } from './processes.ts';
+import { recoverEdits } from './replace.ts';
 
 /** What the tool calls of one conversation share. */
 export class Workbench {
   readonly processes: Processes = new Processes();
-  /** By real path, the version of each file that the model last read or wrote. */
-  readonly versions: Map<string, string> = new Map();
+  /** The folder that records each edit while it is under way. */
+  readonly journal: string | undefined;
+
+  constructor(journal?: string) {
+    this.journal = journal;
+  }
+
+  /** Removes what killed runs left of their edits. */
+  recover(): void {
+    if (this.journal) recoverEdits(this.journal);
+  }
 }

@@ -1,21 +1,50 @@
 import { z } from 'zod';
+import { Failure } from '../contract/failure.ts';
 import { accessTo } from '../permissions/access.ts';
-import { changeFile } from './files.ts';
+import { BOM, changeFile, type OldFile } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const write: Tool = defineTool({
   name: 'write',
-  description: 'Create a file and its folders, or replace all of its content. To change a part, use edit.',
+  description:
+    'Create a file and its folders, or replace all of a file that you have read whole. To change a part, use edit.',
   input: z.object({ filePath: z.string(), content: z.string() }),
   permission: 'edit',
   sideEffects: true,
   parallel: false,
   access: ({ filePath }, dir) => accessTo('edit', dir, filePath),
   async run({ filePath, content }, context) {
-    // `read` does not show a BOM, so the model cannot know to keep one.
-    const metadata = changeFile(filePath, context, (old) =>
-      old?.startsWith('\ufeff') && !content.startsWith('\ufeff') ? `\ufeff${content}` : content,
-    );
-    return { output: `Wrote ${filePath}.`, metadata };
+    let text = content;
+    const changed = changeFile(filePath, context, (old) => {
+      if (old.seen !== 'all') throw new Failure('tool_error', `${filePath} exists, and ${whyNotReplaced(old)}`);
+      text = keepLineEndings(old.text ?? '', content);
+      // `read` does not show a BOM, so the model cannot know to keep one.
+      return old.text?.startsWith(BOM) && !text.startsWith(BOM) ? BOM + text : text;
+    });
+    return { output: `Wrote ${filePath}${text === content ? '' : ', with the line endings that it had'}.`, ...changed };
   },
 });
+
+function whyNotReplaced({ isReadable, seen }: OldFile): string {
+  if (!isReadable) return 'write replaces only what you have read, which the rules restrict. Use edit or another path.';
+  return `you have not read ${seen === 'part' ? 'all of ' : ''}it. Read it whole first, or change a part with edit.`;
+}
+
+/** Gives the content the old text's line endings. Where those are mixed, each line that stays keeps its own. */
+function keepLineEndings(old: string, content: string): string {
+  const [hasCrlf, hasLf] = [old.includes('\r\n'), /(?<!\r)\n/.test(old)];
+  if (hasCrlf !== hasLf) return content.replace(/\r?\n/g, hasCrlf ? '\r\n' : '\n');
+  if (!hasCrlf || content.includes('\r\n')) return content;
+
+  const lines = content.split('\n');
+  const last = lines.pop()!;
+  const endings = new Map(lines.map((line): [string, string[]] => [line, []]));
+  let crlfLead = 0;
+  for (let at = Number(old.startsWith(BOM)), end; (end = old.indexOf('\n', at) + 1) > 0; at = end) {
+    const ending = old[end - 2] === '\r' ? '\r\n' : '\n';
+    endings.get(old.slice(at, end - ending.length))?.push(ending);
+    crlfLead += ending === '\n' ? -1 : 1;
+  }
+  for (const list of endings.values()) list.reverse();
+  return lines.map((line) => line + (endings.get(line)!.pop() ?? (crlfLead > 0 ? '\r\n' : '\n'))).join('') + last;
+}

@@ -153,11 +153,3 @@ test.each(wires)('on %s, calls that make no sense leave a history that is taken,
   expect((await run(['-c', 'Again'], { box, env: server.env })).result.text).toBe('Done.');
   expect(stored(box)).toContain('Again');
 });
-
-test('a session that goes on in another folder says where it began', async () => {
-  const box = sandbox({ 'sub/a': '' });
-  const warnings = async (dir: string) =>
-    (await play('openai', [done], ['--session-id', 'pr-42', '--dir', dir], { box })).all('warning');
-  expect([await warnings('.'), await warnings('.')]).toEqual([[], []]);
-  expect(await warnings('sub')).toMatchObject([{ message: expect.stringContaining(`another folder, ${box.dir}.`) }]);
-});

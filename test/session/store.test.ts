@@ -74,7 +74,7 @@ describe.each([
     const session = store.create({ dir: '/w', id: 's' });
     session.append(said('a'));
     expect(() => store.open('s')).toThrow(refusal('invalid_input', /in use by process \d+.*--fork/));
-    const fork = store.fork('s', { dir: '/other' });
+    const fork = store.create({ dir: '/other' }, store.read('s'));
     fork.append(said('b'));
     session.close();
     expect([store.read('s'), store.read(fork.id)]).toEqual([[said('a')], [said('a'), said('b')]]);

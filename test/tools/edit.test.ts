@@ -1,4 +1,13 @@
-import { chmodSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  linkSync,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -25,7 +34,8 @@ test("edit is plain replacement, in the file's own line endings", async () => {
   const property = fc.asyncProperty(text(0, 30), text(1, 3), text(0, 4), ending, async (body, from, to, eol) => {
     fc.pre(from !== to);
     const before = `${body}${from}\n`;
-    await call('write', { filePath: 'file', content: before.replaceAll('\n', eol) });
+    writeFileSync(join(dir, 'file'), before.replaceAll('\n', eol));
+    await call('read', { filePath: 'file' });
     await call('edit', { filePath: 'file', oldString: from, newString: to, replaceAll: true });
     expect(readFileSync(join(dir, 'file'), 'utf8')).toBe(before.replaceAll(from, to).replaceAll('\n', eol));
   });
@@ -80,4 +90,89 @@ test('the diff is the changed lines with a little context', async () => {
     path: join(dir, 'new/file'),
     diff: { oldText: null, newText: 'x', line: 1 },
   });
+});
+
+test('write replaces only a file that is empty or was read whole', async () => {
+  const { call, dir } = toolbox({ file: '\ufeffa\nb\nc\n', empty: '' });
+  const write = () => call('write', { filePath: 'file', content: 'new\n' });
+  await call('write', { filePath: 'empty', content: 'one' });
+  await call('write', { filePath: 'empty', content: 'two' });
+  await expect(write()).rejects.toThrow('not read it');
+  await call('edit', { filePath: 'file', oldString: 'a', newString: 'é' });
+  await expect(write()).rejects.toThrow('not read all');
+  await call('read', { filePath: 'file', offset: -1 });
+  await call('read', { filePath: 'file', limit: 1 });
+  await expect(write()).rejects.toThrow('not read all');
+  expect(readFileSync(join(dir, 'file'), 'utf8')).toBe('\ufeffé\nb\nc\n');
+  await call('read', { filePath: 'file', offset: 2, limit: 1 });
+  await call('edit', { filePath: 'file', oldString: 'b', newString: 'longer' });
+  await write();
+  expect(readFileSync(join(dir, 'file'), 'utf8')).toBe('\ufeffnew\n');
+});
+
+test('a change of one byte is noticed anywhere in a file, and saving the same content is none', async () => {
+  const { call, dir } = toolbox();
+  const edit = () => call('edit', { filePath: 'file', oldString: 'start', newString: 'START' });
+  const property = fc.asyncProperty(fc.integer({ min: 1, max: 200_000 }), fc.nat(), async (size, place) => {
+    const bytes = Buffer.from(`start${'x'.repeat(size)}`);
+    writeFileSync(join(dir, 'file'), bytes);
+    await call('read', { filePath: 'file' });
+    writeFileSync(join(dir, 'file'), Buffer.from(bytes).fill('y', 5 + (place % size), 6 + (place % size)));
+    await expect(edit()).rejects.toThrow('changed since');
+    writeFileSync(join(dir, 'file'), bytes);
+    await edit();
+  });
+  await fc.assert(property, { seed: 1, numRuns: 40 });
+});
+
+test.each([
+  ['CRLF', 'a\r\nb\r\n', 'a\nx\r\ny\n', 'a\r\nx\r\ny\r\n'],
+  ['a BOM and CRLF', '\ufeffa\r\n', 'x\ny', '\ufeffx\r\ny'],
+  ['LF', 'a\nb\n', 'x\r\ny\r\n', 'x\ny\n'],
+  ['mixed endings', 'a\r\nb\nc\r\n', 'a\nb\nnew\nc\n', 'a\r\nb\nnew\r\nc\r\n'],
+  ['its own endings where there were none', 'a', 'x\r\ny\n', 'x\r\ny\n'],
+])('write keeps %s', async (_name, text, content, expected) => {
+  const { call, dir } = toolbox({ file: text });
+  await call('read', { filePath: 'file' });
+  await call('write', { filePath: 'file', content });
+  expect(readFileSync(join(dir, 'file'), 'utf8')).toBe(expected);
+});
+
+test.each([
+  ['edit', { oldString: 'old text', newString: 'new' }],
+  ['write', { content: 'new' }],
+])('%s keeps the inode, which holds the hard links, owner, extended attributes and ACLs', async (tool, input) => {
+  const { call, dir } = toolbox({ file: 'old text' });
+  chmodSync(join(dir, 'file'), 0o4750);
+  linkSync(join(dir, 'file'), join(dir, 'twin'));
+  const { ino, mode } = statSync(join(dir, 'file'));
+  await call('read', { filePath: 'file' });
+  await call(tool, { filePath: 'file', ...input });
+  expect(statSync(join(dir, 'file'))).toMatchObject({ ino, mode, nlink: 2 });
+  expect(readFileSync(join(dir, 'twin'), 'utf8')).toBe('new');
+  expect(readdirSync(dir)).toEqual(['file', 'twin']);
+});
+
+test.each([
+  ['the context before', (key: string) => `${key}${'x'.repeat(990)}old`, 'new'],
+  ['the context after', (key: string) => `old${'x'.repeat(995)}${key}`, 'new'],
+  ['the size limit', (key: string) => `old${key}`, '-'.repeat(50 * 1024 - 20)],
+])('a key across the cut of %s is masked in the diff', async (_name, text, newString) => {
+  const key = 'QZ'.repeat(20);
+  const { call, secrets } = toolbox({ file: text(key) });
+  secrets.add(key);
+  const { metadata } = await call('edit', { filePath: 'file', oldString: 'old', newString });
+  expect(JSON.stringify(metadata?.diff)).toContain('[masked]');
+  expect(JSON.stringify(metadata?.diff)).not.toMatch(/[QZ]/);
+});
+
+test('a change to a file that may not be read tells nothing of its content', async () => {
+  const { call, dir } = toolbox({ hidden: 'pin=12\npin=34\n' }, { deny: ['read:hidden'] });
+  const edit = (oldString: string, newString: string, replaceAll?: true) =>
+    call('edit', { filePath: 'hidden', oldString, newString, replaceAll }).catch(String);
+  const refusals = [await edit('pin', 'x'), await edit('12', '\ud83d'), await edit('12', '[masked]')];
+  expect(new Set(refusals)).toEqual(new Set([await edit('99', 'x')]));
+  expect(await edit('pin', 'id', true)).toEqual({ output: 'Edited hidden.', metadata: { path: join(dir, 'hidden') } });
+  await expect(call('write', { filePath: 'hidden', content: '' })).rejects.toThrow('rules restrict');
+  expect(readFileSync(join(dir, 'hidden'), 'utf8')).toBe('id=12\nid=34\n');
 });

@@ -67,3 +67,27 @@ test('refuses binary files, FIFOs, devices and missing files by name', async () 
   await expect(call('write', { filePath: 'fifo', content: '' })).rejects.toThrow('FIFO');
   await expect(call('grep', { path: 'fifo', pattern: 'x' })).rejects.toThrow('FIFO');
 });
+
+test.each([
+  ['Latin-1', Buffer.from('caf\xe9 au lait\n', 'latin1')],
+  ['a last character that is cut short', Buffer.from('a€').subarray(0, -1)],
+  ['UTF-16', Buffer.from('\ufeff日本語', 'utf16le')],
+])('says that %s is not UTF-8', async (_name, file) => {
+  await expect(toolbox({ file }).call('read', { filePath: 'file' })).rejects.toThrow('not UTF-8');
+});
+
+test.each([1, 7, 20, 39])('masks a key of which %i characters come before the cut', async (inside) => {
+  const key = 'QZ'.repeat(20);
+  const start = 'x'.repeat(50 * 1024 - inside);
+  const { output, secrets } = toolbox({ file: start + key });
+  secrets.add(key);
+  expect((await output('read', { filePath: 'file' })).slice(start.length)).toMatch(/^\[masked]\n\[This line is cut/);
+});
+
+test('masks each line of a key that has several', async () => {
+  const key = 'FIRST-LINE\nSECOND-LINE\nTHIRD-LINE';
+  const { output, secrets } = toolbox({ file: `key: ${key}.\nend\n` });
+  secrets.add(key);
+  const pages = await Promise.all([1, 2, 3, 4].map((offset) => output('read', { filePath: 'file', offset, limit: 1 })));
+  expect(pages.map((page) => page.split('\n')[0])).toEqual(['key: [masked]', '[masked]', '[masked].', 'end']);
+});

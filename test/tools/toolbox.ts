@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { Secrets } from '../../src/contract/secrets.ts';
 import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
+import { type Entry, findViews } from '../../src/session/session.ts';
 import { builtinTools } from '../../src/tools/builtin.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
 import { Workbench } from '../../src/tools/workbench.ts';
@@ -26,6 +27,8 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
   const workbench = new Workbench();
   const aborter = new AbortController();
   onTestFinished(() => workbench.processes.kill());
+  const entries: Entry[] = [];
+  const secrets = new Secrets();
   const context: ToolContext = {
     dir,
     env: { PATH: process.env.PATH },
@@ -33,13 +36,18 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
     workbench,
     mayShow: policy.mayShow.bind(policy),
     authorize: async () => {},
-    secrets: new Secrets(),
+    fileViews: (path) => findViews(entries, path),
+    secrets,
     emit: () => {},
   };
   const tool = (name: string) => builtinTools.find((candidate) => candidate.name === name)!;
-  const call = async (name: string, input: object) => tool(name).run(tool(name).parse(input), context);
+  const call = async (name: string, input: object) => {
+    const { view, ...result } = await tool(name).run(tool(name).parse(input), context);
+    entries.push({ type: 'message', id: '', message: { role: 'tool', content: [] }, files: view && [view] });
+    return result;
+  };
   const output = async (name: string, input: object) => (await call(name, input)).output;
   const decide = async (name: string, input: object, by = policy) =>
     by.decide(await tool(name).access(tool(name).parse(input), dir));
-  return { dir, secrets: context.secrets, policy, workbench, aborter, call, output, decide };
+  return { dir, policy, workbench, secrets, aborter, call, output, decide };
 }

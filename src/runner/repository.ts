@@ -1,0 +1,101 @@
+// Tells whether two folders are checkouts of one repository. It reads git's own files, since starting git would slow
+// every run, and asks git only when those leave the answer open.
+import { statSync } from 'node:fs';
+import { basename, isAbsolute, join } from 'node:path';
+import { readText } from '../config/files.ts';
+import { MIB } from '../contract/bytes.ts';
+import type { Env } from '../contract/env.ts';
+import { orUndefined } from '../contract/quiet.ts';
+import { realPath, repositoryOf } from '../permissions/paths.ts';
+import type { RepositoryIdentity } from '../session/session.ts';
+
+const MAX_GIT_FILE_BYTES = 16 * MIB;
+const GIT_TIMEOUT_MS = 10_000;
+const COMMIT_ID = /^[0-9a-f]{40,64}$/;
+
+/** The repository around a folder, or null if there is none. */
+export function identifyRepository(dir: string): RepositoryIdentity | null {
+  const root = repositoryOf(dir);
+  if (root === undefined) return null;
+  // In a worktree or a submodule, `.git` is a file that names the git folder.
+  const own = realPath(root, /^gitdir: (.+)/.exec(readGitFile(root, '.git'))?.[1] ?? '.git');
+  const shared = realPath(own, readGitFile(own, 'commondir') || '.');
+  const stats = orUndefined(() => statSync(shared, { bigint: true }));
+  const url = findRemoteUrl(readGitFile(shared, 'config'));
+  return {
+    gitDir: shared,
+    instance: stats?.birthtimeNs ? `${stats.ino}-${stats.birthtimeNs}` : undefined,
+    remote: url && normalizeRemote(url, root),
+    commit: findCommit(readGitFile(own, 'HEAD'), shared),
+  };
+}
+
+export function isSameRepository(earlier: RepositoryIdentity, current: RepositoryIdentity, env: Env): boolean {
+  const { instance, remote, commit } = earlier;
+  if (instance && instance === current.instance) return true;
+  if (remote && [current.remote, withoutGitSuffix(current.gitDir)].includes(remote)) return true;
+  if (current.remote === withoutGitSuffix(earlier.gitDir)) return true;
+  // Projects that began as copies of one template share commits. A fork or a mirror also keeps the name.
+  if (isHosted(remote) && isHosted(current.remote) && basename(remote) !== basename(current.remote)) return false;
+  if (commit) return commit === current.commit || hasCommit(current.gitDir, commit, env);
+  // With no commit and no birth time, as on some network file systems, only the place is left to go by.
+  return !instance && !remote && earlier.gitDir === current.gitDir;
+}
+
+function readGitFile(folder: string, name: string): string {
+  return orUndefined(() => readText(join(folder, name), MAX_GIT_FILE_BYTES).trim()) ?? '';
+}
+
+/** The URL of `origin`, or else of the first remote. */
+function findRemoteUrl(config: string): string | undefined {
+  const remotes = config.split(/^[ \t]*\[/m).filter((section) => /^remote "/i.test(section));
+  const section = remotes.find((each) => each.startsWith('remote "origin"')) ?? remotes[0] ?? '';
+  return /^[ \t]*url[ \t]*=[ \t]*"?([^"\n]+)/im.exec(section)?.[1]?.trim();
+}
+
+/** One spelling for a repository's https and ssh URLs, with no user, password, port or query. */
+function normalizeRemote(url: string, root: string): string | undefined {
+  if (url.startsWith('file://') || !/^[^/]*:/.test(url)) {
+    return withoutGitSuffix(realPath(root, url.replace(/^file:\/\//, '')));
+  }
+  // The address of a remote helper, as in `ext::ssh ...`, may hold anything.
+  if (/^[\w+.-]+::/.test(url)) return undefined;
+  const hasScheme = url.includes('://');
+  const address = url.replace(/^[\w+.-]+:\/\//, '').replace(/^[^?]*@/, '');
+  const place = address.replace(/[?#].*/, '').replace(hasScheme ? /:\d*(\/|$)/ : /:\/?/, '/');
+  // A password with an unescaped `?` leaves its start behind.
+  return /^[^/]*:/.test(place) ? undefined : withoutGitSuffix(place.toLowerCase());
+}
+
+function withoutGitSuffix(place: string): string {
+  return place.replace(/\/$/, '').replace(/\/?\.git$/, '');
+}
+
+function isHosted(remote: string | undefined): remote is string {
+  return !!remote && !isAbsolute(remote);
+}
+
+function findCommit(head: string, gitDir: string): string | undefined {
+  const branch = /^ref: (refs\/.+)/.exec(head)?.[1];
+  const id = branch ? readGitFile(gitDir, branch) || findPackedRef(gitDir, branch) : head;
+  return COMMIT_ID.test(id) ? id : undefined;
+}
+
+function findPackedRef(gitDir: string, name: string): string {
+  const refs = `${readGitFile(gitDir, 'packed-refs')}\n`;
+  const end = refs.indexOf(` ${name}\n`);
+  return end < 0 ? '' : refs.slice(refs.lastIndexOf('\n', end) + 1, end);
+}
+
+function hasCommit(gitDir: string, commit: string, { PATH }: Env): boolean {
+  const { spawnSync } = process.getBuiltinModule('node:child_process');
+  const { status } = spawnSync('git', ['--git-dir', gitDir, 'cat-file', '-e', '--end-of-options', commit], {
+    // Not the checkout, where a relative entry in PATH could find a `git` of its own.
+    cwd: '/',
+    // A partial clone would fetch what it lacks, through a program that its config chooses.
+    env: { PATH, GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: '' },
+    stdio: 'ignore',
+    timeout: GIT_TIMEOUT_MS,
+  });
+  return status === 0;
+}
