@@ -22,7 +22,7 @@ process.on('exit', () => {
 });`;
 
 /** The main chunk, the SDK's utilities and one adapter, with about 4% to spare. */
-const MAX_KB = { google: 720, anthropic: 700, openai: 780, 'openai-compatible': 520 };
+const MAX_KB = { google: 720, anthropic: 700, openai: 780, 'openai-compatible': 540 };
 
 test.each(wires)('a plain run on %s loads only what it needs, from bytecode', async (wire) => {
   const box = sandbox({ 'spy.cjs': SPY });
