@@ -23,7 +23,7 @@ export function mergeConfig(earlier: Config, layer: unknown, check: (sum: unknow
 
 /**
  * Rules that decide as the earlier ones followed by the later ones would. An object holds a key only once, so a
- * permission that both name moves to the end, and takes along every rule so far that applies to it.
+ * permission that both name moves to the end, and takes along every rule that it passes and that applies to it.
  */
 export function mergePermissions(earlier: PermissionConfig | undefined, later: PermissionConfig): Rules {
   const merged = new Map<string, Rules[string]>(Object.entries(spelledOut(earlier ?? {})));
@@ -33,7 +33,8 @@ export function mergePermissions(earlier: PermissionConfig | undefined, later: P
     let key = name;
     // A wildcard cannot move past the names that it covers, but `**` means the same as `*`.
     while (merged.has(key) && key.includes('*')) key = key.replace('*', '**');
-    const rules = merged.has(key) ? joined(rulesOfConfig(Object.fromEntries(merged)), added) : given;
+    const place = [...merged.keys()].indexOf(key);
+    const rules = place < 0 ? given : joined(rulesOfConfig(Object.fromEntries([...merged].slice(place))), added);
     merged.delete(key);
     merged.set(key, rules);
   }

@@ -68,6 +68,9 @@ function isOffByDefault(permission: string): boolean {
 
 /** The agent's own rule, cut down to what `allowed` covers. Where no rule can say that, it errs towards denial. */
 function overlap(allowed: Rule, own: Rule): Rule[] {
+  // The pattern in a rule such as `*:secrets` may not suit this one permission, and the policy would refuse it.
+  if (own.permission.includes('*') && own.pattern !== '*' && own.action !== 'allow')
+    return [{ ...own, action: 'deny' }];
   const permission = narrower(allowed.permission.toLowerCase(), own.permission.toLowerCase());
   const pattern = narrower(allowed.pattern, own.pattern);
   if (permission && pattern) return [{ permission, pattern, action: own.action }];

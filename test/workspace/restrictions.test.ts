@@ -119,6 +119,7 @@ describe("an agent's tools", () => {
     ['disallowedTools: Write, Bash(rm *), mcp__db', ['read:a', 'bash:ls'], ['edit:a', 'bash:rm a', 'db_get']],
     ['tools: Read, Edit\ndisallowedTools: [Edit]', ['read:a'], ['edit:a']],
     ['tools: Read, Edit\npermission:\n  edit: {"*": deny, "docs/*": allow}', ['edit:docs/a'], ['edit:a', 'bash:ls']],
+    ['tools: Read, Bash\npermission:\n  "*": {secrets: deny}', ['read:a', 'bash:ls'], ['read:secrets', 'edit:a']],
     ['permissionMode: plan', ['read:a'], ['edit:a']],
   ])('%j is obeyed, whatever the flags allow', async (frontMatter, allowed, denied) => {
     for (const folder of [OWN, 'repo/.truerun']) {
@@ -136,13 +137,16 @@ describe("an agent's tools", () => {
     const patterns = fc.dictionary(fc.constantFrom('*', 'git *', 'git push *', '* --force', 'a'), action);
     const entry = fc.oneof(name, fc.constantFrom('Bash(git *)', 'Bash(* --force)', 'Edit(a)', 'mcp__db'));
     const tools = fc.oneof(fc.array(entry, { maxLength: 4 }), fc.dictionary(name, fc.boolean()));
+    // Only built-in permissions take a pattern.
+    const rule = fc.oneof(fc.tuple(name, action), fc.tuple(fc.constantFrom('bash', 'edit'), patterns));
+    const rules = fc.array(rule).map((entries) => Object.fromEntries(entries));
     const accesses = ['bash:ls', 'bash:git log', 'bash:git push --force', 'edit:a', 'edit:b', 'db_get', 'db_drop'];
     const decider = async (a: object) => {
       const { agents } = await loadWorkspace({ ...place, config: { agent: { a } }, isolated: true });
       return policyFor(agents.get('a')!);
     };
     await fc.assert(
-      fc.asyncProperty(fc.dictionary(name, fc.oneof(action, patterns)), tools, async (permission, tools) => {
+      fc.asyncProperty(rules, tools, async (permission, tools) => {
         const [without, limited] = [await decider({ permission }), await decider({ permission, tools })];
         expect(accesses.filter((access) => STRICTNESS[limited(access)] < STRICTNESS[without(access)])).toEqual([]);
       }),
