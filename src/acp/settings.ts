@@ -3,6 +3,7 @@ import { Failure } from '../contract/failure.ts';
 import { resolveModel } from '../model/resolve.ts';
 import type { Conversation } from '../runner/conversation.ts';
 import { namedModel } from '../runner/preflight.ts';
+import { refuseSkipped } from '../runner/request.ts';
 import { agentNamed } from '../runner/setup.ts';
 import type { Agent } from '../workspace/types.ts';
 import type { Setting } from './client.ts';
@@ -27,6 +28,7 @@ export class Settings {
       ...configuredModels(config),
     ];
     this.#models = new Set(names.flatMap((name) => name || []));
+    refuseSkipped(workspace, 'agent', agent);
     // A resumed session goes on as it was.
     if (agent && agent !== this.agent.name && workspace.agents.has(agent)) options.agent = agent;
     if (model && model !== this.model) options.model = model;

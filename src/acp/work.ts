@@ -43,7 +43,8 @@ async function runTemplate(
   message: string,
 ): Promise<void> {
   const { conversation, settings, queue } = session;
-  const { parts, choices } = await readRequest({ command, message }, conversation.setup, root.signal);
+  const { parts, choices, notReviewed } = await readRequest({ command, message }, conversation.setup, root.signal);
+  root.facts.notReviewed = notReviewed;
   root.signal.throwIfAborted();
   queue.post(prompt, [...parts, ...prompt.parts]);
   const { commands, agents } = conversation.setup.workspace;
@@ -51,6 +52,9 @@ async function runTemplate(
   const readOnly = withDiff || agents.get(agent)?.readOnly;
   try {
     await conversation.answer(root, { ...choices, agent: choices.agent ?? settings.agent.name, readOnly });
+    // Not every editor shows warnings. The indent keeps a file's name from being read as Markdown.
+    const left = notReviewed?.map(({ path, reason }) => `    ${JSON.stringify(path)} (${reason})`);
+    if (left) session.channel.say(`\n\nChanged, but not reviewed:\n\n${left.join('\n')}`);
   } finally {
     // The command's own agent and model were for this message alone.
     settings.store();

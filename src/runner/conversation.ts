@@ -17,6 +17,7 @@ import type { SessionStore } from '../session/store.ts';
 import { Equipment } from './equipment.ts';
 import type { Root } from './invoke.ts';
 import { announce, checkToolNames, modelChoice, remember } from './preflight.ts';
+import { refuseSkipped } from './request.ts';
 import { openSession } from './sessions.ts';
 import { agentNamed, type Setup } from './setup.ts';
 
@@ -93,6 +94,7 @@ export class Conversation {
   async #seat(root: Root, choices: Choices): Promise<Seat> {
     const { options, config, env, secrets, dir, limits, workspace, policy } = this.setup;
     const stored = this.session.settings;
+    refuseSkipped(workspace, 'agent', choices.agent ?? options.agent ?? stored.agent);
     const storedAgent = workspace.agents.has(stored.agent ?? '') ? stored.agent : undefined;
     const agent = agentNamed(this.setup, choices.agent ?? options.agent ?? storedAgent);
     const chosen = options.agent;

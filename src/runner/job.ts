@@ -26,7 +26,8 @@ export function runJob(root: Root, job: Job, env: Env): Promise<Commit | undefin
     const output = structured
       ? await step(async () => (await import('./output.ts')).prepareOutput(setup, job))
       : undefined;
-    const { parts, choices } = await step(() => readRequest(job, setup, root.signal));
+    const { parts, choices, notReviewed } = await step(() => readRequest(job, setup, root.signal));
+    root.facts.notReviewed = notReviewed;
     if (job.input) {
       root.facts.phase = 'stdin';
       parts.push(...textParts(await job.input()));

@@ -77,7 +77,8 @@ export async function setUp(options: Options, env: Env, secrets: Secrets, root?:
   const isolated = options.isolated || /^(true|1)$/i.test(env.TRUERUN_DISABLE_PROJECT_CONFIG ?? '');
   const mayRead = (path: string): boolean => plain.mayRead(path);
   const workspace = await loadWorkspace({ dir, env, config, isolated, skills: options.skill, mayRead });
-  const readableFolders = [...workspace.skills.values()]
+  const userSkills = [...workspace.commands.values()].flatMap(({ skill }) => skill ?? []);
+  const readableFolders = [...workspace.skills.values(), ...userSkills]
     .map((skill) => dirname(skill.location))
     .filter((folder) => !isInside(dir, folder) || rules.privateFolders.some((own) => isInside(own, folder)));
   const policy = readableFolders.length > 0 ? Policy.create({ ...rules, readableFolders }) : plain;

@@ -134,12 +134,15 @@ export class Ceiling {
 /** Whichever agent is chosen, it is held to the server's own as a child is to its parent. */
 function capped(setup: Setup, deny: string[] | undefined): Policy {
   const own = agentNamed(setup, setup.options.agent);
-  return setup.policy.forAgent({ ...own, deny }).forChild(own);
+  return setup.policy.forAgent({ ...own, deny: [...(own.deny ?? []), ...(deny ?? [])] }).forChild(own);
 }
 
 function modelsOf({ options, env, config, workspace }: Setup, offered: string[]): Set<unknown> {
   const usual = options.model ?? (env.TRUERUN_MODEL || config.model);
-  const definitions = [...workspace.agents.values(), ...workspace.commands.values()].filter(({ trusted }) => trusted);
+  const definitions = [
+    ...[...workspace.agents.values()].filter(({ fromWorkspace }) => !fromWorkspace),
+    ...[...workspace.commands.values()].filter(({ trusted }) => trusted),
+  ];
   // A server with no real model is there to be tried out.
   const isTrial = typeof usual !== 'string' || usual.startsWith('script/');
   const scripts = isTrial ? Object.keys(scenarios).map((name) => `script/${name}`) : [];

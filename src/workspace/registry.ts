@@ -36,6 +36,7 @@ export class Registry {
     const { tools, disallowedTools, disable, permissionMode, maxSteps, maxTurns, ...fields } = given;
     const defined: Agent = { name, description: '', mode: 'all', trusted, ...before, ...fields };
     if (fields.permission) defined.permission = mergePermissions(before?.permission, fields.permission);
+    if (!trusted) defined.fromWorkspace = true;
     if (permissionMode === 'plan') defined.readOnly = true;
     const steps = [fields.steps, maxSteps, maxTurns].filter((count) => count !== undefined);
     if (steps.length > 0) defined.steps = Math.min(...steps);

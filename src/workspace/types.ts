@@ -17,6 +17,7 @@ export interface Agent {
   deny?: string[];
   /** False when its rules may only narrow: the workspace gave it, or it has a list of tools. */
   trusted: boolean;
+  fromWorkspace?: boolean;
   readOnly?: boolean;
 }
 

@@ -205,3 +205,10 @@ test.each([
   const { wrote, result } = await tryWrite(own, {}, [], env);
   expect([wrote, result.denials]).toEqual([false, 1]);
 });
+
+test('a session does not go on unrestricted once the file of its agent is broken', async () => {
+  const { box } = await tryWrite({}, { '.truerun/agents/a.md': markdown('tools: Read') }, ['--agent', 'a']);
+  box.write('.truerun/agents/a.md', markdown('tool: Read'));
+  const { result } = await play('openai-compatible', [done], ['-c'], { box });
+  expect(result.error?.message).toContain('tool is not a known key');
+});

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { builtInCommands } from '../../src/workspace/built-in.ts';
 import { expandCommand } from '../../src/workspace/command.ts';
+import { startAcp } from '../support/acp-client.ts';
 import { run } from '../support/truerun.ts';
 import { type Files, put, scratch } from './folder.ts';
 
@@ -247,12 +248,19 @@ describe('every changed file that the model is not shown is reported', () => {
     });
   });
 
-  test('to the caller, in a warning', async () => {
+  test('to the caller, in a warning and in the last event', async () => {
     const { dir, write } = repository({ a: '1\n' });
     write({ '.npmrc': 'registry=x\n' });
     const { all, result } = await run(['-m', 'script/demo', '--dir', dir, '--command', 'review']);
     expect(all('warning').map(({ message }) => message)).toEqual([expect.stringContaining('not reviewed: ".npmrc"')]);
-    expect(result.exitCode).toBe(0);
+    expect(result.notReviewed).toEqual([{ path: '.npmrc', reason: 'denied' }]);
+  });
+
+  test('to an editor that shows no warnings', async () => {
+    const { dir, write } = repository({ a: '1\n' });
+    write({ '.npmrc': 'registry=x\n' });
+    const session = await (await startAcp({ version: 1, args: ['-m', 'script/demo'] })).open({ cwd: dir });
+    expect((await session.turn('/review')).text).toContain('".npmrc" (denied)');
   });
 });
 

@@ -45,3 +45,13 @@ test.each([
   const { skills, commands } = await loadWorkspace({ ...place, config: {}, isolated: false });
   expect([skills.has('s'), commands.has('s')]).toEqual([forModel, !forModel]);
 });
+
+test("the files of a skill in the user's folder can be read once it is loaded", async () => {
+  const box = sandbox();
+  const folder = '../home/.config/truerun/skills/deploy';
+  box.write(`${folder}/SKILL.md`, skill('disable-model-invocation: true'));
+  box.write(`${folder}/steps.txt`, 'Tag first.');
+  const turns = [call('read', { filePath: `${folder}/steps.txt` }), done];
+  const { requests } = await play('openai-compatible', turns, ['--command', 'deploy'], { box });
+  expect(requests[1]!.raw).toContain('Tag first.');
+});
