@@ -67,7 +67,7 @@ export async function prepareOutput(
     // A link that was made during the run, soft or hard, must not lead the result into another file.
     const found = lstatSync(real, { throwIfNoEntry: false });
     if (found && (found.isFile() ? found.nlink > 1 && found.ino !== earlierInode : !found.isDirectory())) rmSync(real);
-    replaceFile(real, `${JSON.stringify(value, null, 2)}\n`);
+    replaceFile(real, `${JSON.stringify(value, null, 2)}\n`, dataFolder(setup.env));
   };
   return { result, commit: () => tryTo('output_failed', write) };
 }

@@ -15,7 +15,7 @@ export async function readRequest(
   const { dir, policy, workspace, options, config } = setup;
   refuseSkipped(workspace, 'agent', options.agent ?? config.default_agent);
   refuseSkipped(workspace, 'command', name);
-  const rules = { dir, mayRead: (path: string): boolean => policy.mayShow(path) };
+  const rules = { dir, mayRead: (path: string): boolean => policy.mayRead(path) };
   const files = file.length > 0 ? await (await import('../workspace/attach.ts')).attach(file, rules) : [];
   if (name === undefined) {
     const text = typeof message === 'string' ? message : message.join(' ');
@@ -26,7 +26,8 @@ export async function readRequest(
   const choices = { agent: options.agent ?? findCommandAgent(command, setup), model: options.model ?? command.model };
   const { expandCommand } = await import('../workspace/command.ts');
   const env = childEnv(setup.env, setup.secrets);
-  const { parts, notReviewed, warning } = await expandCommand(command, message, { ...rules, env, signal });
+  const mayShow = (path: string): boolean => policy.mayShow(path);
+  const { parts, notReviewed, warning } = await expandCommand(command, message, { ...rules, mayShow, env, signal });
   if (warning) workspace.warnings.push(warning);
   return { parts: [...parts, ...files], choices, notReviewed };
 }

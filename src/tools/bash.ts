@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { ChildProcess } from 'node:child_process';
+import { isAbsolute } from 'node:path';
 import { z } from 'zod';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
@@ -54,7 +55,9 @@ export const bash: Tool = defineTool({
   async access({ command, workdir = '.' }, dir) {
     const { accessOfLine } = await import('../permissions/shell.ts');
     const cwd = realPath(dir, workdir);
-    return [...accessOfLine(command, cwd), ...(isInside(dir, cwd) ? [] : accessTo('external_directory', dir, cwd))];
+    // The folder is passed as it was written, so that a link on the way is judged by its name too.
+    const written = isAbsolute(workdir) ? workdir : `${dir}/${workdir}`;
+    return [...accessOfLine(command, written), ...(isInside(dir, cwd) ? [] : accessTo('external_directory', dir, cwd))];
   },
   async run({ command, timeout = 0, workdir = '.', background }, context) {
     const cwd = realPath(context.dir, workdir);

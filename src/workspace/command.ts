@@ -5,7 +5,6 @@ import { MIB } from '../contract/bytes.ts';
 import type { Env } from '../contract/env.ts';
 import type { NotReviewed } from '../contract/events.ts';
 import { Failure } from '../contract/failure.ts';
-import { realPath } from '../permissions/paths.ts';
 import { attach } from './attach.ts';
 import { NOT_READABLE } from './links.ts';
 import { describeSkillFolder } from './skills.ts';
@@ -19,6 +18,8 @@ const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g;
 const MENTION = /(?<![^\s(])@([^\s`]*[^\s`.,;:!?)])/g;
 
 export interface CommandOptions extends ReadRules {
+  /** As `mayRead`, but a link is not followed: a diff shows where it points, and never what is there. */
+  mayShow: (path: string) => boolean;
   env: Env;
   signal: AbortSignal;
 }
@@ -77,7 +78,7 @@ function mentionedFiles({ name, template, trusted }: Command, { dir, env, mayRea
   return [...mentions].flatMap((mention) => {
     const path = resolveFrom(dir, mention, env);
     if (!existsSync(path) || isShellPipe(path)) return [];
-    if (trusted || mayRead(realPath(dir, path))) return [mention.startsWith('~/') ? path : mention];
+    if (trusted || mayRead(path)) return [mention.startsWith('~/') ? path : mention];
     const fix = 'Remove it from the command, or allow it with --allow.';
     throw new Failure('invalid_input', `The command ${name} asks for @${mention}, but ${NOT_READABLE}. ${fix}`);
   });

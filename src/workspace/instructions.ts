@@ -1,7 +1,7 @@
 import { dirname, join, relative } from 'node:path';
 import { isPresent } from '../config/files.ts';
 import { configFolder, resolveFrom } from '../config/folders.ts';
-import { repositoryOf } from '../permissions/paths.ts';
+import { realPath, repositoryOf } from '../permissions/paths.ts';
 import type { Reader, ReadOptions } from './reader.ts';
 import type { Workspace, WorkspaceOptions } from './types.ts';
 
@@ -25,8 +25,8 @@ export async function loadInstructions(options: WorkspaceOptions, reader: Reader
   for (const folder of isolated ? [] : fromRepositoryRoot(dir)) {
     const file = join(folder, NAME);
     // Above the workspace the rules refuse everything, so the usual link to the file's twin is let through.
-    const isTwin = (real: string): boolean => folder !== dir && real === join(folder, 'CLAUDE.md');
-    const mayRead = (real: string): boolean => isTwin(real) || options.mayRead(real);
+    const isTwin = (path: string): boolean => folder !== dir && realPath(dir, path) === join(folder, 'CLAUDE.md');
+    const mayRead = (path: string): boolean => isTwin(path) || options.mayRead(path);
     if (isPresent(file)) await add(file, relative(dir, file), { rules: { dir: folder, mayRead } });
   }
 

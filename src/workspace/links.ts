@@ -9,7 +9,7 @@ export const NOT_READABLE = 'the permission rules do not let this run read it';
 /** The real path. A link in the workspace is a stranger's choice of file, so where it leads must pass the rules. */
 export function follow(path: string, rules: ReadRules): string {
   const real = realpathSync.native(path);
-  if (real !== path && usesLinkIn(rules.dir, path) && !rules.mayRead(real)) {
+  if (real !== path && usesLinkIn(rules.dir, path) && !rules.mayRead(path)) {
     throw new Error(`it leads through a link to ${real}, and ${NOT_READABLE}`);
   }
   return real;

@@ -44,7 +44,7 @@ export async function describeChanges(base: string | undefined, options: Command
     if (!leftOut.has(path)) leftOut.set(path, { reason, detail });
   };
   const isShown = (name: string): boolean => {
-    if (options.mayRead(join(root, name))) return true;
+    if (options.mayShow(join(root, name))) return true;
     leaveOut(name, 'denied');
     return false;
   };

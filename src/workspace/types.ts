@@ -61,7 +61,8 @@ export type Part = LanguageModelV4TextPart | LanguageModelV4FilePart;
 export interface ReadRules {
   /** The workspace, as a real path. */
   dir: string;
-  mayRead: (realPath: string) => boolean;
+  /** Whether the rules allow reading what a path leads to, under each name on the way. */
+  mayRead: (path: string) => boolean;
 }
 
 export interface WorkspaceOptions extends ReadRules {

@@ -277,3 +277,13 @@ test('instructions and a mention are not read through a guarded or denied link',
   const mentioned = await play('openai', [done], [...deny, '--command', 'go'], { box });
   expect(mentioned.result.error?.message).toContain('@secrets/a');
 });
+
+test('a guarded link in a subfolder is closed to a mention and to a redirection from a linked workdir', async () => {
+  const box = sandbox({ 'values/prod': 'hunter2', '.truerun/commands/show.md': 'Show @pkg/.env', 'pkg/a': '' });
+  symlinkSync('../values/prod', `${box.dir}/pkg/.env`);
+  symlinkSync('../values', `${box.dir}/pkg/.ssh`);
+  const mention = await play('openai', [done], ['--command', 'show'], { box });
+  const turns = [bash('cat < prod', { workdir: 'pkg/.ssh' }), done];
+  const redirect = await play('openai', turns, ['--allow', 'bash:cat'], { box });
+  expect([mention.code, redirect.result.denials]).toEqual([2, 1]);
+});

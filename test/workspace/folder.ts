@@ -2,6 +2,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSyn
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { realPath } from '../../src/permissions/paths.ts';
 
 export type Files = Record<string, string | Buffer | { link: string }>;
 
@@ -21,11 +22,13 @@ export function scratch(files: Files = {}) {
   const dir = join(root, 'repo');
   mkdirSync(dir);
   put(root, files);
+  const mayShow = (path: string) => `${path}/`.startsWith(`${dir}/`) && !path.includes('/.env');
   return {
     root,
     dir,
     env: { HOME: root, XDG_CONFIG_HOME: join(root, 'config'), PATH: process.env.PATH },
     signal: new AbortController().signal,
-    mayRead: (path: string) => `${path}/`.startsWith(`${dir}/`) && !path.includes('/.env'),
+    mayShow,
+    mayRead: (path: string) => mayShow(realPath(dir, path)),
   };
 }

@@ -82,7 +82,7 @@ test('files that the rules refuse are named, and not shown', async () => {
 test('in a folder of a repository, the rest is named only', async () => {
   const { dir, write, review } = repository({ 'app/a': '1\n', 'lib/b': '1\n' });
   write({ 'app/a': 'inside\n', 'lib/b': 'outside\n' });
-  const text = await review([], { dir: `${dir}/app`, mayRead: (path: string) => path.startsWith(`${dir}/app/`) });
+  const text = await review([], { dir: `${dir}/app`, mayShow: (path: string) => path.startsWith(`${dir}/app/`) });
   expect(text).toMatch(/\+inside.*"lib\/b"/s);
   expect(text).not.toContain('+outside');
 });
