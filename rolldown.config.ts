@@ -1,79 +1,29 @@
 import { chmodSync, rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineConfig, type InputOptions, type Plugin } from 'rolldown';
-import { saveBytecode } from './src/cli/bytecode.ts';
+import { compileChunk } from './src/cli/bytecode.ts';
 
 const file = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
-/** Three edits to the AI SDK's utilities. The build fails if a new version moves their lines. */
-const leanRequests: Plugin = {
-  name: 'lean-requests',
-  transform: {
-    filter: { id: /@ai-sdk\/provider-utils\/dist\/index\.js$/ },
-    handler(code) {
-      const sse = JSON.stringify(file('src/model/sse.ts'));
-      return Object.entries({
-        // Touching `Headers` loads the whole of Node's own fetch, which takes a third of a short run.
-        'headers instanceof Headers': 'typeof headers.append === "function"',
-        'new Headers(normalizeHeaders(headers))': 'new Map(Object.entries(normalizeHeaders(headers)))',
-        'function parseJsonEventStream(': `import { parseEvents as parseJsonEventStream } from ${sse};\nfunction replaced(`,
-      }).reduce((text, [from, to]) => (text.includes(from) ? text.replace(from, to) : this.error(`No ${from}`)), code);
-    },
-  },
-};
-
-/** See src/model/zod.ts. */
-const sharedSchemas: Plugin = {
-  name: 'shared-schemas',
-  resolveId: {
-    filter: { id: /^zod\/v4$/ },
-    handler: (_id, importer) => (importer?.includes('@ai-sdk') ? file('src/model/zod.ts') : null),
-  },
-};
-
 /**
- * The ACP SDK builds 700 zod schemas as it loads, which is half of the time to its handshake. A connection uses
- * a few dozen, so each is built when it is first touched.
+ * Injects `LightHeaders` as the global `Headers` of the packages that build model requests. Rolldown's own `inject`
+ * option would apply to every package, and MCP, Hono and Bedrock's request signer need the real one.
  */
-const lazySchemas: Plugin = {
-  name: 'lazy-schemas',
+const injectHeaders: Plugin = {
+  name: 'inject-headers',
   transform: {
-    filter: { id: /@agentclientprotocol\/sdk\/.*\/(zod|guards)\.gen\.js$/ },
-    handler(code) {
-      const later = 'const later = (make, made) => new Proxy({}, { get: (_, key) => (made ??= make())[key] });\n';
-      return (
-        later + code.replaceAll(/^((?:export )?const z[A-Z]\w* = )(.*?);$/gms, '$1/* @__PURE__ */ later(() => $2);')
-      );
-    },
+    filter: { id: /node_modules\/(@ai-sdk\/provider-utils|@openrouter\/ai-sdk-provider)\/dist\/index\.js$/ },
+    handler: (code) =>
+      `import { LightHeaders as Headers } from ${JSON.stringify(file('src/model/light-headers.ts'))};\n${code}`,
   },
 };
 
-/** NodeSDK imports all that it could be asked for. We never ask for these, and they load https, crypto and more. */
-const unusedByExport: Record<string, string[]> = {
-  '@opentelemetry/context-async-hooks': ['AsyncLocalStorageContextManager'],
-  '@opentelemetry/exporter-prometheus': ['PrometheusExporter'],
-  '@opentelemetry/exporter-zipkin': ['ZipkinExporter'],
-  '@opentelemetry/instrumentation': ['registerInstrumentations'],
-  '@opentelemetry/propagator-b3': ['B3InjectEncoding', 'B3Propagator'],
-  './ServiceInstanceIdDetector.mjs': ['serviceInstanceIdDetector'],
-  assert: ['ok'],
-};
-
-const leanExport: Plugin = {
-  name: 'lean-export',
-  resolveId: (id, importer) =>
-    Object.hasOwn(unusedByExport, id) && importer?.includes('@opentelemetry') ? `\0unused:${id}` : null,
-  load: {
-    filter: { id: /^.unused:/ },
-    handler: (id) => unusedByExport[id.split(':')[1]!]!.map((name) => `export function ${name}() {}`).join('\n'),
-  },
-};
-
-const bytecode: Plugin = {
-  name: 'bytecode',
+/** Fills the cache now, for installs whose folder is read-only when the command runs. */
+const cacheBytecode: Plugin = {
+  name: 'cache-bytecode',
   writeBundle(_options, bundle) {
     for (const chunk of Object.values(bundle)) {
-      if (chunk.type === 'chunk') saveBytecode(file(`dist/cli/${chunk.fileName}`), chunk.code);
+      if (chunk.type === 'chunk') compileChunk(file(`dist/cli/${chunk.fileName}`));
     }
   },
 };
@@ -112,7 +62,7 @@ export default defineConfig([
   {
     ...shared,
     input: 'src/cli/main.ts',
-    plugins: [leanRequests, sharedSchemas, lazySchemas, leanExport, bytecode],
+    plugins: [injectHeaders, cacheBytecode],
     output: {
       dir: 'dist/cli',
       format: 'cjs',
@@ -127,7 +77,7 @@ export default defineConfig([
   {
     ...shared,
     input: 'src/index.ts',
-    plugins: [leanRequests, sharedSchemas],
+    plugins: [injectHeaders],
     output: { dir: 'dist/lib', format: 'esm', minify: true },
   },
 ]);

@@ -20,13 +20,13 @@ async function listen(server: Server) {
 }
 
 describe('protocols', () => {
-  test('the default loads no fetch, TLS, crypto, HTTP/2 or package', async () => {
+  test('the default loads no fetch, HTTP/2 or package', async () => {
     const loaded = '[...process.moduleLoadList, ...Object.keys(require.cache)].join("\\n")';
     const box = sandbox({ 'spy.cjs': `process.on('exit', () => require('fs').writeFileSync('loaded', ${loaded}));` });
     const otlp = await collector();
     await run(ok, { box, env: { ...otlp.env, NODE_OPTIONS: '--require ./spy.cjs' } });
     expect(otlp.requests).toMatchObject([{ headers: { 'content-type': 'application/json' } }, {}]);
-    expect(box.read('loaded').match(/.*(undici|NativeModule (https|http2|tls|crypto)$|node_modules).*/gm)).toBeNull();
+    expect(box.read('loaded').match(/.*(undici|NativeModule http2$|node_modules).*/gm)).toBeNull();
   });
 
   test('http/protobuf with gzip carries all three signals', async () => {

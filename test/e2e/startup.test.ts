@@ -2,9 +2,9 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { wires } from '../support/model-server.ts';
+import { apiKey, wires } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
-import { play, program } from '../support/truerun.ts';
+import { play, program, run, serveModel } from '../support/truerun.ts';
 
 const SPY = `
 const vm = require('node:vm');
@@ -31,14 +31,24 @@ test.each(wires)('a plain run on %s loads only what it needs, from bytecode', as
   const { chunks, builtIn, packages } = JSON.parse(box.read('loaded.json'));
 
   expect(code).toBe(0);
-  expect(builtIn.filter((name) => /undici|^(crypto|tls|https|http2|zlib|worker_threads|readline)$/.test(name))).toEqual(
-    [],
-  );
+  expect(builtIn.filter((name) => /undici|^(crypto|tls|https|http2|worker_threads|readline)$/.test(name))).toEqual([]);
   expect(packages).toEqual([]);
   expect(chunks.map(({ compiled }) => compiled)).toEqual(chunks.map(() => false));
   const kb = chunks.reduce((sum, { size }) => sum + size, 0) / 1024;
   expect(kb).toBeGreaterThan(MAX_KB[wire] / 2);
   expect(kb).toBeLessThan(MAX_KB[wire]);
+});
+
+test.each([
+  ['openrouter/any', 'openai-compatible', 'OPENROUTER'],
+  ['ollama/any', 'openai-compatible', 'OLLAMA'],
+  ['azure/any', 'openai', 'AZURE'],
+] as const)("a plain run on %s does not load Node's own fetch", async (model, wire, prefix) => {
+  const box = sandbox({ 'spy.cjs': SPY });
+  const { url } = await serveModel(wire, [{ text: 'Done.' }]);
+  const env = { [`${prefix}_API_KEY`]: apiKey, [`${prefix}_BASE_URL`]: url, NODE_OPTIONS: '--require ./spy.cjs' };
+  expect((await run(['-m', model, 'Do the task'], { box, env })).code).toBe(0);
+  expect(JSON.parse(box.read('loaded.json')).builtIn.filter((name) => name.includes('undici'))).toEqual([]);
 });
 
 test('the build leaves a command that runs by itself', () => {
