@@ -1,5 +1,6 @@
 // The one fetch that all model traffic goes through.
 import type { Readable } from 'node:stream';
+import { MIB } from '../contract/bytes.ts';
 import { IdleTimer } from '../contract/timer.ts';
 import { type Outgoing, request } from '../net/http.ts';
 import { Mender } from './mend.ts';
@@ -15,6 +16,9 @@ const LAST_EVENT =
 const FINISH_WORD = /"(?:finish_reason|finishReason|blockReason)": ?"\w/;
 const USAGE = /"usage(?:Metadata)?": ?\{/;
 const END_OF_EVENT = /\n\r?\n$/;
+const BLANK_LINE = /\n\r?\n/;
+/** An event is held in memory until it ends. The adapters' own limits differ, and OpenRouter's has none. */
+const MAX_EVENT_BYTES = 64 * MIB;
 /** How long to wait for more once the response looks whole. Usage may trail the finish by a while. */
 const LINGER_MS = { withUsage: 250, withoutUsage: 2000 };
 
@@ -36,6 +40,7 @@ export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promi
 
 function watched(body: Readable, watch: Watch | undefined, mender: Mender | undefined): ReadableStream<Uint8Array> {
   let open = true;
+  let eventBytes = 0;
   let linger: IdleTimer | undefined;
   const seen = { recent: '\n', last: false, finish: false, usage: false };
 
@@ -70,6 +75,8 @@ function watched(body: Readable, watch: Watch | undefined, mender: Mender | unde
         if ((controller.desiredSize ?? 0) < 0) body.pause();
 
         const text = seen.recent + chunk.toString('latin1');
+        eventBytes = BLANK_LINE.test(text) ? 0 : eventBytes + chunk.length;
+        if (mender && eventBytes > MAX_EVENT_BYTES) return end(new Error('one event passed 64 MiB'));
         const last = LAST_EVENT.exec(text);
         if (watch && last?.[1] === 'response.incomplete') watch.incomplete = true;
         seen.recent = text.slice(-64);
