@@ -49,12 +49,14 @@ export async function callModel(model: Model, request: ModelRequest, listener: L
   watches.set(listener.signal, watch);
   watch.start();
   try {
-    const { stream } = await model.adapter.doStream(await optionsOf(model, request, listener.signal));
+    const adapter = (await model.ollamaDetector?.findAdapter(listener.signal)) ?? model.adapter;
+    const { stream } = await adapter.doStream(await optionsOf(model, request, listener.signal));
     await read(stream.getReader(), reply, watch, listener);
   } catch (error) {
     reply.thrown = { error };
   }
   watch.stop();
+  if (model.ollamaDetector?.recognizes(reply.thrown?.error)) return callModel(model, request, listener);
   for (const name of ['authorization', 'x-amz-security-token']) listener.secrets.add(watch.sent[name]);
   reply.httpStatus = watch.status;
   reply.incomplete = watch.incomplete;

@@ -4,7 +4,7 @@ import { type Counts, unknownCounts } from '../contract/usage.ts';
 // Adapters turn a count that is absent into 0. So a 0 is believed only if the provider's own usage has the field.
 const FIELDS: Record<keyof Counts, RegExp> = {
   inputTokens: /"(prompt_tokens|input_tokens|promptTokenCount|inputTokens)":\d/,
-  outputTokens: /"(completion_tokens|output_tokens|candidatesTokenCount|outputTokens)":\d/,
+  outputTokens: /"(completion_tokens|output_tokens|candidatesTokenCount|outputTokens|eval_count)":\d/,
   cacheReadTokens: /"(cached_tokens|cache_read_input_tokens|cachedContentTokenCount|cacheReadInputTokens)":\d/,
   cacheWriteTokens: /"(cache_write_tokens|cache_creation_input_tokens|cacheWriteInputTokens)":\d/,
   reasoningTokens: /"(reasoning_tokens|thinking_tokens|thoughtsTokenCount)":\d/,

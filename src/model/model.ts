@@ -1,5 +1,6 @@
 import type { LanguageModelV4, SharedV4ProviderOptions } from '@ai-sdk/provider';
 import type { Cost, Counts } from '../contract/usage.ts';
+import type { OllamaDetector } from './ollama/detect.ts';
 import type { Wish } from './reasoning.ts';
 
 /** A model that is ready to call, and what we know about it. */
@@ -9,6 +10,8 @@ export interface Model {
   providerID: string;
   modelID: string;
   adapter: LanguageModelV4;
+  /** Replaces the adapter if the server turns out to be Ollama. */
+  ollamaDetector?: OllamaDetector;
   /** The provider's name in the GenAI conventions. */
   system: string;
   server?: URL;

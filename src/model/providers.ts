@@ -1,8 +1,10 @@
 // One row for each provider. An adapter is loaded only when its row is used.
 import type { LanguageModelV4 } from '@ai-sdk/provider';
+import type { ModelConfig } from '../config/schema.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Model } from './model.ts';
+import { parseOllamaHost, rejectOllamaChunk } from './ollama/detect.ts';
 import { bedrock, bedrockAnswerLimit, claude, gemini, openrouter, type Reasoning, responses } from './reasoning.ts';
 
 /** What an adapter is made from: the provider's `options` in config, over its environment variables. */
@@ -32,13 +34,15 @@ export interface Provider {
   /** An identity is looked for only when one of these is set. */
   identityVariables?: string[];
   baseURL?: string;
+  /** Turns a shorter spelling of the base URL into a URL. */
+  parseBaseURL?: (address: string) => string;
   /** The options of each call. */
   options?: Reasoning;
   cacheMarks?: Model['cacheMarks'];
   answerLimit?: typeof bedrockAnswerLimit;
   /** What differs when it serves a Claude model. */
   forClaude?: Partial<Provider>;
-  create(modelID: string, settings: Settings, env: Env): Promise<LanguageModelV4>;
+  create(modelID: string, settings: Settings, env: Env, config: ModelConfig | undefined): Promise<LanguageModelV4>;
 }
 
 const ephemeral = { anthropic: { cacheControl: { type: 'ephemeral' } } };
@@ -53,7 +57,12 @@ function need(settings: Settings, name: 'baseURL' | 'region' | 'project' | 'reso
 async function compatible(modelID: string, settings: Settings): Promise<LanguageModelV4> {
   const baseURL = need(settings, 'baseURL', 'OPENAI_COMPATIBLE_BASE_URL');
   const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
-  return createOpenAICompatible({ ...settings, baseURL, includeUsage: true }).chatModel(modelID);
+  // This is the adapter's only hook that sees a chunk before any of it is passed on.
+  const metadataExtractor = {
+    extractMetadata: async () => undefined,
+    createStreamExtractor: () => ({ processChunk: rejectOllamaChunk, buildMetadata: () => undefined }),
+  };
+  return createOpenAICompatible({ ...settings, baseURL, includeUsage: true, metadataExtractor }).chatModel(modelID);
 }
 
 function vertexSettings(settings: Settings, env: Env): Settings & { googleAuthOptions: object } {
@@ -122,11 +131,14 @@ export const providers: Record<string, Provider> = {
     create: compatible,
   },
   ollama: {
+    npm: 'ai-sdk-ollama',
     system: 'ollama',
     variables: { apiKey: ['OLLAMA_API_KEY'], baseURL: ['OLLAMA_BASE_URL', 'OLLAMA_HOST'] },
     keyless: 'anonymous',
-    baseURL: 'http://127.0.0.1:11434/v1',
-    create: compatible,
+    baseURL: 'http://127.0.0.1:11434',
+    parseBaseURL: parseOllamaHost,
+    create: async (modelID, settings, _env, config) =>
+      (await import('./ollama/adapter.ts')).ollamaModel(modelID, settings, config),
   },
   openrouter: {
     npm: '@openrouter/ai-sdk-provider',

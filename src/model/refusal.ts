@@ -27,6 +27,8 @@ export interface ProviderError {
   data?: ProviderError;
   error?: ProviderError;
   response?: ProviderError;
+  /** Set by our own clients, where the usual advice would not name the fix. */
+  advice?: Partial<Record<FailureReason, string>>;
 }
 
 /** The status that an event's code stands for. */
@@ -50,7 +52,11 @@ const SIGNS = {
     /Key limit exceeded|budget_exceeded/, // OpenRouter, with status 403; LiteLLM
     /"quota_exceeded"|exceeded_current_quota|insufficient balance/i, // compatible servers
   ],
-  overRate: [/Request too large for .* per min/], // OpenAI, with status 429, though no wait would help
+  // Overflows whose status says to try again, though no wait would help.
+  tooLarge: [
+    /Request too large for .* per min/, // OpenAI, with status 429
+    /input length exceeds the context length/, // Ollama, with status 400 or 500
+  ],
   badKey: [/API_KEY_INVALID/], // Gemini, with status 400
   textOnly: [/image input is not supported|missing data required for image input/], // llama.cpp, Ollama, with status 500
   overflow: [
@@ -96,7 +102,7 @@ export function refusalOf(error: ProviderError, httpStatus: number | undefined, 
   const what = httpStatus ? `answered HTTP ${httpStatus}` : `sent an error${codes[0] ? ` (${codes[0]})` : ''}`;
   const wait = reason === 'quota' && retryAfterMs ? ` It asks to wait ${Math.round(retryAfterMs / 1000)}s.` : '';
   const credential = model.usesIdentity ? "the cloud identity's access to this model" : (model.keySource ?? 'the key');
-  const advice = reason === 'auth' ? `Check ${credential}.` : ADVICE[reason];
+  const advice = reason === 'auth' ? `Check ${credential}.` : (error.advice?.[reason] ?? ADVICE[reason]);
   // Where the adapter found no message in an HTTP error, the whole body is the best account.
   const said = (httpStatus && !error.data && error.responseBody?.trim()) || error.message || 'no reason was given';
   const message = `${model.name} ${what}: ${shortened(String(said).trim())}.${wait} ${advice}`;
@@ -113,7 +119,7 @@ function reasonOf(status: number | undefined, body: string, waitMs: number | und
   const temporary = status !== undefined && (status >= 500 || [408, 409, 429].includes(status));
   if (status === 402 || shows('quota') || (temporary && (waitMs ?? 0) > MAX_WAIT_MS)) return 'quota';
   if (shows('textOnly')) return 'request_rejected';
-  if (shows('overRate')) return 'context_limit';
+  if (shows('tooLarge')) return 'context_limit';
   if (temporary) return status === 429 ? 'rate_limit' : 'provider_unavailable';
   if (shows('blocked')) return 'content_filter';
   if (status === 401 || status === 403 || shows('badKey')) return 'auth';

@@ -3,6 +3,7 @@ import type { Config, ProviderConfig } from '../config/schema.ts';
 import type { Env } from '../contract/env.ts';
 import { Failure } from '../contract/failure.ts';
 import type { Model } from './model.ts';
+import { OllamaDetector } from './ollama/detect.ts';
 import { describeModel } from './prices.ts';
 import { type Provider, providers, type Settings } from './providers.ts';
 import { modelFetch } from './transport.ts';
@@ -52,7 +53,8 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
     cacheMarks: provider.cacheMarks,
     maxOutputTokens: modelConfig?.limit?.output,
     answerLimit: async (wish) => provider.answerLimit?.(modelID, wish, modelConfig?.limit?.output),
-    adapter: await provider.create(modelID, settings, env),
+    adapter: await provider.create(modelID, settings, env, modelConfig),
+    ollamaDetector: provider.system === 'ollama' ? undefined : new OllamaDetector(modelID, settings, modelConfig),
   };
 }
 
@@ -62,7 +64,8 @@ function own<T>(table: Record<string, T> | undefined, key: string): T | undefine
 
 function providerOf(id: string, configured: ProviderConfig | undefined): Provider {
   const builtIn = own(providers, id);
-  if (builtIn && (!configured?.npm || configured.npm === builtIn.npm)) return builtIn;
+  // Ollama is always called through its own API, whichever adapter a config names for it.
+  if (builtIn && (!configured?.npm || configured.npm === builtIn.npm || id === 'ollama')) return builtIn;
   if (!configured) {
     const names = [...Object.keys(providers), 'script'].join(', ');
     throw new Failure('invalid_input', `There is no provider "${id}". Use one of ${names}, or define it in config.`);
@@ -87,13 +90,7 @@ function settingsOf(name: string, provider: Provider, configured: ProviderConfig
   ]);
   const settings = { ...Object.fromEntries(fromEnv), ...configured?.options, name, fetch: modelFetch } as Settings;
   const baseURL = settings.baseURL ?? provider.baseURL;
-  return { ...settings, baseURL: name === 'ollama' && baseURL ? ollamaURL(baseURL) : baseURL };
-}
-
-/** OLLAMA_HOST is written `host`, `host:port` or as a URL, and without the `/v1`. */
-function ollamaURL(address: string): string {
-  const url = address.includes('://') ? address : `http://${address}${/:\d+$/.test(address) ? '' : ':11434'}`;
-  return url.replace(/(\/v1|\/api)?\/?$/, '/v1');
+  return { ...settings, baseURL: baseURL && (provider.parseBaseURL?.(baseURL) ?? baseURL) };
 }
 
 function serverOf({ name, baseURL }: Settings): URL | undefined {

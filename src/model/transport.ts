@@ -1,8 +1,8 @@
-// The one fetch that all model traffic goes through.
+// All calls to a model go through here.
 import type { Readable } from 'node:stream';
 import { MIB } from '../contract/bytes.ts';
 import { IdleTimer } from '../contract/timer.ts';
-import { type Outgoing, request } from '../net/http.ts';
+import { type Outgoing, type Reply, request } from '../net/http.ts';
 import { Mender } from './mend.ts';
 import type { Watch } from './watch.ts';
 
@@ -22,11 +22,27 @@ const MAX_EVENT_BYTES = 64 * MIB;
 /** How long to wait for more once the response looks whole. Usage may trail the finish by a while. */
 const LINGER_MS = { withUsage: 250, withoutUsage: 2000 };
 
-export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promise<unknown> => {
-  const { status, statusText, headers, body } = await request(url, { ...init, repeatable: true });
+/** Sends a request to a model, and tells its attempt of the response. */
+export async function requestModel(url: string | URL, init: Outgoing): Promise<Reply> {
+  const reply = await request(url, { ...init, repeatable: true });
   const watch = init.signal ? watches.get(init.signal) : undefined;
-  if (watch) Object.assign(watch, { status, sent: init.headers ?? {} });
+  if (watch) Object.assign(watch, { status: reply.status, sent: init.headers ?? {} });
   watch?.heardBytes();
+  return reply;
+}
+
+/** Discards the rest of a body. Reading on lets the connection be used again, if the server does end the response. */
+export function releaseBody(body: Readable): void {
+  if (body.destroyed) return;
+  const giveUp = setTimeout(() => body.destroy(), LINGER_MS.withoutUsage).unref();
+  body.once('close', () => clearTimeout(giveUp));
+  body.on('error', () => {}).resume();
+}
+
+/** The fetch for adapters, whose answers are event streams. */
+export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promise<unknown> => {
+  const { status, statusText, headers, body } = await requestModel(url, init);
+  const watch = init.signal ? watches.get(init.signal) : undefined;
   const isText = status === 200 && !headers['content-type']?.includes('amazon.eventstream');
   // Adapters need no more of a Response than this, and a real one would load Node's own fetch.
   return {
@@ -54,10 +70,7 @@ function watched(body: Readable, watch: Watch | undefined, mender: Mender | unde
         // A connection that breaks after the finish has cost us the usage at most.
         if (error && !seen.finish) controller.error(error);
         else controller.close();
-        if (body.destroyed) return;
-        // Reading on lets the connection be used again, if the server does end the response.
-        const giveUp = setTimeout(() => body.destroy(), LINGER_MS.withoutUsage).unref();
-        body.once('close', () => clearTimeout(giveUp)).resume();
+        releaseBody(body);
       };
       const endAfter = (ms: number): void => {
         linger?.clear();

@@ -29,13 +29,6 @@ describe.for([
     'includeThoughts',
   ],
   ['openrouter/anthropic/claude-x', 'openai-compatible', variables('OPENROUTER'), bearer, '"effort":"high"'],
-  [
-    'ollama/qwen3:8b',
-    'openai-compatible',
-    (url) => ({ OLLAMA_HOST: new URL(url).host }),
-    {},
-    '"reasoning_effort":"high"',
-  ],
   ['gateway/any', 'openai-compatible', inConfig(), bearer, '"reasoning_effort":"high"'],
   ['gateway/claude-sonnet-4-5', 'anthropic', inConfig('@ai-sdk/anthropic'), { 'x-api-key': apiKey }, 'budget_tokens'],
 ] as [string, Wire, (url: string) => object, object, string][])('%s', ([model, wire, envOf, headers, effort]) => {

@@ -1,12 +1,13 @@
-import { spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { chatModel, collector, conda, jaeger, llamaCpp } from './install.ts';
 
 const host = '127.0.0.1';
@@ -94,6 +95,36 @@ export async function startLlama(extraArgs: string[] = []) {
   const service = await start(join(await llamaCpp(), 'llama-server'), args, {}, () => answers(`${url}/health`));
   const env = { OPENAI_COMPATIBLE_BASE_URL: url, OPENAI_COMPATIBLE_API_KEY: 'unused-local-key' };
   return { ...service, url, env, model: 'openai-compatible/chat' };
+}
+
+/** The model's own template drops tools. This one lists their names, and lets Ollama parse a call. */
+const ollamaTemplate = `{{- if .Tools }}<|im_start|>system
+You can call these functions:{{ range .Tools }} {{ .Function.Name }}{{ end }}<|im_end|>
+{{ end }}{{- range .Messages }}<|im_start|>{{ if eq .Role "tool" }}user{{ else }}{{ .Role }}{{ end }}
+{{ .Content }}{{ if .ToolCalls }}<tool_call>{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}</tool_call>{{ end }}<|im_end|>
+{{ end }}<|im_start|>assistant
+`;
+
+/** Ollama with the model `chat`, whose default window is `window` tokens. `address` is host:port. */
+export async function startOllama(version: string, window: number) {
+  const binary = join(await conda(`ollama=${version}=cpu*`), 'ollama');
+  const [address, home] = [await freeAddress(), await mkdtemp(join(tmpdir(), 'truerun-ollama-'))];
+  const env = { HOME: home, OLLAMA_HOST: address, OLLAMA_CONTEXT_LENGTH: String(window), OLLAMA_NO_CLOUD: '1' };
+  const parameters = 'PARAMETER num_thread 1\nPARAMETER temperature 0';
+  await writeFile(
+    join(home, 'Modelfile'),
+    `FROM ${await chatModel()}\n${parameters}\nTEMPLATE """${ollamaTemplate}"""`,
+  );
+  const service = await start(binary, ['serve'], env, () => answers(`http://${address}/api/version`));
+  await promisify(execFile)(binary, ['create', 'chat'], { cwd: home, env });
+  return {
+    ...service,
+    address,
+    async stop(signal?: NodeJS.Signals) {
+      await service.stop(signal);
+      await rm(home, { recursive: true, force: true });
+    },
+  };
 }
 
 /** Jaeger with storage in memory. `url` is the query API, `otlpUrl` takes OTLP over HTTP, and `grpc` is host:port. */

@@ -1,0 +1,110 @@
+// Ollama's own HTTP API. Its official client is not used, since it skips a damaged line in silence, and cannot abort
+// one request among several.
+import type { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { MIB } from '../../contract/bytes.ts';
+import { request } from '../../net/http.ts';
+import { objectIn } from '../json.ts';
+import type { Settings } from '../providers.ts';
+import { releaseBody, requestModel, watches } from '../transport.ts';
+import { OVERFLOW_ADVICE } from './window.ts';
+
+const MAX_LINE_CHARS = 64 * MIB;
+
+type Signal = AbortSignal | undefined;
+
+/** The fields that we read of one line of an answer. */
+export interface Chunk {
+  error?: unknown;
+  done?: boolean;
+  done_reason?: string;
+  prompt_eval_count?: number;
+  eval_count?: number;
+}
+
+export class OllamaServer {
+  readonly #api: string;
+  readonly #headers: Record<string, string>;
+  #version: number[] | undefined;
+
+  constructor({ baseURL = '', apiKey, headers = {} }: Settings) {
+    this.#api = baseURL.replace(/(\/v1|\/api)?\/*$/, '/api');
+    this.#headers = {
+      'content-type': 'application/json',
+      ...(apiKey && { authorization: `Bearer ${apiKey}` }),
+      ...Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value])),
+    };
+  }
+
+  /** Major, minor and patch, or undefined if the server does not say. */
+  async getVersion(signal: Signal): Promise<number[] | undefined> {
+    if (this.#version) return this.#version;
+    const about = await this.#query<{ version?: unknown }>('version', signal);
+    this.#version = /^v?(\d+)\.(\d+)\.(\d+)/.exec(String(about?.version))?.slice(1).map(Number);
+    return this.#version;
+  }
+
+  /** What a model can do, such as `vision`. */
+  async getCapabilities(model: string, signal: Signal): Promise<string[] | undefined> {
+    return (await this.#query<{ capabilities?: string[] }>('show', signal, { model }))?.capabilities;
+  }
+
+  /** The context window that a model is loaded with. It can be smaller than the one that was asked for. */
+  async getWindow(model: string, signal: Signal): Promise<number | undefined> {
+    const loaded = await this.#query<{ models?: { name: string; context_length?: number }[] }>('ps', signal);
+    const names = [model, `${model}:latest`].map((name) => name.toLowerCase());
+    return loaded?.models?.find(({ name }) => names.includes(name.toLowerCase()))?.context_length;
+  }
+
+  /** Sends a chat request. The chunks end with the one that is `done`, unless the stream is cut. */
+  async chat(body: object, signal: Signal): Promise<AsyncIterable<Chunk>> {
+    const outgoing = { method: 'POST', headers: this.#headers, body: JSON.stringify(body), signal };
+    const reply = await requestModel(`${this.#api}/chat`, outgoing);
+    if (reply.status < 300) return readChunks(reply.body, signal);
+    const responseBody = await text(reply.body);
+    const said = objectIn<Chunk>(responseBody)?.error;
+    const data = typeof said === 'string' ? {} : undefined;
+    const message = typeof said === 'string' ? said : reply.statusText;
+    const advice = { context_limit: OVERFLOW_ADVICE };
+    throw Object.assign(new Error(message), { data, responseBody, responseHeaders: reply.headers, advice });
+  }
+
+  async #query<T extends object>(path: string, signal: Signal, body?: object): Promise<T | undefined> {
+    const post = body && { method: 'POST', body: JSON.stringify(body), repeatable: true };
+    const reply = await request(`${this.#api}/${path}`, { headers: this.#headers, signal, ...post });
+    const json = await text(reply.body);
+    return reply.status === 200 ? objectIn<T>(json) : undefined;
+  }
+}
+
+async function* readChunks(body: Readable, signal: Signal): AsyncGenerator<Chunk> {
+  try {
+    for await (const line of readLines(body, signal)) {
+      if (line.trim() === '') continue;
+      const chunk = objectIn<Chunk>(line);
+      if (!chunk) throw new Error('a line is not JSON');
+      if (chunk.error) {
+        const data = typeof chunk.error === 'object' ? chunk.error : { message: chunk.error };
+        throw Object.assign(new Error(), data, { data });
+      }
+      yield chunk;
+      if (chunk.done) return;
+    }
+  } finally {
+    releaseBody(body);
+  }
+}
+
+async function* readLines(body: Readable, signal: Signal): AsyncGenerator<string> {
+  const watch = signal && watches.get(signal);
+  let unfinished = '';
+  for await (const piece of body.setEncoding('utf8').iterator({ destroyOnReturn: false })) {
+    watch?.heardBytes();
+    const lines = (piece as string).split('\n');
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop()!;
+    if (unfinished.length > MAX_LINE_CHARS) throw new Error('a line passed 64 MiB');
+    yield* lines;
+  }
+  yield unfinished;
+}
