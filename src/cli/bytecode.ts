@@ -41,7 +41,8 @@ function listCachePaths(filename: string): [string, ...string[]] {
   // The executable's size tells apart two builds of one version of Node.
   const base = `${filename}.${process.version}-${process.arch}-${statSync(process.execPath).size}`;
   const ordinary = `${base}.bytecode`;
-  if (process.execArgv.length === 0 && !process.env.NODE_OPTIONS) return [ordinary];
+  const { NODE_OPTIONS, NODE_V8_COVERAGE } = process.env;
+  if (process.execArgv.length === 0 && !NODE_OPTIONS && !NODE_V8_COVERAGE) return [ordinary];
   return [`${base}-flags-${process.getBuiltinModule('node:v8').cachedDataVersionTag()}.bytecode`, ordinary];
 }
 

@@ -10,7 +10,8 @@ import { sandbox } from '../support/sandbox.ts';
 import { checked, parseEvents, program } from '../support/truerun.ts';
 
 const NOBODY = 65534;
-const V8_FLAG = '--max-old-space-size=777';
+/** V8 refuses a cache that was made with another value of this flag. Node 24 overlooks the heap's size. */
+const V8_FLAG = '--stack-trace-limit=77';
 
 /** Reports whether V8 accepted bytecode at the first attempt to compile the main chunk. */
 const SPY = `
@@ -24,6 +25,13 @@ vm.Script = class extends vm.Script {
   }
 };`;
 
+interface Launch {
+  nodeOptions?: string;
+  nodeArgs?: string[];
+  coverage?: string;
+  uid?: number | undefined;
+}
+
 function copyCommand() {
   const box = sandbox({ 'spy.cjs': SPY });
   const command = join(box.root, 'dist/truerun.cjs');
@@ -34,9 +42,9 @@ function copyCommand() {
   const cache = join(folder, listMainCaches()[0]!);
 
   /** Runs one turn, which must complete with a whole stream. */
-  async function run({ nodeOptions = '', nodeArgs = [] as string[], uid = undefined as number | undefined } = {}) {
+  async function run({ nodeOptions, nodeArgs = [], coverage, uid }: Launch = {}) {
     const args = [...nodeArgs, command, 'run', '--format', 'json', '--no-save', '-m', 'script/ok', 'Do the task'];
-    const env = { ...box.env, NODE_OPTIONS: nodeOptions };
+    const env = { ...box.env, NODE_OPTIONS: nodeOptions, NODE_V8_COVERAGE: coverage };
     const child = spawn(process.execPath, args, { cwd: box.dir, env, uid, stdio: ['ignore', 'pipe', 'pipe'] });
     onTestFinished(() => void child.kill('SIGKILL'));
     const [stdout, stderr, exit] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
@@ -159,6 +167,13 @@ test('a run with V8 flags leaves the ordinary cache as it is', async () => {
   await run({ nodeOptions: V8_FLAG });
   expect(fs.readFileSync(cache).equals(before)).toBe(true);
   await expectCacheUsed(V8_FLAG);
+});
+
+test('a run that measures coverage does not write the ordinary cache', async () => {
+  const { box, cache, run } = copyCommand();
+  fs.rmSync(cache);
+  await run({ coverage: join(box.root, 'coverage') });
+  expect(fs.existsSync(cache)).toBe(false);
 });
 
 test('an undamaged cache that V8 refuses is rebuilt with every function in it', async () => {
