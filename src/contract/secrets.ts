@@ -87,7 +87,9 @@ export class Secrets {
     // A header's value is `Bearer KEY`, but the key is what turns up alone.
     const secret = value?.trim().replace(/^(Bearer|Basic) +/i, '');
     if (!secret || isPlaceholder(secret)) return undefined;
-    this.#values = [...new Set(this.#values).add(secret)].toSorted((a, b) => b.length - a.length);
+    // A search shows a private key one line at a time.
+    const lines = secret.includes('\n') ? (secret.match(/^[\w+/=]{32,}(?=\r?$)/gm) ?? []) : [];
+    this.#values = [...new Set([...this.#values, secret, ...lines])].toSorted((a, b) => b.length - a.length);
     return secret;
   }
 }

@@ -1,3 +1,5 @@
+import { BACKGROUND_TOOL } from '../agent/background-tool.ts';
+import { giveUpTool } from '../agent/give-up.ts';
 import { RESULT_TOOL } from '../agent/result.ts';
 import { dataFolder } from '../config/folders.ts';
 import type { Env } from '../contract/env.ts';
@@ -29,7 +31,7 @@ export class Equipment {
     const { config, workspace, options, dir } = this.#setup;
     const skills = workspace.skills.size > 0 ? [skillTool(workspace.skills)] : [];
     const own = [...builtinTools, webfetch, ...skills, ...(options.extraTools ?? [])];
-    const reserved = [...own.map(({ name }) => name), 'task', RESULT_TOOL];
+    const reserved = [...own.map(({ name }) => name), 'task', RESULT_TOOL, BACKGROUND_TOOL, giveUpTool.name];
     const taken = reserved.find((name, at) => reserved.indexOf(name) < at);
     if (taken) throw new Failure('invalid_input', `A built-in tool is named "${taken}". Give yours another name.`);
     if (this.stale) {
@@ -45,6 +47,7 @@ export class Equipment {
       signal: root.signal,
       traceparent: root.traceparent,
       processes: this.workbench.processes,
+      secrets: root.feed.secrets,
       reserved,
       warn: (message) => root.warn(message),
     });

@@ -93,3 +93,10 @@ test.each([
 ] as [string, boolean][])('%s holds a credential: %s', (name, holds) => {
   expect(findCredential(name, 'a81Bf0c2D9e7a81Bf0c2') !== undefined).toBe(holds);
 });
+
+test('one line of a private key is masked', async () => {
+  const line = 'MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj';
+  const env = { DEPLOY_PRIVATE_KEY: `-----BEGIN KEY-----\n${line}\n-----END KEY-----` };
+  const turns = [bash('echo "$DEPLOY_PRIVATE_KEY" | sed -n 2p'), done];
+  expect(resultsIn((await play('openai', turns, ['--allow', 'bash'], { env })).requests[1])).toEqual(['[masked]\n']);
+});

@@ -12,7 +12,7 @@ import type { McpConfig } from '../../config/schema.ts';
 import { MIB } from '../../contract/bytes.ts';
 import type { Env } from '../../contract/env.ts';
 import { codeOf, messageOf, STDERR_FOLLOWS } from '../../contract/failure.ts';
-import { Secrets } from '../../contract/secrets.ts';
+import type { Secrets } from '../../contract/secrets.ts';
 import { version } from '../../contract/version.ts';
 import type { Processes } from '../processes.ts';
 import { RemoteTransport, STREAM_ENDED } from './remote.ts';
@@ -25,7 +25,7 @@ export interface Surroundings {
   traceparent: string;
   processes: Processes;
   /** The keys to mask in an error before it is cut. */
-  secrets?: Secrets;
+  secrets: Secrets;
 }
 
 const MAX_TOOLS = 10_000;
@@ -55,7 +55,7 @@ export class Connection {
 
   /** `probing` asks first for the revisions of the protocol that have no `initialize`. */
   constructor(config: McpConfig, { dir, env, traceparent, processes, secrets }: Surroundings, probing: boolean) {
-    this.#secrets = secrets ?? new Secrets();
+    this.#secrets = secrets;
     this.#client = new Client(
       { name: 'truerun', version },
       { versionNegotiation: { mode: probing ? 'auto' : 'legacy' } },
