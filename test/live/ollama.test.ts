@@ -13,8 +13,8 @@ let ollama: Awaited<ReturnType<typeof startOllama>>;
 beforeAll(async () => void (ollama = await startOllama('0.24.0', WINDOW)));
 afterAll(() => ollama.stop());
 
-function ask(args: string[], { provider = 'ollama', address = ollama.address, limit = {}, box = sandbox() } = {}) {
-  const config = { provider: { [provider]: { models: { chat: { limit } } } } };
+function ask(args: string[], { provider = 'ollama', address = ollama.address, model = {}, box = sandbox() } = {}) {
+  const config = { provider: { [provider]: { models: { chat: model } } } };
   const env = {
     OLLAMA_HOST: address,
     OPENAI_COMPATIBLE_BASE_URL: `http://${address}/v1`,
@@ -47,15 +47,15 @@ test.for(['ollama', 'openai-compatible'])('as %s, a prompt that is too large by 
 
 test('limit.context sets the window', async () => {
   const { all } = await ask([`${words(WINDOW)} What is the capital of France?`], {
-    limit: { context: 2048, output: 5 },
+    model: { limit: { context: 2048, output: 5 } },
   });
   expect(all('message_complete')[0]!.usage.inputTokens).toBeGreaterThan(WINDOW);
 });
 
 test('an answer that fills the window is a context limit', async () => {
-  const { result } = await ask([`${words(700)} Tell a very long story about a dragon.`]);
+  const { result } = await ask(['Tell a very long story about a dragon.'], { model: { limit: { context: 64 } } });
   expect(result).toMatchObject({ terminalReason: 'context_limit', text: '' });
-  expect(result.error?.message).toContain(`filled Ollama's context window of ${WINDOW}`);
+  expect(result.error?.message).toContain("filled Ollama's context window of 64");
 });
 
 test.for(['ollama', 'openai-compatible'])(
@@ -63,12 +63,15 @@ test.for(['ollama', 'openai-compatible'])(
   async (provider) => {
     const { address, chats } = await recorder();
     const task = toolCallPrompt('read', { filePath: 'a.txt' });
-    const box = sandbox({ 'a.txt': words(1000) });
-    const { all } = await ask(['--tools', 'read', '--max-turns', '2', task], { provider, address, box });
+    const box = sandbox({ 'a.txt': words(2400) });
+    // Unlike limit.context, this does not tell truerun the window, so it cannot summarise ahead of the overflow.
+    const model = { options: { num_ctx: 2048 } };
+    const { all } = await ask(['--tools', 'read', '--max-turns', '2', task], { provider, address, box, model });
     expect(all('tool_use')[0]).toMatchObject({ part: { tool: 'read', state: { status: 'completed' } } });
     expect(all('message_complete')[1]).toMatchObject({ terminalReason: 'context_limit' });
     expect(chats.slice(0, 2).map(({ status }) => status)).toEqual([200, 400]);
     expect(chats[2]!.body).toContain('<transcript>');
+    expect(chats[3]).toMatchObject({ status: 200, body: expect.not.stringContaining('<transcript>') });
     for (const { body } of chats) expect(body).toContain('Repeat this exactly');
   },
 );

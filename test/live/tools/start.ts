@@ -97,12 +97,15 @@ export async function startLlama(extraArgs: string[] = []) {
   return { ...service, url, env, model: 'openai-compatible/chat' };
 }
 
-/** The model's own template drops tools. This one lists their names, and lets Ollama parse a call. */
+/**
+ * The model's own template drops tools, and this one lets Ollama parse a call. It names only `read` and leaves out the
+ * system prompt, since any change of wording there would change what so small a model does.
+ */
 const ollamaTemplate = `{{- if .Tools }}<|im_start|>system
-You can call these functions:{{ range .Tools }} {{ .Function.Name }}{{ end }}<|im_end|>
-{{ end }}{{- range .Messages }}<|im_start|>{{ if eq .Role "tool" }}user{{ else }}{{ .Role }}{{ end }}
+You can call these functions: read<|im_end|>
+{{ end }}{{- range .Messages }}{{ if ne .Role "system" }}<|im_start|>{{ if eq .Role "tool" }}user{{ else }}{{ .Role }}{{ end }}
 {{ .Content }}{{ if .ToolCalls }}<tool_call>{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}</tool_call>{{ end }}<|im_end|>
-{{ end }}<|im_start|>assistant
+{{ end }}{{ end }}<|im_start|>assistant
 `;
 
 /** Ollama with the model `chat`, whose default window is `window` tokens. `address` is host:port. */
