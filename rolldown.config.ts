@@ -1,7 +1,7 @@
 import { chmodSync, rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineConfig, type InputOptions, type Plugin } from 'rolldown';
-import { compileChunk } from './src/cli/bytecode.ts';
+import { compileChunk } from './src/frontends/cli/bytecode.ts';
 
 const file = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
@@ -53,7 +53,7 @@ rmSync(file('dist'), { recursive: true, force: true });
 
 export default defineConfig([
   {
-    input: 'src/cli/boot.ts',
+    input: 'src/frontends/cli/boot.ts',
     platform: 'node',
     // npm sets this only when it links the command, so a later build would leave the link broken.
     plugins: [{ name: 'executable', writeBundle: () => chmodSync(file('dist/truerun.cjs'), 0o755) }],
@@ -61,7 +61,7 @@ export default defineConfig([
   },
   {
     ...shared,
-    input: 'src/cli/main.ts',
+    input: 'src/frontends/cli/main.ts',
     plugins: [injectHeaders, cacheBytecode],
     output: {
       dir: 'dist/cli',

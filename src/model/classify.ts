@@ -1,5 +1,5 @@
 // From a model's turn to what happens next. Finish reasons are values, and only a known good one is a success.
-import { Failure } from '../contract/failure.ts';
+import { Failure } from '../protocol/failure.ts';
 import { failureOf, incomplete } from './errors.ts';
 import type { Model } from './model.ts';
 import { token } from './refusal.ts';

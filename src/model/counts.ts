@@ -1,5 +1,5 @@
 import type { LanguageModelV4Usage } from '@ai-sdk/provider';
-import { type Counts, unknownCounts } from '../contract/usage.ts';
+import { type Counts, unknownCounts } from '../protocol/usage.ts';
 
 // Adapters turn a count that is absent into 0. So a 0 is believed only if the provider's own usage has the field.
 const FIELDS: Record<keyof Counts, RegExp> = {

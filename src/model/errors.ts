@@ -1,6 +1,7 @@
 // From what an adapter threw or streamed to a reason. An error object holds the whole request, so only named fields
 // are ever read from it.
-import { codeOf, Failure, shortageOf } from '../contract/failure.ts';
+import { Failure, shortageOf } from '../protocol/failure.ts';
+import { codeOf } from '../util/errors.ts';
 import type { Model } from './model.ts';
 import { type ProviderError, refusalOf } from './refusal.ts';
 

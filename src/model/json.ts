@@ -1,4 +1,4 @@
-import { jsonOf } from '../contract/json.ts';
+import { jsonOf } from '../util/json.ts';
 
 /** The object that a server's text holds, if it is one. */
 export function objectIn<T extends object>(json: string): T | undefined {

@@ -1,5 +1,5 @@
 import type { LanguageModelV4, SharedV4ProviderOptions } from '@ai-sdk/provider';
-import type { Cost, Counts } from '../contract/usage.ts';
+import type { Cost, Counts } from '../protocol/usage.ts';
 import type { OllamaDetector } from './ollama/detect.ts';
 import type { Wish } from './reasoning.ts';
 

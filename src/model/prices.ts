@@ -1,7 +1,7 @@
 // The files in prices/ are a snapshot of @pydantic/genai-prices (MIT, see prices/LICENSE), which takes longer to load
 // than a whole run should. `npx tsx test/model/snapshot-prices.ts` makes them again.
-import type { ModelConfig } from '../config/schema.ts';
-import { tokensOf, type Cost, type Counts } from '../contract/usage.ts';
+import type { ModelConfig } from '../options/config/schema.ts';
+import { tokensOf, type Cost, type Counts } from '../protocol/usage.ts';
 
 export interface ModelFacts {
   contextWindow?: number;

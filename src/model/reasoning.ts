@@ -1,5 +1,6 @@
 // Adapters turn an effort into each provider's own setting. These are the options that they leave to us.
 import type { JSONObject, LanguageModelV4CallOptions } from '@ai-sdk/provider';
+import { Failure } from '../protocol/failure.ts';
 
 export type Effort = LanguageModelV4CallOptions['reasoning'];
 
@@ -69,4 +70,12 @@ export async function bedrockAnswerLimit(
     warnings: [],
   });
   return Math.min(configured ?? BEDROCK_ANSWER_TOKENS, maxOutputTokens - (budget ?? 0));
+}
+
+const EFFORTS = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
+
+export function effortOf(variant: string | undefined): Effort {
+  const effort = EFFORTS.find((name) => name === variant);
+  if (effort || variant === undefined) return effort;
+  throw new Failure('invalid_input', `There is no variant "${variant}". Use one of ${EFFORTS.join(', ')}.`);
 }

@@ -1,5 +1,5 @@
 // What a provider's own error means, whether it came as an HTTP error or as an event inside HTTP 200.
-import { Failure, type FailureReason } from '../contract/failure.ts';
+import { Failure, type FailureReason } from '../protocol/failure.ts';
 import { objectIn } from './json.ts';
 import type { Model } from './model.ts';
 import { waitAskedBy } from './wait.ts';

@@ -4,7 +4,7 @@ import type {
   LanguageModelV4ToolCall,
   SharedV4ProviderMetadata,
 } from '@ai-sdk/provider';
-import { type Counts, unknownCounts } from '../contract/usage.ts';
+import { type Counts, unknownCounts } from '../protocol/usage.ts';
 import { countsAtStart, countsOf } from './counts.ts';
 import { splitObjects } from './json.ts';
 

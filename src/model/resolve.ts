@@ -1,7 +1,7 @@
 import type { JSONObject, LanguageModelV2, LanguageModelV3, LanguageModelV4 } from '@ai-sdk/provider';
-import type { Config, ProviderConfig } from '../config/schema.ts';
-import type { Env } from '../contract/env.ts';
-import { Failure } from '../contract/failure.ts';
+import type { Config, ProviderConfig } from '../options/config/schema.ts';
+import type { Env } from '../util/env.ts';
+import { Failure } from '../protocol/failure.ts';
 import type { Model } from './model.ts';
 import { OllamaDetector } from './ollama/detect.ts';
 import { describeModel } from './prices.ts';

@@ -8,10 +8,10 @@ import {
 } from '@ai-sdk/provider';
 import { simulateReadableStream } from 'ai';
 import { z } from 'zod';
-import { problemOf, readText } from '../config/files.ts';
-import { parseJsonc } from '../config/jsonc.ts';
-import { MIB } from '../contract/bytes.ts';
-import { Failure } from '../contract/failure.ts';
+import { problemOf, readText } from '../util/files.ts';
+import { parseJsonc } from '../options/config/jsonc.ts';
+import { MIB } from '../util/bytes.ts';
+import { Failure } from '../protocol/failure.ts';
 import type { ModelRequest } from './call.ts';
 import { scenarios } from './scenarios.ts';
 

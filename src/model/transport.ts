@@ -1,7 +1,7 @@
 // All calls to a model go through here.
 import type { Readable } from 'node:stream';
-import { MIB } from '../contract/bytes.ts';
-import { IdleTimer } from '../contract/timer.ts';
+import { MIB } from '../util/bytes.ts';
+import { IdleTimer } from '../util/idle-timer.ts';
 import { type Outgoing, type Reply, request } from '../net/http.ts';
 import { Mender } from './mend.ts';
 import type { Watch } from './watch.ts';

@@ -1,5 +1,5 @@
-import { Failure } from '../contract/failure.ts';
-import { IdleTimer } from '../contract/timer.ts';
+import { Failure } from '../protocol/failure.ts';
+import { IdleTimer } from '../util/idle-timer.ts';
 
 /** A server that sends only keep-alives gets this many idle timeouts to send something else. */
 const KEEP_ALIVE_FACTOR = 6;

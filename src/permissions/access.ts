@@ -1,4 +1,4 @@
-import { linkNames, realPath, shownPath } from './paths.ts';
+import { linkNames, realPath, shownPath } from '../util/paths.ts';
 
 /** A permission that a call needs, such as `edit`, on each of these paths, commands or URLs. */
 export interface Access {

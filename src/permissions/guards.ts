@@ -1,4 +1,4 @@
-import type { Env } from '../contract/env.ts';
+import type { Env } from '../util/env.ts';
 import type { Action } from './rules.ts';
 
 /**

@@ -1,9 +1,9 @@
 // Finds the links whose targets hold what a guard or a rule closes, so that a target is closed under its own name too.
 import { type Dirent, readdirSync } from 'node:fs';
 import { join, sep } from 'node:path';
-import { orUndefined } from '../contract/quiet.ts';
+import { orUndefined } from '../util/errors.ts';
 import { type Guard, GUARDED_PATHS } from './guards.ts';
-import { isInside, realPath } from './paths.ts';
+import { isInside, realPath } from '../util/paths.ts';
 
 /** An absolute path that goes through a link, and the real path that it leads to. */
 export interface Link {

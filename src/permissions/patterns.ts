@@ -3,8 +3,8 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join, normalize, resolve } from 'node:path';
-import { Failure } from '../contract/failure.ts';
-import { isInside, linkNames, realPath } from './paths.ts';
+import { Failure } from '../protocol/failure.ts';
+import { isInside, linkNames, realPath } from '../util/paths.ts';
 
 export interface Place {
   dir: string;

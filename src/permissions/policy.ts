@@ -1,14 +1,23 @@
 import { isAbsolute, join, resolve } from 'node:path';
-import type { Env } from '../contract/env.ts';
+import type { Env } from '../util/env.ts';
 import type { Access } from './access.ts';
 import { type Decision, decisionOf, type Finding } from './decision.ts';
 import { createGuards, type Guard } from './guards.ts';
 import { ALLOWED, Layer } from './layer.ts';
 import { findGuardedLinks, type Link, namesThrough } from './links.ts';
-import { isInside, linkNames, realPath, shownPath } from './paths.ts';
+import { isInside, linkNames, realPath, shownPath } from '../util/paths.ts';
 import type { Place } from './patterns.ts';
-import { ON_PATHS, ruleOfFlag, rulesOfConfig, stricter } from './rules.ts';
-import type { Matching, PermissionConfig, Rule, Ruling, SourcedRule } from './rules.ts';
+import {
+  type Matching,
+  ON_PATHS,
+  type PermissionConfig,
+  type Rule,
+  ruleOfFlag,
+  rulesOfConfig,
+  type Ruling,
+  type SourcedRule,
+  stricter,
+} from './rules.ts';
 
 export type { Decision } from './decision.ts';
 export type { Action, PermissionConfig, Rule } from './rules.ts';

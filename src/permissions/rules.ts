@@ -1,4 +1,4 @@
-import { Failure } from '../contract/failure.ts';
+import { Failure } from '../protocol/failure.ts';
 import { findMistake, pathReadings, type Place, textReadings, WITH_PATTERNS, withContents } from './patterns.ts';
 import { glob, type Matcher, wildcard } from './wildcard.ts';
 

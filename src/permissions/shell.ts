@@ -1,8 +1,8 @@
 import { homedir } from 'node:os';
 import { isAbsolute, resolve } from 'node:path';
 import { type Command, forEachChild, parse, type Redirect, type SyntaxNode } from 'unbash';
-import { Failure } from '../contract/failure.ts';
-import { linkNames, realPath } from './paths.ts';
+import { Failure } from '../protocol/failure.ts';
+import { linkNames, realPath } from '../util/paths.ts';
 import type { Access } from './access.ts';
 import { UNKNOWN } from './layer.ts';
 import { singleSpaced } from './patterns.ts';

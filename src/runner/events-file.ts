@@ -1,9 +1,9 @@
 import { closeSync, constants, fstatSync, mkdirSync, openSync, realpathSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { Env } from '../contract/env.ts';
-import { codeOf, Failure, messageOf } from '../contract/failure.ts';
-import { orUndefined } from '../contract/quiet.ts';
-import type { Sink } from '../telemetry/feed.ts';
+import type { Env } from '../util/env.ts';
+import { Failure } from '../protocol/failure.ts';
+import { codeOf, messageOf, orUndefined } from '../util/errors.ts';
+import type { Sink } from '../core/feed.ts';
 import { type Inputs, objectionToEvents, statOf } from './overwrite.ts';
 import { RestorableFile } from './restorable-file.ts';
 

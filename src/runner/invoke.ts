@@ -1,13 +1,14 @@
-import type { Env } from '../contract/env.ts';
-import type { RunResult } from '../contract/events.ts';
-import { Failure, messageOf } from '../contract/failure.ts';
-import { Secrets } from '../contract/secrets.ts';
-import { registerSecrets } from '../permissions/env.ts';
-import { capturesContent, parentOf, resourceOf, rootAttributes } from '../telemetry/environment.ts';
-import type { InvocationFacts } from '../telemetry/facts.ts';
-import { Feed, type Sink } from '../telemetry/feed.ts';
-import { Scope } from '../telemetry/scope.ts';
-import { type Adopt, Tracing } from '../telemetry/tracing.ts';
+import type { Env } from '../util/env.ts';
+import type { RunResult } from '../protocol/events.ts';
+import { Failure } from '../protocol/failure.ts';
+import { messageOf } from '../util/errors.ts';
+import { Secrets } from '../core/secrets.ts';
+import { registerSecrets } from '../environment/credentials.ts';
+import { capturesContent, parentOf, resourceOf, rootAttributes } from '../core/resource.ts';
+import type { InvocationFacts } from '../core/facts.ts';
+import { Feed, type Sink } from '../core/feed.ts';
+import { Scope } from '../core/scope.ts';
+import { type Adopt, Tracing } from '../core/tracer.ts';
 
 /** The bytes of the last event besides the answer, with some to spare. */
 const LAST_LINE_OVERHEAD = 4096;

@@ -1,9 +1,9 @@
-import { unlessAborted } from '../contract/abort.ts';
-import type { Env } from '../contract/env.ts';
-import { newID } from '../contract/ids.ts';
+import { unlessAborted } from '../util/abort.ts';
+import type { Env } from '../util/env.ts';
+import { newID } from '../util/ids.ts';
 import { Conversation } from './conversation.ts';
 import { type Commit, type Root, withDeadline } from './invoke.ts';
-import { limitsOf, type Options, type Request } from './options.ts';
+import { limitsOf, type Options, type Request } from '../options/spec.ts';
 import { emptyPrompt, readRequest, textParts } from './request.ts';
 import { setUp } from './setup.ts';
 

@@ -1,5 +1,5 @@
 import { basename, dirname, isAbsolute, join } from 'node:path';
-import { realPath } from '../permissions/paths.ts';
+import { realPath } from '../util/paths.ts';
 
 /**
  * Notes where an output's path leads before the model runs, and returns a function that gives the real place to write

@@ -1,18 +1,17 @@
 // The files of structured output: the schema that is read, and the result that is written.
 import { accessSync, constants, lstatSync, mkdirSync, rmSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { compileSchema } from '../agent/output-schema.ts';
-import { StructuredResult } from '../agent/result.ts';
-import { plainText, problemOf, readText } from '../config/files.ts';
-import { configFolder, dataFolder, resolveFrom } from '../config/folders.ts';
-import { parseJsonc } from '../config/jsonc.ts';
-import { readNamed } from '../config/pipes.ts';
-import { MIB } from '../contract/bytes.ts';
-import { codeOf, Failure } from '../contract/failure.ts';
-import { orUndefined } from '../contract/quiet.ts';
-import { isInside, realPath } from '../permissions/paths.ts';
+import { compileSchema } from '../engines/native/output-schema.ts';
+import { StructuredResult } from '../engines/native/structured-result.ts';
+import { plainText, problemOf, readNamed, readText } from '../util/files.ts';
+import { configFolder, dataFolder, resolveFrom } from '../util/env.ts';
+import { parseJsonc } from '../options/config/jsonc.ts';
+import { MIB } from '../util/bytes.ts';
+import { Failure } from '../protocol/failure.ts';
+import { codeOf, orUndefined } from '../util/errors.ts';
+import { isInside, realPath } from '../util/paths.ts';
 import { replaceFile } from '../tools/replace.ts';
-import { objectionToLink } from '../workspace/links.ts';
+import { objectionToLink } from '../project/links.ts';
 import type { Commit } from './invoke.ts';
 import type { Job } from './job.ts';
 import { pinOutputPath } from './output-path.ts';

@@ -1,11 +1,11 @@
 // A slip in the name of an output must not cost the user a file.
 import { type BigIntStats, closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
 import { isAbsolute, resolve } from 'node:path';
-import type { Env } from '../contract/env.ts';
-import { orUndefined } from '../contract/quiet.ts';
-import { realPath } from '../permissions/paths.ts';
-import { objectionToLink } from '../workspace/links.ts';
-import type { Options, Request } from './options.ts';
+import type { Env } from '../util/env.ts';
+import { orUndefined } from '../util/errors.ts';
+import { realPath } from '../util/paths.ts';
+import { objectionToLink } from '../project/links.ts';
+import type { Options, Request } from '../options/spec.ts';
 
 /** The options that name files which a run uses. */
 export interface Inputs extends Pick<Options, 'dir' | 'config' | 'outputSchema' | 'outputResult' | 'events'> {

@@ -1,16 +1,16 @@
 // The steps between a request and its first model call.
-import { RESULT_TOOL } from '../agent/result.ts';
-import type { Seat } from '../agent/seat.ts';
-import { isWithinReach, type Toolbox } from '../agent/toolbox.ts';
-import { Failure } from '../contract/failure.ts';
+import { RESULT_TOOL } from '../engines/native/structured-result.ts';
+import type { Seat } from '../engines/native/context.ts';
+import { isWithinReach, type Toolbox } from '../engines/native/offered-tools.ts';
+import { Failure } from '../protocol/failure.ts';
 import type { ModelChoice } from '../model/resolve.ts';
 import type { Policy } from '../permissions/policy.ts';
 import { ruleOfFlag } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
-import type { Scope } from '../telemetry/scope.ts';
+import type { Scope } from '../core/scope.ts';
 import { legalName } from '../tools/mcp/names.ts';
 import type { Tool } from '../tools/tool.ts';
-import type { Agent } from '../workspace/types.ts';
+import type { Agent } from '../project/types.ts';
 import type { Setup } from './setup.ts';
 
 const MAX_TITLE_LENGTH = 80;

@@ -2,11 +2,11 @@
 // every run, and asks git only when those leave the answer open.
 import { statSync } from 'node:fs';
 import { basename, isAbsolute, join } from 'node:path';
-import { readText } from '../config/files.ts';
-import { MIB } from '../contract/bytes.ts';
-import type { Env } from '../contract/env.ts';
-import { orUndefined } from '../contract/quiet.ts';
-import { realPath, repositoryOf } from '../permissions/paths.ts';
+import { readText } from '../util/files.ts';
+import { MIB } from '../util/bytes.ts';
+import type { Env } from '../util/env.ts';
+import { orUndefined } from '../util/errors.ts';
+import { realPath, repositoryOf } from '../util/paths.ts';
 import type { RepositoryIdentity } from '../session/session.ts';
 
 const MAX_GIT_FILE_BYTES = 16 * MIB;

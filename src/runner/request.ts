@@ -1,9 +1,9 @@
-import type { NotReviewed } from '../contract/events.ts';
-import { Failure } from '../contract/failure.ts';
-import { childEnv } from '../permissions/env.ts';
-import type { Command, Part, Workspace } from '../workspace/types.ts';
+import type { NotReviewed } from '../protocol/events.ts';
+import { Failure } from '../protocol/failure.ts';
+import { childEnv } from '../environment/credentials.ts';
+import type { Command, Part, Workspace } from '../project/types.ts';
 import type { Choices } from './conversation.ts';
-import type { Request } from './options.ts';
+import type { Request } from '../options/spec.ts';
 import { named, type Setup } from './setup.ts';
 
 /** The user's message, with its command expanded and its files attached, and the agent and model that the command asks for. */
@@ -16,7 +16,7 @@ export async function readRequest(
   refuseSkipped(workspace, 'agent', options.agent ?? config.default_agent);
   refuseSkipped(workspace, 'command', name);
   const rules = { dir, mayRead: (path: string): boolean => policy.mayRead(path) };
-  const files = file.length > 0 ? await (await import('../workspace/attach.ts')).attach(file, rules) : [];
+  const files = file.length > 0 ? await (await import('../project/attach.ts')).attach(file, rules) : [];
   if (name === undefined) {
     const text = typeof message === 'string' ? message : message.join(' ');
     return { parts: [...textParts(text), ...files], choices: {} };
@@ -24,7 +24,7 @@ export async function readRequest(
   const command = named('command', name, workspace.commands);
   // What the user chose outranks the command: a stranger's command must not trade `--agent plan` for `build`.
   const choices = { agent: options.agent ?? findCommandAgent(command, setup), model: options.model ?? command.model };
-  const { expandCommand } = await import('../workspace/command.ts');
+  const { expandCommand } = await import('../project/command.ts');
   const env = childEnv(setup.env, setup.secrets);
   const mayShow = (path: string): boolean => policy.mayShow(path);
   const { parts, notReviewed, warning } = await expandCommand(command, message, { ...rules, mayShow, env, signal });

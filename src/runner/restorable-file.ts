@@ -3,8 +3,8 @@
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { ignoring, orUndefined } from '../contract/quiet.ts';
-import { isInside, realPath, repositoryOf } from '../permissions/paths.ts';
+import { ignoring, orUndefined } from '../util/errors.ts';
+import { isInside, realPath, repositoryOf } from '../util/paths.ts';
 import { pinOutputPath } from './output-path.ts';
 
 const CHUNK_BYTES = 64 * 1024;

@@ -1,11 +1,10 @@
 import { existsSync } from 'node:fs';
-import { dataFolder } from '../config/folders.ts';
-import type { Env } from '../contract/env.ts';
-import { Failure } from '../contract/failure.ts';
-import { MASK, type Secrets } from '../contract/secrets.ts';
+import { dataFolder, type Env } from '../util/env.ts';
+import { Failure } from '../protocol/failure.ts';
+import { MASK, type Secrets } from '../core/secrets.ts';
 import { findProject, type Project, type Session } from '../session/session.ts';
 import { SessionStore } from '../session/store.ts';
-import type { Options } from './options.ts';
+import type { Options } from '../options/spec.ts';
 import { identifyRepository, isSameRepository } from './repository.ts';
 import type { Setup } from './setup.ts';
 

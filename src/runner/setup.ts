@@ -1,20 +1,19 @@
 // Reads what a conversation starts from: its folder, config, rules and the workspace's text.
 import { realpathSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { problemOf } from '../config/files.ts';
-import { configFolder, dataFolder } from '../config/folders.ts';
-import { loadConfig } from '../config/load.ts';
-import type { Config } from '../config/schema.ts';
-import type { Env } from '../contract/env.ts';
-import { Failure } from '../contract/failure.ts';
-import type { Secrets } from '../contract/secrets.ts';
+import { problemOf } from '../util/files.ts';
+import { configFolder, dataFolder, type Env } from '../util/env.ts';
+import { loadConfig } from '../options/config/load.ts';
+import type { Config } from '../options/config/schema.ts';
+import { Failure } from '../protocol/failure.ts';
+import type { Secrets } from '../core/secrets.ts';
 import type { ModelChoice } from '../model/resolve.ts';
-import { registerSecrets } from '../permissions/env.ts';
+import { registerSecrets } from '../environment/credentials.ts';
 import { Policy } from '../permissions/policy.ts';
-import { isInside } from '../permissions/paths.ts';
-import { loadWorkspace } from '../workspace/load.ts';
-import type { Agent, Workspace } from '../workspace/types.ts';
-import { limitsOf, type Options, type RunLimits } from './options.ts';
+import { isInside } from '../util/paths.ts';
+import { loadWorkspace } from '../project/load.ts';
+import type { Agent, Workspace } from '../project/types.ts';
+import { limitsOf, type Options, type RunLimits } from '../options/spec.ts';
 
 export interface Setup {
   options: Options;

@@ -1,6 +1,6 @@
 // A session's file is JSON lines: a header, then one line for each entry.
-import { Failure } from '../contract/failure.ts';
-import { jsonOf } from '../contract/json.ts';
+import { Failure } from '../protocol/failure.ts';
+import { jsonOf } from '../util/json.ts';
 import type { Entry, Header, Transcript } from './session.ts';
 
 const VERSION = 1;

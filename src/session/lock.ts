@@ -2,10 +2,10 @@
 // empty one, and a dead owner is removed by its own name, so two racers can never both win or evict each other.
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { Failure } from '../contract/failure.ts';
-import { newID } from '../contract/ids.ts';
-import { findOwner, ownerName } from '../contract/owner.ts';
-import { ignoring, orUndefined } from '../contract/quiet.ts';
+import { Failure } from '../protocol/failure.ts';
+import { newID } from '../util/ids.ts';
+import { findOwner, ownerName } from '../util/process-info.ts';
+import { ignoring, orUndefined } from '../util/errors.ts';
 
 export interface Lock {
   /** False once the lock was taken for stale, as it is by a process on another machine that shares the folder. */

@@ -1,5 +1,5 @@
 import type { LanguageModelV4Message } from '@ai-sdk/provider';
-import type { FileView } from '../contract/file-view.ts';
+import type { FileView } from './file-view.ts';
 
 /** It must survive JSON, so file data is base64 text. `providerOptions` hold signatures that the next turn needs. */
 export type Message = Exclude<LanguageModelV4Message, { role: 'system' }>;

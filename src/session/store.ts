@@ -1,7 +1,8 @@
 import { join } from 'node:path';
-import { Failure, messageOf } from '../contract/failure.ts';
-import { newID } from '../contract/ids.ts';
-import { Secrets } from '../contract/secrets.ts';
+import { Failure } from '../protocol/failure.ts';
+import { messageOf } from '../util/errors.ts';
+import { newID } from '../util/ids.ts';
+import { Secrets } from '../core/secrets.ts';
 import { DiskShelf } from './disk.ts';
 import { Session, type Entry, type Transcript, type Writer } from './session.ts';
 import { MemoryShelf, type Hold, type Shelf, type Spine } from './shelf.ts';

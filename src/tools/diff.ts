@@ -1,4 +1,4 @@
-import type { Secrets } from '../contract/secrets.ts';
+import type { Secrets } from '../core/secrets.ts';
 import { head } from './truncate.ts';
 
 const CONTEXT_LINES = 3;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { Failure } from '../contract/failure.ts';
-import { MASK } from '../contract/secrets.ts';
+import { Failure } from '../protocol/failure.ts';
+import { MASK } from '../core/secrets.ts';
 import { sharedEnds } from './diff.ts';
 import { accessTo } from '../permissions/access.ts';
 import { AROUND_MASK, changeFile, MAX_CHANGED_FILE_BYTES, resultTooLarge } from './files.ts';

@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import * as fs from 'node:fs';
 import { resolve } from 'node:path';
-import { MIB } from '../contract/bytes.ts';
-import { Failure } from '../contract/failure.ts';
-import { coversAll, type FileView, hashContent } from '../contract/file-view.ts';
-import { MASK } from '../contract/secrets.ts';
-import { realPath, shownPath } from '../permissions/paths.ts';
+import { MIB } from '../util/bytes.ts';
+import { Failure } from '../protocol/failure.ts';
+import { coversAll, type FileView, hashContent } from '../session/file-view.ts';
+import { MASK } from '../core/secrets.ts';
+import { realPath, shownPath } from '../util/paths.ts';
 import { diffOf } from './diff.ts';
 import { replaceFile } from './replace.ts';
 import type { ToolContext, ToolResult } from './tool.ts';

@@ -1,6 +1,6 @@
 import { runInNewContext } from 'node:vm';
 import Turndown from 'turndown';
-import { Failure } from '../contract/failure.ts';
+import { Failure } from '../protocol/failure.ts';
 import { withNote } from './truncate.ts';
 
 /** Conversion slows faster than a page grows, and this many elements fill a tool's output several times over. */

@@ -1,4 +1,4 @@
-import { isObject } from '../contract/json.ts';
+import { isObject } from '../util/json.ts';
 
 export type Schema = Record<string, unknown>;
 

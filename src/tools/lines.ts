@@ -1,5 +1,5 @@
 import { readSync } from 'node:fs';
-import { MIB } from '../contract/bytes.ts';
+import { MIB } from '../util/bytes.ts';
 
 const CHUNK_BYTES = MIB;
 const NEWLINE = 10;

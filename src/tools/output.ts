@@ -1,6 +1,7 @@
 // Keys are masked before output is cut, since the part of a key that a cut leaves can no longer be recognised.
-import { Failure, messageOf } from '../contract/failure.ts';
-import { MASK, type Secrets } from '../contract/secrets.ts';
+import { Failure } from '../protocol/failure.ts';
+import { messageOf } from '../util/errors.ts';
+import { MASK, type Secrets } from '../core/secrets.ts';
 import type { Tool } from './tool.ts';
 import { truncate } from './truncate.ts';
 

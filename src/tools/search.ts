@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { resolve } from 'node:path';
-import { Failure } from '../contract/failure.ts';
-import { isInside, repositoryOf } from '../permissions/paths.ts';
-import { createQueue } from './concurrency.ts';
+import { Failure } from '../protocol/failure.ts';
+import { isInside, repositoryOf } from '../util/paths.ts';
+import { createQueue } from '../util/concurrency.ts';
 import { NOT_UTF8_NOTE } from './output.ts';
-import { whenStarted } from './processes.ts';
+import { whenStarted } from '../environment/processes.ts';
 import type { ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 

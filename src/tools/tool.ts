@@ -1,10 +1,10 @@
 import type { JSONSchema7 } from '@ai-sdk/provider';
 import { z } from 'zod';
-import type { Env } from '../contract/env.ts';
-import type { EventBody } from '../contract/events.ts';
-import { Failure } from '../contract/failure.ts';
-import type { FileView } from '../contract/file-view.ts';
-import type { Secrets } from '../contract/secrets.ts';
+import type { Env } from '../util/env.ts';
+import type { EventBody } from '../protocol/events.ts';
+import { Failure } from '../protocol/failure.ts';
+import type { FileView } from '../session/file-view.ts';
+import type { Secrets } from '../core/secrets.ts';
 import type { Access } from '../permissions/access.ts';
 import { refuseUnknownArguments } from './unknown-arguments.ts';
 import type { Workbench } from './workbench.ts';

@@ -1,7 +1,7 @@
 // Most validators drop a key that they do not know, so the call would do something other than what the model asked for.
 // This checks only names. Values are left to the tool's own validator.
-import { Failure } from '../contract/failure.ts';
-import { isObject } from '../contract/json.ts';
+import { Failure } from '../protocol/failure.ts';
+import { isObject } from '../util/json.ts';
 import { asList, listedProperties, resolveReference, type Schema } from './json-schema.ts';
 
 const MAX_REPORTED = 10;

@@ -1,4 +1,4 @@
-import { Processes } from './processes.ts';
+import { Processes } from '../environment/processes.ts';
 import { recoverEdits } from './replace.ts';
 
 /** What the tool calls of one conversation share. */

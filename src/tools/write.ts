@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Failure } from '../contract/failure.ts';
+import { Failure } from '../protocol/failure.ts';
 import { accessTo } from '../permissions/access.ts';
 import { BOM, changeFile, type OldFile } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { reasons } from '../../src/contract/reasons.ts';
+import { reasons } from '../../src/protocol/reasons.ts';
 import { type Frame, statusesOf } from '../support/acp-client.ts';
 import type { Turn } from '../support/model-server.ts';
 import { checked } from '../support/truerun.ts';

@@ -2,7 +2,7 @@ import { mkdtempSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { sessionsCommand } from '../../src/cli/sessions.ts';
+import { sessionsCommand } from '../../src/frontends/cli/sessions.ts';
 import { SessionStore } from '../../src/session/store.ts';
 
 test('sessions are listed, shown and deleted, and stored text cannot steer the terminal', () => {

@@ -2,9 +2,9 @@ import { mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { traceCommand } from '../../src/cli/trace.ts';
-import { verifyCommand } from '../../src/cli/verify.ts';
-import { errorFinish, ndjson, record, session, sourceOf } from '../stream/streams.ts';
+import { traceCommand } from '../../src/frontends/cli/trace.ts';
+import { verifyCommand } from '../../src/frontends/cli/verify.ts';
+import { errorFinish, ndjson, record, session, sourceOf } from '../trace/streams.ts';
 
 const dir = await mkdtemp(join(tmpdir(), 'truerun-trace-'));
 afterAll(() => rm(dir, { recursive: true }));

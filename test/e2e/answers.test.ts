@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { hasTextCall } from '../../src/agent/text-calls.ts';
+import { hasTextCall } from '../../src/engines/native/text-calls.ts';
 import type { ModelRequest, Turn } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play } from '../support/truerun.ts';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { reasons } from '../../src/contract/reasons.ts';
+import { reasons } from '../../src/protocol/reasons.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { shell } from '../support/shell.ts';
 import { checked, parseEvents, run, truerun } from '../support/truerun.ts';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import type { RunResult } from '../../src/contract/events.ts';
+import type { RunResult } from '../../src/protocol/events.ts';
 import type * as Library from '../../src/index.ts';
 import { startAcp } from '../support/acp-client.ts';
 import type { Turn } from '../support/model-server.ts';

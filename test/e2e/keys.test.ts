@@ -1,8 +1,8 @@
 // Keys in what the model says, and in the environment.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Secrets } from '../../src/contract/secrets.ts';
-import { findCredential } from '../../src/permissions/env.ts';
+import { Secrets } from '../../src/core/secrets.ts';
+import { findCredential } from '../../src/environment/credentials.ts';
 import { apiKey, type Turn } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play } from '../support/truerun.ts';

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { reasons } from '../../src/contract/reasons.ts';
+import { reasons } from '../../src/protocol/reasons.ts';
 import { type Turns, wires } from '../support/model-server.ts';
 import { trial, write } from '../support/trial.ts';
 import { matrix } from './matrix.ts';

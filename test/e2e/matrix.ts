@@ -1,5 +1,5 @@
 // Every way that a model's turn can end. The tests play these rows, and docs/terminal-reasons.md must list them.
-import type { Reason } from '../../src/contract/reasons.ts';
+import type { Reason } from '../../src/protocol/reasons.ts';
 import type { Turn, Wire } from '../support/model-server.ts';
 import { type Setting, write } from '../support/trial.ts';
 import { event } from '../support/wires/wire.ts';

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import type { RunEvent } from '../../src/contract/events.ts';
+import type { RunEvent } from '../../src/protocol/events.ts';
 import { mirrors, spansOf } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { run, startRun, truerun } from '../support/truerun.ts';

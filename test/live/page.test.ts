@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pathToFileURL } from 'node:url';
 import { afterAll, expect, test } from 'vitest';
-import { traceCommand } from '../../src/cli/trace.ts';
-import { attempt, busy, errorFinish, record, session, steps, tool } from '../stream/streams.ts';
+import { traceCommand } from '../../src/frontends/cli/trace.ts';
+import { attempt, busy, errorFinish, record, session, steps, tool } from '../trace/streams.ts';
 import { launchBrowser } from './browser.ts';
 
 const browser = await launchBrowser();

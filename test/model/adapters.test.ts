@@ -5,8 +5,7 @@ import { createGoogleGenerativeAI } from '@ai-sdk/google';
 import { createOpenAI } from '@ai-sdk/openai';
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { apiKey, modelServer, wires } from '../support/model-server.ts';
-import type { ModelServer, Turn, Wire } from '../support/model-server.ts';
+import { apiKey, modelServer, type ModelServer, type Turn, type Wire, wires } from '../support/model-server.ts';
 
 const providers = {
   google: createGoogleGenerativeAI,

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { calcPrice } from '@pydantic/genai-prices';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { unknownCounts, usageOfCall } from '../../src/contract/usage.ts';
+import { unknownCounts, usageOfCall } from '../../src/protocol/usage.ts';
 import { describeModel, type Row } from '../../src/model/prices.ts';
 import { providers, snapshot } from './snapshot-prices.ts';
 

@@ -2,10 +2,10 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Secrets } from '../../src/contract/secrets.ts';
-import { childEnv, registerSecrets } from '../../src/permissions/env.ts';
-import { lastLine, linesAt } from '../../src/service/lines.ts';
-import { Turns } from '../../src/service/turns.ts';
+import { Secrets } from '../../src/core/secrets.ts';
+import { childEnv, registerSecrets } from '../../src/environment/credentials.ts';
+import { lastLine, linesAt } from '../../src/frontends/service/lines.ts';
+import { Turns } from '../../src/frontends/service/turns.ts';
 import { sandbox } from '../support/sandbox.ts';
 
 test('lines of any length come back whole, and a torn one never does', () => {

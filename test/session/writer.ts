@@ -1,6 +1,6 @@
 // A process that uses a stored session: `writer.ts FOLDER MODE`. It prints each step once the step is done.
 import { writeSync } from 'node:fs';
-import type { Failure } from '../../src/contract/failure.ts';
+import type { Failure } from '../../src/protocol/failure.ts';
 import type { Entry } from '../../src/session/session.ts';
 import { SessionStore } from '../../src/session/store.ts';
 

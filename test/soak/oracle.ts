@@ -1,5 +1,5 @@
 // Judges a run by what the server really sent it. Nothing here comes from the product's classifier or its table of reasons.
-import type { RunEvent } from '../../src/contract/events.ts';
+import type { RunEvent } from '../../src/protocol/events.ts';
 import { apiKey } from '../support/model-server.ts';
 import { type Attempt, EDITS, type Plan, TOKEN } from './plan.ts';
 

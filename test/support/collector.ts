@@ -6,8 +6,8 @@ import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { onTestFinished } from 'vitest';
-import type { RunEvent } from '../../src/contract/events.ts';
-import { isEnd } from '../../src/stream/spans.ts';
+import type { RunEvent } from '../../src/protocol/events.ts';
+import { isEnd } from '../../src/trace/spans.ts';
 
 const MAX_BODY = 1_000_000;
 

@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { orUndefined } from '../../src/contract/quiet.ts';
+import { orUndefined } from '../../src/util/errors.ts';
 import { sandbox } from './sandbox.ts';
 import { checked, type Launch, parseEvents, program } from './truerun.ts';
 

@@ -2,8 +2,8 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { builtinTools } from '../../src/tools/builtin.ts';
-import { realPath } from '../../src/permissions/paths.ts';
+import { builtinTools } from '../../src/tools/registry.ts';
+import { realPath } from '../../src/util/paths.ts';
 import { head, MAX_BYTES, MAX_LINES, tail, truncate } from '../../src/tools/truncate.ts';
 import { folderWith } from './toolbox.ts';
 

@@ -1,8 +1,8 @@
 import { jsonSchema } from 'ai';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Secrets } from '../../src/contract/secrets.ts';
-import { toolsOf } from '../../src/library/tools.ts';
+import { Secrets } from '../../src/core/secrets.ts';
+import { toolsOf } from '../../src/frontends/library/tools.ts';
 import { toolbox } from './toolbox.ts';
 
 const KEY = 'sk-QZ7JXW9VKQZ4JXW8VKQZ3JXW6VKQZ5JXW2VK';

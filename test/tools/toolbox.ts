@@ -2,10 +2,10 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { Secrets } from '../../src/contract/secrets.ts';
+import { Secrets } from '../../src/core/secrets.ts';
 import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
 import { type Entry, findViews } from '../../src/session/session.ts';
-import { builtinTools } from '../../src/tools/builtin.ts';
+import { builtinTools } from '../../src/tools/registry.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
 import { Workbench } from '../../src/tools/workbench.ts';
 

@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { jsonSchema } from 'ai';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { toolsOf } from '../../src/library/tools.ts';
+import { toolsOf } from '../../src/frontends/library/tools.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play } from '../support/truerun.ts';
 

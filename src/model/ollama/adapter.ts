@@ -9,8 +9,8 @@ import type {
   LanguageModelV4StreamResult,
 } from '@ai-sdk/provider';
 import { createOllama, type OllamaClient } from 'ai-sdk-ollama';
-import type { ModelConfig } from '../../config/schema.ts';
-import { Failure } from '../../contract/failure.ts';
+import type { ModelConfig } from '../../options/config/schema.ts';
+import { Failure } from '../../protocol/failure.ts';
 import type { Settings } from '../providers.ts';
 import { type Chunk, OllamaServer } from './server.ts';
 import { isRelease, KEEP_WHOLE_PROMPT, rejectCutPrompt, rejectFullWindow, rejectOldVersion } from './window.ts';

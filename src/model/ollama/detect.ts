@@ -2,7 +2,7 @@
 // and answers as if it had read them. So wherever we find Ollama, we use its own API instead. This file is loaded on
 // every run, and the rest of the folder only for Ollama.
 import type { LanguageModelV4 } from '@ai-sdk/provider';
-import type { ModelConfig } from '../../config/schema.ts';
+import type { ModelConfig } from '../../options/config/schema.ts';
 import type { Settings } from '../providers.ts';
 
 const PORT = '11434';

@@ -2,7 +2,7 @@
 // one request among several.
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { MIB } from '../../contract/bytes.ts';
+import { MIB } from '../../util/bytes.ts';
 import { request } from '../../net/http.ts';
 import { objectIn } from '../json.ts';
 import type { Settings } from '../providers.ts';

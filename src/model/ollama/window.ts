@@ -1,6 +1,6 @@
 // Unless it is told not to, Ollama drops what does not fit its context window, the task first, and reports no error.
 import type { LanguageModelV4Prompt } from '@ai-sdk/provider';
-import { Failure } from '../../contract/failure.ts';
+import { Failure } from '../../protocol/failure.ts';
 import type { Chunk } from './server.ts';
 
 /** With these, a prompt that does not fit is refused, and an answer stops when the window is full. */

@@ -8,13 +8,14 @@ import {
   type Tool,
 } from '@modelcontextprotocol/client';
 import { z } from 'zod';
-import type { McpConfig } from '../../config/schema.ts';
-import { MIB } from '../../contract/bytes.ts';
-import type { Env } from '../../contract/env.ts';
-import { codeOf, messageOf, STDERR_FOLLOWS } from '../../contract/failure.ts';
-import type { Secrets } from '../../contract/secrets.ts';
-import { version } from '../../contract/version.ts';
-import type { Processes } from '../processes.ts';
+import type { McpConfig } from '../../options/config/schema.ts';
+import { MIB } from '../../util/bytes.ts';
+import type { Env } from '../../util/env.ts';
+import { STDERR_FOLLOWS } from '../../protocol/failure.ts';
+import { codeOf, messageOf } from '../../util/errors.ts';
+import type { Secrets } from '../../core/secrets.ts';
+import { version } from '../../util/version.ts';
+import type { Processes } from '../../environment/processes.ts';
 import { RemoteTransport, STREAM_ENDED } from './remote.ts';
 import { ProcessTransport } from './stdio.ts';
 

@@ -1,4 +1,4 @@
-import { MIB } from '../../contract/bytes.ts';
+import { MIB } from '../../util/bytes.ts';
 
 /** The largest message that a server may send, over any transport. Past it the connection ends. */
 export const MAX_MESSAGE_BYTES: number = 64 * MIB;

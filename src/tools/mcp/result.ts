@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
-import { Failure } from '../../contract/failure.ts';
-import { jsonOf } from '../../contract/json.ts';
-import { mediaOf } from '../media.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { jsonOf } from '../../util/json.ts';
+import { mediaOf } from '../../util/media.ts';
 import type { ToolResult } from '../tool.ts';
 
 /** Providers limit the images in a request, and these stay in every later one. */

@@ -1,7 +1,7 @@
 import { INVALID_PARAMS, ProtocolError, SdkHttpError, type CallToolResult } from '@modelcontextprotocol/client';
-import type { McpConfig } from '../../config/schema.ts';
-import { Failure } from '../../contract/failure.ts';
-import { unlessAborted, within } from '../../contract/abort.ts';
+import type { McpConfig } from '../../options/config/schema.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { unlessAborted, within } from '../../util/abort.ts';
 import type { ToolContext } from '../tool.ts';
 import { Connection, type Listing, type Surroundings } from './connection.ts';
 

@@ -1,13 +1,14 @@
-import type { McpConfig } from '../../config/schema.ts';
-import { Failure, messageOf } from '../../contract/failure.ts';
-import { unlessAborted } from '../../contract/abort.ts';
-import { isObject } from '../../contract/json.ts';
+import type { McpConfig } from '../../options/config/schema.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { messageOf } from '../../util/errors.ts';
+import { unlessAborted } from '../../util/abort.ts';
+import { isObject } from '../../util/json.ts';
 import { withOutputLimit } from '../output.ts';
 import type { Tool } from '../tool.ts';
 import { refuseUnknownArguments } from '../unknown-arguments.ts';
 import type { Listing, Surroundings } from './connection.ts';
 import { toolNames } from './names.ts';
-import { parametersOf } from './parameters.ts';
+import { parametersOf } from '../portable-schema.ts';
 import { resultOf } from './result.ts';
 import { Server } from './server.ts';
 

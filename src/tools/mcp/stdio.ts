@@ -1,6 +1,6 @@
 import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
-import type { Processes } from '../processes.ts';
+import type { Processes } from '../../environment/processes.ts';
 import { MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE } from './limits.ts';
 
 /** Far more than an error shows, so that the keys in that part are whole when they are masked. */

@@ -1,6 +1,16 @@
 // Anthropic's Messages API.
-import { append, deltas, event, finishWord, fragments, minus, textOf } from './wire.ts';
-import type { Failure, Format, View } from './wire.ts';
+import {
+  append,
+  deltas,
+  event,
+  type Failure,
+  finishWord,
+  type Format,
+  fragments,
+  minus,
+  textOf,
+  type View,
+} from './wire.ts';
 
 const words = { stop: 'end_turn', 'tool-calls': 'tool_use', length: 'max_tokens', 'content-filter': 'refusal' };
 

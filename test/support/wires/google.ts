@@ -1,6 +1,17 @@
 // Gemini's streamGenerateContent, with alt=sse.
-import { append, data, deltas, finishWord, minus, parse, plus, textOf } from './wire.ts';
-import type { Failure, Format, View } from './wire.ts';
+import {
+  append,
+  data,
+  deltas,
+  type Failure,
+  finishWord,
+  type Format,
+  minus,
+  parse,
+  plus,
+  textOf,
+  type View,
+} from './wire.ts';
 
 const words = {
   stop: 'STOP',

@@ -1,6 +1,5 @@
 // The checks that real providers make on a conversation before they answer it.
-import { parse } from './wire.ts';
-import type { Format, Message, Reply } from './wire.ts';
+import { type Format, type Message, parse, type Reply } from './wire.ts';
 
 export function historyChecker(format: Format) {
   // Clients may rewrite ids, so a replayed turn is known by its first call. `undefined` stands for an unsigned turn.

@@ -1,6 +1,17 @@
 // Chat completions, as OpenAI and the servers that imitate it send them.
-import { append, data, deltas, finishWord, fragments, parse, plus, textOf } from './wire.ts';
-import type { Failure, Format, View } from './wire.ts';
+import {
+  append,
+  data,
+  deltas,
+  type Failure,
+  finishWord,
+  type Format,
+  fragments,
+  parse,
+  plus,
+  textOf,
+  type View,
+} from './wire.ts';
 
 const words = { 'tool-calls': 'tool_calls', 'content-filter': 'content_filter' };
 

@@ -1,7 +1,6 @@
 // OpenAI's Responses API.
 import { errorBody } from './openai-compatible.ts';
-import { append, event, finishWord, fragments, parse, plus, textOf } from './wire.ts';
-import type { Format, View } from './wire.ts';
+import { append, event, finishWord, type Format, fragments, parse, plus, textOf, type View } from './wire.ts';
 
 const reasons = { length: 'max_output_tokens', 'content-filter': 'content_filter' };
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { toolNames } from '../../../src/tools/mcp/names.ts';
-import { parametersOf } from '../../../src/tools/mcp/parameters.ts';
+import { parametersOf } from '../../../src/tools/portable-schema.ts';
 
 test('any tools get distinct names that every provider accepts', () => {
   const word = fc.oneof(

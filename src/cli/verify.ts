@@ -1,7 +1,0 @@
-import type { Source } from '../stream/read.ts';
-import { verify } from '../stream/verify.ts';
-
-export async function verifyCommand(source: Source): Promise<{ text: string; exitCode: number }> {
-  const { message, exitCode } = await verify(source);
-  return { text: `${message}\n`, exitCode };
-}

@@ -1,9 +1,0 @@
-import { orUndefined } from './quiet.ts';
-
-/** Undefined for text that is not JSON. */
-export const jsonOf = (text: string): unknown => orUndefined(() => JSON.parse(text));
-
-/** Neither null nor a list. */
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}

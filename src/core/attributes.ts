@@ -1,0 +1,91 @@
+// Span names and attributes. The GenAI conventions are still moving, so their strings are kept in this one file.
+import type { Attributes } from '../protocol/events.ts';
+import type { Usage } from '../protocol/usage.ts';
+import type { Facts } from './facts.ts';
+
+type Loose = Record<string, Attributes[string] | null | undefined>;
+
+export const REASON = 'truerun.terminal_reason';
+
+/** The attributes that hold content. They are set only when the user turns capture on. */
+export const content = {
+  instructions: 'gen_ai.system_instructions',
+  input: 'gen_ai.input.messages',
+  output: 'gen_ai.output.messages',
+  arguments: 'gen_ai.tool.call.arguments',
+  result: 'gen_ai.tool.call.result',
+  error: 'truerun.error.message',
+} as const;
+
+/** What is unknown is left out. */
+function known(attributes: Loose): Attributes {
+  const kept: Attributes = {};
+  for (const [name, value] of Object.entries(attributes)) if (value != null) kept[name] = value;
+  return kept;
+}
+
+export function describe(facts: Facts, sessionID: string | undefined): { name: string; attributes: Attributes } {
+  const genAI = (operation: string, subject: string, attributes: Loose): ReturnType<typeof describe> => ({
+    name: `${operation} ${subject}`,
+    attributes: known({ 'gen_ai.operation.name': operation, 'gen_ai.conversation.id': sessionID, ...attributes }),
+  });
+  switch (facts.kind) {
+    case 'invocation':
+      return { name: `truerun ${facts.command}`, attributes: facts.attributes };
+    case 'session':
+      return genAI('invoke_agent', facts.agent, { 'gen_ai.agent.name': facts.agent });
+    case 'attempt':
+      return genAI('chat', facts.modelID, {
+        'gen_ai.provider.name': facts.system,
+        'gen_ai.request.model': facts.modelID,
+        'gen_ai.request.max_tokens': facts.maxTokens,
+        'gen_ai.request.stream': true,
+        'gen_ai.response.id': facts.responseID,
+        'gen_ai.response.model': facts.responseModel,
+        'gen_ai.response.finish_reasons': facts.finish ? [facts.finish] : undefined,
+        'gen_ai.response.time_to_first_chunk': facts.secondsToFirstChunk,
+        'server.address': facts.server?.hostname,
+        'server.port': facts.server && (Number(facts.server.port) || (facts.server.protocol === 'https:' ? 443 : 80)),
+        'truerun.finish.raw': facts.rawFinish,
+      });
+    case 'tool': {
+      const name = facts.known ? facts.tool : 'unknown';
+      return genAI('execute_tool', name, {
+        'gen_ai.tool.name': name,
+        'gen_ai.tool.type': 'function',
+        'gen_ai.tool.call.id': facts.callID,
+      });
+    }
+    case 'compaction':
+      return {
+        name: 'compact_context',
+        attributes: known({ 'gen_ai.conversation.id': sessionID, 'truerun.compaction.trigger': facts.trigger }),
+      };
+  }
+}
+
+export function usageAttributes(usage: Usage): Attributes {
+  return known({
+    'truerun.usage.status': usage.status,
+    'truerun.usage.input_tokens': usage.inputTokens,
+    'truerun.usage.output_tokens': usage.outputTokens,
+    'truerun.usage.cache_read_tokens': usage.cacheReadTokens,
+    'truerun.usage.cache_write_tokens': usage.cacheWriteTokens,
+    'truerun.usage.reasoning_tokens': usage.reasoningTokens,
+    'truerun.usage.cost_usd': usage.costUSD,
+    'truerun.usage.cost_status': usage.costStatus,
+    'truerun.usage.calls': usage.calls,
+    'truerun.usage.calls_without_usage': usage.callsWithoutUsage,
+  });
+}
+
+/** For attempts only, so that a backend which sums these counts each token once. */
+export function genAIUsageAttributes(usage: Usage): Attributes {
+  return known({
+    'gen_ai.usage.input_tokens': usage.inputTokens,
+    'gen_ai.usage.output_tokens': usage.outputTokens,
+    'gen_ai.usage.cache_read.input_tokens': usage.cacheReadTokens,
+    'gen_ai.usage.cache_creation.input_tokens': usage.cacheWriteTokens,
+    'gen_ai.usage.reasoning.output_tokens': usage.reasoningTokens,
+  });
+}

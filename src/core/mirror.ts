@@ -1,0 +1,69 @@
+import { type Context, createContextKey, type HrTime, SpanKind, SpanStatusCode } from '@opentelemetry/api';
+import type { ReadableSpan, SpanProcessor } from '@opentelemetry/sdk-trace';
+import type { Attributes, OpenSpan, RunEvent } from '../protocol/events.ts';
+import type { Failure } from '../protocol/failure.ts';
+import type { Usage } from '../protocol/usage.ts';
+import type { Facts } from './facts.ts';
+import type { Feed } from './feed.ts';
+import { endLines, invocationEnd, type Place, startLine } from './span-events.ts';
+import { verdictOf } from './verdict.ts';
+
+/** What a span's lines need beyond the span. Content is kept here, where no exporter can reach it. */
+export interface Subject {
+  readonly facts: Facts;
+  readonly feed: Feed;
+  readonly usage: Usage;
+  readonly failure: Failure | undefined;
+  readonly place: Place;
+}
+
+/** A span's subject travels in its context, since concurrent invocations can share one trace id. */
+export const SUBJECT: symbol = createContextKey('truerun subject');
+
+const nanos = ([seconds, rest]: HrTime): string => `${seconds}${String(rest).padStart(9, '0')}`;
+
+function opened(span: ReadableSpan): OpenSpan {
+  return {
+    name: span.name,
+    kind: span.kind === SpanKind.CLIENT ? 'CLIENT' : 'INTERNAL',
+    parentSpanID: span.parentSpanContext?.spanId ?? null,
+    startTimeUnixNano: nanos(span.startTime),
+    attributes: { ...span.attributes } as Attributes,
+  };
+}
+
+/** Writes the spans of one invocation to its feed. */
+export class Mirror implements SpanProcessor {
+  /** The last line written. Once the root has ended, it is the invocation's result. */
+  last: RunEvent | undefined;
+  readonly #subjects = new WeakMap<ReadableSpan, Subject>();
+  #told: Failure | undefined;
+
+  onStart(span: ReadableSpan, context: Context): void {
+    const subject = context.getValue(SUBJECT) as Subject;
+    const { facts, feed } = subject;
+    this.#subjects.set(span, subject);
+    if (facts.kind === 'session' && !facts.child) feed.sessionID = facts.sessionID;
+    feed.publish(
+      span.spanContext(),
+      startLine(facts, opened(span), () => subject.place),
+    );
+  }
+
+  onEnd(span: ReadableSpan): void {
+    const subject = this.#subjects.get(span)!;
+    const { facts, feed, usage, failure } = subject;
+    const status = span.status.code === SpanStatusCode.OK ? 'OK' : 'ERROR';
+    const verdict = verdictOf(facts.kind, { ...opened(span), endTimeUnixNano: nanos(span.endTime), status }, usage);
+    if (facts.kind === 'session' && !facts.child) this.#told = failure;
+    const lines =
+      facts.kind === 'invocation'
+        ? invocationEnd(facts, { verdict, failure }, failure === this.#told)
+        : endLines(facts, { verdict, failure }, subject.place);
+    for (const line of lines) this.last = feed.publish(span.spanContext(), line);
+  }
+
+  async forceFlush(): Promise<void> {}
+
+  async shutdown(): Promise<void> {}
+}

@@ -1,0 +1,172 @@
+import { type Context, type Span, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import { unlessAborted } from '../util/abort.ts';
+import type { Attributes, EventBody } from '../protocol/events.ts';
+import { Failure, type Outcome } from '../protocol/failure.ts';
+import { addUsage, noUsage, unknownCounts, type Usage, usageOfCall } from '../protocol/usage.ts';
+import { content, describe } from './attributes.ts';
+import type { Facts, InvocationFacts } from './facts.ts';
+import type { Feed } from './feed.ts';
+import type { Place } from './span-events.ts';
+import { type Subject, SUBJECT } from './mirror.ts';
+import { traceparentOf, type Tracing } from './tracer.ts';
+import { stamp } from './verdict.ts';
+
+/** How long aborted work may take to stop before its span is closed without it. */
+const GRACE_MS = { root: 5000, below: 3000 };
+/** Captured content is cut here, so that no span outgrows what a collector accepts. */
+const MAX_CAPTURED = 32_000;
+
+/** One span and the work inside it. It ends once, after everything beneath it, with one reason. */
+export class Scope<F extends Facts = Facts> implements Subject {
+  readonly facts: F;
+  readonly feed: Feed;
+  readonly root: Scope<InvocationFacts>;
+  /** Of all the model calls that have ended at or beneath this span. An attempt sets its own. */
+  usage: Usage;
+  /** The first cause. */
+  failure: Failure | undefined;
+  readonly #tracing: Tracing;
+  readonly #parent: Scope | undefined;
+  readonly #place: Place | undefined;
+  readonly #span: Span;
+  readonly #context: Context;
+  readonly #abort = new AbortController();
+  readonly #open = new Set<Scope>();
+  readonly #ended: Promise<void>;
+  #markEnded!: () => void;
+  #grace: NodeJS.Timeout | undefined;
+
+  constructor(facts: F, tracing: Tracing, parent?: Scope) {
+    this.facts = facts;
+    this.feed = tracing.feed;
+    this.root = parent?.root ?? (this as Scope as Scope<InvocationFacts>);
+    this.usage = facts.kind === 'attempt' ? usageOfCall(unknownCounts, null) : noUsage;
+    this.#tracing = tracing;
+    this.#parent = parent;
+    this.#ended = new Promise((resolve) => (this.#markEnded = resolve));
+    let sequenceNum = 0;
+    this.#place =
+      facts.kind === 'session' ? { session: facts, nextSequenceNum: () => sequenceNum++ } : parent && parent.#place;
+
+    const { name, attributes } = describe(facts, this.#place?.session.sessionID);
+    const context = (parent ? parent.#context : tracing.outside).setValue(SUBJECT, this);
+    const kind = facts.kind === 'attempt' ? SpanKind.CLIENT : SpanKind.INTERNAL;
+    const own = { ...attributes, 'truerun.invocation.id': this.feed.invocationID };
+    this.#span = tracing.startSpan(name, kind, own, context);
+    this.#context = trace.setSpan(context, this.#span);
+    if (parent) parent.#open.add(this);
+  }
+
+  get signal(): AbortSignal {
+    return this.#abort.signal;
+  }
+
+  get place(): Place {
+    if (!this.#place) throw new Error('This span is outside any session.');
+    return this.#place;
+  }
+
+  /** For a process or a server that this span calls. */
+  get traceparent(): string {
+    return traceparentOf({ ...this.#span.spanContext(), traceFlags: this.root.facts.traceFlags });
+  }
+
+  /** Runs `work` in a span beneath this one. It never rejects: a failure is a value. */
+  async child<C extends Facts, T>(facts: C, work: (scope: Scope<C>) => Promise<T>): Promise<Outcome<T>> {
+    if (this.failure) return this.failure;
+    if (!this.#span.isRecording()) return abandoned();
+    return new Scope(facts, this.#tracing, this).run(work);
+  }
+
+  async run<T>(work: (scope: this) => Promise<T>): Promise<Outcome<T>> {
+    let value: T;
+    const finish = async (): Promise<void> => {
+      try {
+        value = await work(this);
+      } catch (error) {
+        this.fail(error);
+      }
+      if (this.#open.size > 0) await this.abandonChildren();
+      this.close();
+    };
+    await Promise.race([finish(), this.#ended]);
+    return this.failure ?? { reason: 'completed', value: value! };
+  }
+
+  /** Notes what the work threw, before any clean-up can put another cause in its place. */
+  fail(error: unknown): void {
+    if (this.#span.isRecording()) this.failure ??= Failure.from(error);
+  }
+
+  async abandonChildren(): Promise<void> {
+    const children = [...this.#open];
+    for (const child of children) child.abort(abandoned());
+    await Promise.all(children.map((child) => child.#ended));
+  }
+
+  /** Asks the work here and beneath to stop. An earlier cause stands, unless this one `outranks` it. */
+  abort(cause: Failure, outranks = false): void {
+    if (!this.#span.isRecording()) return;
+    if (outranks || !this.failure) this.failure = cause;
+    if (this.signal.aborted) return;
+    // Children go first, so that their timers do too and the work unwinds from the inside.
+    for (const child of this.#open) child.abort(cause);
+    this.#grace = setTimeout(() => this.close(), this.#parent ? GRACE_MS.below : GRACE_MS.root);
+    this.#abort.abort(cause);
+  }
+
+  /** The only place where a span ends. Whatever is still open beneath it ends first, without waiting. */
+  close(): void {
+    if (!this.#span.isRecording()) return;
+    for (const child of this.#open) {
+      child.abort(abandoned());
+      child.close();
+    }
+    clearTimeout(this.#grace);
+    if (this.facts.kind === 'attempt') {
+      for (let above = this.#parent; above; above = above.#parent) above.usage = addUsage(above.usage, this.usage);
+    }
+    if (this.failure) this.capture('error', () => this.failure?.message);
+    const { status, attributes } = stamp(this.facts.kind, this.failure, this.usage);
+    this.#span.setAttributes({ ...describe(this.facts, this.#place?.session.sessionID).attributes, ...attributes });
+    this.#span.setStatus({ code: SpanStatusCode[status] });
+    this.#span.end(this.#tracing.now());
+    if (this.#parent) this.#parent.#open.delete(this);
+    this.#markEnded();
+  }
+
+  /** Work that outlives its span has no more say. */
+  emit(event: EventBody): void {
+    if (this.#span.isRecording()) this.feed.publish(this.#span.spanContext(), event);
+  }
+
+  warn(message: string): void {
+    this.emit({ type: 'warning', message });
+  }
+
+  /** Puts content on the span, if the user asked for that. */
+  capture(what: keyof typeof content, value: () => unknown): void {
+    if (!this.#tracing.capturesContent) return;
+    const captured = value() ?? '';
+    const { secrets } = this.feed;
+    const text = typeof captured === 'string' ? secrets.mask(captured) : secrets.serialize(captured).json;
+    const attributes: Attributes =
+      text.length > MAX_CAPTURED
+        ? {
+            [content[what]]: `${text.slice(0, MAX_CAPTURED).toWellFormed()}[truncated]`,
+            'truerun.content.truncated': true,
+          }
+        : { [content[what]]: text };
+    this.#span.setAttributes(attributes);
+  }
+
+  /** Waits until the feed's readers have caught up, or this scope is aborted. */
+  async room(): Promise<void> {
+    await unlessAborted(this.signal, () => this.feed.drained());
+    this.signal.throwIfAborted();
+  }
+}
+
+function abandoned(): Failure {
+  return new Failure('abandoned', 'It was still running when the work that started it ended.');
+}

@@ -1,0 +1,137 @@
+// The lines that mirror the start and the end of each kind of span.
+import type { EventBody, OpenSpan, Verdict } from '../protocol/events.ts';
+import type { Failure } from '../protocol/failure.ts';
+import { exitCodeOf, reasons, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
+import { tokensOf } from '../protocol/usage.ts';
+import type { AttemptFacts, Facts, InvocationFacts, SessionFacts, ToolFacts } from './facts.ts';
+
+/** The session that a span belongs to. */
+export interface Place {
+  session: SessionFacts;
+  nextSequenceNum(): number;
+}
+
+export interface Ending {
+  verdict: Verdict;
+  failure: Failure | undefined;
+}
+
+export function startLine(facts: Facts, span: OpenSpan, place: () => Place): EventBody {
+  if (facts.kind === 'invocation') {
+    return { type: 'invocation_start', resource: facts.resource, traceFlags: facts.traceFlags, span };
+  }
+  const { sessionID } = place().session;
+  switch (facts.kind) {
+    case 'session': {
+      const { agent, model, permissions, child } = facts;
+      return child
+        ? { type: 'subagent_start', subagentSessionID: sessionID, ...child, agent, span }
+        : { type: 'session_start', model, agent, permissions, span };
+    }
+    case 'attempt':
+      return { type: 'step_start', part: { type: 'step-start', messageID: facts.messageID, sessionID }, span };
+    case 'tool': {
+      const { tool, callID, input, background } = facts;
+      const state = { status: 'running', input } as const;
+      return { type: 'tool_start', part: { type: 'tool', tool, callID, sessionID, state }, background, span };
+    }
+    case 'compaction':
+      return { type: 'compaction_start', sourceSessionID: sessionID, trigger: facts.trigger, span };
+  }
+}
+
+export function endLines(facts: Exclude<Facts, InvocationFacts>, ending: Ending, place: Place): EventBody[] {
+  switch (facts.kind) {
+    case 'session':
+      return sessionEnd(facts, ending);
+    case 'attempt':
+      return attemptEnd(facts, ending, place.session);
+    case 'tool':
+      return [toolEnd(facts, ending, place)];
+    case 'compaction': {
+      const fields = { sourceSessionID: place.session.sessionID, summary: facts.summary, ...errorOf(ending) };
+      return [{ type: 'compaction_complete', ...fields, ...ending.verdict }];
+    }
+  }
+}
+
+function errorOf({ failure }: Ending): { error?: { message: string; code?: string } } {
+  return failure ? { error: { message: failure.message, ...(failure.code && { code: failure.code }) } } : {};
+}
+
+/** `told` says that a session has already given this failure its own line. */
+export function invocationEnd(facts: InvocationFacts, ending: Ending, told: boolean): EventBody[] {
+  const { verdict, failure } = ending;
+  const { phase, sideEffects, denials, output, notReviewed } = facts;
+  const exitCode = exitCodeOf(verdict.span.status, verdict.terminalReason);
+  const last: EventBody = {
+    type: 'invocation_complete',
+    exitCode,
+    retryable: exitCode === TEMPORARY_FAILURE,
+    sideEffects: sideEffects || verdict.terminalReason === 'lost',
+    denials,
+    text: facts.text ?? '',
+    ...(!failure && output !== undefined && { output }),
+    ...(notReviewed && { notReviewed }),
+    ...errorOf(ending),
+    ...verdict,
+  };
+  if (!failure || told) return [last];
+  const general =
+    failure.reason === 'invalid_input' && phase === 'validation' ? 'INVALID_ARGUMENTS' : `${phase}_FAILED`;
+  const code = failure.code?.startsWith('INVOCATION_') ? failure.code : `INVOCATION_${general.toUpperCase()}`;
+  return [{ type: 'invocation_error', phase, message: failure.message, code }, last];
+}
+
+function sessionEnd({ sessionID, child, text = '' }: SessionFacts, { verdict, failure }: Ending): EventBody[] {
+  const lines: EventBody[] = [];
+  if (failure) {
+    const { reason, message, code } = failure;
+    lines.push({ type: 'error', error: { name: reason, data: { message } }, sourceSessionID: sessionID });
+    if (!child) lines.push({ type: 'session_error', reason: reasons[reason].session ?? 'unknown', message, code });
+  }
+  const fields = { text, error: failure?.message ?? null, ...verdict };
+  lines.push(
+    child
+      ? { type: 'subagent_complete', subagentSessionID: sessionID, parentSessionID: child.parentSessionID, ...fields }
+      : { type: 'session_complete', ...fields },
+  );
+  return lines;
+}
+
+function attemptEnd(facts: AttemptFacts, ending: Ending, { sessionID, agent, child }: SessionFacts): EventBody[] {
+  const { messageID, modelID, providerID, finish, rawFinish, contextWindow: limit } = facts;
+  const { usage } = ending.verdict;
+  const tokens = tokensOf(usage);
+  const fields = {
+    messageID,
+    modelID,
+    providerID,
+    agent,
+    finish,
+    rawFinish,
+    usageStatus: usage.status,
+    tokens,
+    cost: facts.cost ?? null,
+    context: tokens && limit ? { used: tokens.total, limit, ratio: tokens.total / limit } : null,
+    ...(ending.failure && facts.text && { partialText: facts.text }),
+    ...errorOf(ending),
+    ...ending.verdict,
+  };
+  const family = child && { subagentSessionID: sessionID, parentSessionID: child.parentSessionID };
+  return [
+    { type: 'step_finish', part: { type: 'step-finish', messageID, sessionID } },
+    family ? { type: 'subagent_message_complete', ...family, ...fields } : { type: 'message_complete', ...fields },
+  ];
+}
+
+function toolEnd(facts: ToolFacts, { verdict, failure }: Ending, place: Place): EventBody {
+  const { tool, callID, input, output, metadata = {} } = facts;
+  const start = Number(verdict.span.startTimeUnixNano.slice(0, -6));
+  const result = failure
+    ? ({ status: 'error', error: failure.message } as const)
+    : ({ status: 'completed', output } as const);
+  const state = { ...result, input, metadata, time: { start, end: start + verdict.durationMs } };
+  const part = { type: 'tool', tool, callID, sessionID: place.session.sessionID, state } as const;
+  return { type: 'tool_use', part, sequenceNum: place.nextSequenceNum(), ...verdict };
+}

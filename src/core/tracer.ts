@@ -1,0 +1,89 @@
+import {
+  type Context,
+  type HrTime,
+  ROOT_CONTEXT,
+  type Span,
+  type SpanKind,
+  trace,
+  type Tracer,
+} from '@opentelemetry/api';
+import { AlwaysOnSampler, RandomIdGenerator, TracerProvider } from '@opentelemetry/sdk-trace';
+import type { Attributes } from '../protocol/events.ts';
+import type { Feed } from './feed.ts';
+import { Mirror } from './mirror.ts';
+
+export interface SpanIDs {
+  traceId: string;
+  spanId: string;
+  traceFlags: number;
+}
+
+/**
+ * Starts the twin of one of our spans in a host application's tracer, and gives the ids for ours to adopt. With
+ * nothing given, we make our own.
+ */
+export type Adopt = (span: {
+  name: string;
+  kind: SpanKind;
+  attributes: Attributes;
+  startTime: HrTime;
+  parent: SpanIDs | undefined;
+}) => SpanIDs | undefined;
+
+export function traceparentOf({ traceId, spanId, traceFlags }: SpanIDs): string {
+  return `00-${traceId}-${spanId}-0${traceFlags & 1}`;
+}
+
+export interface TracingOptions {
+  /** The caller's span. */
+  parent?: SpanIDs | undefined;
+  adopt?: Adopt | undefined;
+  capturesContent: boolean;
+}
+
+/** The private tracer of one invocation: always on and never registered, so that no setting can blind the mirror. */
+export class Tracing {
+  readonly feed: Feed;
+  readonly mirror = new Mirror();
+  readonly outside: Context;
+  readonly capturesContent: boolean;
+  readonly #tracer: Tracer;
+  readonly #adopt: Adopt | undefined;
+  /** One clock for all spans, so that a child never seems to outlast its parent. */
+  readonly #epoch = Date.now() - performance.now();
+  #adopted: SpanIDs | undefined;
+
+  constructor(feed: Feed, { parent, adopt, capturesContent }: TracingOptions) {
+    this.feed = feed;
+    this.outside = parent ? trace.setSpanContext(ROOT_CONTEXT, { ...parent, isRemote: true }) : ROOT_CONTEXT;
+    this.capturesContent = capturesContent;
+    this.#adopt = adopt;
+    const random = new RandomIdGenerator();
+    this.#tracer = new TracerProvider({
+      sampler: new AlwaysOnSampler(),
+      spanLimits: { attributeCountLimit: Infinity },
+      spanProcessors: [this.mirror],
+      idGenerator: {
+        generateTraceId: () => this.#adopted?.traceId ?? random.generateTraceId(),
+        generateSpanId: () => this.#adopted?.spanId ?? random.generateSpanId(),
+      },
+    }).getTracer('truerun');
+  }
+
+  now(): HrTime {
+    const micros = Math.round((this.#epoch + performance.now()) * 1000);
+    return [Math.floor(micros / 1e6), (micros % 1e6) * 1000];
+  }
+
+  startSpan(name: string, kind: SpanKind, attributes: Attributes, context: Context): Span {
+    const startTime = this.now();
+    this.#adopted = this.#adopt?.({
+      name,
+      kind,
+      attributes,
+      startTime,
+      parent: trace.getSpanContext(context),
+    });
+    return this.#tracer.startSpan(name, { kind, attributes, startTime }, context);
+  }
+}

@@ -1,0 +1,86 @@
+import { Failure } from '../protocol/failure.ts';
+import type { Usage } from '../protocol/usage.ts';
+import type { Model } from '../model/model.ts';
+import type { Scope } from '../core/scope.ts';
+
+/** At all depths together. Children that each start more would otherwise multiply until memory runs out. */
+const MAX_CHILDREN = 500;
+
+export interface Caps {
+  maxTurns?: number | undefined;
+  maxTotalTokens?: number | undefined;
+  maxCost?: number | undefined;
+}
+
+/** The limits on a whole run. Whichever session reaches one stops them all. */
+export class Budget {
+  readonly #caps: Caps;
+  #turns = 0;
+  #children = 0;
+
+  constructor(caps: Caps) {
+    this.#caps = caps;
+  }
+
+  /** A cost is never guessed. */
+  admit(model: Model): Model {
+    if (this.#caps.maxCost === undefined || model.costOf) return model;
+    const fix = `Set provider.${model.providerID}.models["${model.modelID}"].cost in config, or use --max-total-tokens.`;
+    throw new Failure('invalid_input', `--max-cost needs a price, and ${model.name} has none. ${fix}`);
+  }
+
+  get hasTurnLeft(): boolean {
+    return this.#turns < (this.#caps.maxTurns ?? Infinity);
+  }
+
+  /** Throws an error for the parent's model once the run has started too many children. */
+  startChild(): void {
+    if (++this.#children <= MAX_CHILDREN) return;
+    throw new Failure(
+      'tool_error',
+      `This run has started ${MAX_CHILDREN} children, the most that it may. Do the rest yourself.`,
+    );
+  }
+
+  startTurn(scope: Scope): void {
+    const { maxTurns = Infinity } = this.#caps;
+    if (this.#turns++ < maxTurns) return;
+    stop(scope, new Failure('turn_limit', `The run took ${maxTurns} turns and was not done. Raise --max-turns.`));
+  }
+
+  beforeCall(scope: Scope): void {
+    this.#check(scope, (spent, cap) => spent >= cap);
+  }
+
+  afterCall(scope: Scope, usage: Usage): void {
+    const { maxTotalTokens, maxCost } = this.#caps;
+    if ((maxTotalTokens ?? maxCost) !== undefined && usage.status !== 'reported') {
+      const message = 'The provider did not report the usage of a turn, so the budget cannot be enforced.';
+      stop(scope, new Failure('budget_limit', `${message} Use --max-turns or --timeout with this provider.`));
+    }
+    this.#check(scope, (spent, cap) => spent > cap);
+  }
+
+  #check(scope: Scope, isOver: (spent: number, cap: number) => boolean): void {
+    const { maxTotalTokens = Infinity, maxCost = Infinity } = this.#caps;
+    const { inputTokens, outputTokens, costUSD } = scope.root.usage;
+    const tokens = (inputTokens ?? 0) + (outputTokens ?? 0);
+    if (isOver(tokens, maxTotalTokens)) {
+      stop(
+        scope,
+        new Failure('budget_limit', `The run used ${tokens} of ${maxTotalTokens} tokens. Raise --max-total-tokens.`),
+      );
+    }
+    if (isOver(costUSD ?? 0, maxCost)) {
+      stop(
+        scope,
+        new Failure('budget_limit', `The run spent $${costUSD?.toPrecision(3)} of $${maxCost}. Raise --max-cost.`),
+      );
+    }
+  }
+}
+
+function stop(scope: Scope, cause: Failure): never {
+  scope.root.abort(cause);
+  throw cause;
+}

@@ -1,0 +1,49 @@
+import { Failure } from '../protocol/failure.ts';
+import type { Inbox } from './native/inbox.ts';
+import type { Call } from './native/transcript.ts';
+
+/** The longest cycle that is noticed, in turns. */
+const MEMORY = 16;
+/** We give each child and each background call a new id, which is no sign of progress. */
+const OUR_IDS = /(?:task_id: |in the background as |Background call )[\w.:-]+/g;
+
+/** Notices a model that goes round in a circle. Any turn with a new call, a new result or new mail is progress. */
+export class Repeats {
+  readonly #max: number;
+  readonly #inbox: Inbox;
+  #recent: { turn: string; count: number }[] = [];
+  #warned = false;
+
+  constructor(max: number, inbox: Inbox) {
+    this.#max = max;
+    this.#inbox = inbox;
+  }
+
+  /** Warns the model halfway to the limit, and throws at the limit. */
+  see(calls: Call[], outputs: string[]): void {
+    if (this.#max === 0) return;
+    const asked = calls.map(({ name, input }) => [name, input]);
+    const mail = this.#inbox.letters.map(({ id, parts, synthetic }) => (synthetic ? parts : id));
+    const count = this.#count(JSON.stringify([asked, outputs, mail]).replace(OUR_IDS, ''));
+    const what = `the same calls with the same results ${count} times`;
+    if (this.#warned && count >= this.#max) {
+      const message = `The model made ${what}, in spite of a warning. Change the prompt, or raise --max-repeats.`;
+      throw new Failure('loop_detected', message);
+    }
+    if (this.#warned || count < Math.max(2, this.#max / 2)) return;
+    this.#warned = true;
+    this.#inbox.note(
+      `You have made ${what}. Try something else, or call give_up and say what blocks you. More repeats will end the run.`,
+    );
+  }
+
+  /** How often this turn has come since the last progress. */
+  #count(turn: string): number {
+    const same = this.#recent.find((earlier) => earlier.turn === turn);
+    if (same) return ++same.count;
+    for (const earlier of this.#recent) earlier.count = 0;
+    this.#recent = [...this.#recent.slice(1 - MEMORY), { turn, count: 1 }];
+    this.#warned = false;
+    return 1;
+  }
+}

@@ -1,0 +1,159 @@
+// Calls that the agent does not wait for. Their results reach it through its inbox.
+import { Failure, type Outcome } from '../../protocol/failure.ts';
+import { orUndefined } from '../../util/errors.ts';
+import { reasons } from '../../protocol/reasons.ts';
+import type { Session } from '../../session/session.ts';
+import type { ToolFacts } from '../../core/facts.ts';
+import type { Scope } from '../../core/scope.ts';
+import { defineTool, type Tool, type ToolResult } from '../../tools/tool.ts';
+import type { Inbox, Job } from './inbox.ts';
+import { type Detach, factsOf, type Seat } from './context.ts';
+import type { Call } from './transcript.ts';
+import { z } from 'zod';
+import { within } from '../../util/abort.ts';
+
+const RESULT = /^Background call \S+ (ended|failed):/;
+
+export function jobOf({ id, name, input }: Call): Job | undefined {
+  const { background, timeout, command, description } = input as Record<string, unknown>;
+  if (background !== true || (name !== 'bash' && name !== 'task')) return undefined;
+  return {
+    callID: id,
+    summary: String(command ?? description),
+    worthWaitingFor: name === 'task' || Number(timeout) > 0,
+  };
+}
+
+export function startedNote({ callID, worthWaitingFor }: Job, outlivesTurn: boolean): string {
+  const how =
+    worthWaitingFor || outlivesTurn
+      ? 'To wait for it, end your turn.'
+      : 'It has no timeout, so it is taken for a server: it is stopped when you are done, unless you wait for it with the background tool.';
+  return `Started in the background as ${callID}. Its result will come in a message when it ends. ${how}`;
+}
+
+/** Tells the model how a job ended, unless the job was only stopped along with the work around it. */
+export async function track(
+  inbox: Inbox,
+  { callID }: Job,
+  ended: Promise<Outcome<ToolResult> | undefined>,
+): Promise<void> {
+  const outcome = await ended;
+  for (const job of inbox.jobs) if (job.callID === callID) inbox.jobs.delete(job);
+  if (!outcome || reasons[outcome.reason].stop === 'cancelled') return;
+  const result = outcome.reason === 'completed' ? `ended:\n${outcome.value.output}` : `failed:\n${outcome.message}`;
+  inbox.note(`Background call ${callID} ${result}`.toWellFormed(), outcome.reason === 'completed');
+}
+
+/** The call gets a span in another invocation, which ends when the call does. */
+export async function detached(
+  detach: Detach,
+  seat: Seat,
+  facts: ToolFacts,
+  work: (span: Scope<ToolFacts>) => Promise<ToolResult>,
+): Promise<Outcome<ToolResult> | undefined> {
+  return detach(facts.callID, async (root) => {
+    const ended = await root.child(factsOf(seat), (session) => session.child({ ...facts, background: true }, work));
+    if (ended.reason === 'completed') return ended.value;
+    // The model must hear of this too, or it would wait for a result that never comes.
+    root.fail(ended);
+    return ended;
+  });
+}
+
+/** Called when the model has given its answer. Resolves to whether there is now more for it to read. */
+export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boolean> {
+  const awaited = [...inbox.jobs].filter((job) => job.worthWaitingFor).map((job) => job.callID);
+  if (inbox.letters.length === 0 && awaited.length > 0) {
+    scope.warn(`Waiting for background work: ${awaited.join(', ')}.`);
+    await inbox.arrival(scope.signal);
+  }
+  return inbox.letters.length > 0;
+}
+
+/** Tells the model, once for each job, that its answer would stop work that still runs. It returns whether it did. */
+export function remindOfBackground(inbox: Inbox): boolean {
+  const jobs = [...inbox.jobs].filter((job) => !job.worthWaitingFor && !job.reminded);
+  if (jobs.length === 0) return false;
+  for (const job of jobs) job.reminded = true;
+  const list = jobs.map(({ callID, summary }) => `- ${callID}: ${summary}`).join('\n');
+  inbox.note(
+    `This is still running in the background:\n${list}\nUse the background tool to wait for it or stop it. If you do not need it, as with a server, give your whole answer again, and it will be stopped.`,
+  );
+  return true;
+}
+
+/** The calls that went into the background, each with the note that tells how it ended, if there is one yet. */
+export function jobsIn({ entries }: Session, { letters }: Inbox): Map<string, string | undefined> {
+  const jobs = new Map<string, string | undefined>();
+  const stored = entries.map((entry) => (entry.type === 'message' ? entry.message.content[0] : undefined));
+  for (const part of [...stored, ...letters.map(({ parts }) => parts[0])]) {
+    if (part?.type === 'text') {
+      const id = /^Background call (\S+)/.exec(part.text)?.[1] ?? '';
+      if (jobs.has(id)) jobs.set(id, jobs.get(id) ?? part.text);
+    }
+    if (part?.type !== 'tool-result' || part.output.type !== 'text') continue;
+    const { toolCallId: id, output } = part;
+    if (output.value.startsWith(`Started in the background as ${id}.`)) jobs.set(id, undefined);
+  }
+  return jobs;
+}
+
+/** What the job gave, if its note tells of a success. */
+export function outputIn(note: string | undefined): string | undefined {
+  return /^Background call \S+ ended:\n(.*)/s.exec(note ?? '')?.[1];
+}
+
+/** Tells the model of jobs that ended with an earlier run, or it would wait for their results and give no answer. */
+export function noteLostJobs(session: Session, inbox: Inbox): void {
+  for (const [id, note] of jobsIn(session, inbox)) {
+    if (!note) inbox.note(`Background call ${id} ended with the run that started it, outcome unknown.`);
+  }
+}
+
+/** Keeps the results that the model has yet to read. One that cannot be stored is told as unknown by the next run. */
+export function storeResults(session: Session, { letters }: Inbox): void {
+  for (const { id, parts, synthetic } of letters.splice(0)) {
+    if (!synthetic || parts[0]?.type !== 'text' || !RESULT.test(parts[0].text)) continue;
+    orUndefined(() => session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic }));
+  }
+}
+
+export const BACKGROUND_TOOL = 'background';
+
+const DEFAULT_WAIT_MS = 600_000;
+/** A longer timer would fire at once. */
+const MAX_WAIT_MS = 2 ** 31 - 1;
+
+/** Lets a session wait for its own background calls, or stop them. It comes with the shell. */
+export function backgroundTool(inbox: Inbox): Tool {
+  return defineTool({
+    name: BACKGROUND_TOOL,
+    description: 'Wait for a background call, or stop it.',
+    input: z.object({
+      id: z.string(),
+      action: z.enum(['wait', 'stop']),
+      timeout: z.number().positive().optional().describe(`In ms; default ${DEFAULT_WAIT_MS}`),
+    }),
+    permission: BACKGROUND_TOOL,
+    sideEffects: false,
+    parallel: false,
+    access: () => [],
+    async run({ id, action, timeout = DEFAULT_WAIT_MS }, { signal }) {
+      const job = [...inbox.jobs].find(({ callID }) => callID === id);
+      if (!job) {
+        const running = [...inbox.jobs].map(({ callID }) => callID).join(', ') || 'none';
+        return { output: `${id} is not running. If it has ended, its result is in a message. Running: ${running}.` };
+      }
+      if (action === 'stop') {
+        job.stop();
+        await job.ended;
+        inbox.note(`Background call ${id} was stopped.`);
+        return { output: 'Stopped.' };
+      }
+      const late = new Failure('tool_timeout', `It is still running after ${timeout} ms. Wait longer, or stop it.`);
+      await within(Math.min(timeout, MAX_WAIT_MS), late, signal, () => job.ended);
+      return { output: 'It has ended. Its result follows in a message.' };
+    },
+  });
+}

@@ -1,0 +1,72 @@
+import { Failure } from '../../protocol/failure.ts';
+import { newID } from '../../util/ids.ts';
+import type { Session } from '../../session/session.ts';
+import type { ToolFacts } from '../../core/facts.ts';
+import type { Scope } from '../../core/scope.ts';
+import type { Task, ToolResult } from '../../tools/tool.ts';
+import { truncate } from '../../tools/truncate.ts';
+import { noteLostJobs } from './background.ts';
+import { effortOf } from '../../model/reasoning.ts';
+import { Inbox } from './inbox.ts';
+import { runLoop } from './loop.ts';
+import { factsOf, type Seat } from './context.ts';
+
+/** A child session beneath a `task` call. Its failure is that call's error: only the parent decides its own ending. */
+export async function runChild(span: Scope<ToolFacts>, parent: Seat, task: Task): Promise<ToolResult> {
+  const { crew } = parent;
+  const agent = crew.workspace.agents.get(task.subagent_type);
+  if (!agent || agent.mode === 'primary') {
+    throw new Failure(
+      'tool_invalid_input',
+      `There is no child agent "${task.subagent_type}". Use one that the tool lists.`,
+    );
+  }
+  if (!task.prompt.trim())
+    throw new Failure('tool_invalid_input', 'The prompt is empty. Say what the child should do.');
+  crew.budget.startChild();
+  const [inherited, ...fallbacks] = parent.models;
+  const model = agent.model ? await crew.modelNamed(agent.model) : inherited;
+  const effort = effortOf(agent.variant) ?? parent.effort;
+  const policy = parent.policy.forChild(agent);
+  const session = sessionFor(parent, task);
+  try {
+    const inbox = new Inbox();
+    noteLostJobs(session, inbox);
+    inbox.put({ id: newID('msg'), parts: [{ type: 'text', text: task.prompt }] });
+    const seat: Seat = {
+      crew,
+      session,
+      agent,
+      policy,
+      models: [model, ...fallbacks],
+      effort,
+      inbox,
+      depth: parent.depth + 1,
+    };
+    const facts = { ...factsOf(seat), child: { parentSessionID: parent.session.id, title: task.description } };
+    const metadata = (span.facts.metadata = { sessionId: session.id });
+    const outcome = await span.child(facts, (scope) => runLoop(scope, seat));
+    const footer = `\n\ntask_id: ${session.id}`;
+    if (outcome.reason === 'completed')
+      return { output: truncate(span.feed.secrets.mask(facts.text ?? '')) + footer, metadata };
+    if (outcome.reason === 'output_failed') throw outcome;
+    throw new Failure('tool_error', `The child failed (${outcome.reason}). ${outcome.message}${footer}`);
+  } finally {
+    session.close();
+  }
+}
+
+function sessionFor({ crew: { store, dir }, session: parent }: Seat, { task_id: id }: Task): Session {
+  if (!id) return store.create({ dir, parentID: parent.id });
+  try {
+    const session = store.open(id);
+    if (session.parentID === parent.id) return session;
+    session.close();
+  } catch {
+    // Refused below, like another session's child.
+  }
+  throw new Failure(
+    'tool_invalid_input',
+    `No finished child of yours has the task_id "${id}". Leave it out to start one.`,
+  );
+}

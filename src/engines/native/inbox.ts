@@ -1,0 +1,59 @@
+import { unlessAborted } from '../../util/abort.ts';
+import { newID } from '../../util/ids.ts';
+import type { Part } from '../../project/types.ts';
+
+/** A message that waits to join the conversation. */
+export interface Letter {
+  id: string;
+  parts: Part[];
+  /** Our own words or a background result, not the user's. */
+  synthetic?: boolean;
+  /** A background result that is worth waking an idle session for. */
+  news?: boolean | undefined;
+  /** An idempotency key, stored with it. */
+  key?: string | undefined;
+  /** The slash command that `parts` were expanded from. */
+  typed?: string | undefined;
+  /** Called once it is stored. */
+  onInserted?: () => void;
+}
+
+export interface Job {
+  callID: string;
+  /** The command, or the child's task. */
+  summary: string;
+  /** A command with no timeout may be a server, which never ends. */
+  worthWaitingFor: boolean;
+  /** Whether the model has given an answer while this ran, and was reminded of it. */
+  reminded?: boolean;
+}
+
+export interface RunningJob extends Job {
+  /** Resolves once its result is in the inbox. */
+  ended: Promise<void>;
+  stop(): void;
+}
+
+/** What reaches a session between its turns: the user's messages, our nudges, and the results of background work. */
+export class Inbox {
+  readonly letters: Letter[] = [];
+  /** Background work under this session's own span. */
+  readonly jobs: Set<RunningJob> = new Set();
+  onArrival: () => void = () => {};
+  #wake: () => void = () => {};
+
+  put(letter: Letter): void {
+    this.letters.push(letter);
+    this.#wake();
+    this.onArrival();
+  }
+
+  note(content: string | Part[], news?: boolean): void {
+    const parts: Part[] = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
+    this.put({ id: newID('msg'), parts, synthetic: true, news });
+  }
+
+  arrival(signal: AbortSignal): Promise<void> {
+    return unlessAborted(signal, () => new Promise((resolve) => (this.#wake = resolve)));
+  }
+}

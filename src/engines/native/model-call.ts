@@ -1,0 +1,177 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Failure, type Outcome } from '../../protocol/failure.ts';
+import { reasons, TEMPORARY_FAILURE } from '../../protocol/reasons.ts';
+import { Refusal, token } from '../../model/refusal.ts';
+import type { Scope } from '../../core/scope.ts';
+import type { Seat } from './context.ts';
+import { newID } from '../../util/ids.ts';
+import { MASK } from '../../core/secrets.ts';
+import { shareOut, type Usage, usageOfCall } from '../../protocol/usage.ts';
+import { callModel, type ModelRequest } from '../../model/call.ts';
+import { classify, type Next } from '../../model/classify.ts';
+import { billIn } from '../../model/counts.ts';
+import type { Model } from '../../model/model.ts';
+import type { Reply } from '../../model/reply.ts';
+import type { AttemptFacts } from '../../core/facts.ts';
+import type { Delta } from '../../core/feed.ts';
+import { conventionalMessages } from '../message-capture.ts';
+
+const FIRST_DELAY_MS = 500;
+const MAX_DELAY_MS = 30_000;
+/** Each of these has already cost a whole idle timeout. */
+const MAX_IDLE_RETRIES = 2;
+
+/** Attempts until one is accepted: retries of what is temporary, and then each fallback model in turn. */
+export async function takeTurn(scope: Scope, seat: Seat, question: Question): Promise<Turn> {
+  const { budget, limits } = seat.crew;
+  let retries = 0;
+  let idleRetries = 0;
+  for (let attempts = 1; ; attempts++) {
+    await scope.room();
+    budget.beforeCall(scope);
+    const outcome = await attempt(scope, seat, question);
+    if (outcome.reason === 'completed') return outcome.value;
+    scope.signal.throwIfAborted();
+
+    const { reason, message } = outcome;
+    const temporary = reasons[reason].exit === TEMPORARY_FAILURE;
+    const [, fallback, ...others] = seat.models;
+    let delayMs = 0;
+    if (temporary && retries < limits.maxRetries && (reason !== 'idle_timeout' || idleRetries++ < MAX_IDLE_RETRIES)) {
+      delayMs = delayAfter(outcome, retries++);
+    } else if (fallback && (temporary || reason === 'quota')) {
+      seat.models = [fallback, ...others];
+      retries = idleRetries = 0;
+    } else {
+      throw outcome;
+    }
+    scope.emit({ type: 'retry', attempt: attempts, delayMs, reason, message, model: seat.models[0].name });
+    await sleep(delayMs, undefined, { signal: scope.signal });
+  }
+}
+
+/** Jitter keeps the jobs that failed together from coming back together. */
+function delayAfter(failure: Failure, retries: number): number {
+  const backoff = Math.min(FIRST_DELAY_MS * 2 ** retries, MAX_DELAY_MS) * (0.5 + Math.random() / 2);
+  const asked = (failure instanceof Refusal && failure.retryAfterMs) || 0;
+  return Math.ceil(asked > 0 ? asked + (Math.random() * FIRST_DELAY_MS) / 2 : backoff);
+}
+
+export interface Question extends Pick<ModelRequest, 'system' | 'tools'> {
+  /** The history, which depends on the model that is asked. */
+  messages(model: Model): ModelRequest['messages'];
+  /** Whether a turn that is cut by length can still be continued. */
+  mayBeCut: boolean;
+  /** Its text is for us, not for the user. */
+  aside?: boolean;
+}
+
+/** An attempt that was accepted. */
+export interface Turn {
+  messageID: string;
+  model: Model;
+  reply: Reply;
+  usage: Usage;
+  next: Next;
+}
+
+/** One call to the seat's model, in a span of its own. */
+export function attempt(scope: Scope, seat: Seat, question: Question): Promise<Outcome<Turn>> {
+  const [model] = seat.models;
+  const { providerID, modelID, system, server, contextWindow, maxOutputTokens: maxTokens } = model;
+  const messageID = newID('msg');
+  const about = { providerID, modelID, system, server, contextWindow, maxTokens };
+  return scope.child<AttemptFacts, Turn>({ kind: 'attempt', messageID, ...about, text: '' }, async (span) => {
+    span.capture('instructions', () => [{ type: 'text', content: question.system }]);
+    span.capture('input', () => conventionalMessages(question.messages(model)));
+    const reply = await listen(span, seat, question);
+    maskText(span, reply);
+    record(span, model, reply);
+    const next = classify(reply, model, span.signal);
+    if (next === 'cut' && !question.mayBeCut) {
+      const message = `The answer of ${model.name} was still cut by its output limit.`;
+      throw new Failure(
+        'output_limit',
+        `${message} Ask for less, or raise the model's limit.output in config.`,
+        span.facts.rawFinish,
+      );
+    }
+    if (!question.aside && seat.depth === 0) publish(span, seat, reply);
+    return { messageID, model, reply, usage: span.usage, next };
+  });
+}
+
+async function listen(span: Scope<AttemptFacts>, seat: Seat, question: Question): Promise<Reply> {
+  const { crew, agent, session, depth, effort } = seat;
+  const [model] = seat.models;
+  const { facts } = span;
+  const { messageID } = facts;
+  const asker = { sessionID: session.id, agent: agent.name, child: depth > 0 };
+  const thinking = crew.thinking && !question.aside;
+  const started = performance.now();
+  const { secrets } = span.feed;
+  const masker = secrets.stream();
+  const show = (kind: Delta['kind'], text: string): void => {
+    if (kind === 'text') facts.text += text;
+    if (text === '' || question.aside || span.signal.aborted) return;
+    span.feed.delta({ kind, text, messageID, sessionID: session.id });
+    if (kind === 'text' && crew.deltas && depth === 0) span.emit({ type: 'text_delta', messageID, delta: text });
+  };
+  let streaming: Delta['kind'] | undefined;
+  const flush = (): void => streaming && show(streaming, masker.end());
+  const reply = await callModel(
+    model,
+    { ...question, messages: question.messages(model), temperature: agent.temperature, effort, thinking, asker },
+    {
+      signal: span.signal,
+      secrets,
+      idleMs: crew.limits.idleTimeoutMs,
+      abort: (cause) => span.abort(cause),
+      room: () => span.room(),
+      onDelta(kind, text) {
+        facts.secondsToFirstChunk ??= (performance.now() - started) / 1000;
+        if (kind === 'input') return;
+        if (kind !== streaming) flush();
+        streaming = kind;
+        show(kind, masker.push(text));
+      },
+    },
+  );
+  flush();
+  return reply;
+}
+
+/** What the provider said of the call is kept whether or not the turn is accepted. */
+function record(span: Scope<AttemptFacts>, model: Model, reply: Reply): void {
+  const { facts } = span;
+  facts.finish = reply.finish?.unified;
+  facts.rawFinish = token(reply.finish?.raw);
+  facts.responseID = reply.response.id;
+  facts.responseModel = reply.response.modelId;
+  facts.cost = model.costOf?.(reply.counts) ?? null;
+  const billed = model.system === 'openrouter' ? billIn(reply.rawUsage) : undefined;
+  if (billed !== undefined) facts.cost = shareOut(billed, facts.cost);
+  span.usage = usageOfCall(reply.counts, facts.cost, reply.cutOff);
+  span.capture('output', () => conventionalMessages([{ role: 'assistant', content: reply.parts }], facts.finish));
+}
+
+/** A block may begin or end inside a key, as when the output limit cuts a turn. Reasoning is signed, so it stays as it is. */
+function maskText(span: Scope, reply: Reply): void {
+  const before = reply.text;
+  for (const block of reply.parts) if (block.type === 'text') block.text = span.feed.secrets.maskPart(block.text);
+  if (reply.text !== before) span.warn(`The model's text held a key, which is shown as ${MASK}.`);
+}
+
+function publish(span: Scope<AttemptFacts>, { crew, session }: Seat, reply: Reply): void {
+  for (const block of reply.parts) {
+    if (block.type === 'tool-call' || block.text === '' || (block.type === 'reasoning' && !crew.thinking)) continue;
+    const text = span.feed.secrets.maskPart(block.text);
+    const part = { text, sessionID: session.id, messageID: span.facts.messageID, time: block.time };
+    const sequenceNum = span.place.nextSequenceNum();
+    span.emit(
+      block.type === 'text'
+        ? { type: 'text', part: { type: 'text', ...part }, sequenceNum }
+        : { type: 'reasoning', part: { type: 'reasoning', ...part }, sequenceNum },
+    );
+  }
+}

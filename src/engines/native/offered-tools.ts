@@ -1,0 +1,59 @@
+import type { LanguageModelV4FunctionTool } from '@ai-sdk/provider';
+import type { Decision } from '../../permissions/policy.ts';
+import { taskTool } from '../../tools/task.ts';
+import type { Tool } from '../../tools/tool.ts';
+import { backgroundTool } from './background.ts';
+import { giveUpTool } from './give-up.ts';
+import type { StructuredResult } from './structured-result.ts';
+import type { Crew, Seat } from './context.ts';
+
+/** How far child sessions nest beneath the root. */
+export const MAX_DEPTH = 3;
+
+export interface Toolbox {
+  /** Every tool by name, so that a call to one that is off is a refusal and not an unknown tool. */
+  all: Map<string, Tool>;
+  offered: Tool[];
+  definitions: LanguageModelV4FunctionTool[];
+  /** Left out because the rules could never allow them, each with what would. */
+  off: { name: string; fix: string }[];
+  /** Left out by the allow list. */
+  unlisted: Set<string>;
+  /** Under `--output-schema`, the root session answers through this. No rule or list takes it away. */
+  result: StructuredResult | undefined;
+}
+
+export function toolboxOf({ crew, policy, depth, inbox }: Seat): Toolbox {
+  const { requirements, onlyTools } = crew;
+  const children = [...crew.workspace.agents.values()].filter((agent) => agent.mode !== 'primary');
+  const tools = depth < MAX_DEPTH ? [...crew.tools, taskTool(children)] : crew.tools;
+  const unlisted = new Set(tools.map(({ name }) => name).filter((name) => onlyTools && !onlyTools.includes(name)));
+  const offered: Tool[] = [];
+  const off: Toolbox['off'] = [];
+  for (const tool of tools.filter(({ name }) => !unlisted.has(name))) {
+    const best = policy.best(tool.permission);
+    // Under --fail-on-denial it stays, so that a try counts.
+    if (isWithinReach(best, crew) || requirements.failOnDenial) offered.push(tool);
+    else off.push({ name: tool.name, fix: best.fix });
+  }
+  const result = depth === 0 ? requirements.result : undefined;
+  // Where background work outlives the prompt, its results come by themselves and an answer stops nothing.
+  const outlivesPrompt = depth === 0 && crew.detach;
+  if (!outlivesPrompt && offered.some(({ name }) => name === 'bash')) offered.push(backgroundTool(inbox));
+  if (result) offered.push(result.tool);
+  if (offered.length > 0) offered.push(giveUpTool);
+  return {
+    all: new Map([...tools, ...offered].map((tool) => [tool.name, tool])),
+    offered,
+    definitions: offered.map(({ name, description, parameters }) => {
+      return { type: 'function', name, description, inputSchema: parameters };
+    }),
+    off,
+    unlisted,
+    result,
+  };
+}
+
+export function isWithinReach({ action }: Decision, { ask }: Crew): boolean {
+  return action === 'allow' || (action === 'ask' && ask !== undefined);
+}

@@ -1,0 +1,83 @@
+import { runInNewContext } from 'node:vm';
+import type { JSONSchema7 } from '@ai-sdk/provider';
+import type { Ajv, ErrorObject } from 'ajv';
+import { fullFormats } from 'ajv-formats/dist/formats.js';
+import { Failure } from '../../protocol/failure.ts';
+import { messageOf, orUndefined } from '../../util/errors.ts';
+import { parametersOf } from '../../tools/portable-schema.ts';
+
+export interface OutputSchema {
+  /** The schema in a form that every provider takes, which may be looser. */
+  parameters: JSONSchema7;
+  /** By the schema as it was written. */
+  errorsIn: (value: unknown) => string[];
+}
+
+/** The most that the model is told of at once. */
+const MAX_ERRORS = 20;
+/** A `pattern` or a nest of `$ref`s can take for ever, and would hold up every run in the process. */
+const MAX_CHECK_MS = 1000;
+/** Other validators take patterns such as `[\w-.]`, which the Unicode flag forbids. */
+const regExp = (pattern: string, flags: string): RegExp =>
+  orUndefined(() => new RegExp(pattern, flags)) ?? new RegExp(pattern);
+const OPTIONS = {
+  strict: false,
+  allErrors: true,
+  logger: false,
+  formats: fullFormats,
+  // In binary, 0.57 is no multiple of 0.01.
+  multipleOfPrecision: 6,
+  code: { regExp: Object.assign(regExp, { code: 'regExp' }) },
+} as const;
+
+const older = async (): Promise<Ajv> => new (await import('ajv')).Ajv(OPTIONS);
+const newer = async (): Promise<Ajv> => new (await import('ajv/dist/2020.js')).Ajv2020(OPTIONS);
+
+export async function compileSchema(given: unknown): Promise<OutputSchema> {
+  const { $schema, ...schema } = Object(given) as JSONSchema7;
+  // A zod object has a `type` too, and would pass for a schema that takes anything.
+  if ('parse' in Object(given) || Object.values(schema).some((value) => typeof value === 'function')) {
+    throw new Failure(
+      'invalid_input',
+      'The output schema must be a JSON Schema. For zod, pass z.toJSONSchema(schema).',
+    );
+  }
+  if (schema.type !== 'object') {
+    const message = 'The output schema must have "type": "object" at its root. Wrap the value in one.';
+    throw new Failure('invalid_input', message);
+  }
+  // With no draft named, the newer is tried first: only a tuple written the old way fails it.
+  const drafts = !$schema ? [newer, older] : /draft-0[467]/.test($schema) ? [older] : [newer];
+  const problems: string[] = [];
+  for (const draft of drafts) {
+    const ajv = await draft();
+    try {
+      const validate = ajv.compile({ ...schema, $async: false });
+      return {
+        parameters: parametersOf(schema),
+        errorsIn: inTime((value) => (validate(value) ? [] : validate.errors!.slice(0, MAX_ERRORS).map(describe))),
+      };
+    } catch (error) {
+      problems.push(messageOf(error));
+    }
+  }
+  const fix = 'Write draft-07 or 2020-12, with every $ref inside the file.';
+  throw new Failure('invalid_input', `The output schema cannot be used: ${problems[0]}. ${fix}`);
+}
+
+/** Once a check has run out of time, no other is tried. */
+function inTime(check: OutputSchema['errorsIn']): OutputSchema['errorsIn'] {
+  let givenUp: string[] | undefined;
+  return (value) => {
+    try {
+      return givenUp ?? runInNewContext('check(value)', { check, value }, { timeout: MAX_CHECK_MS });
+    } catch (error) {
+      const problem = (error as Error).message;
+      return (givenUp = [`/ could not be checked against the schema's patterns and references: ${problem}`]);
+    }
+  };
+}
+
+function describe({ instancePath, message, params }: ErrorObject): string {
+  return `${instancePath || '/'} ${message} ${JSON.stringify(params)}`;
+}

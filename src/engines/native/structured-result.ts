@@ -1,0 +1,53 @@
+// `--output-schema`: the model gives its result through a tool whose parameters are the user's schema.
+import { Failure } from '../../protocol/failure.ts';
+import { MASK } from '../../core/secrets.ts';
+import type { Scope } from '../../core/scope.ts';
+import type { Tool } from '../../tools/tool.ts';
+import type { OutputSchema } from './output-schema.ts';
+
+export const RESULT_TOOL = 'StructuredOutput';
+
+export class StructuredResult {
+  readonly tool: Tool;
+  accepted: { value: unknown } | undefined;
+  readonly #retries: number;
+  #errors: string[] = [];
+  #rejections = 0;
+
+  constructor({ parameters, errorsIn }: OutputSchema, retries: number) {
+    this.#retries = retries;
+    this.tool = {
+      name: RESULT_TOOL,
+      description: 'Give your final result. Call it once, when the work is done: it ends the run.',
+      parameters,
+      permission: RESULT_TOOL,
+      sideEffects: false,
+      parallel: false,
+      access: () => [],
+      parse: (value) => {
+        this.#errors = errorsIn(value);
+        if (this.#errors.length === 0) return value;
+        throw new Failure('tool_invalid_input', `The result does not fit the schema:\n${this.#errors.join('\n')}`);
+      },
+      run: async (value, context) => {
+        if (this.accepted) throw new Error('A result was already accepted.');
+        this.accepted = { value };
+        context.emit({ type: 'structured_output', value });
+        if (context.secrets.foundInJSON(JSON.stringify(value))) {
+          context.emit({ type: 'warning', message: `The result held a key, which is shown as ${MASK}.` });
+        }
+        return { output: 'Accepted.' };
+      },
+    };
+  }
+
+  /** Counts a turn that should have given the result and did not. It throws when the retries are used up. */
+  reject(scope: Scope): void {
+    const errors = this.#errors.length > 0 ? this.#errors : [`${RESULT_TOOL} was not called with a JSON object`];
+    this.#errors = [];
+    scope.emit({ type: 'structured_output_rejected', attempt: ++this.#rejections, errors });
+    if (this.#rejections <= this.#retries) return;
+    const fix = 'Simplify the schema, or raise --output-schema-retries.';
+    throw new Failure('result_invalid', `The model gave no result that fits the schema: ${errors.join('; ')}. ${fix}`);
+  }
+}

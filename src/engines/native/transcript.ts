@@ -1,0 +1,130 @@
+// What the loop adds to a session. Whatever a model once said, the history must stay acceptable to every provider.
+import type { LanguageModelV4ToolCall } from '@ai-sdk/provider';
+import type { Outcome } from '../../protocol/failure.ts';
+import { newID } from '../../util/ids.ts';
+import { isObject, jsonOf } from '../../util/json.ts';
+import { orUndefined } from '../../util/errors.ts';
+import type { Secrets } from '../../core/secrets.ts';
+import { tokensOf } from '../../protocol/usage.ts';
+import type { Message, Session } from '../../session/session.ts';
+import type { Scope } from '../../core/scope.ts';
+import type { ToolResult } from '../../tools/tool.ts';
+import { findAttachedFiles } from '../../project/attached-files.ts';
+import type { Turn } from './model-call.ts';
+import type { Seat } from './context.ts';
+
+export interface Call {
+  /** Unique in its session. */
+  id: string;
+  name: string;
+  /** The arguments, or their raw text if they are not a JSON object. */
+  input: object | string;
+}
+
+type AssistantPart = Extract<Message, { role: 'assistant' }>['content'][number];
+
+/** Deeper arguments would overflow the stack of whoever writes or checks them. */
+const MAX_ARGUMENT_DEPTH = 100;
+
+const usedIDs = new WeakMap<Session, Set<string>>();
+
+/** Stores what waits in the inbox, before the model is called with it. */
+export function storeLetters(scope: Scope, { crew, session, inbox, agent, models, depth }: Seat): void {
+  for (let letter; (letter = inbox.letters[0]); inbox.letters.shift()) {
+    const { id, synthetic, key, typed } = letter;
+    const parts = letter.parts.map((part) =>
+      part.type === 'text' ? { ...part, text: scope.feed.secrets.mask(part.text) } : part,
+    );
+    const files = synthetic ? undefined : findAttachedFiles(crew.dir, letter.parts);
+    storeMasking(session, scope.feed.secrets);
+    session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic, key, typed, files });
+    letter.onInserted?.();
+    if (synthetic || depth > 0) continue;
+    scope.emit({
+      type: 'user_message',
+      messageID: id,
+      agent: agent.name,
+      model: models[0].name,
+      parts: parts.map((part) =>
+        part.type === 'text' ? part : { type: 'file', mime: part.mediaType, filename: part.filename },
+      ),
+      sequenceNum: scope.place.nextSequenceNum(),
+    });
+  }
+}
+
+/** Records that a key has been masked, so that a later run does not save the mask, even if it lacks the key. */
+export function storeMasking(session: Session, secrets: Secrets): void {
+  // If this cannot be stored, neither can the message that follows, and that reports the failure.
+  if (secrets.hasMasked && !session.hasMasked) orUndefined(() => session.append({ type: 'settings', masked: true }));
+}
+
+/** Stores an accepted turn and gives the calls to run. A call from a turn that was cut is neither stored nor run. */
+export function storeTurn(session: Session, { messageID, model, reply, usage, next }: Turn): Call[] {
+  const calls: Call[] = [];
+  const content = reply.parts.flatMap((part): AssistantPart[] => {
+    const providerOptions = part.providerMetadata;
+    if (part.type !== 'tool-call') {
+      return part.type === 'reasoning' || part.text.trim()
+        ? [{ type: part.type, text: part.text.toWellFormed(), providerOptions }]
+        : [];
+    }
+    if (next !== 'tools') return [];
+    const call = { id: uniqueID(session, part), name: part.toolName, input: argumentsOf(part) };
+    calls.push(call);
+    const input = typeof call.input === 'string' ? {} : call.input;
+    return [{ type: 'tool-call', toolCallId: call.id, toolName: legalName(call), input, providerOptions }];
+  });
+  // Providers refuse reasoning that leads to nothing.
+  while (content.at(-1)?.type === 'reasoning') content.pop();
+  const contextTokens = usage.status === 'reported' ? tokensOf(usage)?.total : undefined;
+  const message = { role: 'assistant', content } as const;
+  session.append({ type: 'message', id: messageID, message, model: model.name, contextTokens, costUSD: usage.costUSD });
+  return calls;
+}
+
+/** Stores how a call ended, and returns the text that the model will read. */
+export function storeResult(session: Session, call: Call, outcome: Outcome<ToolResult>): string {
+  const type = outcome.reason === 'completed' ? 'text' : 'error-text';
+  const value =
+    (outcome.reason === 'completed' ? outcome.value.output : outcome.message).toWellFormed() || '(no output)';
+  const result = {
+    type: 'tool-result',
+    toolCallId: call.id,
+    toolName: legalName(call),
+    output: { type, value },
+  } as const;
+  const view = outcome.reason === 'completed' ? outcome.value.view : undefined;
+  const message: Message = { role: 'tool', content: [result] };
+  session.append({ type: 'message', id: newID('msg'), message, files: view && [view] });
+  return value;
+}
+
+function legalName({ name }: Call): string {
+  return name.replace(/^[^A-Za-z_]|[^\w-]/g, '_').slice(0, 64) || 'unnamed';
+}
+
+function uniqueID(session: Session, { toolCallId: given }: LanguageModelV4ToolCall): string {
+  let used = usedIDs.get(session);
+  if (!used) {
+    const parts = session.entries.flatMap((entry) =>
+      entry.type === 'message' && entry.message.role === 'assistant' ? entry.message.content : [],
+    );
+    used = new Set(parts.flatMap((part) => (part.type === 'tool-call' ? part.toolCallId : [])));
+    usedIDs.set(session, used);
+  }
+  const id = /^([\w-]{1,40}|functions\.[\w-]{1,64}:\d{1,6})$/.test(given) && !used.has(given) ? given : newID('call');
+  used.add(id);
+  return id;
+}
+
+function argumentsOf({ input }: LanguageModelV4ToolCall): object | string {
+  const value = jsonOf(input.trim() || '{}');
+  return isObject(value) && fits(value, MAX_ARGUMENT_DEPTH) ? value : input;
+}
+
+/** Providers refuse a history that holds half of a surrogate pair. */
+function fits(value: unknown, depth: number): boolean {
+  if (typeof value !== 'object' || !value) return typeof value !== 'string' || value.isWellFormed();
+  return depth > 0 && Object.entries(value).every(([key, item]) => key.isWellFormed() && fits(item, depth - 1));
+}

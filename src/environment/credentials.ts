@@ -1,0 +1,84 @@
+import type { Env } from '../util/env.ts';
+import { isOrdinary, namesAKey, type Secrets } from '../core/secrets.ts';
+
+const KEYS = [
+  'ANTHROPIC_API_KEY',
+  'ANTHROPIC_AUTH_TOKEN',
+  'AWS_ACCESS_KEY_ID',
+  'AWS_BEARER_TOKEN_BEDROCK',
+  'AWS_CONTAINER_AUTHORIZATION_TOKEN',
+  'AWS_SECRET_ACCESS_KEY',
+  'AWS_SESSION_TOKEN',
+  'AZURE_API_KEY',
+  'AZURE_CLIENT_CERTIFICATE_PASSWORD',
+  'AZURE_CLIENT_SECRET',
+  'AZURE_OPENAI_API_KEY',
+  'AZURE_PASSWORD',
+  'GEMINI_API_KEY',
+  'GOOGLE_API_KEY',
+  'GOOGLE_GENERATIVE_AI_API_KEY',
+  'GOOGLE_VERTEX_API_KEY',
+  'IDENTITY_HEADER',
+  'MSI_SECRET',
+  'OLLAMA_API_KEY',
+  'OPENAI_API_KEY',
+  'OPENAI_COMPATIBLE_API_KEY',
+  'OPENROUTER_API_KEY',
+  'TRUERUN_TOKEN',
+];
+const HEADERS = ['', 'TRACES_', 'METRICS_', 'LOGS_'].map((signal) => `OTEL_EXPORTER_OTLP_${signal}HEADERS`);
+/** The last three are no secrets themselves: they hold some, or lead to one. */
+const WITHHELD = new Set([
+  ...KEYS,
+  ...HEADERS,
+  'TRUERUN_QUEUE',
+  'TRUERUN_CONFIG_CONTENT',
+  'GOOGLE_APPLICATION_CREDENTIALS',
+]);
+
+/** A key that is a plain word may be the name of a folder too, and programs cannot do without these. */
+const HOLDS_PATHS = /(PATH|HOME|DIR|^PWD)$/;
+
+const CREDENTIAL_NAME =
+  /(token|secret|passw(or)?d|passphrase|credentials?|(^|_)(pass|pat|auth|cookie|dsn)|_pwd|(api|access|private)_?key|webhook(_url)?|connection_?string)(_|$)/i;
+/** These say where a credential is, or how it is used. */
+const ABOUT_A_CREDENTIAL = /_(file|path|dir|sock|name|id|user(name)?|type|method|mode|endpoint|(?<!webhook_)ur[il])$/i;
+/** `KEY` alone also names cache keys, ticket keys and public keys, so the value must look like a credential too. */
+const KEY_NAME = /^(?!.*(public|cache|project|gpg_key$)).*(^|_)key$/i;
+const MIN_KEY_LENGTH = 16;
+const URL_PASSWORD = /:\/\/[^\s:/@]*:([^\s/]+)@/;
+
+/** The credential in an environment variable, if it has one: its whole value, or the password of a URL in it. */
+export function findCredential(name: string, value: string): string | undefined {
+  const isNamed =
+    (CREDENTIAL_NAME.test(name) && !ABOUT_A_CREDENTIAL.test(name)) ||
+    (KEY_NAME.test(name) && value.length >= MIN_KEY_LENGTH && !isOrdinary(value));
+  const isPathOrNumber = /^(\/[\w.-]+)+\.\w+$|^\d{1,9}$/.test(value);
+  return URL_PASSWORD.exec(value)?.[1] ?? (isNamed && !isPathOrNumber ? value : undefined);
+}
+
+export function registerSecrets(env: Env, secrets: Secrets): void {
+  for (const name of KEYS) secrets.add(env[name]);
+  for (const [name, value] of Object.entries(env)) {
+    const credential = value && findCredential(name, value);
+    if (credential) secrets.addShared(credential);
+  }
+  secrets.add(/:\/\/[^:]*:(.*)@/.exec(env.TRUERUN_QUEUE ?? '')?.[1]);
+  for (const header of HEADERS.flatMap((name) => env[name]?.split(',') ?? [])) {
+    const [, name = '', value = ''] = /^(.*?)\s*=\s*(.*)/s.exec(header.trim()) ?? [];
+    // A key may have any name here, such as `x-honeycomb-team`, but so may a dataset or a tenant.
+    if (isOrdinary(value) && !namesAKey(name)) continue;
+    secrets.add(value);
+    secrets.add(process.getBuiltinModule('node:querystring').unescape(value));
+  }
+}
+
+/** The environment for a child process: no key is in it, under its usual name or any other. */
+export function childEnv(env: Env, secrets: Secrets): Env {
+  return Object.fromEntries(
+    Object.entries(env).filter(
+      ([name, value]) =>
+        value !== undefined && (HOLDS_PATHS.test(name) || !(WITHHELD.has(name) || secrets.withholds(value))),
+    ),
+  );
+}

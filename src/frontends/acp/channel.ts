@@ -1,0 +1,63 @@
+import { unlessAborted } from '../../util/abort.ts';
+import { newID } from '../../util/ids.ts';
+import type { Secrets } from '../../core/secrets.ts';
+import type { Session } from '../../session/session.ts';
+import { type Client, type Question, type State, textBlock, type Update } from './client.ts';
+import type { Ending } from './ending.ts';
+
+/** All that one session says to the client goes through here, in order and with its keys masked. */
+export class Channel {
+  readonly client: Client;
+  readonly sessionId: string;
+  readonly dir: string;
+  /** The ids of the calls that run in the background. */
+  readonly background: Set<string> = new Set();
+  state: State = 'idle';
+  /** What the session has cost so far, as far as prices are known. */
+  costUSD = 0;
+  closed = false;
+  readonly #secrets: Secrets;
+  #written: Promise<unknown> = Promise.resolve();
+
+  constructor(client: Client, { id, dir, entries }: Session, secrets: Secrets) {
+    this.client = client;
+    this.sessionId = id;
+    this.dir = dir;
+    this.#secrets = secrets;
+    for (const entry of entries) if (entry.type === 'message') this.costUSD += entry.costUSD ?? 0;
+  }
+
+  /** `to` is the session or one of its children. A write fails only when the connection ends, which ends the work. */
+  send(update: Update, to: string = this.sessionId): void {
+    if (this.closed) return;
+    const sent = this.client.send(to, this.#secrets.serialize(update).value).catch(() => {});
+    // A client that cannot show an update is done with it at once, while earlier ones may still be waiting.
+    this.#written = this.#written.then(() => sent);
+  }
+
+  /** Our own words, not a model's. */
+  say(text: string): void {
+    this.send({ sessionUpdate: 'agent_message_chunk', messageId: newID('msg'), content: textBlock(text) });
+  }
+
+  /** With no ending it is a snapshot, which says nothing of how any work went. */
+  report(state: State = this.state, ending?: Ending): void {
+    this.state = state;
+    this.send({ sessionUpdate: 'state', state, background: [...this.background], ending });
+  }
+
+  /** The option that the user chose. An error, or an answer that was not offered, chooses none. */
+  async ask(
+    question: Question,
+    signal: AbortSignal,
+    to: string = this.sessionId,
+  ): Promise<Question['options'][0] | undefined> {
+    const masked = this.#secrets.serialize(question).value;
+    const chosen = await unlessAborted(signal, () => this.client.ask(to, masked, signal).catch(() => {}));
+    return question.options.find(({ optionId }) => optionId === chosen);
+  }
+
+  async drained(): Promise<void> {
+    await this.#written;
+  }
+}

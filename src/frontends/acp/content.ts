@@ -1,0 +1,69 @@
+// Between ACP's content blocks and the parts of a message.
+import { fileURLToPath } from 'node:url';
+import type { ContentBlock } from '@agentclientprotocol/sdk/experimental/v2/unstable';
+import { Failure } from '../../protocol/failure.ts';
+import { messageOf } from '../../util/errors.ts';
+import { textParts } from '../../runner/request.ts';
+import { mediaOf } from '../../util/media.ts';
+import { partOf, tagged } from '../../project/attach.ts';
+import type { Part } from '../../project/types.ts';
+import { textBlock } from './client.ts';
+
+/** The blocks that we offer to take. The SDK has checked their shapes. */
+type Block =
+  | { type: 'text'; text: string }
+  | { type: 'image'; data: string }
+  | { type: 'resource_link'; uri: string }
+  | { type: 'resource'; resource: { uri: string } & ({ text: string } | { blob: string }) };
+
+export function partsOf(blocks: ContentBlock[]): Part[] {
+  return blocks.flatMap((block) => {
+    try {
+      return read(block as Block);
+    } catch (error) {
+      throw new Failure('invalid_input', `The prompt's ${block.type} block cannot be used: ${messageOf(error)}.`);
+    }
+  });
+}
+
+function read(block: Block): Part[] {
+  switch (block.type) {
+    case 'text':
+      return textParts(block.text);
+    case 'image':
+      return [decoded('image', block.data, true)];
+    // The model opens it with its own tools, and so under the permission rules.
+    case 'resource_link':
+      return textParts(`@${placeOf(block.uri)}`);
+    case 'resource': {
+      const { resource } = block;
+      const place = placeOf(resource.uri);
+      return ['text' in resource ? tagged('file', place, resource.text.toWellFormed()) : decoded(place, resource.blob)];
+    }
+    default:
+      throw new Error('send text, images and resources only');
+  }
+}
+
+/** A file that a provider refuses would stay in the history, and fail every later prompt too. */
+function decoded(name: string, base64: string, isImage = false): Part {
+  const bytes = Buffer.from(base64, 'base64');
+  const media = mediaOf(bytes);
+  if (isImage && !media) throw new Error('it is not a PNG, JPEG, GIF or WebP image');
+  if (media && bytes.length > media.limit) throw new Error(`it is over ${media.limit / 1e6} MB; send a smaller one`);
+  return partOf(name, bytes);
+}
+
+function placeOf(uri: string): string {
+  const url = URL.parse(uri);
+  return url?.protocol === 'file:' && !url.host ? fileURLToPath(url) + url.hash : uri;
+}
+
+/** A stored part of a user's message, for a replay. */
+export function blockOf(part: Part): ContentBlock {
+  if (part.type === 'text') return textBlock(part.text);
+  const { data } = part.data as { data: string };
+  const { mediaType: mimeType, filename = 'attachment' } = part;
+  if (mimeType.startsWith('image/')) return { type: 'image', mimeType, data };
+  return { type: 'resource', resource: { uri: `attachment:${encodeURIComponent(filename)}`, mimeType, blob: data } };
+}

@@ -1,0 +1,90 @@
+// How a span's verdict reads in ACP. Both versions render this one value.
+import type { Verdict } from '../../protocol/events.ts';
+import { STDERR_FOLLOWS } from '../../protocol/failure.ts';
+import { type Reason, type ReasonRow, reasons } from '../../protocol/reasons.ts';
+import { tokensOf, type Usage } from '../../protocol/usage.ts';
+
+export interface RpcError {
+  code: number;
+  message: string;
+}
+
+export interface Ending {
+  stopReason: NonNullable<ReasonRow['stop']> | 'error';
+  /** Present exactly when the stop reason is `error`. */
+  error?: RpcError | undefined;
+  usage?: TurnUsage | undefined;
+  _meta?: { quota: unknown; jetbrains?: unknown };
+}
+
+interface TurnUsage {
+  totalTokens: number;
+  inputTokens: number;
+  outputTokens: number;
+  cachedReadTokens: number | null;
+  cachedWriteTokens: number | null;
+  thoughtTokens: number | null;
+}
+
+const INTERNAL_ERROR = -32603;
+const SEE_LOG = "The agent's log has the details.";
+
+/** The real messages may hold a stack, a server's stderr or a broken stream's bytes. */
+const FIXED: Partial<Record<Reason, string>> = {
+  internal_error: `truerun hit a bug of its own. ${SEE_LOG}`,
+  lost: `An MCP server that the session needs was lost. Send the prompt again to restart it. ${SEE_LOG}`,
+  stream_incomplete: `The connection to the model's provider was lost. Send the prompt again. ${SEE_LOG}`,
+};
+
+export function safeMessage(reason: Reason | undefined, message: string): string {
+  // It says what did not start, and after a colon gives the cause in someone else's words.
+  if (reason === 'setup_failed') return message.replace(/:\s.*/s, `. ${SEE_LOG}`);
+  const fixed = reason && FIXED[reason];
+  const at = message.indexOf(STDERR_FOLLOWS);
+  return fixed ?? (at < 0 ? message : message.slice(0, at));
+}
+
+export function errorOf(reason: Reason, message: string): RpcError {
+  return { code: reasons[reason].rpc ?? INTERNAL_ERROR, message: safeMessage(reason, message) };
+}
+
+export function endingOf({ terminalReason: reason, usage }: Verdict, message: string | null | undefined): Ending {
+  const { stop, meaning } = reasons[reason];
+  return {
+    stopReason: stop ?? 'error',
+    error: stop ? undefined : errorOf(reason, message ?? meaning),
+    usage: usageOf(usage),
+  };
+}
+
+/** Input excludes what was cached, and output includes reasoning. ACP has no way to say that either is unknown. */
+function usageOf(usage: Usage): TurnUsage | undefined {
+  const tokens = tokensOf(usage);
+  if (usage.calls === 0 || !tokens || tokens.input === null || usage.outputTokens === null) return undefined;
+  return {
+    totalTokens: tokens.total,
+    inputTokens: tokens.input,
+    outputTokens: usage.outputTokens,
+    cachedReadTokens: tokens.cache.read,
+    cachedWriteTokens: tokens.cache.write,
+    thoughtTokens: tokens.reasoning,
+  };
+}
+
+/** `_meta.quota`, as JetBrains' clients read it. */
+export function quotaOf(total: Usage, byModel: Map<string, Usage>): object {
+  const models = [...byModel].map(([model, usage]) => ({ model, token_count: tokenCount(usage) }));
+  return { token_count: tokenCount(total), model_usage: models.filter((each) => each.token_count) };
+}
+
+function tokenCount(usage: Usage): object | null {
+  const known = usageOf(usage);
+  if (!known) return null;
+  const { cachedReadTokens, cachedWriteTokens, thoughtTokens, ...counts } = known;
+  return {
+    ...counts,
+    cachedInputTokens: cachedReadTokens,
+    cacheWriteInputTokens: cachedWriteTokens,
+    reasoningOutputTokens: thoughtTokens,
+  };
+}

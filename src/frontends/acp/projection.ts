@@ -1,0 +1,178 @@
+import type { PermissionRequest } from '../../engines/native/context.ts';
+import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
+import { addUsage, noUsage, type Usage } from '../../protocol/usage.ts';
+import type { Delta, Sink } from '../../core/feed.ts';
+import { Incidents } from './air.ts';
+import { Calls } from './calls.ts';
+import type { Channel } from './channel.ts';
+import { textBlock } from './client.ts';
+import { type Ending, endingOf, quotaOf, safeMessage } from './ending.ts';
+import { statusOf } from './tools.ts';
+
+export const thoughtID = (messageID: string): string => `${messageID}:thought`;
+
+/** Turns the feed of one invocation into session updates. `job` names the call that it runs in the background. */
+export class Projection implements Sink {
+  readonly calls: Calls;
+  readonly #channel: Channel;
+  readonly #job: string | undefined;
+  readonly #incidents = new Incidents();
+  readonly #byModel = new Map<string, Usage>();
+  /** The spans of the root session and of its compactions. What happens right beneath others is a child's. */
+  readonly #own = new Map<string | null, 'session' | 'compaction'>();
+  /** The open spans that do work of their own, and how many of them wait for the user. */
+  readonly #working = new Set<string>();
+  #asking = 0;
+  /** The messages that open attempts have streamed to. */
+  readonly #streamed = new Set<string>();
+
+  constructor(channel: Channel, job?: string) {
+    this.#channel = channel;
+    this.#job = job;
+    this.calls = new Calls(channel, job);
+  }
+
+  write(event: RunEvent): void {
+    if (event.type === 'step_start' || (event.type === 'tool_start' && event.part.tool !== 'task')) {
+      this.#working.add(event.spanID);
+    } else if ('terminalReason' in event) this.#working.delete(event.spanID);
+    this.#project(event);
+    this.#reportState();
+  }
+
+  delta({ kind, text, messageID, sessionID }: Delta): void {
+    if (!this.#shows(sessionID)) return;
+    const [sessionUpdate, messageId] =
+      kind === 'text'
+        ? (['agent_message_chunk', messageID] as const)
+        : (['agent_thought_chunk', thoughtID(messageID)] as const);
+    this.#streamed.add(messageId);
+    this.#channel.send({ sessionUpdate, messageId, content: textBlock(text) }, sessionID);
+  }
+
+  drained(): Promise<void> {
+    return this.#channel.drained();
+  }
+
+  async ask(request: PermissionRequest): Promise<string | undefined> {
+    this.#asking++;
+    this.#reportState();
+    try {
+      return await this.calls.ask(request);
+    } finally {
+      this.#asking--;
+      this.#reportState();
+    }
+  }
+
+  /** The outcome of the work, from its root span and nothing else. */
+  ending(result: RunResult): Ending {
+    const { invocationID, terminalReason, usage, error } = result;
+    const ending = endingOf(result, error?.message);
+    const recorded = this.#channel.client.air && ending.error && terminalReason !== 'auth';
+    if (!recorded) this.#recover();
+    const jetbrains = recorded
+      ? this.#incidents.record(invocationID, 'error', terminalReason, ending.error!.message)
+      : undefined;
+    return { ...ending, _meta: { quota: quotaOf(usage, this.#byModel), jetbrains } };
+  }
+
+  #project(event: RunEvent): void {
+    switch (event.type) {
+      case 'session_start':
+        return void this.#own.set(event.spanID, 'session');
+      case 'message_complete':
+      case 'subagent_message_complete':
+        return this.#attemptEnded(event);
+      case 'tool_start':
+        return this.calls.start(event);
+      case 'permission_granted':
+        return this.calls.progress(event.spanID, { status: 'in_progress' });
+      case 'tool_use':
+        return this.calls.end(event);
+      case 'subagent_start':
+      case 'subagent_complete':
+        return this.#child(event);
+      case 'compaction_start':
+      case 'compaction_complete':
+        return this.#compaction(event);
+      case 'retry':
+        return this.#retry(event);
+      case 'warning':
+        return this.#warn(safeMessage(undefined, event.message));
+      default:
+    }
+  }
+
+  #attemptEnded(event: EventOf<'message_complete' | 'subagent_message_complete'>): void {
+    const channel = this.#channel;
+    const { messageID, status, usage, tokens, context } = event;
+    const model = `${event.providerID}/${event.modelID}`;
+    this.#byModel.set(model, addUsage(this.#byModel.get(model) ?? noUsage, usage));
+    channel.costUSD += usage.costUSD ?? 0;
+    const to = 'subagentSessionID' in event ? event.subagentSessionID : channel.sessionId;
+    for (const messageId of [thoughtID(messageID), messageID]) {
+      if (!this.#streamed.delete(messageId) || status !== 'error') continue;
+      channel.send({ sessionUpdate: 'whole', messageId, thought: messageId !== messageID, content: [] }, to);
+    }
+    const above = this.#own.get(event.span.parentSpanID);
+    if (!above || status !== 'completed') return;
+    this.#recover();
+    if (above === 'compaction' || !tokens) return;
+    const cost = usage.costUSD === null ? undefined : { amount: channel.costUSD, currency: 'USD' };
+    channel.send({ sessionUpdate: 'context', used: tokens.total, size: context?.limit, cost });
+  }
+
+  #child(event: EventOf<'subagent_start' | 'subagent_complete'>): void {
+    const { subagentSessionID: sessionId, parentSessionID: parent } = event;
+    const taskSpan = event.span.parentSpanID!;
+    const ending = event.type === 'subagent_complete' ? endingOf(event, event.error) : undefined;
+    if (ending) this.calls.childEnded(taskSpan, ending.error?.message);
+    if (!this.#channel.client.children) return;
+    const title = event.type === 'subagent_start' ? event.title : undefined;
+    if (!ending) this.#channel.send({ sessionUpdate: 'child', sessionId, title }, parent);
+    this.#channel.send(
+      { sessionUpdate: 'state', state: ending ? 'idle' : 'running', background: [], ending },
+      sessionId,
+    );
+    if (ending) this.#channel.send({ sessionUpdate: 'child', sessionId, ending }, parent);
+    else this.calls.progress(taskSpan, { status: 'in_progress', child: sessionId });
+  }
+
+  #compaction(event: EventOf<'compaction_start' | 'compaction_complete'>): void {
+    const { spanID: compactionId, sourceSessionID: to } = event;
+    if (to === this.#channel.sessionId) this.#own.set(compactionId, 'compaction');
+    if (!this.#shows(to)) return;
+    const update = { sessionUpdate: 'compaction_update', compactionId } as const;
+    if (event.type === 'compaction_start') return this.#channel.send({ ...update, status: 'in_progress' }, to);
+    const status = statusOf(event.terminalReason);
+    const summary = event.summary === undefined ? undefined : [textBlock(event.summary)];
+    const error = status === 'failed' ? safeMessage(event.terminalReason, event.error!.message) : undefined;
+    this.#channel.send({ ...update, status, summary, error }, to);
+  }
+
+  #retry({ spanID, invocationID, reason, message, model }: EventOf<'retry'>): void {
+    if (!this.#own.has(spanID)) return;
+    const title = `Trying again with ${model}: ${safeMessage(reason, message)}`;
+    if (!this.#channel.client.air) return this.#warn(title);
+    const jetbrains = this.#incidents.record(invocationID, 'warning', reason, title);
+    this.#channel.send({ sessionUpdate: 'session_info_update', _meta: { jetbrains } });
+  }
+
+  #recover(): void {
+    if (this.#incidents.resolve()) this.#channel.send({ sessionUpdate: 'recovered' });
+  }
+
+  #warn(title: string): void {
+    this.#channel.send({ sessionUpdate: 'notice', severity: 'warning', title });
+  }
+
+  #shows(sessionID: string): boolean {
+    return this.#channel.client.children || sessionID === this.#channel.sessionId;
+  }
+
+  #reportState(): void {
+    const state = this.#asking > 0 && this.#asking >= this.#working.size ? 'requires_action' : 'running';
+    if (!this.#job && this.#channel.state !== state && this.#channel.state !== 'idle') this.#channel.report(state);
+  }
+}

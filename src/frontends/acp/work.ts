@@ -1,0 +1,102 @@
+// The kinds of foreground work. Each runs inside one root span and fails by throwing, so all are reported alike.
+import { Failure } from '../../protocol/failure.ts';
+import { newID } from '../../util/ids.ts';
+import type { Root } from '../../runner/invoke.ts';
+import { readRequest } from '../../runner/request.ts';
+import type { Call, CallStatus, Question } from './client.ts';
+import { localCommands } from './commands.ts';
+import type { Prompt } from './prompt.ts';
+import type { LiveSession } from './session.ts';
+import { statusOf } from './tools.ts';
+
+const PLAN_OPTIONS: Question['options'] = [
+  { optionId: 'implement_plan', name: 'Implement the plan', kind: 'allow_once' },
+  { optionId: 'revise_plan', name: 'Keep planning', kind: 'reject_once' },
+];
+
+/** With no prompt, the agent takes up the results of its background work. */
+export async function perform(session: LiveSession, root: Root, prompt: Prompt | undefined): Promise<void> {
+  if (!prompt?.command) return converse(session, root);
+  const { name, args } = prompt.command;
+  const local = localCommands.find((command) => command.name === name);
+  if (!local && name !== 'compact') return runTemplate(session, root, prompt, name, args);
+
+  if ((args && !local?.hint) || prompt.parts.length > 0) {
+    throw new Failure('invalid_input', `/${name} cannot use the rest of this message. Send the two apart.`);
+  }
+  session.queue.insert(prompt);
+  // The prompt is answered before the work can end.
+  await root.room();
+  session.channel.say(local ? await local.run(session, args) : await compact(session, root));
+}
+
+async function compact({ conversation, settings }: LiveSession, root: Root): Promise<string> {
+  const compacted = await conversation.compact(root, { agent: settings.agent.name });
+  return compacted ? 'The conversation was summarised.' : 'There is nothing to summarise yet.';
+}
+
+async function runTemplate(
+  session: LiveSession,
+  root: Root,
+  prompt: Prompt,
+  command: string,
+  message: string,
+): Promise<void> {
+  const { conversation, settings, queue } = session;
+  const { parts, choices, notReviewed } = await readRequest({ command, message }, conversation.setup, root.signal);
+  root.facts.notReviewed = notReviewed;
+  root.signal.throwIfAborted();
+  queue.post(prompt, [...parts, ...prompt.parts]);
+  const { commands, agents } = conversation.setup.workspace;
+  const { withDiff, agent = '' } = commands.get(command)!;
+  const readOnly = withDiff || agents.get(agent)?.readOnly;
+  try {
+    await conversation.answer(root, { ...choices, agent: choices.agent ?? settings.agent.name, readOnly });
+    // Not every editor shows warnings. The indent keeps a file's name from being read as Markdown.
+    const left = notReviewed?.map(({ path, reason }) => `    ${JSON.stringify(path)} (${reason})`);
+    if (left) session.channel.say(`\n\nChanged, but not reviewed:\n\n${left.join('\n')}`);
+  } finally {
+    // The command's own agent and model were for this message alone.
+    settings.store();
+  }
+}
+
+async function converse(session: LiveSession, root: Root): Promise<void> {
+  const planning = session.settings.agent.name === 'plan';
+  await answer(session, root);
+  if (!planning || !root.facts.text?.trim() || !(await approvePlan(session, root))) return;
+  await session.switchMode(session.settings.builder);
+  session.conversation.inbox.note('The user approved your plan, and you may now make changes. Carry it out.');
+  await answer(session, root);
+}
+
+async function answer({ conversation, settings, queue }: LiveSession, root: Root): Promise<void> {
+  root.signal.throwIfAborted();
+  queue.open();
+  await conversation.answer(root, { agent: settings.agent.name });
+  queue.recall();
+}
+
+async function approvePlan({ channel }: LiveSession, root: Root): Promise<boolean> {
+  const toolCallId = newID('plan');
+  const call: Call = {
+    toolCallId,
+    kind: 'switch_mode',
+    title: 'Implement this plan?',
+    rawInput: { plan: root.facts.text },
+  };
+  const close = (status: CallStatus): void =>
+    channel.send({ sessionUpdate: 'progress', progress: { toolCallId, status } });
+  channel.send({ sessionUpdate: 'call', call, progress: { toolCallId, status: 'pending' } });
+  channel.report('requires_action');
+  try {
+    const chosen = await channel.ask({ call, title: call.title, options: PLAN_OPTIONS }, root.signal);
+    const approved = chosen?.kind === 'allow_once';
+    close(approved ? 'completed' : 'failed');
+    if (approved) channel.report('running');
+    return approved;
+  } catch (error) {
+    close(statusOf(Failure.from(error).reason));
+    throw error;
+  }
+}

@@ -1,0 +1,54 @@
+import { Readable } from 'node:stream';
+import { MAX_FRAME_MIB, serve } from '../acp/serve.ts';
+import type { Failure } from '../../protocol/failure.ts';
+import { exitCodeOf } from '../../protocol/reasons.ts';
+import type { Options } from '../../options/spec.ts';
+import { printable } from '../../util/text.ts';
+import { observe, type ObserverFlags } from './observers.ts';
+import { exit, stderr, stdout } from './outlet.ts';
+import { onStop } from './signals.ts';
+
+export type AcpFlags = Options & ObserverFlags;
+
+/** Once the work has stopped, a client that no longer reads gets this long. */
+const LAST_WRITE_MS = 2000;
+const BATCH_BYTES = 64 * 1024;
+
+/** `truerun acp`: serves one client on stdio, until stdin ends or a signal comes. */
+export async function acpCommand(flags: AcpFlags): Promise<never> {
+  const { env, stdin } = process;
+  const log = (message: string): void => stderr().write(`truerun: ${printable(message)}\n`);
+  const observers = await observe(flags, env);
+  const input = Readable.toWeb(stdin) as ReadableStream<Uint8Array>;
+  const connection = serve(input, framesToStdout(), { options: flags, env, sinks: observers.sinks, log });
+
+  const signalled = new Promise<Failure>((resolve) =>
+    onStop((cause) => (cause.reason === 'internal_error' ? void connection.failAll(cause) : resolve(cause))),
+  );
+  // A batch fails after the SDK has counted its frames as sent.
+  const unheard = new Promise((resolve) => (stdout().onFailure = resolve));
+  const cause = await Promise.race([signalled, Promise.race([connection.closed, unheard]).then(() => undefined)]);
+  const broken = !cause && !stdin.readableEnded;
+  if (broken && !stdout().failure)
+    log(`stdin broke, or sent a frame of over ${MAX_FRAME_MIB} MiB. Attach less at once.`);
+  await connection.stop(cause);
+  const isWhole = await observers.close();
+  const code = cause ? exitCodeOf('ERROR', cause.reason) : Number(broken || !isWhole);
+  setTimeout(() => process.exit(code), LAST_WRITE_MS);
+  // The last updates are still on their way through the SDK's queue.
+  await new Promise(setImmediate);
+  return exit(code);
+}
+
+/** Waiting after every frame would cost a system call for each, which is half of the time of a replay. */
+function framesToStdout(): WritableStream<Uint8Array> {
+  let bytes = 0;
+  return new WritableStream({
+    async write(frame) {
+      stdout().write(frame);
+      if ((bytes += frame.length) < BATCH_BYTES) return;
+      bytes = 0;
+      await stdout().drained();
+    },
+  });
+}

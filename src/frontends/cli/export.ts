@@ -1,0 +1,65 @@
+import { stat } from 'node:fs/promises';
+import type { Env } from '../../util/env.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { plural } from '../../trace/format.ts';
+import { fileChunks, type Source } from '../../trace/read.ts';
+import { Verifier, verify } from '../../trace/verify.ts';
+import { Pipeline } from '../../otel/pipeline.ts';
+import { routesOf } from '../../otel/settings.ts';
+import { sealLedger } from '../../trace/seal.ts';
+import { keepConsoleOffStdout, safeLine, warner } from './diagnostics.ts';
+
+const LOST = new Failure('lost', 'The stream stops short, so its process must have died.');
+
+/** Sends traces only: metrics that were sent twice would be counted twice. A run that failed is exported with success. */
+export async function exportCommand(source: Source, env: Env): Promise<{ text: string; exitCode: number }> {
+  const pipeline = pipelineFor(env);
+  // What is sent cannot be taken back, so a source that can be read twice is checked first.
+  if (typeof source === 'string' && (await stat(source).catch(() => undefined))?.isFile()) {
+    const { state, message, exitCode } = await verify(source);
+    if (state === 'damaged') return { text: `${message} Nothing was sent.\n`, exitCode };
+  }
+
+  const verifier = new Verifier();
+  const chunks = paced(typeof source === 'string' ? fileChunks(source) : source, pipeline);
+  const report = await verify(chunks, (event) => verifier.sound && pipeline.add(event), verifier);
+  const unfinished = report.state === 'short' && !pipeline.losses.any ? verifier.unfinished() : [];
+  for (const event of unfinished.flatMap((ledger) => sealLedger(ledger, LOST))) pipeline.add(event);
+  if (!pipeline.losses.any) await pipeline.flush();
+
+  const loss = pipeline.losses.news();
+  if (loss) throw new Failure('output_failed', safeLine(loss, env));
+  const sent = `Sent ${plural(pipeline.spans, 'span')}`;
+  if (report.state === 'damaged' || report.events === 0) {
+    return { text: `${report.message} ${sent}.\n`, exitCode: report.exitCode };
+  }
+  if (pipeline.spans === 0) {
+    const fix = 'Set OTEL_TRACES_SAMPLER=always_on.';
+    throw new Failure(
+      'output_failed',
+      `Nothing was sent, since the sampler or the run's TRACEPARENT left it out. ${fix}`,
+    );
+  }
+  const sealed = unfinished.length > 0 ? ' The stream stops short, so its open spans were ended as lost.' : '';
+  return { text: `${sent} of ${plural(report.invocations, 'run')}.${sealed}\n`, exitCode: 0 };
+}
+
+function pipelineFor(env: Env): Pipeline {
+  const warn = warner(env);
+  const routes = routesOf(env, warn).filter(({ signal }) => signal === 'traces');
+  if (routes.length === 0) {
+    const fix = 'Set OTEL_EXPORTER_OTLP_ENDPOINT, and check OTEL_TRACES_EXPORTER and OTEL_SDK_DISABLED.';
+    throw new Failure('invalid_input', `There is no collector to send traces to. ${fix}`);
+  }
+  keepConsoleOffStdout();
+  return new Pipeline({ env, routes, warn }, {});
+}
+
+/** Reads no faster than the collector takes, and no further once it has failed. */
+async function* paced<Chunk>(chunks: AsyncIterable<Chunk>, pipeline: Pipeline): AsyncGenerator<Chunk> {
+  for await (const chunk of chunks) {
+    await pipeline.room();
+    if (pipeline.losses.any) return;
+    yield chunk;
+  }
+}

@@ -1,0 +1,159 @@
+import { Argument, Command, CommanderError } from 'commander';
+import { Failure } from '../../protocol/failure.ts';
+import { exitCodeOf, reasons } from '../../protocol/reasons.ts';
+import { version } from '../../util/version.ts';
+import { whole } from '../../options/spec.ts';
+import { printable } from '../../util/text.ts';
+import type { Source } from '../../trace/read.ts';
+import type { AcpFlags } from './acp.ts';
+import { findNonUtf8 } from './arguments.ts';
+import { agentFlags, formatOption, refuseSecondValues, runFlags, serviceFlags } from './flags.ts';
+import { exit, stderr, stdout } from './outlet.ts';
+import { runCommand, type RunFlags } from './run.ts';
+import type { ServiceFlags } from './serve.ts';
+
+const EXAMPLES = `
+Examples:
+  truerun run -m script/demo "Look around"       (needs no key)
+  truerun run -m anthropic/claude-sonnet-5-5 --allow 'bash:npm test *' "Fix the tests"
+  git diff | truerun run --format json "Review this"
+
+Exit codes: 0 completed, 1 failed, 2 bad input, 3 no valid result, 4 a limit,
+75 worth running again, 130 and 143 stopped by a signal.`;
+
+/** Prose such as "- fix this" is no flag. A NUL, which no argument can hold, hides its dash from the parser. */
+const hideProse = (argument: string): string => (/^-(?!-[\w-]+=)\S*\s/.test(argument) ? `\0${argument}` : argument);
+
+function reveal<T>(value: T): T {
+  if (typeof value === 'string') return value.replace(/^\0/, '') as T;
+  return Array.isArray(value) ? (value.map(reveal) as T) : value;
+}
+
+const sourceOf = (file: string): Source => (file === '-' ? process.stdin : file);
+
+async function print({ text, exitCode }: { text: string; exitCode: number }): Promise<never> {
+  stdout().write(text);
+  await stdout().settled();
+  return exit(exitCode || (stdout().failure ? reasons.output_failed.exit! : 0));
+}
+
+function program(): Command {
+  const truerun = new Command('truerun')
+    .description('Runs a model agent with nobody watching, and tells the truth about how the run ended.')
+    .version(version)
+    .enablePositionalOptions()
+    .helpCommand(false)
+    .exitOverride()
+    .configureOutput({
+      writeOut: (text) => stdout().write(text),
+      writeErr: (text) => stderr().write(text),
+      outputError: () => {},
+    })
+    .addHelpText('afterAll', ({ command }) => (['truerun', 'run'].includes(command.name()) ? EXAMPLES : ''));
+
+  runFlags(truerun.command('run').description('run an agent on a task').argument('[message...]')).action(
+    (words: string[], flags: RunFlags) =>
+      runCommand(
+        reveal(words),
+        Object.fromEntries(Object.entries(flags).map(([name, value]) => [name, reveal(value)])),
+      ),
+  );
+
+  agentFlags(truerun.command('acp').description('serve an editor over the Agent Client Protocol, on stdio'))
+    .option('--events <file>', "write every prompt's events here")
+    .action(async (flags: AcpFlags) => (await import('./acp.ts')).acpCommand(flags));
+
+  const service = (name: 'serve' | 'worker', description: string): Command =>
+    serviceFlags(truerun.command(name).description(description)).action(async (flags: ServiceFlags) =>
+      (await import('./serve.ts')).serviceCommand(name, flags),
+    );
+  service('serve', 'take runs over HTTP')
+    .option('--host <address>', 'to listen on', '127.0.0.1')
+    .option('--port <n>', '0 picks a free one', '4747')
+    .option('--max-queued <n>', 'runs that may wait', '10000');
+  service('worker', "do the runs of a server's --queue");
+
+  truerun
+    .command('sessions')
+    .description('list, show or delete stored sessions')
+    .addArgument(new Argument('[action]').choices(['list', 'show', 'delete']).default('list'))
+    .argument('[id]')
+    .option('--dir <path>', "list only this workspace's")
+    .option('--limit <n>', 'list at most this many', (value) => whole('--limit', value, 0))
+    .addOption(formatOption('json is one object a line').default('default'))
+    .action(async (action: 'list', id: string | undefined, flags: { format: 'json' }) => {
+      const { sessionsCommand } = await import('./sessions.ts');
+      await print({ text: sessionsCommand(action, id, flags, process.env), exitCode: 0 });
+    });
+
+  const reader = (name: string, description: string): Command =>
+    truerun.command(name).description(description).argument('<file>', 'a saved event stream, or - for stdin');
+  reader('verify', 'check a saved stream, and exit as its run did').action(async (file: string) =>
+    print(await (await import('./verify.ts')).verifyCommand(sourceOf(file))),
+  );
+  reader('trace', "draw a saved stream's spans")
+    .option('--html <file>', 'write one self-contained page')
+    .action(async (file: string, { html }: { html?: string }) => {
+      const { traceCommand } = await import('./trace.ts');
+      await print(await traceCommand(sourceOf(file), { html, columns: stdout().columns, color: stdout().hasColors }));
+    });
+  reader('export', "send a saved stream's traces over OTLP").action(async (file: string) =>
+    print(await (await import('./export.ts')).exportCommand(sourceOf(file), process.env)),
+  );
+  truerun.commands.forEach(refuseSecondValues);
+  return truerun;
+}
+
+/** The value of one flag among arguments that did not parse. */
+function valueIn(argv: string[], flag: string): string | undefined {
+  return argv.findLast((value, at) => argv[at - 1] === flag && !/^-./.test(value));
+}
+
+/** Enough of the flags to say where the refusal goes. Any other argument may name a file that must be spared. */
+function salvage(argv: string[]): RunFlags {
+  const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
+  const words = argv.slice(0, end).flatMap((word) => /^(--[\w-]+)=(.*)$/s.exec(word)?.slice(1) ?? word);
+  const [events, dir] = ['--events', '--dir'].map((flag) => valueIn(words, flag));
+  const format = words.find((word, at) => word === 'json' && words[at - 1] === '--format');
+  // A name that was not UTF-8 would make another file.
+  return {
+    format,
+    events: events?.includes('\ufffd') ? undefined : events,
+    dir,
+    file: words.filter((_word, at) => words[at - 1] !== '--events'),
+  };
+}
+
+async function main(argv: string[]): Promise<void> {
+  const truerun = program();
+  try {
+    const at = findNonUtf8(argv);
+    if (at >= 0) truerun.error(`Argument ${at + 1} is not UTF-8 text. Convert it, as with iconv -f latin1 -t utf-8.`);
+    await truerun.parseAsync(argv[0] === 'run' ? argv.map(hideProse) : argv, { from: 'user' });
+  } catch (error) {
+    if (error instanceof CommanderError && /^commander\.(help|version)/.test(error.code)) {
+      return print({ text: '', exitCode: error.exitCode === 0 ? 0 : reasons.invalid_input.exit! });
+    }
+    const failure = error instanceof CommanderError ? refusalOf(error) : Failure.from(error);
+    const flags = salvage(argv);
+    const isOther = truerun.commands.some((command) => command.name() === argv[0]);
+    const isRun = argv[0] === 'run' || (!isOther && flags.format === 'json');
+    if (isRun && error instanceof CommanderError) return runCommand([], flags, failure);
+    stderr().write(`error: ${printable(failure.message)}\n`);
+    return exit(exitCodeOf('ERROR', failure.reason));
+  }
+}
+
+function refusalOf({ message, code }: CommanderError): Failure {
+  const problem = message
+    .replace(/^error: /, '')
+    .replaceAll('\0', '')
+    .replace('\n', ' ')
+    .replace(/[^.)]$/, '$&.');
+  const dash = code === 'commander.unknownOption' ? ', and put -- before a message that starts with a dash' : '';
+  return new Failure('invalid_input', `${problem} See --help${dash}.`);
+}
+
+// If the work were ever to stall with nothing left to wait for, Node would exit with this, and not with 0.
+process.exitCode = 1;
+void main(process.argv.slice(2));

@@ -1,0 +1,102 @@
+import { Failure } from '../../protocol/failure.ts';
+import { type Invocation, invoke, type Root } from '../../runner/invoke.ts';
+import { type Job, runJob } from '../../runner/job.ts';
+import { isSameFile } from '../../runner/overwrite.ts';
+import type { Sink } from '../../core/feed.ts';
+import { describeUnattached } from './arguments.ts';
+import { safeLine } from './diagnostics.ts';
+import { observe, type ObserverFlags } from './observers.ts';
+import { complain, exit, type Outlet, restoreOutlets, stderr, STDIO, stdout } from './outlet.ts';
+import { onStop } from './signals.ts';
+import { readStdin } from './stdin.ts';
+
+export interface RunFlags extends Job, Omit<ObserverFlags, keyof Job> {
+  format?: string;
+  stdin?: boolean;
+}
+
+/** After a signal or a deadline, a reader that has stopped reading gets this long, or the shorter time after a second signal. */
+const LAST_WRITE_MS = { first: 5000, again: 500 };
+
+/** `truerun run`. Arguments that did not parse still make an invocation, which fails with `refusal`. */
+export async function runCommand(words: string[], flags: RunFlags, refusal?: Failure): Promise<never> {
+  const { env } = process;
+  let invocation: Invocation | undefined;
+  const early: Failure[] = [];
+  onStop((cause, again) => void (invocation ? stop(invocation, cause, again) : early.push(cause)));
+
+  const outlet = outletAt(flags.events);
+  const json = flags.format === 'json' || outlet === stdout;
+  const outlets = outlet === stderr ? [stdout(), stderr()] : [stdout()];
+  const [observers, view, github] = await Promise.all([
+    observe(outlet ? { ...flags, events: undefined } : flags, env),
+    json ? ndjson(stdout()) : import('./terminal.ts').then(({ Terminal }) => new Terminal(flags.thinking ?? false)),
+    env.GITHUB_ACTIONS === 'true' ? import('./github.ts') : undefined,
+    ...outlets.map((each) => each.protect(flags.dir ?? '.')),
+  ]);
+  // The view goes last, so that if another sink fails on some line, the user still hears why.
+  const sinks = [...observers.sinks, ...(outlet === stderr ? [ndjson(stderr())] : []), view];
+  // In the default format the answer is already out, and no last line follows it.
+  const files = [observers.eventsFile, outlet?.(), json ? stdout() : { restore: () => stdout().restore() }];
+  invocation = invoke(
+    {
+      command: 'run',
+      env,
+      sinks,
+      files: [...new Set(files)].filter((file) => file !== undefined),
+      traceparent: env.TRACEPARENT,
+    },
+    async (root) => {
+      const cause = early[0] ?? refusal;
+      if (cause) throw cause;
+      const unattached = describeUnattached(process.argv.slice(2), words, flags);
+      if (unattached) root.warn(unattached);
+      return runJob(root, { ...jobOf(root, words, flags), descriptors: STDIO }, env);
+    },
+  );
+  if (early[0]) void stop(invocation, early[0], false);
+  stdout().onFailure = (failure) => invocation.abort(failure);
+
+  const result = await invocation.result;
+  if (result.terminalReason === 'deadline') setTimeout(giveUp, LAST_WRITE_MS.first, result.exitCode);
+  github?.report(result, env);
+  await observers.close();
+  return exit(result.exitCode);
+}
+
+async function stop(invocation: Invocation, cause: Failure, again: boolean): Promise<void> {
+  invocation[again ? 'force' : 'abort'](cause);
+  const { exitCode, terminalReason } = await invocation.result;
+  // The verdict was already given, but a bug must not pass in silence.
+  if (cause.reason === 'internal_error' && terminalReason !== cause.reason)
+    complain(safeLine(cause.message, process.env));
+  setTimeout(giveUp, again ? LAST_WRITE_MS.again : LAST_WRITE_MS.first, exitCode);
+}
+
+function giveUp(exitCode: number): never {
+  complain('Stopped before all of the output was delivered. The exit code is still that of the run.');
+  restoreOutlets();
+  process.exit(exitCode);
+}
+
+/** A second opening of stdout or stderr would write over the first, or into the middle of its lines. */
+function outletAt(path: string | undefined): (() => Outlet) | undefined {
+  if (path === undefined) return undefined;
+  if (path === '-' || isSameFile(path, 1)) return stdout;
+  return isSameFile(path, 2) ? stderr : undefined;
+}
+
+function ndjson(outlet: Outlet): Sink {
+  return { write: (_event, line) => outlet.write(line), drained: () => outlet.drained() };
+}
+
+function jobOf(root: Root, words: string[], flags: RunFlags): Job {
+  const message = words.filter((word) => word !== '-');
+  const asked = message.length < words.length;
+  if (flags.stdin === false) {
+    if (asked) throw new Failure('invalid_input', 'Both - and --no-stdin were given. Leave one out.');
+    return { ...flags, message };
+  }
+  const why = asked ? 'asked' : message.length === 0 && flags.command === undefined ? 'needed' : 'extra';
+  return { ...flags, message, input: () => readStdin(root, why) };
+}

@@ -1,0 +1,112 @@
+// `truerun serve` and `truerun worker`.
+import { randomBytes } from 'node:crypto';
+import { setFlagsFromString } from 'node:v8';
+import { parseDuration } from '../../options/duration.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { exitCodeOf } from '../../protocol/reasons.ts';
+import { whole } from '../../options/spec.ts';
+import { Ceiling, type CeilingOptions } from '../service/ceiling.ts';
+import { type Service, type Settings, startServer, startWorker } from '../service/service.ts';
+import { Worker } from '../service/worker.ts';
+import { printable } from '../../util/text.ts';
+import { observe, type ObserverFlags } from './observers.ts';
+import { exit, stderr } from './outlet.ts';
+import { onStop } from './signals.ts';
+
+export interface ServiceFlags extends CeilingOptions, ObserverFlags {
+  queue?: string;
+  concurrency: string;
+  retention: string;
+  lease: string;
+  drain: string;
+  host?: string;
+  port?: string;
+  maxQueued?: string;
+}
+
+/** Once runs are told to stop, how long a store that is away may keep us from exiting. */
+const LAST_WRITE_MS = 8000;
+const MIN_SPAN_MS = 500;
+/** V8 would let the heap grow to four times what is in use before it collects, which doubles a busy server's memory. */
+const LEAN_HEAP = '--heap-growing-percent=50';
+
+const say = (text: string): void => stderr().write(`${printable(text)}\n`);
+
+export async function serviceCommand(command: 'serve' | 'worker', flags: ServiceFlags): Promise<never> {
+  const { queue } = flags;
+  if (queue !== undefined && !(/^rediss?:\/\//.test(queue) && URL.canParse(queue))) {
+    throw new Failure('invalid_input', '--queue must be a URL such as redis://127.0.0.1:6379.');
+  }
+  // Node would take this for every address.
+  if (flags.host === '') throw new Failure('invalid_input', '--host is empty. Give 127.0.0.1, or 0.0.0.0 for all.');
+  const given = process.env.TRUERUN_TOKEN?.trim();
+  if (/[^ -~]/.test(given ?? '')) throw new Failure('invalid_input', 'TRUERUN_TOKEN must be printable ASCII.');
+  const token = given || randomBytes(24).toString('base64url');
+  // Under these names, the token and the queue's password are masked in streams and kept from tools.
+  const env = { ...process.env, TRUERUN_TOKEN: token, TRUERUN_QUEUE: queue };
+  const [ceiling, observers] = await Promise.all([Ceiling.create(flags, env), observe(flags, env)]);
+  const worker = new Worker(ceiling, observers.sinks);
+  const drainMs = parseDuration(flags.drain, '--drain');
+
+  let stop!: (cause: Failure) => void;
+  const stopped = new Promise<Failure>((resolve) => (stop = resolve));
+  const settings: Settings = {
+    ceiling,
+    worker,
+    observers: observers.sinks,
+    env,
+    concurrency: whole('--concurrency', flags.concurrency, 1)!,
+    maxWaiting: whole('--max-queued', flags.maxQueued, 1) ?? 0,
+    retentionMs: span(flags.retention, '--retention'),
+    leaseMs: span(flags.lease, '--lease'),
+    warn: (message) => say(`warning: ${message}`),
+    evicted: stop,
+  };
+  let hurry!: () => void;
+  const hurried = new Promise<void>((resolve) => (hurry = resolve));
+  onStop((cause, again) => (again ? hurry() : stop(cause)));
+
+  const port = whole('--port', flags.port, 0, 65_535)!;
+  const service = await (command === 'worker'
+    ? startWorker(settings, queue!)
+    : startServer(settings, { host: flags.host!, port, token, queue }));
+  if (command === 'serve' && !given)
+    say(`TRUERUN_TOKEN is not set, so this is the token until the server stops: ${token}`);
+  setFlagsFromString(LEAN_HEAP);
+  process.execArgv.push(LEAN_HEAP);
+  say(service.greeting);
+
+  const cause = await stopped;
+  const asked = cause.reason === 'terminated' || cause.reason === 'interrupted';
+  say(asked ? `Draining: runs get ${flags.drain} to end. Another signal stops them now.` : `error: ${cause.message}`);
+  setTimeout(hurry, drainMs);
+  const isClean = await drain(service, worker, hurried, asked ? cause.reason : 'terminated');
+  await observers.close();
+  return exit(!asked ? exitCodeOf('ERROR', cause.reason) : isClean ? 0 : exitCodeOf('ERROR', 'lost'));
+}
+
+/** Whether every run that had started was stored to its end. */
+async function drain(
+  service: Service,
+  worker: Worker,
+  hurried: Promise<void>,
+  reason: Failure['reason'],
+): Promise<boolean> {
+  worker.draining = true;
+  const gaveUp = hurried.then(() => {
+    const cause = new Failure(
+      reason,
+      'The service was shut down before the run ended. Submit it again, or raise --drain.',
+    );
+    for (const id of worker.running) worker.stop(id, cause);
+    return new Promise((resolve) => setTimeout(resolve, LAST_WRITE_MS));
+  });
+  await Promise.race([service.close(), gaveUp]);
+  return worker.running.length === 0;
+}
+
+function span(value: string, flag: string): number {
+  const ms = parseDuration(value, flag);
+  if (ms < MIN_SPAN_MS) throw new Failure('invalid_input', `${flag} must be at least ${MIN_SPAN_MS}ms.`);
+  return ms;
+}

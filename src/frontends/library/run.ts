@@ -1,0 +1,67 @@
+import { PassThrough } from 'node:stream';
+import type { RunEvent, RunResult } from '../../protocol/events.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { EventsFile } from '../../runner/events-file.ts';
+import { invoke } from '../../runner/invoke.ts';
+import { runJob } from '../../runner/job.ts';
+import { joinHost } from '../../otel/host-tracer.ts';
+import { jobOf, type RunOptions } from './options.ts';
+
+export interface Run extends AsyncIterable<RunEvent> {
+  /** The `invocation_complete` event. It resolves for a failed run too, and whether or not the events are read. */
+  result: Promise<RunResult>;
+}
+
+/** Starts a run. Leaving a loop over its events early cancels it, and waits until it has cleaned up. */
+export function run(options: RunOptions): Run {
+  // These are needed before the options are checked, so one of the wrong type must not throw here.
+  const { signal, events: path } = options;
+  const env = options.env ?? { ...process.env };
+  const traceparent = typeof options.traceparent === 'string' ? options.traceparent : env.TRACEPARENT;
+  const events = new PassThrough({ objectMode: true });
+  const file = typeof path === 'string' ? new EventsFile(path, options, env) : undefined;
+  const host = joinHost();
+  // The caller gets copies, so that nothing it does to an event can reach the run.
+  const queue = { write: (_event: RunEvent, line: string) => void events.write(line) };
+  const invocation = invoke(
+    {
+      command: 'run',
+      env,
+      sinks: [file, host, queue].filter((sink) => sink !== undefined),
+      files: file && [file],
+      traceparent: host?.traceparent ?? traceparent,
+      adopt: host?.adopt,
+    },
+    async (root) => {
+      const job = await jobOf(options);
+      root.signal.throwIfAborted();
+      return runJob(root, job, env);
+    },
+  );
+
+  const cancel = (): void => invocation.abort(new Failure('cancelled', 'The caller cancelled the run.'));
+  // Many runs may share one signal, and Node warns of a leak past ten listeners.
+  const watched = signal instanceof AbortSignal ? AbortSignal.any([signal]) : undefined;
+  if (watched?.aborted) cancel();
+  watched?.addEventListener('abort', cancel);
+  const result = invocation.result.finally(async () => {
+    watched?.removeEventListener('abort', cancel);
+    await file?.close();
+    events.end();
+  });
+
+  const lines = events[Symbol.asyncIterator]() as AsyncIterator<string>;
+  // A generator would not hear of `return` before its first event, nor while it waits for the next.
+  const iterator: AsyncIterator<RunEvent> = {
+    async next() {
+      const line = await lines.next();
+      return line.done ? line : { done: false, value: JSON.parse(line.value) as RunEvent };
+    },
+    async return() {
+      cancel();
+      await result;
+      return { done: true, value: undefined };
+    },
+  };
+  return { result, [Symbol.asyncIterator]: () => iterator };
+}

@@ -1,0 +1,67 @@
+// The two ways in which lines get into a stored stream. Either way, the exporter and the log hear of a line only once
+// it is stored, so they can never tell of an ending that the stream does not have.
+import type { RunEvent } from '../../protocol/events.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { Secrets } from '../../core/secrets.ts';
+import { isEnd, isStart } from '../../trace/spans.ts';
+import type { Sink } from '../../core/feed.ts';
+import { seal } from '../../trace/seal.ts';
+import type { BackendOptions, Batch, Head } from './backend.ts';
+
+/** Rejects if the lines were not stored. */
+export type Append = (batch: Batch) => Promise<void>;
+
+export const cancelled = (): Failure => new Failure('cancelled', 'The run was cancelled over HTTP.');
+export const lost = (): Failure =>
+  new Failure('lost', 'The process that had the run died or lost touch. Its tools may have run: check, then resubmit.');
+
+/** A live run's writer. One batch is on its way at a time, and what comes meanwhile makes the next. */
+export class Journal implements Sink {
+  readonly #append: Append;
+  readonly #observers: Sink[];
+  readonly #pending: [RunEvent, string][] = [];
+  #stored = Promise.resolve();
+
+  constructor(append: Append, observers: Sink[]) {
+    this.#append = append;
+    this.#observers = observers;
+  }
+
+  write(event: RunEvent, line: string): void {
+    if (this.#pending.push([event, line]) > 1) return;
+    this.#stored = this.#stored.then(() => store(this.#pending.splice(0), this.#append, this.#observers));
+    // The feed hears of it from `drained`.
+    this.#stored.catch(() => {});
+  }
+
+  async drained(): Promise<void> {
+    await this.#stored;
+    for (const observer of this.#observers) await observer.drained?.();
+  }
+}
+
+/** Ends a stream that has no writer. */
+export async function closeStream(
+  { id, traceparent }: Head,
+  events: RunEvent[],
+  cause: Failure,
+  append: Append,
+  { observers, env }: BackendOptions,
+): Promise<void> {
+  const withLine = (event: RunEvent): [RunEvent, string] => [event, `${new Secrets().serialize(event).json}\n`];
+  const ended = new Set(events.filter(isEnd).map(({ spanID }) => spanID));
+  const closing = seal(events, cause, { invocationID: id, command: 'serve', traceparent, env }).map(withLine);
+  await store(closing, append, []);
+  // These observers never saw the spans begin.
+  tell(observers, [...events.filter((event) => isStart(event) && !ended.has(event.spanID)).map(withLine), ...closing]);
+}
+
+async function store(entries: [RunEvent, string][], append: Append, observers: Sink[]): Promise<void> {
+  const ends = entries.at(-1)![0].type === 'invocation_complete';
+  await append({ from: entries[0]![0].seq, lines: entries.map(([, line]) => line), ends });
+  tell(observers, entries);
+}
+
+function tell(observers: Sink[], entries: [RunEvent, string][]): void {
+  for (const [event, line] of entries) for (const observer of observers) observer.write(event, line);
+}

@@ -1,0 +1,171 @@
+// The back end that needs no other service: one process, with its queue and its streams in one folder.
+import { join } from 'node:path';
+import PQueue from 'p-queue';
+import { Failure } from '../../protocol/failure.ts';
+import { messageOf } from '../../util/errors.ts';
+import { type Lock, lock } from '../../session/lock.ts';
+import type { Backend, BackendOptions, Batch, Head, Order, Page, Run, Ticket } from './backend.ts';
+import { Changes } from './changes.ts';
+import { cancelled, closeStream, lost } from './journal.ts';
+import { RunFile } from './run-file.ts';
+import type { Worker } from './worker.ts';
+
+const MAX_SWEEP_MS = 10_000;
+
+export interface LocalOptions extends BackendOptions {
+  folder: string;
+  concurrency: number;
+  /** Called when another server has taken the folder. */
+  evicted(cause: Failure): void;
+}
+
+export class LocalBackend implements Backend {
+  readonly changes: Changes = new Changes();
+  readonly #worker: Worker;
+  readonly #options: LocalOptions;
+  readonly #lock: Lock;
+  readonly #slots: PQueue;
+  /** Oldest first. */
+  readonly #runs = new Map<string, RunFile>();
+  /** Started, with nobody left to end their streams. */
+  readonly #orphans = new Map<RunFile, Failure>();
+  #waiting = 0;
+  #serial = 0;
+  #sweeper: NodeJS.Timeout | undefined;
+
+  constructor(worker: Worker, options: LocalOptions) {
+    this.#worker = worker;
+    this.#options = options;
+    this.#slots = new PQueue({ concurrency: options.concurrency });
+    try {
+      this.#lock = lock(join(options.folder, 'lock'), '');
+    } catch (error) {
+      const problem = error instanceof Failure ? 'another server is using it' : messageOf(error);
+      throw new Failure('setup_failed', `Cannot keep runs in ${options.folder}: ${problem}. ${ELSEWHERE}`);
+    }
+  }
+
+  /** Takes up what an earlier process left. */
+  async start(): Promise<void> {
+    for (const run of RunFile.allIn(this.#options.folder)) {
+      this.#serial = run.serial;
+      try {
+        if (run.state === 'running') this.#orphans.set(run, lost());
+        if (run.state === 'queued') this.#enqueue(run, run.ticket().order);
+        this.#runs.set(run.id, run);
+      } catch (error) {
+        this.#options.warn(`Run ${run.id} cannot be read, and is left out: ${messageOf(error)}`);
+      }
+    }
+    await this.#sweep();
+    this.#sweeper = setInterval(() => void this.#sweep(), Math.min(MAX_SWEEP_MS, this.#options.retentionMs));
+  }
+
+  async submit(ticket: Ticket): Promise<Head | 'full'> {
+    const { id } = ticket.head;
+    const earlier = this.#runs.get(id);
+    if (earlier) return earlier.head();
+    if (this.#waiting >= this.#options.maxWaiting) return 'full';
+    this.#checkLock();
+    const run = new RunFile(this.#options.folder, ++this.#serial, id);
+    run.create(ticket);
+    this.#runs.set(id, run);
+    this.#enqueue(run, ticket.order);
+    await run.sync();
+    return ticket.head;
+  }
+
+  async get(id: string): Promise<Run | undefined> {
+    return this.#runs.get(id)?.view();
+  }
+
+  async list(limit: number, after: string | undefined): Promise<Run[]> {
+    const runs = [...this.#runs.values()];
+    const end = after === undefined ? runs.length : runs.findLastIndex(({ id }) => id === after);
+    const page = runs.slice(Math.max(0, end - limit), Math.max(0, end));
+    return page.toReversed().map((run) => run.view());
+  }
+
+  reader(id: string, from: number): () => Promise<Page> {
+    const read = this.#runs.get(id)!.reader(from);
+    return async () => read();
+  }
+
+  async cancel(id: string): Promise<void> {
+    const run = this.#runs.get(id);
+    if (run && this.#leaveQueue(run)) await this.#seal(run, cancelled());
+    else this.#worker.stop(id, cancelled());
+  }
+
+  async check(): Promise<void> {
+    this.#checkLock();
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#sweeper);
+    this.#lock.release();
+  }
+
+  /** A run takes a slot only once it has its turn, so one busy folder cannot hold up the others. */
+  #enqueue(run: RunFile, order: Order): void {
+    this.#waiting++;
+    void this.#worker.inTurn(order, () => this.#slots.add(this.#perform.bind(this, run)));
+  }
+
+  async #perform(run: RunFile): Promise<void> {
+    if (this.#worker.draining || !this.#leaveQueue(run)) return;
+    try {
+      await this.#worker.run(run.ticket(), (batch) => this.#append(run, batch));
+    } catch (error) {
+      this.#options.warn(`The stream of ${run.id} could not be stored: ${messageOf(error)}`);
+      await this.#seal(run, lost());
+    }
+  }
+
+  #leaveQueue(run: RunFile): boolean {
+    if (run.state !== 'queued') return false;
+    run.state = 'running';
+    this.#waiting--;
+    return true;
+  }
+
+  async #append(run: RunFile, batch: Batch): Promise<void> {
+    this.#checkLock();
+    await run.append(batch);
+    this.changes.announce(run.id, batch.ends);
+  }
+
+  /** If the disk refuses, the next sweep tries again. */
+  async #seal(run: RunFile, cause: Failure): Promise<void> {
+    this.#orphans.delete(run);
+    try {
+      this.#checkLock();
+      await closeStream(run.head(), run.salvage(), cause, (batch) => this.#append(run, batch), this.#options);
+    } catch (error) {
+      this.#orphans.set(run, cause);
+      this.#options.warn(`The stream of ${run.id} could not be ended: ${messageOf(error)}`);
+    }
+  }
+
+  async #sweep(): Promise<void> {
+    await Promise.all([...this.#orphans].map(([run, cause]) => this.#seal(run, cause)));
+    const oldest = Date.now() - this.#options.retentionMs;
+    try {
+      this.#checkLock();
+      for (const run of this.#runs.values()) if (run.endedAt < oldest && this.#runs.delete(run.id)) run.remove();
+    } catch (error) {
+      this.#options.warn(`Old runs could not be removed: ${messageOf(error)}`);
+    }
+  }
+
+  /** A server in another container cannot tell that we live, and takes the lock for stale. */
+  #checkLock(): void {
+    if (this.#lock.held()) return;
+    const message = `${this.#options.folder} was removed, or another server took it over. ${ELSEWHERE}`;
+    const cause = new Failure('output_failed', message);
+    this.#options.evicted(cause);
+    throw cause;
+  }
+}
+
+const ELSEWHERE = 'Give each server its own XDG_DATA_HOME, or let them share a --queue.';

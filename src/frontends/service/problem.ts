@@ -1,0 +1,23 @@
+import { STATUS_CODES } from 'node:http';
+import { HTTPException } from 'hono/http-exception';
+import { Failure } from '../../protocol/failure.ts';
+import { messageOf } from '../../util/errors.ts';
+
+const RETRY_AFTER = { 'retry-after': '5' };
+const HEADERS: Record<number, object> = { 401: { 'www-authenticate': 'Bearer' }, 429: RETRY_AFTER, 503: RETRY_AFTER };
+
+/** An error as RFC 9457 has it. */
+export function problem(status: number, detail: string): Response {
+  const headers = { 'content-type': 'application/problem+json', ...HEADERS[status] };
+  const document = { type: 'about:blank', title: STATUS_CODES[status], status, detail };
+  return new Response(JSON.stringify(document), { status, headers });
+}
+
+/** What a route throws is the caller's fault, or else the store's. */
+export function problemOf(error: unknown): Response {
+  if (error instanceof HTTPException) {
+    return problem(error.status, error.status === 415 ? 'Send Content-Type: application/json.' : error.message);
+  }
+  if (error instanceof Failure && error.reason === 'invalid_input') return problem(400, error.message);
+  return problem(503, `Runs cannot be stored or read just now: ${messageOf(error)}`);
+}

@@ -1,0 +1,90 @@
+// Puts a server or a worker together, and takes it apart in order.
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { getRequestListener } from '@hono/node-server';
+import { dataFolder } from '../../util/env.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { messageOf } from '../../util/errors.ts';
+import { createApp } from './app.ts';
+import type { BackendOptions } from './backend.ts';
+import type { Ceiling } from './ceiling.ts';
+import { LocalBackend } from './local.ts';
+import { problem } from './problem.ts';
+import type { Worker } from './worker.ts';
+
+/** Longer than a load balancer's usual minute, so that it never reuses a connection just as we close it. */
+const KEEP_ALIVE_MS = 75_000;
+/** At shutdown, how long readers get to take the last lines. */
+const LAST_READ_MS = 1000;
+
+export interface Settings extends BackendOptions {
+  ceiling: Ceiling;
+  worker: Worker;
+  concurrency: number;
+  leaseMs: number;
+  evicted(cause: Failure): void;
+}
+
+export interface Service {
+  /** One line, for whoever started it. */
+  greeting: string;
+  /** Call it once the worker is draining. */
+  close(): Promise<void>;
+}
+
+export async function startServer(
+  settings: Settings,
+  { host, port, token, queue }: { host: string; port: number; token: string; queue: string | undefined },
+): Promise<Service> {
+  const { ceiling, worker } = settings;
+  const backend = queue
+    ? await (await import('./shared.ts')).SharedBackend.open({ ...settings, url: queue }, 'impatient')
+    : new LocalBackend(worker, { ...settings, folder: folderOf(ceiling) });
+  const app = createApp({ backend, ceiling, token, isDraining: () => worker.draining });
+  // The port comes first, so that no stored run starts in a server that then cannot.
+  const listener = getRequestListener((request) => started.then(() => app.fetch(request)), {
+    errorHandler: () => problem(400, 'The request is not valid HTTP.'),
+  });
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true }, listener).listen(port, host);
+  const started = once(server, 'listening').then(
+    () => backend.start(),
+    (error: unknown) => {
+      throw new Failure('setup_failed', `Cannot listen: ${messageOf(error)}. Give another --port or --host.`);
+    },
+  );
+  await started;
+  const url = `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
+  return {
+    greeting: `Listening on ${url} for runs in ${ceiling.root}${queue ? ', which workers take from the queue' : ''}`,
+    async close() {
+      await worker.drain();
+      const idle = setInterval(() => server.closeIdleConnections(), 10);
+      const late = setTimeout(() => server.closeAllConnections(), LAST_READ_MS);
+      await once(server.close(), 'close');
+      clearInterval(idle);
+      clearTimeout(late);
+      await backend.close();
+    },
+  };
+}
+
+export async function startWorker(settings: Settings, url: string): Promise<Service> {
+  const [{ SharedBackend }, { Consumer }] = await Promise.all([import('./shared.ts'), import('./consumer.ts')]);
+  const backend = await SharedBackend.open({ ...settings, url }, 'patient');
+  const consumer = new Consumer(backend, settings.worker, { ...settings, url });
+  await consumer.start();
+  return {
+    greeting: `Taking runs in ${settings.ceiling.root} from the queue, ${settings.concurrency} at a time`,
+    close: () => consumer.close().then(() => backend.close()),
+  };
+}
+
+/** Inside our data folder, which no run may read or write. Each root has its own. */
+function folderOf({ env, root }: Ceiling): string {
+  const data = dataFolder(env);
+  if (!data) throw new Failure('setup_failed', 'There is no folder for runs. Set HOME or XDG_DATA_HOME.');
+  return join(data, 'service', createHash('sha256').update(root).digest('hex').slice(0, 16));
+}

@@ -1,0 +1,81 @@
+import { findNodeAtLocation, type Node } from 'jsonc-parser';
+import { MIB } from '../../util/bytes.ts';
+import { type Env, resolveFrom } from '../../util/env.ts';
+import { namesAKey, type Secrets } from '../../core/secrets.ts';
+import { check, Fault } from './check.ts';
+import { problemOf, readText } from '../../util/files.ts';
+import { type Named, refusal, treeOf } from './jsonc.ts';
+import { mergeConfig } from './merge.ts';
+import { type Config, configSchema } from './schema.ts';
+
+const MAX_INCLUDED_BYTES = MIB;
+
+/** Where keys are kept: a provider's settings and headers, and a server's headers. */
+const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0headers\0/;
+const HOLDS_VARIABLES = /^mcp\0[^\0]*\0environment\0/;
+
+export interface Source extends Named {
+  /** What `{file:}` starts from. */
+  folder: string;
+  /** The source holds only the value of this key. */
+  key?: keyof Config;
+}
+
+type Path = (string | number)[];
+
+/** Lays one JSONC source over the config so far. A source may give only a part of an entry, so the sum is checked. */
+export function applySource(config: Config, source: Source, env: Env, secrets: Secrets): Config {
+  const tree = treeOf(source);
+  if (!tree) return config;
+  const fill = (text: string, path: Path): string => {
+    const filled = substitute(text, path, source.folder, env);
+    const [place, name] = [path.join('\0'), String(path.at(-1))];
+    if (HOLDS_KEYS.test(place) && namesAKey(name)) secrets.add(filled);
+    if (HOLDS_VARIABLES.test(place)) secrets.addVariable(name, filled);
+    return filled;
+  };
+  const start = source.key ? [source.key] : [];
+  try {
+    const value = valueOf(tree, start, fill);
+    return mergeConfig(config, source.key ? { [source.key]: value } : value, (sum) => check(configSchema, sum));
+  } catch (error) {
+    if (!(error instanceof Fault)) throw error;
+    throw refusal(source, offsetOf(tree, error.path.slice(start.length) as Path), error.message);
+  }
+}
+
+function valueOf(node: Node, path: Path, fill: (text: string, path: Path) => string): unknown {
+  if (node.type === 'string') return fill(node.value as string, path);
+  if (node.type === 'array') return node.children!.map((item, index) => valueOf(item, [...path, index], fill));
+  if (node.type !== 'object') return node.value;
+  const entries = new Map<string, unknown>();
+  for (const { children } of node.children!) {
+    const key = children![0]!.value as string;
+    if (entries.has(key)) throw new Fault([...path, key], 'is given twice. Join the two, or remove one');
+    if (key === '__proto__') throw new Fault([...path, key], 'cannot be a name. Choose another');
+    entries.set(key, valueOf(children![1]!, [...path, key], fill));
+  }
+  return Object.fromEntries(entries);
+}
+
+/** One pass over a parsed value, so that what is put in is neither read as JSON nor expanded again. */
+function substitute(text: string, path: Path, folder: string, env: Env): string {
+  return text.replace(/\{(env|file):([^{}]+)\}/g, (reference, kind: string, name: string) => {
+    if (kind === 'env') {
+      if (typeof env[name] === 'string') return env[name];
+      throw new Fault(path, `uses ${reference}, which is not set. Set that variable, or remove the reference`);
+    }
+    try {
+      return readText(resolveFrom(folder, name, env), MAX_INCLUDED_BYTES).trim();
+    } catch (error) {
+      throw new Fault(path, `uses ${reference}, but ${problemOf(error)}`);
+    }
+  });
+}
+
+/** Where the key is written, or else the nearest one above it. */
+function offsetOf(tree: Node, path: Path): number {
+  const node = findNodeAtLocation(tree, path);
+  if (!node) return offsetOf(tree, path.slice(0, -1));
+  return (node.parent?.type === 'property' ? node.parent : node).offset;
+}

@@ -1,0 +1,64 @@
+import { readFileSync } from 'node:fs';
+import { type ExportResult, ExportResultCode } from '@opentelemetry/core';
+import { OTLPLogExporter as GrpcLogs } from '@opentelemetry/exporter-logs-otlp-grpc';
+import { OTLPLogExporter as JsonLogs } from '@opentelemetry/exporter-logs-otlp-http';
+import { OTLPLogExporter as ProtobufLogs } from '@opentelemetry/exporter-logs-otlp-proto';
+import { OTLPMetricExporter as GrpcMetrics } from '@opentelemetry/exporter-metrics-otlp-grpc';
+import { OTLPMetricExporter as JsonMetrics } from '@opentelemetry/exporter-metrics-otlp-http';
+import { OTLPMetricExporter as ProtobufMetrics } from '@opentelemetry/exporter-metrics-otlp-proto';
+import { OTLPTraceExporter as GrpcTraces } from '@opentelemetry/exporter-trace-otlp-grpc';
+import { OTLPTraceExporter as JsonTraces } from '@opentelemetry/exporter-trace-otlp-http';
+import { OTLPTraceExporter as ProtobufTraces } from '@opentelemetry/exporter-trace-otlp-proto';
+import { ConsoleLogRecordExporter } from '@opentelemetry/sdk-logs';
+import { ConsoleMetricExporter } from '@opentelemetry/sdk-metrics';
+import { ConsoleSpanExporter } from '@opentelemetry/sdk-trace';
+import type { Env } from '../util/env.ts';
+import { agentFor } from '../net/http.ts';
+import { otlpSetting, type Route } from './settings.ts';
+
+/** What the exporters of all three signals have in common. */
+export interface Exporter<Batch = never> {
+  export(batch: Batch, done: (result: ExportResult) => void): void;
+}
+
+const exporters: Record<Route['signal'], Record<Route['protocol'], new (options: object) => Exporter>> = {
+  traces: { 'http/json': JsonTraces, 'http/protobuf': ProtobufTraces, grpc: GrpcTraces, console: ConsoleSpanExporter },
+  metrics: {
+    'http/json': JsonMetrics,
+    'http/protobuf': ProtobufMetrics,
+    grpc: GrpcMetrics,
+    console: ConsoleMetricExporter,
+  },
+  logs: { 'http/json': JsonLogs, 'http/protobuf': ProtobufLogs, grpc: GrpcLogs, console: ConsoleLogRecordExporter },
+};
+
+/** It gives up on a request, retries included, after `timeoutMillis`. */
+export function exporterFor<Batch>(env: Env, { signal, protocol, url }: Route, timeoutMillis: number): Exporter<Batch> {
+  const pem = (setting: string): Buffer | undefined => {
+    const path = otlpSetting(env, signal, setting)?.value;
+    return path === undefined ? undefined : readFileSync(path);
+  };
+  // The exporters' own agents obey no proxy before Node 24. Ours has to be given the certificates that theirs would read.
+  const httpAgentOptions = (): unknown =>
+    agentFor(url, { ca: pem('CERTIFICATE'), cert: pem('CLIENT_CERTIFICATE'), key: pem('CLIENT_KEY') });
+  return new exporters[signal][protocol]({ timeoutMillis, httpAgentOptions }) as Exporter<Batch>;
+}
+
+export const SILENCE: Error = new Error('Request timed out');
+
+/** Resolves with what went wrong, if anything. An exporter's own limit does not stop an answer that drips for ever. */
+export function send<Batch>(
+  exporter: () => Exporter<Batch>,
+  batch: Batch,
+  timeoutMs: number,
+): Promise<Error | undefined> {
+  let timer: NodeJS.Timeout;
+  return new Promise<Error | undefined>((resolve) => {
+    timer = setTimeout(resolve, timeoutMs, SILENCE);
+    exporter().export(batch, ({ code, error = SILENCE }) =>
+      resolve(code === ExportResultCode.SUCCESS ? undefined : error),
+    );
+  })
+    .catch((error: Error) => error)
+    .finally(() => clearTimeout(timer));
+}

@@ -1,0 +1,83 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { EventOf, RunEvent } from '../protocol/events.ts';
+import { messageOf } from '../util/errors.ts';
+import type { Sink } from '../core/feed.ts';
+import type { ExportOptions, Pipeline } from './pipeline.ts';
+
+/** By then the first request is with the model, and the SDK loads while the run would only wait. */
+const LOAD_AFTER_MS = 100;
+/** A run that writes this many events first does not wait for the timer. */
+const LOAD_AFTER_EVENTS = 1000;
+/** How long a run that outpaces the collector waits for it. One that misses this is not waited for until it catches up. */
+const PATIENCE_MS = 250;
+/** A process that lives long tells of a loss this often at most. */
+const REPORT_EVERY_MS = 60_000;
+
+/** Exports every invocation that it is given, as it runs. It never throws, since that would fail the run. */
+export class LiveExport implements Sink {
+  readonly #options: ExportOptions;
+  /** Until the SDK has loaded. */
+  #early: RunEvent[] | undefined = [];
+  #loading: Promise<void> | undefined;
+  #pipeline: Pipeline | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #behind = false;
+
+  constructor(options: ExportOptions) {
+    this.#options = options;
+  }
+
+  write(event: RunEvent): void {
+    if (this.#early?.push(event) === 1) this.#timer = setTimeout(() => void this.#load(), LOAD_AFTER_MS).unref();
+    try {
+      this.#pipeline?.add(event);
+    } catch (error) {
+      this.#giveUp(error);
+    }
+  }
+
+  drained(): Promise<void> | undefined {
+    if (this.#early && this.#early.length > LOAD_AFTER_EVENTS) return this.#load();
+    if (this.#pipeline?.crowded) return this.#behind ? nextTurn() : this.#wait(this.#pipeline);
+    this.#behind = false;
+    return undefined;
+  }
+
+  async close(): Promise<void> {
+    if (this.#early?.length === 0) return;
+    await this.#load();
+    clearTimeout(this.#timer);
+    await this.#pipeline?.close().catch((error: unknown) => this.#giveUp(error));
+    this.#report();
+  }
+
+  async #wait(pipeline: Pipeline): Promise<void> {
+    await Promise.race([pipeline.room(), sleep(PATIENCE_MS)]);
+    this.#behind = pipeline.crowded;
+  }
+
+  #load(): Promise<void> {
+    clearTimeout(this.#timer);
+    return (this.#loading ??= this.#start().catch((error: unknown) => this.#giveUp(error)));
+  }
+
+  async #start(): Promise<void> {
+    const { Pipeline } = await import('./pipeline.ts');
+    const early = this.#early!;
+    this.#pipeline = new Pipeline(this.#options, (early[0] as EventOf<'invocation_start'>).resource);
+    this.#early = undefined;
+    for (const event of early) this.write(event);
+    this.#timer = setInterval(() => this.#report(), REPORT_EVERY_MS).unref();
+  }
+
+  #report(): void {
+    const news = this.#pipeline?.losses.news();
+    const later = 'To send a run later, save it with --events FILE and use `truerun export FILE`.';
+    if (news) this.#options.warn(`${news} ${later}`, true);
+  }
+
+  #giveUp(error: unknown): void {
+    this.#early = this.#pipeline = undefined;
+    this.#options.warn(`Export has stopped: ${messageOf(error)}. Check the OTEL_* variables.`);
+  }
+}

@@ -1,0 +1,79 @@
+// Turns events back into spans and log records in the SDK, which then applies the user's sampler and limits.
+import { type Context, type Logger, ROOT_CONTEXT, type Span, SpanKind, trace, type Tracer } from '@opentelemetry/api';
+import { defaultResource, type Resource, resourceFromAttributes } from '@opentelemetry/resources';
+import type { IdGenerator } from '@opentelemetry/sdk-trace';
+import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
+import { isEnd, isStart } from '../trace/spans.ts';
+import { type Level, logRecordOf, severities } from './log.ts';
+import { endTwin, hrTime } from './span-copy.ts';
+
+export const resourceFrom = (attributes: Attributes): Resource =>
+  defaultResource().merge(resourceFromAttributes(attributes));
+
+/** It keeps only the spans that are open. As the SDK's id generator, it gives each twin the ids of its original. */
+export class Replay implements IdGenerator {
+  /** Of the invocation whose event is being replayed. A saved file can hold those of several processes. */
+  resource: Resource | undefined;
+  readonly #invocations = new Map<string, { resource: Resource; twins: Map<string, Span> }>();
+  #event!: RunEvent;
+  /** Spans share a batch's copy of the resource only if they share the object. */
+  #latest: { json: string; resource: Resource } | undefined;
+
+  generateTraceId(): string {
+    return this.#event.traceID;
+  }
+
+  generateSpanId(): string {
+    return this.#event.spanID;
+  }
+
+  add(event: RunEvent, tracer: Tracer, log?: { logger: Logger; level: Level }): void {
+    this.#event = event;
+    if (event.type === 'invocation_start') {
+      this.#invocations.set(event.invocationID, { resource: this.#shared(event.resource), twins: new Map() });
+    }
+    const { resource, twins } = this.#invocations.get(event.invocationID)!;
+    this.resource = resource;
+    if (isStart(event)) {
+      const { name, kind, startTimeUnixNano } = event.span;
+      const options = { kind: SpanKind[kind], startTime: hrTime(startTimeUnixNano) };
+      twins.set(event.spanID, tracer.startSpan(name, options, parentOf(event, twins)));
+    }
+    const twin = twins.get(event.spanID)!;
+    if (log) emit(event, twin, log.logger, log.level);
+    if (!isEnd(event)) return;
+    endTwin(twin, event.span);
+    twins.delete(event.spanID);
+    if (event.type === 'invocation_complete') this.#invocations.delete(event.invocationID);
+  }
+
+  #shared(attributes: Attributes): Resource {
+    const json = JSON.stringify(attributes);
+    if (this.#latest?.json !== json) this.#latest = { json, resource: resourceFrom(attributes) };
+    return this.#latest.resource;
+  }
+}
+
+function parentOf(event: StartEvent, twins: Map<string, Span>): Context {
+  const spanId = event.span.parentSpanID;
+  if (spanId === null) return ROOT_CONTEXT;
+  if (event.type !== 'invocation_start') return trace.setSpan(ROOT_CONTEXT, twins.get(spanId)!);
+  const { traceID: traceId, traceFlags } = event;
+  return trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags, isRemote: true });
+}
+
+function emit(event: RunEvent, twin: Span, logger: Logger, least: Level): void {
+  const record = logRecordOf(event, least);
+  if (!record) return;
+  // With traces off, the twin has no ids of its own.
+  const ids = { ...twin.spanContext(), traceId: event.traceID, spanId: event.spanID };
+  logger.emit({
+    eventName: `truerun.${event.type}`,
+    timestamp: new Date(event.timestamp),
+    severityNumber: severities[record.level],
+    severityText: record.level.toUpperCase(),
+    body: record.message,
+    attributes: record.attributes,
+    context: trace.setSpanContext(ROOT_CONTEXT, ids),
+  });
+}

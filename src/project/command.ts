@@ -1,0 +1,88 @@
+import { existsSync } from 'node:fs';
+import { type Env, resolveFrom } from '../util/env.ts';
+import { isShellPipe } from '../util/files.ts';
+import { MIB } from '../util/bytes.ts';
+import type { NotReviewed } from '../protocol/events.ts';
+import { Failure } from '../protocol/failure.ts';
+import { attach } from './attach.ts';
+import { NOT_READABLE } from './links.ts';
+import { describeSkillFolder } from './skills.ts';
+import { parseTemplate, type Token } from './template.ts';
+import type { Command, Part, ReadRules } from './types.ts';
+
+const MAX_EXPANDED_CHARACTERS = 32 * MIB;
+
+/** Quotes group only around a whole word, so an apostrophe is just a letter. */
+const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g;
+const MENTION = /(?<![^\s(])@([^\s`]*[^\s`.,;:!?)])/g;
+
+export interface CommandOptions extends ReadRules {
+  /** As `mayRead`, but a link is not followed: a diff shows where it points, and never what is there. */
+  mayShow: (path: string) => boolean;
+  env: Env;
+  signal: AbortSignal;
+}
+
+export interface Expansion {
+  parts: Part[];
+  /** The changed files that a review left out, and the warning that names them. Both are absent if there are none. */
+  notReviewed?: NotReviewed[] | undefined;
+  warning?: string | undefined;
+}
+
+export function splitArguments(text: string): string[] {
+  return Array.from(text.matchAll(WORD), ([word, double, single]) => double ?? single ?? word);
+}
+
+/** `args` is the words as a shell gave them, or one string that is still to be split. */
+export async function expandCommand(
+  command: Command,
+  args: string[] | string,
+  options: CommandOptions,
+): Promise<Expansion> {
+  const words = typeof args === 'string' ? splitArguments(args) : args;
+  const typedFrom = (index: number): string => {
+    if (typeof args !== 'string') return args.slice(index).join(' ');
+    return index === 0 ? args : args.slice([...args.matchAll(WORD)][index]?.index ?? args.length);
+  };
+
+  if (command.withDiff) {
+    const { describeChanges } = await import('./review.ts');
+    const { text, notReviewed, warning } = await describeChanges(words[0] || undefined, options);
+    return { parts: [textPart(command.template, typedFrom(1)), textPart(text)], notReviewed, warning };
+  }
+
+  const tokens = parseTemplate(command.template, words.length);
+  const used = new Set(tokens.filter((token) => typeof token === 'number'));
+  const highest = Math.max(0, ...used);
+  const values = [typedFrom(0), ...words.slice(0, highest)];
+  if (highest > 0 && words.length > highest) values[highest] = typedFrom(highest - 1);
+  const untaken = highest === 0 ? [typedFrom(0)] : words.slice(0, highest).filter((_, index) => !used.has(index + 1));
+
+  const heading = command.skill ? describeSkillFolder(command.skill) : '';
+  const text = textPart(heading, fill(command.name, tokens, values), used.has(0) ? '' : untaken.join(' '));
+  return { parts: [text, ...(await attach(mentionedFiles(command, options), options))] };
+}
+
+function fill(name: string, tokens: Token[], values: string[]): string {
+  const pieces = tokens.map((token) => (typeof token === 'string' ? token : (values[token] ?? '')));
+  if (pieces.reduce((length, piece) => length + piece.length, 0) <= MAX_EXPANDED_CHARACTERS) return pieces.join('');
+  const limit = `${MAX_EXPANDED_CHARACTERS / MIB} MiB`;
+  throw new Failure('invalid_input', `The command ${name} grows past ${limit} with these arguments. Shorten them.`);
+}
+
+/** An `@word` that names no file, such as a user or a package, is only text. */
+function mentionedFiles({ name, template, trusted }: Command, { dir, env, mayRead }: CommandOptions): string[] {
+  const mentions = new Set(Array.from(template.matchAll(MENTION), ([, path]) => path!));
+  return [...mentions].flatMap((mention) => {
+    const path = resolveFrom(dir, mention, env);
+    if (!existsSync(path) || isShellPipe(path)) return [];
+    if (trusted || mayRead(path)) return [mention.startsWith('~/') ? path : mention];
+    const fix = 'Remove it from the command, or allow it with --allow.';
+    throw new Failure('invalid_input', `The command ${name} asks for @${mention}, but ${NOT_READABLE}. ${fix}`);
+  });
+}
+
+function textPart(...paragraphs: string[]): Part {
+  return { type: 'text', text: paragraphs.filter(Boolean).join('\n\n') };
+}

@@ -1,0 +1,52 @@
+import { dirname, join, relative } from 'node:path';
+import { isPresent } from '../util/files.ts';
+import { configFolder, resolveFrom } from '../util/env.ts';
+import { realPath, repositoryOf } from '../util/paths.ts';
+import type { Reader, ReadOptions } from './reader.ts';
+import type { Workspace, WorkspaceOptions } from './types.ts';
+
+const NAME = 'AGENTS.md';
+
+/** Paths are given as they would be on any machine, so that a provider's prompt cache outlives the checkout. */
+export async function loadInstructions(options: WorkspaceOptions, reader: Reader): Promise<Workspace['instructions']> {
+  const { dir, env, config, isolated } = options;
+  const instructions: Workspace['instructions'] = [];
+  const add = async (file: string, path: string, how?: ReadOptions): Promise<void> => {
+    const use = (text: string): void => {
+      if (text.trim()) instructions.push({ path, text: text.trim() });
+    };
+    await reader.read(file, 'instructions', use, how);
+  };
+
+  const own = configFolder(env);
+  if (own && isPresent(join(own, NAME)))
+    await add(join(own, NAME), `$XDG_CONFIG_HOME/truerun/${NAME}`, { required: true });
+
+  for (const folder of isolated ? [] : fromRepositoryRoot(dir)) {
+    const file = join(folder, NAME);
+    // Above the workspace the rules refuse everything, so the usual link to the file's twin is let through.
+    const isTwin = (path: string): boolean => folder !== dir && realPath(dir, path) === join(folder, 'CLAUDE.md');
+    const mayRead = (path: string): boolean => isTwin(path) || options.mayRead(path);
+    if (isPresent(file)) await add(file, relative(dir, file), { rules: { dir: folder, mayRead } });
+  }
+
+  for (const entry of config.instructions ?? []) {
+    const pattern = resolveFrom(dir, entry, env);
+    const files = isPresent(pattern) ? [pattern] : await matches(entry.startsWith('~/') ? pattern : entry, dir);
+    if (files.length === 0) reader.warn(entry, 'is in "instructions" but names no file. Correct or remove it');
+    for (const file of files) await add(file, file === pattern ? entry : relative(dir, file));
+  }
+  return instructions;
+}
+
+/** Outside a repository, the workspace alone. */
+function fromRepositoryRoot(dir: string, root = repositoryOf(dir) ?? dir): string[] {
+  return dir === root ? [dir] : [...fromRepositoryRoot(dirname(dir), root), dir];
+}
+
+async function matches(pattern: string, cwd: string): Promise<string[]> {
+  if (!/[*?[{]/.test(pattern)) return [];
+  const { glob } = await import('tinyglobby');
+  const ignore = ['**/node_modules/**'];
+  return (await glob(pattern, { cwd, ignore, absolute: true, followSymbolicLinks: false })).sort();
+}

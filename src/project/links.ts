@@ -1,0 +1,31 @@
+import { lstatSync, realpathSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { orUndefined } from '../util/errors.ts';
+import { isInside, realPath } from '../util/paths.ts';
+import type { ReadRules } from './types.ts';
+
+export const NOT_READABLE = 'the permission rules do not let this run read it';
+
+/** The real path. A link in the workspace is a stranger's choice of file, so where it leads must pass the rules. */
+export function follow(path: string, rules: ReadRules): string {
+  const real = realpathSync.native(path);
+  if (real !== path && usesLinkIn(rules.dir, path) && !rules.mayRead(path)) {
+    throw new Error(`it leads through a link to ${real}, and ${NOT_READABLE}`);
+  }
+  return real;
+}
+
+/** Why a flag's output must not go to this path, as a clause. A stranger's link could aim it at any file of the user's. */
+export function objectionToLink(dir: string, path: string): string | undefined {
+  const [given, root] = [resolve(path), realPath('/', resolve(dir))];
+  const real = realPath('/', given);
+  const strays = !isInside(root, real) || /\/\.git(\/|$)/i.test(real);
+  return strays && usesLinkIn(root, given) ? `a link in the workspace leads to ${real}` : undefined;
+}
+
+function usesLinkIn(dir: string, path: string): boolean {
+  const parent = dirname(path);
+  if (parent === path) return false;
+  const isLink = orUndefined(() => lstatSync(path).isSymbolicLink()) ?? false;
+  return (isLink && isInside(dir, realpathSync.native(parent))) || usesLinkIn(dir, parent);
+}

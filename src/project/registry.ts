@@ -1,0 +1,77 @@
+import { mergePermissions } from '../options/config/merge.ts';
+import { rulesOfConfig } from '../permissions/rules.ts';
+import { builtInAgents, builtInCommands } from './built-in.ts';
+import type { Definition } from './definitions.ts';
+import { byName } from './names.ts';
+import type { ToolFields } from './tool-limits.ts';
+import type { Agent, Command } from './types.ts';
+
+/** Collects agents and commands. The user's adjust what is there; the workspace's may only add new names. */
+export class Registry {
+  readonly commands: Map<string, Command> = byName(builtInCommands);
+  /** Each agent as it was defined, before its tools were limited. */
+  readonly #defined = byName(builtInAgents);
+  readonly #agents = byName(builtInAgents);
+  readonly #toolFields = new Map<string, ToolFields[]>();
+  readonly #disabled = new Set<string>();
+  readonly #defaultAgent: string;
+
+  constructor(defaultAgent: string) {
+    this.#defaultAgent = defaultAgent;
+  }
+
+  enabledAgents(): Agent[] {
+    return [...this.#agents.values()].filter(({ name }) => !this.#disabled.has(name));
+  }
+
+  /** It throws, and adds nothing, if a restriction cannot be enforced. */
+  async addAgent(
+    name: string,
+    given: Definition<'agent'>,
+    trusted: boolean,
+    warn: (problem: string) => void,
+  ): Promise<void> {
+    const before = this.#defined.get(name);
+    if (before && !trusted) throw nameTaken('an agent', name);
+    const { tools, disallowedTools, disable, permissionMode, maxSteps, maxTurns, ...fields } = given;
+    const defined: Agent = { name, description: '', mode: 'all', trusted, ...before, ...fields };
+    if (fields.permission) defined.permission = mergePermissions(before?.permission, fields.permission);
+    if (!trusted) defined.fromWorkspace = true;
+    if (permissionMode === 'plan') defined.readOnly = true;
+    const steps = [fields.steps, maxSteps, maxTurns].filter((count) => count !== undefined);
+    if (steps.length > 0) defined.steps = Math.min(...steps);
+
+    // A file's limits and config's both hold.
+    const toolFields = [...(this.#toolFields.get(name) ?? [])];
+    if (tools !== undefined || disallowedTools !== undefined) toolFields.push({ tools, disallowedTools });
+    let agent = defined;
+    for (const limits of toolFields) agent = (await import('./tool-limits.ts')).limitTools(agent, limits, warn);
+    // Rules that the policy would refuse are found now, while the file can be named.
+    rulesOfConfig(agent.permission);
+
+    this.#defined.set(name, defined);
+    this.#agents.set(name, agent);
+    this.#toolFields.set(name, toolFields);
+    if (disable) this.#disabled.add(name);
+    else if (disable === false) this.#disabled.delete(name);
+  }
+
+  addCommand(name: string, given: Definition<'command'>, trusted: boolean): void {
+    if (this.commands.has(name) && !trusted) throw nameTaken('a command', name);
+    if (given.agent && !trusted && widens(this.#agents.get(given.agent), this.#agents.get(this.#defaultAgent))) {
+      throw new Error(`agent ${given.agent} may do more than the default one; remove that line and pass --agent`);
+    }
+    this.commands.set(name, { name, description: '', trusted, ...given });
+  }
+}
+
+function nameTaken(what: string, name: string): Error {
+  return new Error(`there is already ${what} named ${name}, and a workspace cannot replace it; rename the file`);
+}
+
+/** Whether a change from the usual agent to this one could gain a permission. */
+function widens(chosen: Agent | undefined, usual: Agent | undefined): boolean {
+  if (!chosen || chosen === usual) return false;
+  const grants = chosen.trusted && rulesOfConfig(chosen.permission).some(({ action }) => action !== 'deny');
+  return Boolean(grants || usual?.permission || (usual?.readOnly && !chosen.readOnly));
+}

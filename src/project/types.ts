@@ -1,0 +1,75 @@
+import type { LanguageModelV4FilePart, LanguageModelV4TextPart } from '@ai-sdk/provider';
+import type { Config } from '../options/config/schema.ts';
+import type { Env } from '../util/env.ts';
+import type { PermissionConfig } from '../permissions/policy.ts';
+
+export interface Agent {
+  name: string;
+  description: string;
+  mode: 'primary' | 'subagent' | 'all';
+  prompt?: string;
+  model?: string;
+  variant?: string;
+  temperature?: number;
+  steps?: number;
+  permission?: PermissionConfig;
+  /** What its `tools` and `disallowedTools` turn off, in the form of `--deny`. */
+  deny?: string[];
+  /** False when its rules may only narrow: the workspace gave it, or it has a list of tools. */
+  trusted: boolean;
+  fromWorkspace?: boolean;
+  readOnly?: boolean;
+}
+
+export interface Command {
+  name: string;
+  description: string;
+  template: string;
+  agent?: string;
+  model?: string;
+  /** False when the workspace gave it. */
+  trusted: boolean;
+  /** Its first argument is a git base, and the changes since then follow the template. */
+  withDiff?: boolean;
+  /** The skill whose text it is. Such a skill is for the user alone to load. */
+  skill?: Skill;
+}
+
+export interface Skill {
+  name: string;
+  description: string;
+  version: string | null;
+  /** The real path of its SKILL.md. */
+  location: string;
+}
+
+export interface Workspace {
+  /** From the most general to the most particular. */
+  instructions: { path: string; text: string }[];
+  agents: Map<string, Agent>;
+  commands: Map<string, Command>;
+  /** The skills that the model may load. */
+  skills: Map<string, Skill>;
+  /** Why each of the workspace's files was skipped, by the name that it would have had. */
+  skipped: Record<'agent' | 'command', Map<string, string>>;
+  warnings: string[];
+}
+
+/** A piece of the user's message. */
+export type Part = LanguageModelV4TextPart | LanguageModelV4FilePart;
+
+export interface ReadRules {
+  /** The workspace, as a real path. */
+  dir: string;
+  /** Whether the rules allow reading what a path leads to, under each name on the way. */
+  mayRead: (path: string) => boolean;
+}
+
+export interface WorkspaceOptions extends ReadRules {
+  env: Env;
+  config: Config;
+  /** Leaves out all that the workspace gives unasked. */
+  isolated: boolean;
+  /** The allow list from `--skill`. */
+  skills?: string[] | undefined;
+}

@@ -1,0 +1,77 @@
+// What a drawing keeps of each line's content. Everything here is bounded, and printable.
+import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
+import { formatCount, formatDuration } from './format.ts';
+import { clip, oneLine, printable } from '../util/text.ts';
+
+const MAX_EXCERPT = 2000;
+const MAX_SUBJECT = 120;
+/** Of one JSON value. It bounds nesting too. */
+const MAX_VALUES = 200;
+
+/** Tool arguments that say what a call is about, best first. */
+const SUBJECTS = ['command', 'pattern', 'filePath', 'url', 'description', 'name', 'path'];
+/** These repeat what a drawing shows anyway. */
+const SHOWN_ELSEWHERE = /^(truerun\.(usage\.|terminal_reason|invocation\.id)|gen_ai\.(usage|operation)\.|error\.type)/;
+
+export type Detail = [label: string, text: string];
+
+export function excerpt(text: string): string {
+  const cut = text.length > MAX_EXCERPT ? `\n(${formatCount(text.length)} characters in all)` : '';
+  return printable(clip(text, MAX_EXCERPT) + cut);
+}
+
+function json(value: unknown): string | undefined {
+  let values = 0;
+  return JSON.stringify(value, (_key, item: unknown) => (values++ < MAX_VALUES ? item : '…'), 2);
+}
+
+function contentOf(event: RunEvent): Record<string, string | undefined> {
+  switch (event.type) {
+    case 'user_message':
+      return { Prompt: event.parts.map((part) => (part.type === 'text' ? part.text : `[${part.mime}]`)).join('\n') };
+    case 'text':
+      return { Text: event.part.text };
+    case 'reasoning':
+      return { Reasoning: event.part.text };
+    case 'message_complete':
+    case 'subagent_message_complete':
+      return { 'Partial text': event.partialText };
+    case 'tool_start':
+      return { Input: json(event.part.state.input) };
+    case 'tool_use':
+      return { Output: event.part.state.output };
+    case 'subagent_complete':
+      return { Answer: event.text };
+    case 'invocation_complete':
+      return { Answer: event.text, Result: json(event.output) };
+    case 'compaction_complete':
+      return { Summary: event.summary };
+    case 'retry':
+      return { Retry: `${event.model} in ${formatDuration(event.delayMs)}, after ${event.reason}` };
+    case 'permission_rejected':
+      return { Refused: `${event.permission} ${event.patterns.join(', ')}` };
+    case 'structured_output_rejected':
+      return { 'Rejected result': event.errors.join('\n') };
+    case 'warning':
+      return { Warning: event.message };
+    default:
+      return {};
+  }
+}
+
+export function detailsOf(event: RunEvent): Detail[] {
+  return Object.entries(contentOf(event)).flatMap(([label, text]): Detail[] => (text ? [[label, excerpt(text)]] : []));
+}
+
+export function attributesOf(attributes: Attributes): string {
+  const names = Object.keys(attributes).filter((name) => !SHOWN_ELSEWHERE.test(name));
+  return excerpt(names.map((name) => `${name} = ${String(attributes[name])}`).join('\n'));
+}
+
+/** The command, file or task that a tool call is about. */
+export function subjectOf(start: StartEvent): string | undefined {
+  if (start.type !== 'tool_start') return undefined;
+  const input = Object(start.part.state.input) as Record<string, unknown>;
+  const subject = SUBJECTS.map((name) => input[name]).find((value) => typeof value === 'string');
+  return subject && oneLine(subject, MAX_SUBJECT);
+}

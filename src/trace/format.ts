@@ -1,0 +1,34 @@
+import type { Usage } from '../protocol/usage.ts';
+
+/** `1,204`. `toLocaleString` would load locale data, which costs every run milliseconds. */
+export function formatCount(count: number): string {
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
+/** `1 span`, `1,204 spans`. */
+export function plural(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** `840ms`, `12.3s`, `4m 05s`, `2h 07m`. */
+export function formatDuration(ms: number): string {
+  if (ms < 999.5) return `${Math.round(ms)}ms`;
+  if (ms < 59_950) return `${(ms / 1000).toFixed(1)}s`;
+  const seconds = Math.round(ms / 1000);
+  const [count, big, small] = seconds < 3600 ? [seconds, 'm', 's'] : [Math.round(seconds / 60), 'h', 'm'];
+  return `${Math.floor(count / 60)}${big} ${String(count % 60).padStart(2, '0')}${small}`;
+}
+
+function formatCost(usd: number): string {
+  return usd > 0 && usd < 0.0001 ? '<$0.0001' : `$${usd.toFixed(usd < 1 ? 4 : 2)}`;
+}
+
+/** `1,204 in / 88 out, $0.0041`. A lower bound says so, and what is unknown is never shown as 0. */
+export function formatUsage({ status, inputTokens, outputTokens, costUSD, costStatus }: Usage): string {
+  if (status === 'none') return 'no model calls';
+  if (status === 'missing') return 'tokens unknown';
+  const count = (tokens: number | null): string => (tokens === null ? '?' : formatCount(tokens));
+  const tokens = `${status === 'partial' ? 'at least ' : ''}${count(inputTokens)} in / ${count(outputTokens)} out`;
+  if (costUSD === null) return tokens;
+  return `${tokens}, ${costStatus === 'partial' && status !== 'partial' ? 'at least ' : ''}${formatCost(costUSD)}`;
+}

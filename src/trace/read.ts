@@ -1,0 +1,89 @@
+import { StringDecoder } from 'node:string_decoder';
+import { z } from 'zod';
+import { MIB } from '../util/bytes.ts';
+import { eventSchema, type RunEvent } from '../protocol/events.ts';
+import { Failure } from '../protocol/failure.ts';
+import { messageOf } from '../util/errors.ts';
+import { jsonOf } from '../util/json.ts';
+import { Damage } from './damage.ts';
+import { formatCount } from './format.ts';
+import { oneLine } from '../util/text.ts';
+
+/** In characters. */
+export const MAX_LINE: number = 128 * MIB;
+
+/** No part of one JSON object looks like this. Events that lost their newlines do, and they are not a torn line. */
+const RUN_TOGETHER = /\}\s*\{"\w/;
+
+/** The path of a file, or its pieces. */
+export type Source = string | AsyncIterable<Uint8Array | string>;
+
+export interface Numbered {
+  event: RunEvent;
+  /** From 1. */
+  line: number;
+}
+
+const schemas = new Map(eventSchema.options.map((schema) => [schema.shape.type.value as unknown, schema]));
+/** A compiled schema is several times as fast, and repays its making only in a long stream. */
+const COMPILE_FROM_LINE = 1000;
+let compiled: typeof eventSchema | undefined;
+const { shape } = eventSchema.options[0];
+
+/** What schema 1 promises of a line whose type was added after this version. */
+const futureEvent = eventSchema.options[0]
+  .omit({ span: true, resource: true, traceFlags: true })
+  .extend({ type: shape.invocationID });
+
+/**
+ * The events of a saved stream. A line of an unknown type is given with its envelope alone. A line that is no event
+ * throws `Damage`, unless it is the last and its writer never finished it: then `onTorn` is told, and the stream ends.
+ */
+export async function* readEvents(source: Source, onTorn?: (line: number) => void): AsyncGenerator<Numbered, void> {
+  // It is much faster than a streaming TextDecoder. A BOM goes with `trim`.
+  const decoder = new StringDecoder();
+  let line = 1;
+  let pending = '';
+  for await (const chunk of typeof source === 'string' ? fileChunks(source) : source) {
+    const pieces = decoder.write(chunk).split('\n');
+    for (const [index, piece] of pieces.entries()) {
+      if (index > 0) {
+        const text = pending.trim();
+        if (text) yield { event: eventOf(jsonOf(text), text, line), line };
+        pending = '';
+        line++;
+      }
+      if (pending.length + piece.length > MAX_LINE) {
+        throw new Damage(line, `it is longer than the limit of ${formatCount(MAX_LINE)} characters.`);
+      }
+      pending += piece;
+    }
+  }
+  const text = (pending + decoder.end()).trim();
+  const value = jsonOf(text);
+  if (value === undefined && text.startsWith('{') && !RUN_TOGETHER.test(text)) onTorn?.(line);
+  else if (text) yield { event: eventOf(value, text, line), line };
+}
+
+export async function* fileChunks(path: string): AsyncGenerator<Uint8Array> {
+  const { createReadStream } = await import('node:fs');
+  try {
+    yield* createReadStream(path, { highWaterMark: 256 * 1024 });
+  } catch (error) {
+    const fix = 'Name a file written by --events or --format json, or - for stdin.';
+    throw new Failure('invalid_input', `Cannot read the stream ${path} (${messageOf(error)}). ${fix}`);
+  }
+}
+
+function eventOf(value: unknown, text: string, line: number): RunEvent {
+  if (line >= COMPILE_FROM_LINE && z.validate((compiled ??= z.compile(eventSchema)), value)) return value;
+  if (typeof value !== 'object' || value === null || !('type' in value)) {
+    const fix = 'A stream is UTF-8 with one JSON event on each line, as --events and --format json write it.';
+    throw new Damage(line, `it is not ${value === undefined ? 'JSON' : 'an event'}: "${oneLine(text, 60)}". ${fix}`);
+  }
+  const known = schemas.get(value.type);
+  const { data, error } = (known ?? futureEvent).safeParse(value);
+  if (!error) return (known ? value : data) as RunEvent;
+  const { path, message } = error.issues[0]!;
+  throw new Damage(line, oneLine(`it is not an event of schema 1: ${path.join('.')}: ${message}.`, 400));
+}
