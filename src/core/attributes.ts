@@ -5,10 +5,10 @@ import type { Facts } from './facts.ts';
 
 type Loose = Record<string, Attributes[string] | null | undefined>;
 
-export const REASON = 'truerun.terminal_reason';
+export const REASON_ATTRIBUTE = 'truerun.terminal_reason';
 
 /** The attributes that hold content. They are set only when the user turns capture on. */
-export const content = {
+export const CONTENT_ATTRIBUTES = {
   instructions: 'gen_ai.system_instructions',
   input: 'gen_ai.input.messages',
   output: 'gen_ai.output.messages',
@@ -24,8 +24,8 @@ function known(attributes: Loose): Attributes {
   return kept;
 }
 
-export function describe(facts: Facts, sessionID: string | undefined): { name: string; attributes: Attributes } {
-  const genAI = (operation: string, subject: string, attributes: Loose): ReturnType<typeof describe> => ({
+export function describeSpan(facts: Facts, sessionID: string | undefined): { name: string; attributes: Attributes } {
+  const genAI = (operation: string, subject: string, attributes: Loose): ReturnType<typeof describeSpan> => ({
     name: `${operation} ${subject}`,
     attributes: known({ 'gen_ai.operation.name': operation, 'gen_ai.conversation.id': sessionID, ...attributes }),
   });

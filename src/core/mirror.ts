@@ -5,20 +5,20 @@ import type { Failure } from '../protocol/failure.ts';
 import type { Usage } from '../protocol/usage.ts';
 import type { Facts } from './facts.ts';
 import type { Feed } from './feed.ts';
-import { endLines, invocationEnd, type Place, startLine } from './span-events.ts';
-import { verdictOf } from './verdict.ts';
+import { endEvents, invocationEndEvents, type SessionPosition, startEvent } from './span-events.ts';
+import { readVerdict } from './verdict.ts';
 
 /** What a span's lines need beyond the span. Content is kept here, where no exporter can reach it. */
-export interface Subject {
+export interface MirroredSpan {
   readonly facts: Facts;
   readonly feed: Feed;
   readonly usage: Usage;
   readonly failure: Failure | undefined;
-  readonly place: Place;
+  readonly sessionPosition: SessionPosition;
 }
 
 /** A span's subject travels in its context, since concurrent invocations can share one trace id. */
-export const SUBJECT: symbol = createContextKey('truerun subject');
+export const MIRRORED_SPAN: symbol = createContextKey('truerun subject');
 
 const nanos = ([seconds, rest]: HrTime): string => `${seconds}${String(rest).padStart(9, '0')}`;
 
@@ -36,17 +36,17 @@ function opened(span: ReadableSpan): OpenSpan {
 export class Mirror implements SpanProcessor {
   /** The last line written. Once the root has ended, it is the invocation's result. */
   last: RunEvent | undefined;
-  readonly #subjects = new WeakMap<ReadableSpan, Subject>();
+  readonly #subjects = new WeakMap<ReadableSpan, MirroredSpan>();
   #told: Failure | undefined;
 
   onStart(span: ReadableSpan, context: Context): void {
-    const subject = context.getValue(SUBJECT) as Subject;
+    const subject = context.getValue(MIRRORED_SPAN) as MirroredSpan;
     const { facts, feed } = subject;
     this.#subjects.set(span, subject);
     if (facts.kind === 'session' && !facts.child) feed.sessionID = facts.sessionID;
     feed.publish(
       span.spanContext(),
-      startLine(facts, opened(span), () => subject.place),
+      startEvent(facts, opened(span), () => subject.sessionPosition),
     );
   }
 
@@ -54,12 +54,12 @@ export class Mirror implements SpanProcessor {
     const subject = this.#subjects.get(span)!;
     const { facts, feed, usage, failure } = subject;
     const status = span.status.code === SpanStatusCode.OK ? 'OK' : 'ERROR';
-    const verdict = verdictOf(facts.kind, { ...opened(span), endTimeUnixNano: nanos(span.endTime), status }, usage);
+    const verdict = readVerdict(facts.kind, { ...opened(span), endTimeUnixNano: nanos(span.endTime), status }, usage);
     if (facts.kind === 'session' && !facts.child) this.#told = failure;
     const lines =
       facts.kind === 'invocation'
-        ? invocationEnd(facts, { verdict, failure }, failure === this.#told)
-        : endLines(facts, { verdict, failure }, subject.place);
+        ? invocationEndEvents(facts, { verdict, failure }, failure === this.#told)
+        : endEvents(facts, { verdict, failure }, subject.sessionPosition);
     for (const line of lines) this.last = feed.publish(span.spanContext(), line);
   }
 

@@ -8,7 +8,7 @@ import type { SpanIDs } from './tracer.ts';
 
 const instanceID = newID('truerun');
 
-export function resourceOf(env: Env): Attributes {
+export function readResource(env: Env): Attributes {
   return {
     'service.name': 'truerun',
     'service.version': version,
@@ -39,7 +39,7 @@ export function capturesContent(env: Env): boolean {
 }
 
 /** As the W3C asks, a value that does not parse starts a new trace. */
-export function parentOf(traceparent: string | undefined): SpanIDs | undefined {
+export function parseParent(traceparent: string | undefined): SpanIDs | undefined {
   return parseTraceParent(traceparent?.trim() ?? '') ?? undefined;
 }
 

@@ -2,14 +2,14 @@ import { type Context, type Span, SpanKind, SpanStatusCode, trace } from '@opent
 import { unlessAborted } from '../util/abort.ts';
 import type { Attributes, EventBody } from '../protocol/events.ts';
 import { Failure, type Outcome } from '../protocol/failure.ts';
-import { addUsage, noUsage, unknownCounts, type Usage, usageOfCall } from '../protocol/usage.ts';
-import { content, describe } from './attributes.ts';
+import { addUsage, noUsage, unknownCounts, type Usage, singleCallUsage } from '../protocol/usage.ts';
+import { CONTENT_ATTRIBUTES, describeSpan } from './attributes.ts';
 import type { Facts, InvocationFacts } from './facts.ts';
 import type { Feed } from './feed.ts';
-import type { Place } from './span-events.ts';
-import { type Subject, SUBJECT } from './mirror.ts';
-import { traceparentOf, type Tracing } from './tracer.ts';
-import { stamp } from './verdict.ts';
+import type { SessionPosition } from './span-events.ts';
+import { type MirroredSpan, MIRRORED_SPAN } from './mirror.ts';
+import { formatTraceparent, type InvocationTracer } from './tracer.ts';
+import { endAttributes } from './verdict.ts';
 
 /** How long aborted work may take to stop before its span is closed without it. */
 const GRACE_MS = { root: 5000, below: 3000 };
@@ -17,7 +17,7 @@ const GRACE_MS = { root: 5000, below: 3000 };
 const MAX_CAPTURED = 32_000;
 
 /** One span and the work inside it. It ends once, after everything beneath it, with one reason. */
-export class Scope<F extends Facts = Facts> implements Subject {
+export class Scope<F extends Facts = Facts> implements MirroredSpan {
   readonly facts: F;
   readonly feed: Feed;
   readonly root: Scope<InvocationFacts>;
@@ -25,9 +25,9 @@ export class Scope<F extends Facts = Facts> implements Subject {
   usage: Usage;
   /** The first cause. */
   failure: Failure | undefined;
-  readonly #tracing: Tracing;
+  readonly #tracing: InvocationTracer;
   readonly #parent: Scope | undefined;
-  readonly #place: Place | undefined;
+  readonly #place: SessionPosition | undefined;
   readonly #span: Span;
   readonly #context: Context;
   readonly #abort = new AbortController();
@@ -36,11 +36,11 @@ export class Scope<F extends Facts = Facts> implements Subject {
   #markEnded!: () => void;
   #grace: NodeJS.Timeout | undefined;
 
-  constructor(facts: F, tracing: Tracing, parent?: Scope) {
+  constructor(facts: F, tracing: InvocationTracer, parent?: Scope) {
     this.facts = facts;
     this.feed = tracing.feed;
     this.root = parent?.root ?? (this as Scope as Scope<InvocationFacts>);
-    this.usage = facts.kind === 'attempt' ? usageOfCall(unknownCounts, null) : noUsage;
+    this.usage = facts.kind === 'attempt' ? singleCallUsage(unknownCounts, null) : noUsage;
     this.#tracing = tracing;
     this.#parent = parent;
     this.#ended = new Promise((resolve) => (this.#markEnded = resolve));
@@ -48,8 +48,8 @@ export class Scope<F extends Facts = Facts> implements Subject {
     this.#place =
       facts.kind === 'session' ? { session: facts, nextSequenceNum: () => sequenceNum++ } : parent && parent.#place;
 
-    const { name, attributes } = describe(facts, this.#place?.session.sessionID);
-    const context = (parent ? parent.#context : tracing.outside).setValue(SUBJECT, this);
+    const { name, attributes } = describeSpan(facts, this.#place?.session.sessionID);
+    const context = (parent ? parent.#context : tracing.outside).setValue(MIRRORED_SPAN, this);
     const kind = facts.kind === 'attempt' ? SpanKind.CLIENT : SpanKind.INTERNAL;
     const own = { ...attributes, 'truerun.invocation.id': this.feed.invocationID };
     this.#span = tracing.startSpan(name, kind, own, context);
@@ -61,14 +61,14 @@ export class Scope<F extends Facts = Facts> implements Subject {
     return this.#abort.signal;
   }
 
-  get place(): Place {
+  get sessionPosition(): SessionPosition {
     if (!this.#place) throw new Error('This span is outside any session.');
     return this.#place;
   }
 
   /** For a process or a server that this span calls. */
   get traceparent(): string {
-    return traceparentOf({ ...this.#span.spanContext(), traceFlags: this.root.facts.traceFlags });
+    return formatTraceparent({ ...this.#span.spanContext(), traceFlags: this.root.facts.traceFlags });
   }
 
   /** Runs `work` in a span beneath this one. It never rejects: a failure is a value. */
@@ -127,8 +127,8 @@ export class Scope<F extends Facts = Facts> implements Subject {
       for (let above = this.#parent; above; above = above.#parent) above.usage = addUsage(above.usage, this.usage);
     }
     if (this.failure) this.capture('error', () => this.failure?.message);
-    const { status, attributes } = stamp(this.facts.kind, this.failure, this.usage);
-    this.#span.setAttributes({ ...describe(this.facts, this.#place?.session.sessionID).attributes, ...attributes });
+    const { status, attributes } = endAttributes(this.facts.kind, this.failure, this.usage);
+    this.#span.setAttributes({ ...describeSpan(this.facts, this.#place?.session.sessionID).attributes, ...attributes });
     this.#span.setStatus({ code: SpanStatusCode[status] });
     this.#span.end(this.#tracing.now());
     if (this.#parent) this.#parent.#open.delete(this);
@@ -145,7 +145,7 @@ export class Scope<F extends Facts = Facts> implements Subject {
   }
 
   /** Puts content on the span, if the user asked for that. */
-  capture(what: keyof typeof content, value: () => unknown): void {
+  capture(what: keyof typeof CONTENT_ATTRIBUTES, value: () => unknown): void {
     if (!this.#tracing.capturesContent) return;
     const captured = value() ?? '';
     const { secrets } = this.feed;
@@ -153,15 +153,15 @@ export class Scope<F extends Facts = Facts> implements Subject {
     const attributes: Attributes =
       text.length > MAX_CAPTURED
         ? {
-            [content[what]]: `${text.slice(0, MAX_CAPTURED).toWellFormed()}[truncated]`,
+            [CONTENT_ATTRIBUTES[what]]: `${text.slice(0, MAX_CAPTURED).toWellFormed()}[truncated]`,
             'truerun.content.truncated': true,
           }
-        : { [content[what]]: text };
+        : { [CONTENT_ATTRIBUTES[what]]: text };
     this.#span.setAttributes(attributes);
   }
 
   /** Waits until the feed's readers have caught up, or this scope is aborted. */
-  async room(): Promise<void> {
+  async waitForSinks(): Promise<void> {
     await unlessAborted(this.signal, () => this.feed.drained());
     this.signal.throwIfAborted();
   }

@@ -15,8 +15,8 @@ const SURE_NAME = /((api|access|secret).?key|token|secret|password)$/i;
 const isPlaceholder = (value: string): boolean =>
   TOO_PLAIN.test(value) || value.split(/[-_. ]+|(?<=[a-z])(?=[A-Z])/).every((word) => PLACEHOLDER_WORD.test(word));
 
-export const namesAKey = (name: string): boolean => LIKELY_NAME.test(name);
-export const isOrdinary = (value: string): boolean => ORDINARY.test(value);
+export const isSecretName = (name: string): boolean => LIKELY_NAME.test(name);
+export const looksLikeAName = (value: string): boolean => ORDINARY.test(value);
 
 /** The keys that one run holds. */
 export class Secrets {
@@ -37,7 +37,7 @@ export class Secrets {
 
   /** One of an MCP server's variables. It was meant for a child process, so a key in it is masked but not withheld. */
   addVariable(name: string, value: string): void {
-    if ((isOrdinary(value) ? SURE_NAME : LIKELY_NAME).test(name)) this.#take(value);
+    if ((looksLikeAName(value) ? SURE_NAME : LIKELY_NAME).test(name)) this.#take(value);
   }
 
   withholds(text: string): boolean {

@@ -1,22 +1,22 @@
 // The lines that mirror the start and the end of each kind of span.
 import type { EventBody, OpenSpan, Verdict } from '../protocol/events.ts';
 import type { Failure } from '../protocol/failure.ts';
-import { exitCodeOf, reasons, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
-import { tokensOf } from '../protocol/usage.ts';
+import { exitCodeFor, reasons, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
+import { toTokenBuckets } from '../protocol/usage.ts';
 import type { AttemptFacts, Facts, InvocationFacts, SessionFacts, ToolFacts } from './facts.ts';
 
 /** The session that a span belongs to. */
-export interface Place {
+export interface SessionPosition {
   session: SessionFacts;
   nextSequenceNum(): number;
 }
 
-export interface Ending {
+export interface SpanEnding {
   verdict: Verdict;
   failure: Failure | undefined;
 }
 
-export function startLine(facts: Facts, span: OpenSpan, place: () => Place): EventBody {
+export function startEvent(facts: Facts, span: OpenSpan, place: () => SessionPosition): EventBody {
   if (facts.kind === 'invocation') {
     return { type: 'invocation_start', resource: facts.resource, traceFlags: facts.traceFlags, span };
   }
@@ -40,7 +40,11 @@ export function startLine(facts: Facts, span: OpenSpan, place: () => Place): Eve
   }
 }
 
-export function endLines(facts: Exclude<Facts, InvocationFacts>, ending: Ending, place: Place): EventBody[] {
+export function endEvents(
+  facts: Exclude<Facts, InvocationFacts>,
+  ending: SpanEnding,
+  place: SessionPosition,
+): EventBody[] {
   switch (facts.kind) {
     case 'session':
       return sessionEnd(facts, ending);
@@ -55,15 +59,15 @@ export function endLines(facts: Exclude<Facts, InvocationFacts>, ending: Ending,
   }
 }
 
-function errorOf({ failure }: Ending): { error?: { message: string; code?: string } } {
+function errorOf({ failure }: SpanEnding): { error?: { message: string; code?: string } } {
   return failure ? { error: { message: failure.message, ...(failure.code && { code: failure.code }) } } : {};
 }
 
 /** `told` says that a session has already given this failure its own line. */
-export function invocationEnd(facts: InvocationFacts, ending: Ending, told: boolean): EventBody[] {
+export function invocationEndEvents(facts: InvocationFacts, ending: SpanEnding, told: boolean): EventBody[] {
   const { verdict, failure } = ending;
   const { phase, sideEffects, denials, output, notReviewed } = facts;
-  const exitCode = exitCodeOf(verdict.span.status, verdict.terminalReason);
+  const exitCode = exitCodeFor(verdict.span.status, verdict.terminalReason);
   const last: EventBody = {
     type: 'invocation_complete',
     exitCode,
@@ -83,7 +87,7 @@ export function invocationEnd(facts: InvocationFacts, ending: Ending, told: bool
   return [{ type: 'invocation_error', phase, message: failure.message, code }, last];
 }
 
-function sessionEnd({ sessionID, child, text = '' }: SessionFacts, { verdict, failure }: Ending): EventBody[] {
+function sessionEnd({ sessionID, child, text = '' }: SessionFacts, { verdict, failure }: SpanEnding): EventBody[] {
   const lines: EventBody[] = [];
   if (failure) {
     const { reason, message, code } = failure;
@@ -99,10 +103,10 @@ function sessionEnd({ sessionID, child, text = '' }: SessionFacts, { verdict, fa
   return lines;
 }
 
-function attemptEnd(facts: AttemptFacts, ending: Ending, { sessionID, agent, child }: SessionFacts): EventBody[] {
+function attemptEnd(facts: AttemptFacts, ending: SpanEnding, { sessionID, agent, child }: SessionFacts): EventBody[] {
   const { messageID, modelID, providerID, finish, rawFinish, contextWindow: limit } = facts;
   const { usage } = ending.verdict;
-  const tokens = tokensOf(usage);
+  const tokens = toTokenBuckets(usage);
   const fields = {
     messageID,
     modelID,
@@ -125,7 +129,7 @@ function attemptEnd(facts: AttemptFacts, ending: Ending, { sessionID, agent, chi
   ];
 }
 
-function toolEnd(facts: ToolFacts, { verdict, failure }: Ending, place: Place): EventBody {
+function toolEnd(facts: ToolFacts, { verdict, failure }: SpanEnding, place: SessionPosition): EventBody {
   const { tool, callID, input, output, metadata = {} } = facts;
   const start = Number(verdict.span.startTimeUnixNano.slice(0, -6));
   const result = failure

@@ -22,7 +22,7 @@ export interface SpanIDs {
  * Starts the twin of one of our spans in a host application's tracer, and gives the ids for ours to adopt. With
  * nothing given, we make our own.
  */
-export type Adopt = (span: {
+export type AdoptHostSpan = (span: {
   name: string;
   kind: SpanKind;
   attributes: Attributes;
@@ -30,30 +30,30 @@ export type Adopt = (span: {
   parent: SpanIDs | undefined;
 }) => SpanIDs | undefined;
 
-export function traceparentOf({ traceId, spanId, traceFlags }: SpanIDs): string {
+export function formatTraceparent({ traceId, spanId, traceFlags }: SpanIDs): string {
   return `00-${traceId}-${spanId}-0${traceFlags & 1}`;
 }
 
-export interface TracingOptions {
+export interface TracerOptions {
   /** The caller's span. */
   parent?: SpanIDs | undefined;
-  adopt?: Adopt | undefined;
+  adopt?: AdoptHostSpan | undefined;
   capturesContent: boolean;
 }
 
 /** The private tracer of one invocation: always on and never registered, so that no setting can blind the mirror. */
-export class Tracing {
+export class InvocationTracer {
   readonly feed: Feed;
   readonly mirror = new Mirror();
   readonly outside: Context;
   readonly capturesContent: boolean;
   readonly #tracer: Tracer;
-  readonly #adopt: Adopt | undefined;
+  readonly #adopt: AdoptHostSpan | undefined;
   /** One clock for all spans, so that a child never seems to outlast its parent. */
   readonly #epoch = Date.now() - performance.now();
   #adopted: SpanIDs | undefined;
 
-  constructor(feed: Feed, { parent, adopt, capturesContent }: TracingOptions) {
+  constructor(feed: Feed, { parent, adopt, capturesContent }: TracerOptions) {
     this.feed = feed;
     this.outside = parent ? trace.setSpanContext(ROOT_CONTEXT, { ...parent, isRemote: true }) : ROOT_CONTEXT;
     this.capturesContent = capturesContent;

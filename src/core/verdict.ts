@@ -1,12 +1,12 @@
 import type { Attributes, Verdict } from '../protocol/events.ts';
 import type { Failure } from '../protocol/failure.ts';
-import { exitCodeOf, type Reason, reasons } from '../protocol/reasons.ts';
+import { exitCodeFor, type Reason, reasons } from '../protocol/reasons.ts';
 import type { Usage } from '../protocol/usage.ts';
-import { genAIUsageAttributes, REASON, usageAttributes } from './attributes.ts';
+import { genAIUsageAttributes, REASON_ATTRIBUTE, usageAttributes } from './attributes.ts';
 import type { Facts } from './facts.ts';
 
 /** The status and attributes with which a span ends. */
-export function stamp(
+export function endAttributes(
   kind: Facts['kind'],
   failure: Failure | undefined,
   usage: Usage,
@@ -14,10 +14,10 @@ export function stamp(
   const reason = failure?.reason ?? 'completed';
   const status = failure ? 'ERROR' : 'OK';
   const attributes: Attributes = {
-    [REASON]: reason,
+    [REASON_ATTRIBUTE]: reason,
     ...usageAttributes(usage),
     ...(kind === 'attempt' && genAIUsageAttributes(usage)),
-    ...(kind === 'invocation' && { 'process.exit.code': exitCodeOf(status, reason) }),
+    ...(kind === 'invocation' && { 'process.exit.code': exitCodeFor(status, reason) }),
     ...(failure && { 'error.type': reason }),
     ...(failure?.code && { 'truerun.error.code': failure.code }),
   };
@@ -25,8 +25,8 @@ export function stamp(
 }
 
 /** Reads the verdict back from an ended span, which is the only place that it is kept. */
-export function verdictOf(kind: Facts['kind'], span: Verdict['span'], usage: Usage): Verdict {
-  const terminalReason = span.attributes[REASON] as Reason;
+export function readVerdict(kind: Facts['kind'], span: Verdict['span'], usage: Usage): Verdict {
+  const terminalReason = span.attributes[REASON_ATTRIBUTE] as Reason;
   const aborted = kind === 'attempt' && reasons[terminalReason].stop === 'cancelled';
   return {
     status: span.status === 'OK' ? 'completed' : aborted ? 'aborted' : 'error',
@@ -40,5 +40,5 @@ export function verdictOf(kind: Facts['kind'], span: Verdict['span'], usage: Usa
 /** The OTLP status message of a failed span. It holds no content. */
 export function statusMessage(attributes: Attributes): string {
   const code = attributes['truerun.error.code'];
-  return `${reasons[attributes[REASON] as Reason].meaning}${code ? ` (${String(code)})` : ''}`;
+  return `${reasons[attributes[REASON_ATTRIBUTE] as Reason].meaning}${code ? ` (${String(code)})` : ''}`;
 }

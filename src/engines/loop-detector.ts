@@ -1,6 +1,6 @@
 import { Failure } from '../protocol/failure.ts';
 import type { Inbox } from './native/inbox.ts';
-import type { Call } from './native/transcript.ts';
+import type { ToolCall } from './native/transcript.ts';
 
 /** The longest cycle that is noticed, in turns. */
 const MEMORY = 16;
@@ -8,7 +8,7 @@ const MEMORY = 16;
 const OUR_IDS = /(?:task_id: |in the background as |Background call )[\w.:-]+/g;
 
 /** Notices a model that goes round in a circle. Any turn with a new call, a new result or new mail is progress. */
-export class Repeats {
+export class LoopDetector {
   readonly #max: number;
   readonly #inbox: Inbox;
   #recent: { turn: string; count: number }[] = [];
@@ -20,10 +20,10 @@ export class Repeats {
   }
 
   /** Warns the model halfway to the limit, and throws at the limit. */
-  see(calls: Call[], outputs: string[]): void {
+  see(calls: ToolCall[], outputs: string[]): void {
     if (this.#max === 0) return;
     const asked = calls.map(({ name, input }) => [name, input]);
-    const mail = this.#inbox.letters.map(({ id, parts, synthetic }) => (synthetic ? parts : id));
+    const mail = this.#inbox.messages.map(({ id, parts, synthetic }) => (synthetic ? parts : id));
     const count = this.#count(JSON.stringify([asked, outputs, mail]).replace(OUR_IDS, ''));
     const what = `the same calls with the same results ${count} times`;
     if (this.#warned && count >= this.#max) {

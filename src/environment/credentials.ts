@@ -1,5 +1,5 @@
 import type { Env } from '../util/env.ts';
-import { isOrdinary, namesAKey, type Secrets } from '../core/secrets.ts';
+import { looksLikeAName, isSecretName, type Secrets } from '../core/secrets.ts';
 
 const KEYS = [
   'ANTHROPIC_API_KEY',
@@ -52,7 +52,7 @@ const URL_PASSWORD = /:\/\/[^\s:/@]*:([^\s/]+)@/;
 export function findCredential(name: string, value: string): string | undefined {
   const isNamed =
     (CREDENTIAL_NAME.test(name) && !ABOUT_A_CREDENTIAL.test(name)) ||
-    (KEY_NAME.test(name) && value.length >= MIN_KEY_LENGTH && !isOrdinary(value));
+    (KEY_NAME.test(name) && value.length >= MIN_KEY_LENGTH && !looksLikeAName(value));
   const isPathOrNumber = /^(\/[\w.-]+)+\.\w+$|^\d{1,9}$/.test(value);
   return URL_PASSWORD.exec(value)?.[1] ?? (isNamed && !isPathOrNumber ? value : undefined);
 }
@@ -67,14 +67,14 @@ export function registerSecrets(env: Env, secrets: Secrets): void {
   for (const header of HEADERS.flatMap((name) => env[name]?.split(',') ?? [])) {
     const [, name = '', value = ''] = /^(.*?)\s*=\s*(.*)/s.exec(header.trim()) ?? [];
     // A key may have any name here, such as `x-honeycomb-team`, but so may a dataset or a tenant.
-    if (isOrdinary(value) && !namesAKey(name)) continue;
+    if (looksLikeAName(value) && !isSecretName(name)) continue;
     secrets.add(value);
     secrets.add(process.getBuiltinModule('node:querystring').unescape(value));
   }
 }
 
 /** The environment for a child process: no key is in it, under its usual name or any other. */
-export function childEnv(env: Env, secrets: Secrets): Env {
+export function withoutKeys(env: Env, secrets: Secrets): Env {
   return Object.fromEntries(
     Object.entries(env).filter(
       ([name, value]) =>

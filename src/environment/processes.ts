@@ -1,7 +1,7 @@
 import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { existsSync, readdirSync } from 'node:fs';
 import { Failure } from '../protocol/failure.ts';
-import { codeOf, orUndefined } from '../util/errors.ts';
+import { errorCode, orUndefined } from '../util/errors.ts';
 import { processStat, type ProcessStat } from '../util/process-info.ts';
 
 /** Commands and MCP servers of one conversation. A command counts for as long as anything that it started runs. */
@@ -126,7 +126,7 @@ const SHORTAGES: Record<string, string> = {
 export function whenStarted(child: ChildProcess): Promise<void> {
   return new Promise((resolve, reject) => {
     child.once('spawn', resolve).on('error', (error) => {
-      const code = codeOf(error);
+      const code = errorCode(error);
       const shortage = SHORTAGES[code ?? ''];
       reject(shortage ? new Failure('tool_error', `A process could not start (${code}): ${shortage}.`, code) : error);
     });

@@ -9,7 +9,7 @@ import { MIB } from '../util/bytes.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Secrets } from '../core/secrets.ts';
 import type { Model } from './model.ts';
-import type { Wish } from './reasoning.ts';
+import type { ReasoningOptions } from './reasoning.ts';
 import { Reply } from './reply.ts';
 import { watches } from './transport.ts';
 import { Watch } from './watch.ts';
@@ -19,7 +19,7 @@ const MAX_REPLY_CHARS = 64 * MIB;
 const PARTS_BETWEEN_PAUSES = 512;
 const MISTRAL = /(mi|mini|magi|dev|code)stral|[mp]ixtral/i;
 
-export interface ModelRequest extends Wish {
+export interface ModelRequest extends ReasoningOptions {
   system: string;
   messages: LanguageModelV4Message[];
   tools: LanguageModelV4FunctionTool[];

@@ -2,11 +2,11 @@
 import { Failure } from '../protocol/failure.ts';
 import { failureOf, incomplete } from './errors.ts';
 import type { Model } from './model.ts';
-import { token } from './refusal.ts';
+import { safeCode } from './refusal.ts';
 import type { Reply } from './reply.ts';
 
 /** `cut` asks the model to continue; `paused` just calls it again. */
-export type Next = 'answer' | 'tools' | 'cut' | 'paused';
+export type TurnEnding = 'answer' | 'tools' | 'cut' | 'paused';
 
 type Ending = 'normal' | 'calls' | 'cut' | 'paused' | 'error' | 'blocked' | 'unknown' | 'none';
 
@@ -51,7 +51,7 @@ function endingOf({ finish, incomplete: flagged }: Reply, model: Model): Ending 
 }
 
 /** Throws the failure if the turn is one. Our own abort comes first, then errors, then the finish or its lack. */
-export function classify(reply: Reply, model: Model, signal: AbortSignal): Next {
+export function classify(reply: Reply, model: Model, signal: AbortSignal): TurnEnding {
   signal.throwIfAborted();
   // A socket that breaks after an error event is only that error's aftermath.
   const problem = reply.streamed ?? reply.thrown;
@@ -59,7 +59,7 @@ export function classify(reply: Reply, model: Model, signal: AbortSignal): Next 
 
   const word = reply.finish?.raw ?? (reply.incomplete ? 'incomplete' : reply.finish?.unified);
   const fail = (reason: Failure['reason'], advice: string): Failure =>
-    new Failure(reason, `The turn of ${model.name} ended with the finish reason "${word}"${advice}`, token(word));
+    new Failure(reason, `The turn of ${model.name} ended with the finish reason "${word}"${advice}`, safeCode(word));
   const hasCalls = reply.calls.length > 0;
   switch (endingOf(reply, model)) {
     case 'normal':

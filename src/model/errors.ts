@@ -1,7 +1,7 @@
 // From what an adapter threw or streamed to a reason. An error object holds the whole request, so only named fields
 // are ever read from it.
-import { Failure, shortageOf } from '../protocol/failure.ts';
-import { codeOf } from '../util/errors.ts';
+import { Failure, explainShortage } from '../protocol/failure.ts';
+import { errorCode } from '../util/errors.ts';
 import type { Model } from './model.ts';
 import { type ProviderError, refusalOf } from './refusal.ts';
 
@@ -34,9 +34,9 @@ export function failureOf(thrown: unknown, httpStatus: number | undefined, model
   const isEvent = causes.length === 0 || (error.data ?? error.responseBody) !== undefined;
   if (isEvent) return refusalOf(error, undefined, model);
 
-  const cause = causes.find((candidate) => codeOf(candidate)) ?? causes.at(-1)!;
-  if (status) return incomplete(model, `broke off (${codeOf(cause) ?? cause.message})`, codeOf(cause));
-  return shortageOf(codeOf(cause)) ?? unanswered(error, cause, model);
+  const cause = causes.find((candidate) => errorCode(candidate)) ?? causes.at(-1)!;
+  if (status) return incomplete(model, `broke off (${errorCode(cause) ?? cause.message})`, errorCode(cause));
+  return explainShortage(errorCode(cause)) ?? unanswered(error, cause, model);
 }
 
 function causesOf(error: unknown): Error[] {
@@ -48,7 +48,7 @@ function causesOf(error: unknown): Error[] {
 /** No response began. */
 function unanswered(error: ProviderError, cause: Error, model: Model): Failure {
   const server = model.server?.host ?? model.name;
-  const code = codeOf(cause) ?? '';
+  const code = errorCode(cause) ?? '';
   if (UNTRUSTED.test(code)) {
     const advice = 'For a private certificate authority, name its file in NODE_EXTRA_CA_CERTS.';
     const message = `The TLS certificate of ${server} was not accepted: ${cause.message} (${code}). ${advice}`;

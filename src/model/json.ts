@@ -1,8 +1,8 @@
-import { jsonOf } from '../util/json.ts';
+import { tryParseJSON } from '../util/json.ts';
 
 /** The object that a server's text holds, if it is one. */
 export function objectIn<T extends object>(json: string): T | undefined {
-  const value = jsonOf(json);
+  const value = tryParseJSON(json);
   return typeof value === 'object' && value ? (value as T) : undefined;
 }
 

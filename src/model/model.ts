@@ -1,7 +1,7 @@
 import type { LanguageModelV4, SharedV4ProviderOptions } from '@ai-sdk/provider';
 import type { Cost, Counts } from '../protocol/usage.ts';
 import type { OllamaDetector } from './ollama/detect.ts';
-import type { Wish } from './reasoning.ts';
+import type { ReasoningOptions } from './reasoning.ts';
 
 /** A model that is ready to call, and what we know about it. */
 export interface Model {
@@ -21,12 +21,12 @@ export interface Model {
   usesIdentity?: boolean;
   /** More words that this server uses for a normal end. */
   normalFinish?: string[];
-  options?: (wish: Wish) => Promise<SharedV4ProviderOptions>;
+  options?: (wish: ReasoningOptions) => Promise<SharedV4ProviderOptions>;
   /** Set on the system prompt and on the last message, where a provider caches only what is marked. */
   cacheMarks?: { system: SharedV4ProviderOptions; last?: SharedV4ProviderOptions };
   maxOutputTokens?: number;
   /** What to ask for in place of that, where an adapter adds the thinking budget to it. */
-  answerLimit?: (wish: Wish) => Promise<number | undefined>;
+  answerLimit?: (wish: ReasoningOptions) => Promise<number | undefined>;
   contextWindow?: number;
   /** Absent when the model has no price. */
   costOf?: (counts: Counts) => Cost | null;

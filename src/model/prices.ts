@@ -1,7 +1,7 @@
 // The files in prices/ are a snapshot of @pydantic/genai-prices (MIT, see prices/LICENSE), which takes longer to load
 // than a whole run should. `npx tsx test/model/snapshot-prices.ts` makes them again.
 import type { ModelConfig } from '../options/config/schema.ts';
-import { tokensOf, type Cost, type Counts } from '../protocol/usage.ts';
+import { toTokenBuckets, type Cost, type Counts } from '../protocol/usage.ts';
 
 export interface ModelFacts {
   contextWindow?: number;
@@ -53,7 +53,7 @@ function rowFor(rows: Row[], id: string, mark = ''): Row | undefined {
 }
 
 function costOf(counts: Counts, rates: Rate[]): Cost | null {
-  const tokens = tokensOf(counts);
+  const tokens = toTokenBuckets(counts);
   if (!tokens) return null;
   const today = new Date().toISOString();
   const [, , input, output, read, write] = rates.findLast(

@@ -4,15 +4,15 @@ import { Failure } from '../protocol/failure.ts';
 
 export type Effort = LanguageModelV4CallOptions['reasoning'];
 
-export interface Wish {
+export interface ReasoningOptions {
   effort?: Effort;
   /** The user wants to read the reasoning, which most providers send only on request. */
   thinking: boolean;
 }
 
-export type Reasoning = (modelID: string, wish: Wish) => JSONObject | Promise<JSONObject>;
+export type Reasoning = (modelID: string, wish: ReasoningOptions) => JSONObject | Promise<JSONObject>;
 
-const wantsThoughts = ({ effort, thinking }: Wish): boolean => thinking && effort !== 'none';
+const wantsThoughts = ({ effort, thinking }: ReasoningOptions): boolean => thinking && effort !== 'none';
 
 /** Gemini refuses a request for thoughts from a model that is not thinking. */
 export const gemini: Reasoning = (modelID, wish) => {
@@ -37,7 +37,7 @@ async function capabilitiesOf(
 }
 
 /** Newer Claude models decide for themselves when to think, and hide it unless they are asked for summaries. */
-async function adaptiveThinking(modelID: string, wish: Wish): Promise<JSONObject | undefined> {
+async function adaptiveThinking(modelID: string, wish: ReasoningOptions): Promise<JSONObject | undefined> {
   if (!wantsThoughts(wish) || !modelID.includes('claude')) return undefined;
   const { supportsAdaptiveThinking } = await capabilitiesOf(modelID);
   return supportsAdaptiveThinking ? { type: 'adaptive', display: 'summarized' } : undefined;
@@ -56,7 +56,7 @@ const BEDROCK_ANSWER_TOKENS = 32_000;
 /** Unasked, Bedrock stops Claude at 4,096 tokens. It refuses more than the model's limit, thinking included. */
 export async function bedrockAnswerLimit(
   modelID: string,
-  { effort }: Wish,
+  { effort }: ReasoningOptions,
   configured: number | undefined,
 ): Promise<number> {
   const { supportsAdaptiveThinking, maxOutputTokens } = await capabilitiesOf(modelID);
@@ -74,7 +74,7 @@ export async function bedrockAnswerLimit(
 
 const EFFORTS = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 
-export function effortOf(variant: string | undefined): Effort {
+export function parseEffort(variant: string | undefined): Effort {
   const effort = EFFORTS.find((name) => name === variant);
   if (effort || variant === undefined) return effort;
   throw new Failure('invalid_input', `There is no variant "${variant}". Use one of ${EFFORTS.join(', ')}.`);

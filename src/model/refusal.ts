@@ -8,7 +8,7 @@ import { waitAskedBy } from './wait.ts';
 const MAX_WAIT_MS = 5 * 60_000;
 const MAX_QUOTED = 1000;
 
-export class Refusal extends Failure {
+export class ProviderFailure extends Failure {
   retryAfterMs: number | undefined;
 }
 
@@ -83,17 +83,17 @@ const ADVICE: Partial<Record<FailureReason, string>> = {
 };
 
 /** A word that is safe on a span: a provider's code, never its prose. */
-export function token(word: unknown): string | undefined {
+export function safeCode(word: unknown): string | undefined {
   const text = typeof word === 'string' || typeof word === 'number' ? String(word) : '';
   return /^[\w.-]{1,64}$/.test(text) ? text : undefined;
 }
 
 /** `httpStatus` is absent for an event. */
-export function refusalOf(error: ProviderError, httpStatus: number | undefined, model: Model): Refusal {
+export function refusalOf(error: ProviderError, httpStatus: number | undefined, model: Model): ProviderFailure {
   // Adapters make up a status for an event that has none, so the event itself is read.
   const event = error.data ?? objectIn<ProviderError>(error.responseBody ?? '') ?? error;
   const { code, status: word, type, details, metadata } = event.response?.error ?? event.error ?? event;
-  const codes = [code, word, type, error.code, error.type].flatMap((candidate) => token(candidate) ?? []);
+  const codes = [code, word, type, error.code, error.type].flatMap((candidate) => safeCode(candidate) ?? []);
   const status = httpStatus ?? statusOf(codes);
   const body = `${error.message} ${(httpStatus && error.responseBody) || JSON.stringify([codes, details, metadata])}`;
   const retryAfterMs = waitAskedBy(error.responseHeaders ?? {}, body);
@@ -106,7 +106,7 @@ export function refusalOf(error: ProviderError, httpStatus: number | undefined, 
   // Where the adapter found no message in an HTTP error, the whole body is the best account.
   const said = (httpStatus && !error.data && error.responseBody?.trim()) || error.message || 'no reason was given';
   const message = `${model.name} ${what}: ${shortened(String(said).trim())}.${wait} ${advice}`;
-  return Object.assign(new Refusal(reason, message, token(status) ?? codes[0]), { retryAfterMs });
+  return Object.assign(new ProviderFailure(reason, message, safeCode(status) ?? codes[0]), { retryAfterMs });
 }
 
 function statusOf(codes: string[]): number | undefined {

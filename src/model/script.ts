@@ -8,7 +8,7 @@ import {
 } from '@ai-sdk/provider';
 import { simulateReadableStream } from 'ai';
 import { z } from 'zod';
-import { problemOf, readText } from '../util/files.ts';
+import { describeFileError, readText } from '../util/files.ts';
 import { parseJsonc } from '../options/config/jsonc.ts';
 import { MIB } from '../util/bytes.ts';
 import { Failure } from '../protocol/failure.ts';
@@ -68,7 +68,7 @@ function readScript(path: string): Script {
   try {
     return scriptSchema.parse(parseJsonc({ name: path, text: readText(path, MAX_SCRIPT_BYTES) }));
   } catch (error) {
-    const problem = error instanceof z.ZodError ? z.prettifyError(error) : problemOf(error);
+    const problem = error instanceof z.ZodError ? z.prettifyError(error) : describeFileError(error);
     const names = Object.keys(scenarios).join(', ');
     throw new Failure(
       'invalid_input',

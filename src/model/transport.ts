@@ -2,7 +2,7 @@
 import type { Readable } from 'node:stream';
 import { MIB } from '../util/bytes.ts';
 import { IdleTimer } from '../util/idle-timer.ts';
-import { type Outgoing, type Reply, request } from '../net/http.ts';
+import { type HttpRequest, type HttpResponse, request } from '../net/http.ts';
 import { Mender } from './mend.ts';
 import type { Watch } from './watch.ts';
 
@@ -23,7 +23,7 @@ const MAX_EVENT_BYTES = 64 * MIB;
 const LINGER_MS = { withUsage: 250, withoutUsage: 2000 };
 
 /** Sends a request to a model, and tells its attempt of the response. */
-export async function requestModel(url: string | URL, init: Outgoing): Promise<Reply> {
+export async function requestModel(url: string | URL, init: HttpRequest): Promise<HttpResponse> {
   const reply = await request(url, { ...init, repeatable: true });
   const watch = init.signal ? watches.get(init.signal) : undefined;
   if (watch) Object.assign(watch, { status: reply.status, sent: init.headers ?? {} });
@@ -40,7 +40,7 @@ export function releaseBody(body: Readable): void {
 }
 
 /** The fetch for adapters, whose answers are event streams. */
-export const modelFetch = (async (url: string | URL, init: Outgoing = {}): Promise<unknown> => {
+export const modelFetch = (async (url: string | URL, init: HttpRequest = {}): Promise<unknown> => {
   const { status, statusText, headers, body } = await requestModel(url, init);
   const watch = init.signal ? watches.get(init.signal) : undefined;
   const isText = status === 200 && !headers['content-type']?.includes('amazon.eventstream');

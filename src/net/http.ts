@@ -6,7 +6,7 @@ import { pipeline, type Readable } from 'node:stream';
 import type { SecureContextOptions } from 'node:tls';
 import { proxyFor } from './proxy.ts';
 
-export interface Outgoing {
+export interface HttpRequest {
   method?: string | undefined;
   headers?: Record<string, string> | undefined;
   body?: string | Uint8Array | undefined;
@@ -17,7 +17,7 @@ export interface Outgoing {
   repeatable?: boolean;
 }
 
-export interface Reply {
+export interface HttpResponse {
   url: URL;
   status: number;
   statusText: string;
@@ -58,7 +58,7 @@ async function newAgent(secure: boolean, proxy: string): Promise<Agent> {
     : new (await import('http-proxy-agent')).HttpProxyAgent(proxy, KEEP_ALIVE);
 }
 
-export async function request(address: string | URL, outgoing: Outgoing, redirects = 0): Promise<Reply> {
+export async function request(address: string | URL, outgoing: HttpRequest, redirects = 0): Promise<HttpResponse> {
   const url = new URL(address);
   const response = await send(url, outgoing);
   const { statusCode: status = 0, statusMessage: statusText = '', headers } = response;
@@ -79,7 +79,7 @@ function destination(from: URL, location: string | undefined): URL | undefined {
   return to?.protocol === 'https:' || to?.protocol === from.protocol ? to : undefined;
 }
 
-async function send(url: URL, outgoing: Outgoing): Promise<IncomingMessage> {
+async function send(url: URL, outgoing: HttpRequest): Promise<IncomingMessage> {
   const { method = 'GET', headers, body, signal, repeatable = method === 'GET' } = outgoing;
   const agent = await agentFor(url);
   const transport = url.protocol === 'https:' ? await import('node:https') : http;

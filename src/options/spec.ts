@@ -1,4 +1,4 @@
-import type { Ask } from '../engines/native/context.ts';
+import type { AskPermission } from '../engines/native/context.ts';
 import { parseDuration } from './duration.ts';
 import type { Env } from '../util/env.ts';
 import { Failure } from '../protocol/failure.ts';
@@ -28,7 +28,7 @@ export interface Options {
   /** Edits are refused until a rule allows them. */
   editsOff?: boolean;
   /** Answers the rules that say `ask`. Without it they refuse. */
-  onPermission?: Ask;
+  onPermission?: AskPermission;
   requireTool?: string[];
   failOnDenial?: boolean;
 
@@ -79,23 +79,23 @@ export interface RunLimits {
 
 export function limitsOf(options: Options, env: Env): RunLimits {
   const IDLE_VARIABLE = 'TRUERUN_MODEL_STREAM_IDLE_TIMEOUT_MS';
-  const idleTimeout = options.idleTimeout ?? whole(IDLE_VARIABLE, env[IDLE_VARIABLE] || undefined, 0) ?? '5m';
+  const idleTimeout = options.idleTimeout ?? parseInteger(IDLE_VARIABLE, env[IDLE_VARIABLE] || undefined, 0) ?? '5m';
   const maxCost = numberOf(options.maxCost);
   if (maxCost !== undefined && !(maxCost > 0))
     throw refusal('--max-cost', options.maxCost, 'US dollars above 0, such as 0.50');
   return {
     timeoutMs: parseDuration(options.timeout ?? 0, '--timeout') || undefined,
     idleTimeoutMs: parseDuration(idleTimeout, '--idle-timeout'),
-    maxRetries: whole('--max-retries', options.maxRetries, 0) ?? 6,
-    maxRepeats: whole('--max-repeats', options.maxRepeats, 0) ?? 8,
-    maxTurns: whole('--max-turns', options.maxTurns, 1),
-    maxTotalTokens: whole('--max-total-tokens', options.maxTotalTokens, 1),
+    maxRetries: parseInteger('--max-retries', options.maxRetries, 0) ?? 6,
+    maxRepeats: parseInteger('--max-repeats', options.maxRepeats, 0) ?? 8,
+    maxTurns: parseInteger('--max-turns', options.maxTurns, 1),
+    maxTotalTokens: parseInteger('--max-total-tokens', options.maxTotalTokens, 1),
     maxCost,
-    outputSchemaRetries: whole('--output-schema-retries', options.outputSchemaRetries, 0, 10) ?? 2,
+    outputSchemaRetries: parseInteger('--output-schema-retries', options.outputSchemaRetries, 0, 10) ?? 2,
   };
 }
 
-export function whole(
+export function parseInteger(
   name: string,
   value: number | string | undefined,
   min: number,

@@ -9,13 +9,13 @@ import {
 } from '@opentelemetry/api';
 import { version } from '../util/version.ts';
 import type { Sink } from '../core/feed.ts';
-import { type Adopt, traceparentOf } from '../core/tracer.ts';
-import { endTwin } from './span-copy.ts';
+import { type AdoptHostSpan, formatTraceparent } from '../core/tracer.ts';
+import { endSpanCopy } from './span-copy.ts';
 
 export interface Host extends Sink {
   /** The span that was active when the run began. */
   traceparent: string | undefined;
-  adopt: Adopt;
+  adopt: AdoptHostSpan;
 }
 
 /** Every copy of the API shares this. Ours would refuse to use it when the host's copy is an older minor version. */
@@ -29,7 +29,7 @@ export function joinHost(): Host | undefined {
   const caller = trace.getSpanContext(active);
   const twins = new Map<string, Span>();
   return {
-    traceparent: caller && isSpanContextValid(caller) ? traceparentOf(caller) : undefined,
+    traceparent: caller && isSpanContextValid(caller) ? formatTraceparent(caller) : undefined,
     adopt({ name, parent, ...options }) {
       const twin = parent && twins.get(parent.spanId);
       const context = twin
@@ -48,7 +48,7 @@ export function joinHost(): Host | undefined {
       const twin = twins.get(event.spanID);
       if (!twin || !('terminalReason' in event)) return;
       twins.delete(event.spanID);
-      endTwin(twin, event.span);
+      endSpanCopy(twin, event.span);
     },
   };
 }

@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { EventOf, RunEvent } from '../protocol/events.ts';
-import { messageOf } from '../util/errors.ts';
+import { errorMessage } from '../util/errors.ts';
 import type { Sink } from '../core/feed.ts';
-import type { ExportOptions, Pipeline } from './pipeline.ts';
+import type { ExportOptions, ExportPipeline } from './pipeline.ts';
 
 /** By then the first request is with the model, and the SDK loads while the run would only wait. */
 const LOAD_AFTER_MS = 100;
@@ -19,7 +19,7 @@ export class LiveExport implements Sink {
   /** Until the SDK has loaded. */
   #early: RunEvent[] | undefined = [];
   #loading: Promise<void> | undefined;
-  #pipeline: Pipeline | undefined;
+  #pipeline: ExportPipeline | undefined;
   #timer: NodeJS.Timeout | undefined;
   #behind = false;
 
@@ -51,7 +51,7 @@ export class LiveExport implements Sink {
     this.#report();
   }
 
-  async #wait(pipeline: Pipeline): Promise<void> {
+  async #wait(pipeline: ExportPipeline): Promise<void> {
     await Promise.race([pipeline.room(), sleep(PATIENCE_MS)]);
     this.#behind = pipeline.crowded;
   }
@@ -62,9 +62,9 @@ export class LiveExport implements Sink {
   }
 
   async #start(): Promise<void> {
-    const { Pipeline } = await import('./pipeline.ts');
+    const { Pipeline: ExportPipeline } = await import('./pipeline.ts');
     const early = this.#early!;
-    this.#pipeline = new Pipeline(this.#options, (early[0] as EventOf<'invocation_start'>).resource);
+    this.#pipeline = new ExportPipeline(this.#options, (early[0] as EventOf<'invocation_start'>).resource);
     this.#early = undefined;
     for (const event of early) this.write(event);
     this.#timer = setInterval(() => this.#report(), REPORT_EVERY_MS).unref();
@@ -78,6 +78,6 @@ export class LiveExport implements Sink {
 
   #giveUp(error: unknown): void {
     this.#early = this.#pipeline = undefined;
-    this.#options.warn(`Export has stopped: ${messageOf(error)}. Check the OTEL_* variables.`);
+    this.#options.warn(`Export has stopped: ${errorMessage(error)}. Check the OTEL_* variables.`);
   }
 }

@@ -1,32 +1,32 @@
 // The log is one more view of the events. It holds no content, so it is safe to print and to export.
 import type { Attributes, EndEvent, EventOf, RunEvent, StartEvent } from '../protocol/events.ts';
-import { content } from '../core/attributes.ts';
+import { CONTENT_ATTRIBUTES } from '../core/attributes.ts';
 import type { Sink } from '../core/feed.ts';
 import { statusMessage } from '../core/verdict.ts';
 
 /** Each level with its OpenTelemetry severity number. */
 export const severities = { debug: 5, info: 9, warn: 13, error: 17 } as const;
-export type Level = keyof typeof severities;
+export type LogLevel = keyof typeof severities;
 
 export interface LogRecord {
-  level: Level;
+  level: LogLevel;
   message: string;
   attributes?: Attributes;
 }
 
-const CONTENT = new Set<string>(Object.values(content));
+const CONTENT = new Set<string>(Object.values(CONTENT_ATTRIBUTES));
 
 function withoutContent(attributes: Attributes): Attributes {
   return Object.fromEntries(Object.entries(attributes).filter(([name]) => !CONTENT.has(name)));
 }
 
 const started =
-  (level: Level) =>
+  (level: LogLevel) =>
   ({ span }: StartEvent): LogRecord => ({ level, message: `${span.name} started`, attributes: span.attributes });
 
 /** A failure below the root session is only a warning, since the run may still recover. */
 const ended =
-  (ifFailed: Level) =>
+  (ifFailed: LogLevel) =>
   ({ span, durationMs }: EndEvent): LogRecord => ({
     level: span.status === 'OK' ? 'info' : ifFailed,
     message: `${span.name} ${span.status === 'OK' ? 'completed' : `failed: ${statusMessage(span.attributes)}`}`,
@@ -34,7 +34,7 @@ const ended =
   });
 
 const decided =
-  (level: Level, message: string) =>
+  (level: LogLevel, message: string) =>
   ({ tool, permission }: EventOf<'permission_granted' | 'permission_rejected'>): LogRecord => ({
     level,
     message,
@@ -69,14 +69,14 @@ const records: { [Type in RunEvent['type']]?: (event: EventOf<Type>) => LogRecor
 };
 
 /** What the log says of an event at this level, if anything. */
-export function logRecordOf(event: RunEvent, least: Level): LogRecord | undefined {
+export function logRecordOf(event: RunEvent, least: LogLevel): LogRecord | undefined {
   const record = records[event.type]?.(event as never);
   if (!record || severities[record.level] < severities[least]) return undefined;
   return { ...record, attributes: { ...record.attributes, 'truerun.invocation.id': event.invocationID } };
 }
 
 /** `--print-logs`: one line of JSON for each record. */
-export async function logPrinter(least: Level, destination: { write(line: string): void }): Promise<Sink> {
+export async function logPrinter(least: LogLevel, destination: { write(line: string): void }): Promise<Sink> {
   const { pino } = await import('pino');
   const logger = pino({ level: least, base: null, formatters: { level: (level) => ({ level }) } }, destination);
   return {

@@ -1,7 +1,7 @@
 // Metrics are counted from the same end lines as everything else. No id of a run, session or call is ever on one.
 import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { EndEvent, RunEvent } from '../protocol/events.ts';
-import { REASON } from '../core/attributes.ts';
+import { REASON_ATTRIBUTE } from '../core/attributes.ts';
 
 // The boundaries that the GenAI conventions advise.
 const TOKENS = Array.from({ length: 14 }, (_, power) => 4 ** power);
@@ -45,11 +45,11 @@ export function measurer(meter: Meter): (event: RunEvent) => void {
 
   return (event) => {
     if (event.type === 'message_complete' || event.type === 'subagent_message_complete') attempt(event);
-    else if (event.type === 'tool_use') toolCalls.add(1, pick(event, ['gen_ai.tool.name', REASON]));
+    else if (event.type === 'tool_use') toolCalls.add(1, pick(event, ['gen_ai.tool.name', REASON_ATTRIBUTE]));
     else if (event.type === 'retry') retries.add(1, { 'error.type': event.reason });
     else if (event.type === 'invocation_complete') {
-      runs.add(1, pick(event, [REASON, 'truerun.usage.status']));
-      runDuration.record(secondsOf(event), pick(event, [REASON]));
+      runs.add(1, pick(event, [REASON_ATTRIBUTE, 'truerun.usage.status']));
+      runDuration.record(secondsOf(event), pick(event, [REASON_ATTRIBUTE]));
     }
   };
 }

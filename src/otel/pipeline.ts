@@ -6,7 +6,7 @@ import { NodeSDK } from '@opentelemetry/sdk-node';
 import type { Env } from '../util/env.ts';
 import type { Attributes, RunEvent } from '../protocol/events.ts';
 import { version } from '../util/version.ts';
-import type { Level } from './log.ts';
+import type { LogLevel } from './log.ts';
 import { batchChannel, type Channel, metricChannel } from './channels.ts';
 import { SILENCE } from './exporters.ts';
 import { Losses } from './losses.ts';
@@ -18,11 +18,11 @@ export interface ExportOptions {
   env: Env;
   routes: Route[];
   warn: Warn;
-  logLevel?: Level;
+  logLevel?: LogLevel;
 }
 
 /** NodeSDK registers itself for the whole process, so there can be only one of these. */
-export class Pipeline {
+export class ExportPipeline {
   readonly losses: Losses = new Losses();
   /** The spans that the sampler kept. */
   spans = 0;

@@ -4,8 +4,8 @@ import { defaultResource, type Resource, resourceFromAttributes } from '@opentel
 import type { IdGenerator } from '@opentelemetry/sdk-trace';
 import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
 import { isEnd, isStart } from '../trace/spans.ts';
-import { type Level, logRecordOf, severities } from './log.ts';
-import { endTwin, hrTime } from './span-copy.ts';
+import { type LogLevel, logRecordOf, severities } from './log.ts';
+import { endSpanCopy, hrTime } from './span-copy.ts';
 
 export const resourceFrom = (attributes: Attributes): Resource =>
   defaultResource().merge(resourceFromAttributes(attributes));
@@ -27,7 +27,7 @@ export class Replay implements IdGenerator {
     return this.#event.spanID;
   }
 
-  add(event: RunEvent, tracer: Tracer, log?: { logger: Logger; level: Level }): void {
+  add(event: RunEvent, tracer: Tracer, log?: { logger: Logger; level: LogLevel }): void {
     this.#event = event;
     if (event.type === 'invocation_start') {
       this.#invocations.set(event.invocationID, { resource: this.#shared(event.resource), twins: new Map() });
@@ -42,7 +42,7 @@ export class Replay implements IdGenerator {
     const twin = twins.get(event.spanID)!;
     if (log) emit(event, twin, log.logger, log.level);
     if (!isEnd(event)) return;
-    endTwin(twin, event.span);
+    endSpanCopy(twin, event.span);
     twins.delete(event.spanID);
     if (event.type === 'invocation_complete') this.#invocations.delete(event.invocationID);
   }
@@ -62,7 +62,7 @@ function parentOf(event: StartEvent, twins: Map<string, Span>): Context {
   return trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags, isRemote: true });
 }
 
-function emit(event: RunEvent, twin: Span, logger: Logger, least: Level): void {
+function emit(event: RunEvent, twin: Span, logger: Logger, least: LogLevel): void {
   const record = logRecordOf(event, least);
   if (!record) return;
   // With traces off, the twin has no ids of its own.

@@ -29,7 +29,7 @@ export function positive(text: string | undefined): number | undefined {
 }
 
 /** None, unless the user has named an endpoint or an exporter. */
-export function routesOf(env: Env, warn: Warn): Route[] {
+export function readExportRoutes(env: Env, warn: Warn): Route[] {
   if (env.OTEL_SDK_DISABLED?.trim().toLowerCase() === 'true') return [];
   return SIGNALS.flatMap((signal) =>
     exportersOf(env, signal, warn).flatMap((name) => routeOf(env, signal, name, warn)),

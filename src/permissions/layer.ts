@@ -4,7 +4,7 @@ import { literalStart, type Place } from './patterns.ts';
 import {
   checkPattern,
   type Matching,
-  ON_PATHS,
+  PATH_PERMISSIONS,
   rulesOn,
   type Ruling,
   type SourcedRule,
@@ -56,7 +56,9 @@ export class Layer {
   /** The links that this layer's restrictions spell out, from its own folder or from `dir`. They are looked up once. */
   links(dir: string): Link[] {
     if (this.#links) return this.#links;
-    const restrictions = [...ON_PATHS].flatMap((name) => this.#on(name)).filter(({ action }) => action !== 'allow');
+    const restrictions = [...PATH_PERMISSIONS]
+      .flatMap((name) => this.#on(name))
+      .filter(({ action }) => action !== 'allow');
     const paths = restrictions.flatMap(({ pattern }) => {
       // `**/secrets` names the one at the top, among others.
       const fromTop = pattern.replace(/^\*\*\//, '');

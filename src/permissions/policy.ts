@@ -9,11 +9,11 @@ import { isInside, linkNames, realPath, shownPath } from '../util/paths.ts';
 import type { Place } from './patterns.ts';
 import {
   type Matching,
-  ON_PATHS,
+  PATH_PERMISSIONS,
   type PermissionConfig,
   type Rule,
-  ruleOfFlag,
-  rulesOfConfig,
+  parseRuleFlag,
+  parseRules,
   type Ruling,
   type SourcedRule,
   stricter,
@@ -98,8 +98,8 @@ export class Policy {
       dir,
       root,
       home: env.HOME,
-      config: configs.flatMap((rules) => rulesOfConfig(rules)),
-      flags: [...allow.map((rule) => ruleOfFlag('allow', rule)), ...deny.map((rule) => ruleOfFlag('deny', rule))],
+      config: configs.flatMap((rules) => parseRules(rules)),
+      flags: [...allow.map((rule) => parseRuleFlag('allow', rule)), ...deny.map((rule) => parseRuleFlag('deny', rule))],
       guards: createGuards(env, (file) => shownPath(root, realPath(dir, file))),
       privateFolders: real(options.privateFolders),
       namedFiles: real(options.namedFiles),
@@ -112,12 +112,12 @@ export class Policy {
   }
 
   private constructor(ground: Ground, { permission, trusted, readOnly, deny = [] }: AgentRules, parent?: Policy) {
-    const given = [...ground.config, ...(trusted ? rulesOfConfig(permission) : []), ...ground.flags];
+    const given = [...ground.config, ...(trusted ? parseRules(permission) : []), ...ground.flags];
     const base = new Layer(given, { dir: ground.root, home: ground.home });
     const limits = [
-      deny.map((rule) => ruleOfFlag('deny', rule)),
-      readOnly ? rulesOfConfig(READ_ONLY, 'this agent only reads') : [],
-      trusted ? [] : rulesOfConfig(permission, "the agent's own rules restrict it"),
+      deny.map((rule) => parseRuleFlag('deny', rule)),
+      readOnly ? parseRules(READ_ONLY, 'this agent only reads') : [],
+      trusted ? [] : parseRules(permission, "the agent's own rules restrict it"),
     ].flatMap((rules) => (rules.length > 0 ? new Layer(rules, ground) : []));
     this.#ground = ground;
     this.#parent = parent;
@@ -153,7 +153,7 @@ export class Policy {
   decide(access: Access[]): Decision {
     const findings = access.flatMap(({ permission, patterns, aliases = [] }) =>
       patterns.flatMap((pattern) => {
-        if (ON_PATHS.has(permission)) {
+        if (PATH_PERMISSIONS.has(permission)) {
           const { dir, reachedAs } = this.#ground;
           const path = resolve(dir, pattern);
           if (aliases.length > 0) reachedAs.set(path, new Set([...(reachedAs.get(path) ?? []), ...aliases]));

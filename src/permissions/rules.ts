@@ -28,14 +28,14 @@ const MAX_RULES = 2000;
 const MAX_PATTERN_LENGTH = 4096;
 
 export const STRICTNESS: Record<Action, number> = { allow: 0, ask: 1, deny: 2 };
-export const ON_PATHS: ReadonlySet<string> = new Set(['read', 'edit', 'glob', 'grep', 'external_directory']);
+export const PATH_PERMISSIONS: ReadonlySet<string> = new Set(['read', 'edit', 'glob', 'grep', 'external_directory']);
 
 /** The first of the strictest. */
 export function stricter<T extends Ruling>(a: T, b: T): T {
   return STRICTNESS[b.action] > STRICTNESS[a.action] ? b : a;
 }
 
-export function rulesOfConfig(config: PermissionConfig = {}, because?: string): SourcedRule[] {
+export function parseRules(config: PermissionConfig = {}, because?: string): SourcedRule[] {
   const rules = entriesOf(config).flatMap(([permission, patterns]) =>
     entriesOf(patterns).map(([pattern, action]) => ({ permission, pattern, action, because })),
   );
@@ -47,7 +47,7 @@ function entriesOf<T>(value: Action | Record<string, T>): [string, T | Action][]
   return typeof value === 'object' && value !== null ? Object.entries(value) : [['*', value]];
 }
 
-export function ruleOfFlag(action: 'allow' | 'deny', value: string): SourcedRule {
+export function parseRuleFlag(action: 'allow' | 'deny', value: string): SourcedRule {
   const [, permission, pattern = '*'] = /^([\w.*-]+)(?::\s*(\S.*))?$/s.exec(value.trim()) ?? [];
   const flag = flagFor(action, value);
   if (!permission) refuse(`${flag} is not a rule. Write PERMISSION or PERMISSION:PATTERN, as in 'bash:npm test *'.`);
@@ -93,7 +93,7 @@ export function rulesOn(permission: string, rules: SourcedRule[], place: Place):
     .flatMap((rule) => {
       const restricts = rule.action !== 'allow';
       const compile = restricts ? glob : wildcard;
-      if (!ON_PATHS.has(permission)) {
+      if (!PATH_PERMISSIONS.has(permission)) {
         const readings = textReadings(permission, rule.pattern, restricts).toReversed();
         return readings.map((pattern) => ({ ...rule, pattern, matches: compile(pattern) }));
       }

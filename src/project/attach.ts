@@ -1,42 +1,42 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { isShellPipe, problemOf, readNamed, textOf } from '../util/files.ts';
+import { isShellPipe, describeFileError, readFileOrPipe, decodeText } from '../util/files.ts';
 import { MIB } from '../util/bytes.ts';
 import { Failure } from '../protocol/failure.ts';
-import { codeOf } from '../util/errors.ts';
-import { mediaOf } from '../util/media.ts';
+import { errorCode } from '../util/errors.ts';
+import { detectMedia } from '../util/media.ts';
 import { follow } from './links.ts';
-import type { Part, ReadRules } from './types.ts';
+import type { MessagePart, ReadRules } from './types.ts';
 
 const MAX_ATTACHED_BYTES = 32 * MIB;
 const MAX_ATTACHMENTS = 1000;
 const MAX_LISTED = 2000;
 
 /** Files that the user names: text, images and PDFs, and a folder as its listing. */
-export async function attach(paths: string[], rules: ReadRules): Promise<Part[]> {
+export async function attach(paths: string[], rules: ReadRules): Promise<MessagePart[]> {
   if (paths.length > MAX_ATTACHMENTS) throw new Failure('invalid_input', `Attach at most ${MAX_ATTACHMENTS} files.`);
   if (paths.includes('')) throw new Failure('invalid_input', '--file is empty. Name a file, or leave it out.');
   let total = 0;
-  const parts: Part[] = [];
+  const parts: MessagePart[] = [];
   for (const path of new Set(paths)) {
     try {
       const real = isShellPipe(path) ? path : follow(resolve(rules.dir, path), rules);
       const isFolder = statSync(real).isDirectory();
-      const bytes = isFolder ? Buffer.from(listing(real)) : await readNamed(real, MAX_ATTACHED_BYTES);
+      const bytes = isFolder ? Buffer.from(listing(real)) : await readFileOrPipe(real, MAX_ATTACHED_BYTES);
       total += bytes.length;
       if (total > MAX_ATTACHED_BYTES) throw new Error(`the files pass ${MAX_ATTACHED_BYTES / MIB} MiB; attach fewer`);
-      parts.push(isFolder ? tagged('folder', path, bytes.toString()) : partOf(path, bytes));
+      parts.push(isFolder ? taggedPart('folder', path, bytes.toString()) : fileToPart(path, bytes));
     } catch (error) {
-      const code = ['ENOENT', 'ENOTDIR'].includes(codeOf(error) ?? '') ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
-      throw new Failure('invalid_input', `Cannot attach ${path}: ${problemOf(error)}.`, code);
+      const code = ['ENOENT', 'ENOTDIR'].includes(errorCode(error) ?? '') ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
+      throw new Failure('invalid_input', `Cannot attach ${path}: ${describeFileError(error)}.`, code);
     }
   }
   return parts;
 }
 
-export function partOf(path: string, bytes: Buffer): Part {
-  const mediaType = mediaOf(bytes)?.mediaType;
-  if (!mediaType) return tagged('file', path, textOf(bytes));
+export function fileToPart(path: string, bytes: Buffer): MessagePart {
+  const mediaType = detectMedia(bytes)?.mediaType;
+  if (!mediaType) return taggedPart('file', path, decodeText(bytes));
   return { type: 'file', filename: basename(path), mediaType, data: { type: 'data', data: bytes.toString('base64') } };
 }
 
@@ -47,6 +47,6 @@ function listing(folder: string): string {
   return [...names.slice(0, MAX_LISTED), ...more].join('\n');
 }
 
-export function tagged(tag: string, path: string, text: string): Part {
+export function taggedPart(tag: string, path: string, text: string): MessagePart {
   return { type: 'text', text: `<${tag} path=${JSON.stringify(path)}>\n${text}\n</${tag}>` };
 }

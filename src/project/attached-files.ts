@@ -1,16 +1,16 @@
 import { type FileView, hashContent } from '../session/file-view.ts';
-import { jsonOf } from '../util/json.ts';
+import { tryParseJSON } from '../util/json.ts';
 import { realPath, shownPath } from '../util/paths.ts';
-import type { Part } from './types.ts';
+import type { MessagePart } from './types.ts';
 
 /** A text file as `tagged` in attach.ts writes it. */
 const ATTACHED_FILE = /^<file path=(".*")>\n([^]*)\n<\/file>$/;
 
 /** The text files that a user's message shows to the model, if there are any. */
-export function findAttachedFiles(dir: string, parts: Part[]): FileView[] | undefined {
+export function findAttachedFiles(dir: string, parts: MessagePart[]): FileView[] | undefined {
   const views = parts.flatMap((part) => {
     const [, quoted = '', text = ''] = (part.type === 'text' && ATTACHED_FILE.exec(part.text)) || [];
-    const path = jsonOf(quoted);
+    const path = tryParseJSON(quoted);
     if (typeof path !== 'string') return [];
     return { path: shownPath(dir, realPath(dir, path)), hash: hashContent([Buffer.from(text)]) };
   });

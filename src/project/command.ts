@@ -8,7 +8,7 @@ import { attach } from './attach.ts';
 import { NOT_READABLE } from './links.ts';
 import { describeSkillFolder } from './skills.ts';
 import { parseTemplate, type Token } from './template.ts';
-import type { Command, Part, ReadRules } from './types.ts';
+import type { Command, MessagePart, ReadRules } from './types.ts';
 
 const MAX_EXPANDED_CHARACTERS = 32 * MIB;
 
@@ -24,7 +24,7 @@ export interface CommandOptions extends ReadRules {
 }
 
 export interface Expansion {
-  parts: Part[];
+  parts: MessagePart[];
   /** The changed files that a review left out, and the warning that names them. Both are absent if there are none. */
   notReviewed?: NotReviewed[] | undefined;
   warning?: string | undefined;
@@ -83,6 +83,6 @@ function mentionedFiles({ name, template, trusted }: Command, { dir, env, mayRea
   });
 }
 
-function textPart(...paragraphs: string[]): Part {
+function textPart(...paragraphs: string[]): MessagePart {
   return { type: 'text', text: paragraphs.filter(Boolean).join('\n\n') };
 }

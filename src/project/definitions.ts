@@ -1,6 +1,6 @@
 // Reads an agent or a command from a Markdown file. Any part that might be a restriction is understood or refused.
 import type { z } from 'zod';
-import { check, Fault } from '../options/config/check.ts';
+import { validate, ConfigError } from '../options/config/check.ts';
 import { agentSchema, commandSchema } from '../options/config/schema.ts';
 import { isObject } from '../util/json.ts';
 import { parseBoolean, parseFrontMatter, splitFrontMatter } from './front-matter.ts';
@@ -49,10 +49,10 @@ export async function parseDefinition<K extends Kind>(
   }
   if (body || kind === 'command') fields.set(bodyKey, body);
   try {
-    return check<unknown>(schema, Object.fromEntries(fields)) as Definition<K>;
+    return validate<unknown>(schema, Object.fromEntries(fields)) as Definition<K>;
   } catch (error) {
-    const line = error instanceof Fault ? findLine(yaml, error.path) : 0;
-    throw line > 0 ? new Error(`at line ${line}, ${(error as Fault).message}`) : error;
+    const line = error instanceof ConfigError ? findLine(yaml, error.path) : 0;
+    throw line > 0 ? new Error(`at line ${line}, ${(error as ConfigError).message}`) : error;
   }
 }
 

@@ -3,7 +3,7 @@ import { promisify } from 'node:util';
 import { MIB } from '../util/bytes.ts';
 import type { Env } from '../util/env.ts';
 import { Failure } from '../protocol/failure.ts';
-import { codeOf, messageOf } from '../util/errors.ts';
+import { errorCode, errorMessage } from '../util/errors.ts';
 import { isInside } from '../util/paths.ts';
 
 export const MAX_DIFF_BYTES = 4 * MIB;
@@ -109,7 +109,7 @@ export async function openRepository(dir: string, env: Env, signal: AbortSignal)
 }
 
 function failureOf(error: unknown): Failure {
-  const code = codeOf(error);
+  const code = errorCode(error);
   if (code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER' || code === 'E2BIG') return tooLarge();
   if (code === 'ENOENT') return new Failure('setup_failed', 'The review needs git. Install it, or put it on the PATH.');
   const { killed, stderr } = error as ExecFileException;
@@ -120,5 +120,8 @@ function failureOf(error: unknown): Failure {
       'The review fetches nothing, and this partial clone lacks files that it needs. Run git diff against the base first, or clone without --filter.',
     );
   }
-  return new Failure('invalid_input', `The review needs a sound git checkout. ${stderr?.trim() || messageOf(error)}`);
+  return new Failure(
+    'invalid_input',
+    `The review needs a sound git checkout. ${stderr?.trim() || errorMessage(error)}`,
+  );
 }

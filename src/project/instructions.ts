@@ -1,16 +1,16 @@
 import { dirname, join, relative } from 'node:path';
 import { isPresent } from '../util/files.ts';
 import { configFolder, resolveFrom } from '../util/env.ts';
-import { realPath, repositoryOf } from '../util/paths.ts';
+import { realPath, findRepositoryRoot } from '../util/paths.ts';
 import type { Reader, ReadOptions } from './reader.ts';
-import type { Workspace, WorkspaceOptions } from './types.ts';
+import type { Project, ProjectOptions } from './types.ts';
 
 const NAME = 'AGENTS.md';
 
 /** Paths are given as they would be on any machine, so that a provider's prompt cache outlives the checkout. */
-export async function loadInstructions(options: WorkspaceOptions, reader: Reader): Promise<Workspace['instructions']> {
+export async function loadInstructions(options: ProjectOptions, reader: Reader): Promise<Project['instructions']> {
   const { dir, env, config, isolated } = options;
-  const instructions: Workspace['instructions'] = [];
+  const instructions: Project['instructions'] = [];
   const add = async (file: string, path: string, how?: ReadOptions): Promise<void> => {
     const use = (text: string): void => {
       if (text.trim()) instructions.push({ path, text: text.trim() });
@@ -40,7 +40,7 @@ export async function loadInstructions(options: WorkspaceOptions, reader: Reader
 }
 
 /** Outside a repository, the workspace alone. */
-function fromRepositoryRoot(dir: string, root = repositoryOf(dir) ?? dir): string[] {
+function fromRepositoryRoot(dir: string, root = findRepositoryRoot(dir) ?? dir): string[] {
   return dir === root ? [dir] : [...fromRepositoryRoot(dirname(dir), root), dir];
 }
 

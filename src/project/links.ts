@@ -16,7 +16,7 @@ export function follow(path: string, rules: ReadRules): string {
 }
 
 /** Why a flag's output must not go to this path, as a clause. A stranger's link could aim it at any file of the user's. */
-export function objectionToLink(dir: string, path: string): string | undefined {
+export function findUnsafeLink(dir: string, path: string): string | undefined {
   const [given, root] = [resolve(path), realPath('/', resolve(dir))];
   const real = realPath('/', given);
   const strays = !isInside(root, real) || /\/\.git(\/|$)/i.test(real);

@@ -3,7 +3,7 @@ import { isPresent } from '../util/files.ts';
 import { configFolder } from '../util/env.ts';
 import { ignoredVariables } from '../options/config/variables.ts';
 import { Failure } from '../protocol/failure.ts';
-import { messageOf } from '../util/errors.ts';
+import { errorMessage } from '../util/errors.ts';
 import { builtInAgents, builtInCommands } from './built-in.ts';
 import type { Definition, Kind } from './definitions.ts';
 import { loadInstructions } from './instructions.ts';
@@ -11,7 +11,7 @@ import { byName, checkName } from './names.ts';
 import { Reader } from './reader.ts';
 import { Registry } from './registry.ts';
 import { loadSkills } from './skills.ts';
-import type { Workspace, WorkspaceOptions } from './types.ts';
+import type { Project, ProjectOptions } from './types.ts';
 
 /** Where people put a project's config, expecting it to be read. */
 const CONFIG_FILES = ['truerun', '.truerun/config', '.truerun/truerun', 'aictrl'].flatMap((name) => [
@@ -21,11 +21,11 @@ const CONFIG_FILES = ['truerun', '.truerun/config', '.truerun/truerun', 'aictrl'
 const OTHER_FORMAT = /^([^.]+)(\.md)?\.(markdown|mdx|txt|ya?ml|jsonc?|toml)$/i;
 
 /** Built-ins, then the user's files, then config, each over the last. The workspace may only add new names. */
-export async function loadWorkspace(options: WorkspaceOptions): Promise<Workspace> {
+export async function loadProject(options: ProjectOptions): Promise<Project> {
   const { dir, env, config, isolated } = options;
   const reader = new Reader(options);
   const registry = new Registry(config.default_agent ?? 'build');
-  const skipped: Workspace['skipped'] = { agent: new Map(), command: new Map() };
+  const skipped: Project['skipped'] = { agent: new Map(), command: new Map() };
 
   const addFiles = async (root: string | undefined, trusted: boolean): Promise<void> => {
     if (!root || !isPresent(root)) return;
@@ -51,7 +51,7 @@ export async function loadWorkspace(options: WorkspaceOptions): Promise<Workspac
     await registry
       .addAgent(name, given, true, (problem) => reader.warnings.push(`${place} ${problem}.`))
       .catch((error: unknown) => {
-        throw new Failure('invalid_input', `Cannot use ${place}: ${messageOf(error)}.`);
+        throw new Failure('invalid_input', `Cannot use ${place}: ${errorMessage(error)}.`);
       });
   }
   for (const [name, given] of Object.entries(config.command ?? {})) registry.addCommand(name, given, true);

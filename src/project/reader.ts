@@ -1,8 +1,8 @@
 import { readdirSync } from 'node:fs';
-import { isPresent, problemOf, readText } from '../util/files.ts';
+import { isPresent, describeFileError, readText } from '../util/files.ts';
 import { MIB } from '../util/bytes.ts';
 import { Failure } from '../protocol/failure.ts';
-import { codeOf } from '../util/errors.ts';
+import { errorCode } from '../util/errors.ts';
 import { shownPath } from '../util/paths.ts';
 import { follow } from './links.ts';
 import type { ReadRules } from './types.ts';
@@ -42,7 +42,7 @@ export class Reader {
       const names = isPresent(folder) ? readdirSync(follow(folder, this.#rules)) : [];
       return names.sort().map((name) => `${folder}/${name}`);
     } catch (error) {
-      if (codeOf(error) !== 'ENOTDIR') this.#skip(folder, error, required);
+      if (errorCode(error) !== 'ENOTDIR') this.#skip(folder, error, required);
       return [];
     }
   }
@@ -71,8 +71,10 @@ export class Reader {
   }
 
   #skip(path: string, error: unknown, required = false): string {
-    const isBrokenLink = codeOf(error) === 'ENOENT' && isPresent(path);
-    const problem = isBrokenLink ? 'it links to a path that does not exist; mend or remove the link' : problemOf(error);
+    const isBrokenLink = errorCode(error) === 'ENOENT' && isPresent(path);
+    const problem = isBrokenLink
+      ? 'it links to a path that does not exist; mend or remove the link'
+      : describeFileError(error);
     const message = `Cannot use ${path}: ${problem.replace(/\.$/, '')}.`;
     if (required) throw new Failure('invalid_input', message);
     this.warn(path, `was skipped: ${problem}`);

@@ -1,5 +1,5 @@
 import { mergePermissions } from '../options/config/merge.ts';
-import { rulesOfConfig } from '../permissions/rules.ts';
+import { parseRules } from '../permissions/rules.ts';
 import { builtInAgents, builtInCommands } from './built-in.ts';
 import type { Definition } from './definitions.ts';
 import { byName } from './names.ts';
@@ -47,7 +47,7 @@ export class Registry {
     let agent = defined;
     for (const limits of toolFields) agent = (await import('./tool-limits.ts')).limitTools(agent, limits, warn);
     // Rules that the policy would refuse are found now, while the file can be named.
-    rulesOfConfig(agent.permission);
+    parseRules(agent.permission);
 
     this.#defined.set(name, defined);
     this.#agents.set(name, agent);
@@ -72,6 +72,6 @@ function nameTaken(what: string, name: string): Error {
 /** Whether a change from the usual agent to this one could gain a permission. */
 function widens(chosen: Agent | undefined, usual: Agent | undefined): boolean {
   if (!chosen || chosen === usual) return false;
-  const grants = chosen.trusted && rulesOfConfig(chosen.permission).some(({ action }) => action !== 'deny');
+  const grants = chosen.trusted && parseRules(chosen.permission).some(({ action }) => action !== 'deny');
   return Boolean(grants || usual?.permission || (usual?.readOnly && !chosen.readOnly));
 }

@@ -1,6 +1,6 @@
 import { lstatSync, readlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { isPresent, problemOf, readBytes, readText } from '../util/files.ts';
+import { isPresent, describeFileError, readBytes, readText } from '../util/files.ts';
 import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import { orUndefined } from '../util/errors.ts';
@@ -95,7 +95,7 @@ async function collectDiff(
       else if (isBinary(join(root, name))) leaveOut(name, 'binary');
       else diff += asNewFile(root, name);
     } catch (error) {
-      leaveOut(name, 'unreadable', problemOf(error));
+      leaveOut(name, 'unreadable', describeFileError(error));
     }
     if (diff.length > MAX_DIFF_BYTES) throw tooLarge();
   }

@@ -1,6 +1,6 @@
 // Turns an agent's `tools` and `disallowedTools` into permission rules that can only narrow.
 import { mergePermissions } from '../options/config/merge.ts';
-import { type PermissionConfig, type Rule, rulesOfConfig } from '../permissions/rules.ts';
+import { type PermissionConfig, type Rule, parseRules } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
 import { isUnknownTool, parseTool, splitToolList } from './tool-names.ts';
 import type { Agent } from './types.ts';
@@ -48,7 +48,7 @@ function withDenials(agent: Agent, denied: Rule[]): Agent {
 
 /** The policy lets trusted rules widen, and lets flags outrank them. A list must do neither, so it is not trusted. */
 function withAllowList(agent: Agent, list: Rule[], warn: (problem: string) => void): Agent {
-  const own = rulesOfConfig(agent.permission);
+  const own = parseRules(agent.permission);
   if (agent.trusted && own.some(({ action, permission }) => action === 'allow' && isOffByDefault(permission))) {
     warn('has a list of tools, so its "permission" only narrows. Allow what it needs with --allow, or in config');
   }

@@ -1,5 +1,5 @@
 // Reads the entries of an agent's `tools` and `disallowedTools`, in our own spelling or in Claude Code's.
-import { ON_PATHS, type Rule } from '../permissions/rules.ts';
+import { PATH_PERMISSIONS, type Rule } from '../permissions/rules.ts';
 import { legalName } from '../tools/mcp/names.ts';
 
 /** The permission behind each tool's name, in lower case. */
@@ -61,7 +61,7 @@ function externalName(name: string): string {
 
 function parseSpecifier(permission: string, specifier: string, action: 'allow' | 'deny'): string[] {
   // Claude Code starts an absolute path with two slashes, and a path in the project with one.
-  if (ON_PATHS.has(permission)) {
+  if (PATH_PERMISSIONS.has(permission)) {
     const path = specifier.replace(/^\//, '');
     return action === 'deny' ? [...new Set([path, specifier.replace(/^\/\//, '/')])] : [path];
   }

@@ -43,7 +43,7 @@ export interface Skill {
   location: string;
 }
 
-export interface Workspace {
+export interface Project {
   /** From the most general to the most particular. */
   instructions: { path: string; text: string }[];
   agents: Map<string, Agent>;
@@ -56,7 +56,7 @@ export interface Workspace {
 }
 
 /** A piece of the user's message. */
-export type Part = LanguageModelV4TextPart | LanguageModelV4FilePart;
+export type MessagePart = LanguageModelV4TextPart | LanguageModelV4FilePart;
 
 export interface ReadRules {
   /** The workspace, as a real path. */
@@ -65,7 +65,7 @@ export interface ReadRules {
   mayRead: (path: string) => boolean;
 }
 
-export interface WorkspaceOptions extends ReadRules {
+export interface ProjectOptions extends ReadRules {
   env: Env;
   config: Config;
   /** Leaves out all that the workspace gives unasked. */

@@ -1,4 +1,4 @@
-import { codeOf, messageOf } from '../util/errors.ts';
+import { errorCode, errorMessage } from '../util/errors.ts';
 import type { Reason } from './reasons.ts';
 
 export type FailureReason = Exclude<Reason, 'completed'>;
@@ -26,14 +26,14 @@ export class Failure extends Error {
   /** Anything thrown that was not given a reason is a bug of ours, unless the machine ran short. */
   static from(error: unknown): Failure {
     if (error instanceof Failure) return error;
-    const shortage = shortageOf(codeOf(error));
+    const shortage = explainShortage(errorCode(error));
     if (shortage) return shortage;
-    const account = (error instanceof Error && error.stack) || messageOf(error);
+    const account = (error instanceof Error && error.stack) || errorMessage(error);
     return new Failure('internal_error', `truerun hit a bug of its own. Please report it: ${account}`);
   }
 }
 
-export function shortageOf(code: string | undefined): Failure | undefined {
+export function explainShortage(code: string | undefined): Failure | undefined {
   const advice = SHORTAGES[code ?? ''];
   return advice === undefined
     ? undefined
@@ -42,7 +42,7 @@ export function shortageOf(code: string | undefined): Failure | undefined {
 
 export type Outcome<T> = { reason: 'completed'; value: T } | Failure;
 
-export function valueOf<T>(outcome: Outcome<T>): T {
+export function unwrap<T>(outcome: Outcome<T>): T {
   if (outcome.reason === 'completed') return outcome.value;
   throw outcome;
 }

@@ -55,6 +55,6 @@ export const reasons: Readonly<Record<Reason, ReasonRow>> = rows;
 export const TEMPORARY_FAILURE = 75;
 
 /** Zero exactly when the status is OK: an unset status, or a reason that claims success without it, is a failure. */
-export function exitCodeOf(status: string, reason: Reason): number {
+export function exitCodeFor(status: string, reason: Reason): number {
   return status === 'OK' ? 0 : reasons[reason].exit || 1;
 }

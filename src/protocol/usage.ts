@@ -58,7 +58,7 @@ export const noUsage: Usage = {
 const totalOf = ({ input, output, cache }: Cost): number => input + output + cache.read + cache.write;
 
 /** A provider's own total, in the shares of our estimate. With none, it all counts as input. */
-export function shareOut(total: number, estimate: Cost | null): Cost {
+export function splitCost(total: number, estimate: Cost | null): Cost {
   if (!estimate || totalOf(estimate) === 0) return { input: total, output: 0, cache: { read: 0, write: 0 } };
   const share = (part: number): number => (total * part) / totalOf(estimate);
   const { input, output, cache } = estimate;
@@ -66,7 +66,7 @@ export function shareOut(total: number, estimate: Cost | null): Cost {
 }
 
 /** The usage of one model call. `cutOff` marks counts that were still rising when the stream broke. */
-export function usageOfCall(counts: Counts, cost: Cost | null, cutOff = false): Usage {
+export function singleCallUsage(counts: Counts, cost: Cost | null, cutOff = false): Usage {
   const known = [counts.inputTokens, counts.outputTokens].filter((count) => count !== null).length;
   const status = known === 0 ? 'missing' : known === 1 || cutOff ? 'partial' : 'reported';
   const priced = cost !== null && status !== 'missing';
@@ -101,7 +101,7 @@ export function addUsage(a: Usage, b: Usage): Usage {
 }
 
 /** Null when neither input nor output is known. */
-export function tokensOf(counts: Counts): Tokens | null {
+export function toTokenBuckets(counts: Counts): Tokens | null {
   const { inputTokens, outputTokens, cacheReadTokens: read, cacheWriteTokens: write, reasoningTokens } = counts;
   const total = sum(inputTokens, outputTokens);
   if (total === null) return null;

@@ -1,25 +1,25 @@
-import { noteLostJobs, storeResults } from '../engines/native/background.ts';
+import { noteLostJobs, storeBackgroundResults } from '../engines/native/background.ts';
 import { Budget } from '../engines/budget.ts';
 import { compact } from '../engines/native/compaction.ts';
-import { effortOf } from '../model/reasoning.ts';
+import { parseEffort } from '../model/reasoning.ts';
 import { Inbox } from '../engines/native/inbox.ts';
 import { runLoop } from '../engines/native/loop.ts';
 import { Requirements } from './requirements.ts';
 import type { StructuredResult } from '../engines/native/structured-result.ts';
-import { type Crew, type Detach, factsOf, type Seat } from '../engines/native/context.ts';
-import { toolboxOf } from '../engines/native/offered-tools.ts';
-import { valueOf } from '../protocol/failure.ts';
+import { type RunContext, type Detach, sessionFacts, type AgentContext } from '../engines/native/context.ts';
+import { offerTools } from '../engines/native/offered-tools.ts';
+import { unwrap } from '../protocol/failure.ts';
 import type { Model } from '../model/model.ts';
 import { type ModelChoice, resolveModel } from '../model/resolve.ts';
-import { childEnv } from '../environment/credentials.ts';
+import { withoutKeys } from '../environment/credentials.ts';
 import type { Session } from '../session/session.ts';
 import type { SessionStore } from '../session/store.ts';
-import { Equipment } from './tool-registry.ts';
+import { ToolRegistry } from './tool-registry.ts';
 import type { Root } from './invoke.ts';
 import { announce, checkToolNames, modelChoice, remember } from './preflight.ts';
 import { refuseSkipped } from './request.ts';
 import { openSession } from './sessions.ts';
-import { agentNamed, type Setup } from './setup.ts';
+import { findAgent, type Setup } from './setup.ts';
 
 /** What may differ from one prompt to the next. Each outranks the conversation's options. */
 export interface Choices {
@@ -39,24 +39,24 @@ export class Conversation {
   /** With this set, background work outlives the prompt that started it. */
   detach: Detach | undefined;
   readonly #store: SessionStore;
-  readonly #equipment: Equipment;
+  readonly #equipment: ToolRegistry;
   readonly #budgets = new WeakMap<Root, Budget>();
 
   constructor(setup: Setup) {
     this.setup = setup;
     [this.session, this.#store] = openSession(setup);
-    this.#equipment = new Equipment(setup);
+    this.#equipment = new ToolRegistry(setup);
     noteLostJobs(this.session, this.inbox);
   }
 
   /** Runs the agent on what is in the inbox, in a session span beneath `root`. It throws the session's failure. */
   async answer(root: Root, choices: Choices = {}): Promise<void> {
     const seat = await this.#seat(root, choices);
-    const toolbox = toolboxOf(seat);
+    const toolbox = offerTools(seat);
     checkToolNames(this.setup, seat, toolbox);
     remember(seat, this.setup);
     root.facts.phase = 'session';
-    const facts = factsOf(seat);
+    const facts = sessionFacts(seat);
     const outcome = await root.child(facts, async (scope) => {
       announce(scope, seat, toolbox);
       await runLoop(scope, seat, toolbox);
@@ -64,19 +64,19 @@ export class Conversation {
     });
     root.facts.text = facts.text;
     root.facts.output = choices.result?.accepted?.value;
-    valueOf(outcome);
+    unwrap(outcome);
   }
 
   /** Summarises the history now. It resolves to false if there was none. */
   async compact(root: Root, choices: Choices = {}): Promise<boolean> {
     const seat = await this.#seat(root, choices);
     root.facts.phase = 'session';
-    const outcome = await root.child(factsOf(seat), async (scope) => {
+    const outcome = await root.child(sessionFacts(seat), async (scope) => {
       const compacted = await compact(scope, seat, 'manual');
-      if (compacted) valueOf(compacted);
+      if (compacted) unwrap(compacted);
       return compacted !== undefined;
     });
-    return valueOf(outcome);
+    return unwrap(outcome);
   }
 
   /** The next prompt stops the MCP servers that are running, and starts those that the config then names. */
@@ -87,18 +87,18 @@ export class Conversation {
   /** Ends every process and releases the session. */
   async close(): Promise<void> {
     await this.#equipment.close();
-    storeResults(this.session, this.inbox);
+    storeBackgroundResults(this.session, this.inbox);
     this.session.close();
   }
 
-  async #seat(root: Root, choices: Choices): Promise<Seat> {
+  async #seat(root: Root, choices: Choices): Promise<AgentContext> {
     const { options, config, env, secrets, dir, limits, workspace, policy } = this.setup;
     const stored = this.session.settings;
     refuseSkipped(workspace, 'agent', choices.agent ?? options.agent ?? stored.agent);
     const storedAgent = workspace.agents.has(stored.agent ?? '') ? stored.agent : undefined;
-    const agent = agentNamed(this.setup, choices.agent ?? options.agent ?? storedAgent);
+    const agent = findAgent(this.setup, choices.agent ?? options.agent ?? storedAgent);
     const chosen = options.agent;
-    const effort = effortOf(options.variant ?? agent.variant);
+    const effort = parseEffort(options.variant ?? agent.variant);
     // One invocation may answer twice, as when a plan is carried out, and its limits cover both.
     const budget = this.#budgets.get(root) ?? new Budget(limits);
     this.#budgets.set(root, budget);
@@ -110,8 +110,8 @@ export class Conversation {
     const fallbacks = await Promise.all((options.fallbackModel ?? []).map(modelNamed));
 
     root.facts.phase = 'bootstrap';
-    const toolEnv = childEnv(env, secrets);
-    const crew: Crew = {
+    const toolEnv = withoutKeys(env, secrets);
+    const crew: RunContext = {
       dir,
       env: toolEnv,
       workspace,
@@ -128,7 +128,7 @@ export class Conversation {
       deltas: options.deltas ?? false,
       ask: options.onPermission,
       detach: this.detach,
-      turnedReadOnly: () => options.agent !== chosen && agentNamed(this.setup, options.agent).readOnly === true,
+      turnedReadOnly: () => options.agent !== chosen && findAgent(this.setup, options.agent).readOnly === true,
       modelNamed,
     };
     root.signal.throwIfAborted();

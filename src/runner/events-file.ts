@@ -2,9 +2,9 @@ import { closeSync, constants, fstatSync, mkdirSync, openSync, realpathSync, wri
 import { dirname } from 'node:path';
 import type { Env } from '../util/env.ts';
 import { Failure } from '../protocol/failure.ts';
-import { codeOf, messageOf, orUndefined } from '../util/errors.ts';
+import { errorCode, errorMessage, orUndefined } from '../util/errors.ts';
 import type { Sink } from '../core/feed.ts';
-import { type Inputs, objectionToEvents, statOf } from './overwrite.ts';
+import { type NamedFiles, objectionToEvents, tryStat } from './overwrite.ts';
 import { RestorableFile } from './restorable-file.ts';
 
 /** Blocking on a FIFO would stop the whole process, its timers and signal handlers included. */
@@ -24,7 +24,7 @@ export class EventsFile implements Sink {
   #backlog: Promise<void> | undefined;
   #failure: Failure | undefined;
 
-  constructor(path: string, inputs: Inputs, env: Env) {
+  constructor(path: string, inputs: NamedFiles, env: Env) {
     this.#path = path;
     this.#objection = () => objectionToEvents(path, inputs, env);
   }
@@ -82,14 +82,14 @@ export class EventsFile implements Sink {
         else this.#queue.shift();
       }
     } catch (error) {
-      if (codeOf(error) === 'EAGAIN') return false;
+      if (errorCode(error) === 'EAGAIN') return false;
       this.#failure = this.#describe(error);
     }
     return true;
   }
 
   #describe(error: unknown): Failure {
-    const message = `Cannot write the events to "${this.#path}": ${messageOf(error)}. Give --events another place.`;
+    const message = `Cannot write the events to "${this.#path}": ${errorMessage(error)}. Give --events another place.`;
     return error instanceof Failure ? error : new Failure('output_failed', message);
   }
 
@@ -106,7 +106,7 @@ export class EventsFile implements Sink {
       if (name !== undefined && fstatSync(file).isFile()) this.#restorable = new RestorableFile(file, name);
       return file;
     } catch (error) {
-      if (codeOf(error) !== 'ENXIO' || !statOf(this.#path)?.isFIFO()) throw error;
+      if (errorCode(error) !== 'ENXIO' || !tryStat(this.#path)?.isFIFO()) throw error;
       if (Date.now() < (this.#giveUpAt ??= Date.now() + WAIT_FOR_READER_MS)) return undefined;
       throw new Error(`nothing opened it for reading within ${WAIT_FOR_READER_MS / 1000}s`, { cause: error });
     }

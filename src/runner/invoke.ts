@@ -1,14 +1,14 @@
 import type { Env } from '../util/env.ts';
 import type { RunResult } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
-import { messageOf } from '../util/errors.ts';
+import { errorMessage } from '../util/errors.ts';
 import { Secrets } from '../core/secrets.ts';
 import { registerSecrets } from '../environment/credentials.ts';
-import { capturesContent, parentOf, resourceOf, rootAttributes } from '../core/resource.ts';
+import { capturesContent, parseParent, readResource, rootAttributes } from '../core/resource.ts';
 import type { InvocationFacts } from '../core/facts.ts';
 import { Feed, type Sink } from '../core/feed.ts';
 import { Scope } from '../core/scope.ts';
-import { type Adopt, Tracing } from '../core/tracer.ts';
+import { type AdoptHostSpan, InvocationTracer } from '../core/tracer.ts';
 
 /** The bytes of the last event besides the answer, with some to spare. */
 const LAST_LINE_OVERHEAD = 4096;
@@ -24,7 +24,7 @@ export interface InvocationOptions {
   files?: { restore(reserve: number): void }[];
   /** The caller's span. */
   traceparent?: string | undefined;
-  adopt?: Adopt | undefined;
+  adopt?: AdoptHostSpan | undefined;
   /** Shared by the invocations of one conversation. */
   secrets?: Secrets | undefined;
   invocationID?: string | undefined;
@@ -47,13 +47,13 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
   const { command, env, sinks, adopt, secrets = new Secrets() } = options;
   registerSecrets(env, secrets);
   const feed = new Feed(sinks, secrets, options.invocationID);
-  const parent = parentOf(options.traceparent);
-  const tracing = new Tracing(feed, { parent, adopt, capturesContent: capturesContent(env) });
+  const parent = parseParent(options.traceparent);
+  const tracing = new InvocationTracer(feed, { parent, adopt, capturesContent: capturesContent(env) });
   const root: Root = new Scope(
     {
       kind: 'invocation',
       command,
-      resource: resourceOf(env),
+      resource: readResource(env),
       attributes: rootAttributes(env),
       traceFlags: parent?.traceFlags ?? 1,
       phase: 'validation',
@@ -71,7 +71,7 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
     root.signal.throwIfAborted();
     const commit = await work(root);
     // A stream that did not arrive can still be the root's reason.
-    await root.room();
+    await root.waitForSinks();
     for (const file of options.files ?? []) file.restore(estimateLastLine(root.facts));
     commit?.();
     root.close();
@@ -92,7 +92,7 @@ function estimateLastLine({ text, output }: InvocationFacts): number {
 
 function lossOf(error: unknown): Failure {
   if (error instanceof Failure) return error;
-  return new Failure('output_failed', `The run's output could not be delivered: ${messageOf(error)}`);
+  return new Failure('output_failed', `The run's output could not be delivered: ${errorMessage(error)}`);
 }
 
 /** Aborts the root when `--timeout` has passed. */
@@ -103,7 +103,7 @@ export async function withDeadline<T>(root: Root, timeoutMs: number | undefined,
   try {
     const value = await work();
     // A reader that has stalled holds the run open too.
-    await root.room();
+    await root.waitForSinks();
     return value;
   } finally {
     clearTimeout(timer);

@@ -3,15 +3,15 @@ import { accessSync, constants, lstatSync, mkdirSync, rmSync, statSync } from 'n
 import { dirname, join, resolve } from 'node:path';
 import { compileSchema } from '../engines/native/output-schema.ts';
 import { StructuredResult } from '../engines/native/structured-result.ts';
-import { plainText, problemOf, readNamed, readText } from '../util/files.ts';
+import { decodeDocument, describeFileError, readFileOrPipe, readText } from '../util/files.ts';
 import { configFolder, dataFolder, resolveFrom } from '../util/env.ts';
 import { parseJsonc } from '../options/config/jsonc.ts';
 import { MIB } from '../util/bytes.ts';
 import { Failure } from '../protocol/failure.ts';
-import { codeOf, orUndefined } from '../util/errors.ts';
+import { errorCode, orUndefined } from '../util/errors.ts';
 import { isInside, realPath } from '../util/paths.ts';
 import { replaceFile } from '../tools/replace.ts';
-import { objectionToLink } from '../project/links.ts';
+import { findUnsafeLink } from '../project/links.ts';
 import type { Commit } from './invoke.ts';
 import type { Job } from './job.ts';
 import { pinOutputPath } from './output-path.ts';
@@ -39,14 +39,14 @@ export async function prepareOutput(
     } catch (error) {
       throw new Failure(
         reason,
-        `Cannot write the result to ${path}: ${problemOf(error)}. Give --output-result another place.`,
+        `Cannot write the result to ${path}: ${describeFileError(error)}. Give --output-result another place.`,
       );
     }
   };
   const destination = pinOutputPath(path);
   let earlierInode: number | undefined;
   tryTo('invalid_input', () => {
-    const link = objectionToLink(setup.dir, path);
+    const link = findUnsafeLink(setup.dir, path);
     if (link) throw new Error(link);
     const earlier = statSync(path, { throwIfNoEntry: false });
     if (earlier?.isFile() === false) throw new Error('it is not an ordinary file');
@@ -100,10 +100,10 @@ function mayHoldResult(path: string): boolean {
 async function readSchema(path: string): Promise<unknown> {
   let text: string;
   try {
-    text = plainText(await readNamed(path, MAX_SCHEMA_BYTES));
+    text = decodeDocument(await readFileOrPipe(path, MAX_SCHEMA_BYTES));
   } catch (error) {
-    const code = codeOf(error) === 'ENOENT' ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
-    throw new Failure('invalid_input', `Cannot read the output schema ${path}: ${problemOf(error)}.`, code);
+    const code = errorCode(error) === 'ENOENT' ? 'INVOCATION_FILE_NOT_FOUND' : undefined;
+    throw new Failure('invalid_input', `Cannot read the output schema ${path}: ${describeFileError(error)}.`, code);
   }
   return parseJsonc({ name: path, text });
 }

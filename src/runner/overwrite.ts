@@ -4,11 +4,11 @@ import { isAbsolute, resolve } from 'node:path';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { realPath } from '../util/paths.ts';
-import { objectionToLink } from '../project/links.ts';
+import { findUnsafeLink } from '../project/links.ts';
 import type { Options, Request } from '../options/spec.ts';
 
 /** The options that name files which a run uses. */
-export interface Inputs extends Pick<Options, 'dir' | 'config' | 'outputSchema' | 'outputResult' | 'events'> {
+export interface NamedFiles extends Pick<Options, 'dir' | 'config' | 'outputSchema' | 'outputResult' | 'events'> {
   file?: Request['file'];
   /** Open files that the process has other uses for. */
   descriptors?: number[];
@@ -20,7 +20,7 @@ export type UsedFile = [file: string | number, role: string];
 const STREAM_START = '{"type":"invocation_start"';
 const START_BYTES = 4096;
 
-export function statOf(file: string | number): BigIntStats | undefined {
+export function tryStat(file: string | number): BigIntStats | undefined {
   return orUndefined(() =>
     typeof file === 'number' ? fstatSync(file, { bigint: true }) : statSync(file, { bigint: true }),
   );
@@ -28,12 +28,12 @@ export function statOf(file: string | number): BigIntStats | undefined {
 
 /** Whatever their names. A terminal or /dev/null can be shared, so it is never the same. */
 export function isSameFile(...files: [string | number, string | number]): boolean {
-  const [a, b] = files.map(statOf);
+  const [a, b] = files.map(tryStat);
   return a !== undefined && !a.isCharacterDevice() && a.ino === b?.ino && a.dev === b.dev;
 }
 
 /** The files that the options name. The library's options are not checked yet, so any of them may have a wrong type. */
-export function listNamedFiles(inputs: Inputs, env: Env): UsedFile[] {
+export function listNamedFiles(inputs: NamedFiles, env: Env): UsedFile[] {
   const { dir = '.', file, outputSchema, outputResult, events, config, descriptors = [] } = inputs;
   const named = (role: string, base: string, names: unknown): UsedFile[] =>
     [names].flat().flatMap((name) => (name && typeof name === 'string' ? [[resolve(base, name), role]] : []));
@@ -50,7 +50,7 @@ export function listNamedFiles(inputs: Inputs, env: Env): UsedFile[] {
 /** What the file at this path is to the run, under any name or link, and also if it does not exist yet. */
 export function findRole(path: string, used: UsedFile[]): string | undefined {
   const real = realPath(process.cwd(), path);
-  const exists = statOf(path) !== undefined;
+  const exists = tryStat(path) !== undefined;
   return used.find(([file]) =>
     exists ? isSameFile(path, file) : typeof file === 'string' && realPath('/', file) === real,
   )?.[1];
@@ -58,7 +58,7 @@ export function findRole(path: string, used: UsedFile[]): string | undefined {
 
 /** The first bytes of an ordinary file, without white space around them. Empty if there is nothing to lose. */
 export function readStart(path: string): string {
-  if (!statOf(path)?.isFile()) return '';
+  if (!tryStat(path)?.isFile()) return '';
   const start = Buffer.alloc(START_BYTES);
   const file = openSync(path, 'r');
   try {
@@ -76,11 +76,11 @@ export function isStreamOrEmpty(path: string): boolean {
 }
 
 /** Why the events must not go to this path, as a clause to follow its name. */
-export function objectionToEvents(path: string, inputs: Inputs, env: Env): string | undefined {
+export function objectionToEvents(path: string, inputs: NamedFiles, env: Env): string | undefined {
   const role = findRole(path, listNamedFiles({ ...inputs, events: undefined }, env));
   if (role) return `which is ${role}`;
   // The path starts from the current folder, which is often the checkout's root when --dir is a part of it.
-  const link = objectionToLink(inputs.dir ?? '.', path) ?? (isAbsolute(path) ? undefined : objectionToLink('.', path));
+  const link = findUnsafeLink(inputs.dir ?? '.', path) ?? (isAbsolute(path) ? undefined : findUnsafeLink('.', path));
   if (link) return `where ${link}`;
   // Instructions, sessions and whatever the model will read are inputs too, and no flag names them.
   return isStreamOrEmpty(path) ? undefined : 'which is not an event stream';

@@ -1,11 +1,11 @@
 // The steps between a request and its first model call.
 import { RESULT_TOOL } from '../engines/native/structured-result.ts';
-import type { Seat } from '../engines/native/context.ts';
-import { isWithinReach, type Toolbox } from '../engines/native/offered-tools.ts';
+import type { AgentContext } from '../engines/native/context.ts';
+import { canBeAllowed, type OfferedTools } from '../engines/native/offered-tools.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { ModelChoice } from '../model/resolve.ts';
 import type { Policy } from '../permissions/policy.ts';
-import { ruleOfFlag } from '../permissions/rules.ts';
+import { parseRuleFlag } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
 import type { Scope } from '../core/scope.ts';
 import { legalName } from '../tools/mcp/names.ts';
@@ -35,7 +35,11 @@ export function modelChoice(setup: Setup, agent: Agent, stored: string | undefin
 }
 
 /** A misspelt name would otherwise leave a tool out in silence, or fail the run only after it was paid for. */
-export function checkToolNames(setup: Setup, { crew, agent, policy }: Seat, { all, unlisted }: Toolbox): void {
+export function checkToolNames(
+  setup: Setup,
+  { crew, agent, policy }: AgentContext,
+  { all, unlisted }: OfferedTools,
+): void {
   const { config } = setup;
   const { owed } = crew.requirements;
   // One list can serve many runs, whether or not each has skills, a schema or all its optional servers.
@@ -51,7 +55,7 @@ export function checkToolNames(setup: Setup, { crew, agent, policy }: Seat, { al
   }
   for (const name of [...owed].filter((tool) => tool !== RESULT_TOOL)) {
     const best = policy.best(all.get(name)!.permission);
-    const fix = unlisted.has(name) ? 'Add it to --tools.' : !isWithinReach(best, crew) && best.fix;
+    const fix = unlisted.has(name) ? 'Add it to --tools.' : !canBeAllowed(best, crew) && best.fix;
     if (fix) throw badName(`--require-tool names ${name}, which is off for ${agent.name}. ${fix}`);
   }
 }
@@ -77,7 +81,7 @@ function checkRuleNames(
     throw badName(`The ${action} rule on "${permission}" names no permission, so it would restrict nothing. ${fix}`);
   });
   for (const rule of [...(options.allow ?? []), ...(options.deny ?? [])]) {
-    if (isKnown(ruleOfFlag('allow', rule).permission)) continue;
+    if (isKnown(parseRuleFlag('allow', rule).permission)) continue;
     workspace.warnings.push(`The rule "${rule}" names no tool, so it does nothing. Check its spelling.`);
   }
 }
@@ -88,9 +92,12 @@ function badName(message: string): Failure {
 }
 
 /** Stores the title, model and agent if they are new, so that a continued session goes on as it was. */
-export function remember({ session, inbox, agent, models }: Seat, { options: { title }, secrets }: Setup): void {
+export function remember(
+  { session, inbox, agent, models }: AgentContext,
+  { options: { title }, secrets }: Setup,
+): void {
   const stored = session.settings;
-  const [first] = inbox.letters;
+  const [first] = inbox.messages;
   // Half of a key would not be masked later.
   const words = secrets.mask(first?.typed ?? first?.parts.find((part) => part.type === 'text')?.text ?? '');
   const settings = {
@@ -102,7 +109,7 @@ export function remember({ session, inbox, agent, models }: Seat, { options: { t
   session.append({ type: 'settings', ...settings });
 }
 
-export function announce(scope: Scope, { crew: { workspace } }: Seat, { offered, off }: Toolbox): void {
+export function announce(scope: Scope, { crew: { workspace } }: AgentContext, { offered, off }: OfferedTools): void {
   scope.emit({
     type: 'tool_catalog',
     tools: offered.map(({ name, server }) => ({ name, source: server ? 'mcp' : 'builtin', server })),

@@ -6,7 +6,7 @@ import { readText } from '../util/files.ts';
 import { MIB } from '../util/bytes.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
-import { realPath, repositoryOf } from '../util/paths.ts';
+import { realPath, findRepositoryRoot } from '../util/paths.ts';
 import type { RepositoryIdentity } from '../session/session.ts';
 
 const MAX_GIT_FILE_BYTES = 16 * MIB;
@@ -15,7 +15,7 @@ const COMMIT_ID = /^[0-9a-f]{40,64}$/;
 
 /** The repository around a folder, or null if there is none. */
 export function identifyRepository(dir: string): RepositoryIdentity | null {
-  const root = repositoryOf(dir);
+  const root = findRepositoryRoot(dir);
   if (root === undefined) return null;
   // In a worktree or a submodule, `.git` is a file that names the git folder.
   const own = realPath(root, /^gitdir: (.+)/.exec(readGitFile(root, '.git'))?.[1] ?? '.git');

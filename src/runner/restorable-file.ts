@@ -4,7 +4,7 @@ import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { ignoring, orUndefined } from '../util/errors.ts';
-import { isInside, realPath, repositoryOf } from '../util/paths.ts';
+import { isInside, realPath, findRepositoryRoot } from '../util/paths.ts';
 import { pinOutputPath } from './output-path.ts';
 
 const CHUNK_BYTES = 64 * 1024;
@@ -106,7 +106,7 @@ export function openRedirected(descriptor: number, dir: string): RestorableFile 
   if (nlink === 0) return undefined;
   const path = orUndefined(() => fs.readlinkSync(`/proc/self/fd/${descriptor}`));
   const workspace = realPath(process.cwd(), dir);
-  if (path !== undefined && !isInside(repositoryOf(workspace) ?? workspace, path)) return undefined;
+  if (path !== undefined && !isInside(findRepositoryRoot(workspace) ?? workspace, path)) return undefined;
   return new RestorableFile(descriptor, path, (written) => {
     const info = fs.readFileSync(`/proc/self/fdinfo/${descriptor}`, 'latin1');
     const [, position, flags] = /pos:\s*(\d+)\s+flags:\s*(\d+)/.exec(info)!;

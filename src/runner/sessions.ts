@@ -2,13 +2,13 @@ import { existsSync } from 'node:fs';
 import { dataFolder, type Env } from '../util/env.ts';
 import { Failure } from '../protocol/failure.ts';
 import { MASK, type Secrets } from '../core/secrets.ts';
-import { findProject, type Project, type Session } from '../session/session.ts';
+import { findProjectIdentity, type ProjectIdentity, type Session } from '../session/session.ts';
 import { SessionStore } from '../session/store.ts';
 import type { Options } from '../options/spec.ts';
 import { identifyRepository, isSameRepository } from './repository.ts';
 import type { Setup } from './setup.ts';
 
-export function storeOf(env: Env, secrets?: Secrets): SessionStore {
+export function openStore(env: Env, secrets?: Secrets): SessionStore {
   const folder = dataFolder(env);
   if (folder) return new SessionStore(folder, secrets);
   const message = 'There is no folder for sessions. Set HOME or XDG_DATA_HOME, or pass --no-save.';
@@ -31,7 +31,7 @@ export function earlierSession(options: Options, dir: string, store: () => Sessi
 /** Opens, forks or creates the conversation's session, and gives the store for its children too. */
 export function openSession(setup: Setup): [Session, SessionStore] {
   const { options, dir, env, secrets, draft } = setup;
-  const disk = (): SessionStore => storeOf(env, secrets);
+  const disk = (): SessionStore => openStore(env, secrets);
   const earlier = earlierSession(options, dir, disk);
   const store = options.save === false ? new SessionStore(undefined) : disk();
   const project = { dir, repository: identifyRepository(dir) };
@@ -59,11 +59,11 @@ export function openSession(setup: Setup): [Session, SessionStore] {
 /** Refuses a session from another project, whose history would otherwise reach this project's model and output. */
 function checkProject(
   { id, dir, entries }: Pick<Session, 'id' | 'dir' | 'entries'>,
-  current: Project,
+  current: ProjectIdentity,
   { options, env }: Setup,
 ): void {
   // 1.0 stored only the folder. Once that is gone, nothing tells a fresh checkout from another repository.
-  const earlier = findProject(entries) ?? (existsSync(dir) && { dir, repository: identifyRepository(dir) });
+  const earlier = findProjectIdentity(entries) ?? (existsSync(dir) && { dir, repository: identifyRepository(dir) });
   if (!earlier) return;
   const session = `Session ${JSON.stringify(id)}`;
   if (earlier.repository && current.repository) {
@@ -78,8 +78,8 @@ function checkProject(
   throw refusal(`${session} belongs to ${owner}. Use another id, or copy the session here with --fork.`);
 }
 
-function storeProject(session: Session, project: Project): void {
-  const stored = findProject(session.entries);
+function storeProject(session: Session, project: ProjectIdentity): void {
+  const stored = findProjectIdentity(session.entries);
   if (JSON.stringify(stored) === JSON.stringify(project)) return;
   // 1.0 did not record that it had masked a key, so any mask in its messages counts as one.
   const masked = !stored && session.entries.some((entry) => JSON.stringify(entry).includes(MASK));

@@ -1,7 +1,7 @@
 // Reads what a conversation starts from: its folder, config, rules and the workspace's text.
 import { realpathSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { problemOf } from '../util/files.ts';
+import { describeFileError } from '../util/files.ts';
 import { configFolder, dataFolder, type Env } from '../util/env.ts';
 import { loadConfig } from '../options/config/load.ts';
 import type { Config } from '../options/config/schema.ts';
@@ -11,8 +11,8 @@ import type { ModelChoice } from '../model/resolve.ts';
 import { registerSecrets } from '../environment/credentials.ts';
 import { Policy } from '../permissions/policy.ts';
 import { isInside } from '../util/paths.ts';
-import { loadWorkspace } from '../project/load.ts';
-import type { Agent, Workspace } from '../project/types.ts';
+import { loadProject } from '../project/load.ts';
+import type { Agent, Project } from '../project/types.ts';
 import { limitsOf, type Options, type RunLimits } from '../options/spec.ts';
 
 export interface Setup {
@@ -24,7 +24,7 @@ export interface Setup {
   limits: RunLimits;
   config: Config;
   policy: Policy;
-  workspace: Workspace;
+  workspace: Project;
   /** A new session is stored only along with its first message. */
   draft?: boolean;
   /** Throws for a model that may not be used, whoever named it. */
@@ -37,7 +37,7 @@ export function workspaceDir(path = '.'): string {
     if (!statSync(dir).isDirectory()) throw new Error('it is not a folder');
     return dir;
   } catch (error) {
-    const message = `Cannot work in ${path}: ${problemOf(error)}. Give --dir a folder that exists.`;
+    const message = `Cannot work in ${path}: ${describeFileError(error)}. Give --dir a folder that exists.`;
     throw new Failure('invalid_input', message, 'INVOCATION_INVALID_DIRECTORY');
   }
 }
@@ -75,7 +75,7 @@ export async function setUp(options: Options, env: Env, secrets: Secrets, root?:
   const plain = Policy.create(rules);
   const isolated = options.isolated || /^(true|1)$/i.test(env.TRUERUN_DISABLE_PROJECT_CONFIG ?? '');
   const mayRead = (path: string): boolean => plain.mayRead(path);
-  const workspace = await loadWorkspace({ dir, env, config, isolated, skills: options.skill, mayRead });
+  const workspace = await loadProject({ dir, env, config, isolated, skills: options.skill, mayRead });
   const userSkills = [...workspace.commands.values()].flatMap(({ skill }) => skill ?? []);
   const readableFolders = [...workspace.skills.values(), ...userSkills]
     .map((skill) => dirname(skill.location))
@@ -85,12 +85,12 @@ export async function setUp(options: Options, env: Env, secrets: Secrets, root?:
 }
 
 /** Looks up what a flag names. A wrong name is an error, never a silent fallback. */
-export function named<T>(kind: string, name: string, known: Map<string, T>): T {
+export function findByName<T>(kind: string, name: string, known: Map<string, T>): T {
   const found = known.get(name);
   if (found) return found;
   throw new Failure('invalid_input', `There is no ${kind} "${name}". Use one of ${[...known.keys()].join(', ')}.`);
 }
 
-export function agentNamed({ workspace, config }: Setup, name: string | undefined): Agent {
-  return named('agent', name ?? config.default_agent ?? 'build', workspace.agents);
+export function findAgent({ workspace, config }: Setup, name: string | undefined): Agent {
+  return findByName('agent', name ?? config.default_agent ?? 'build', workspace.agents);
 }

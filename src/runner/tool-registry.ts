@@ -12,7 +12,7 @@ import type { Root } from './invoke.ts';
 import type { Setup } from './setup.ts';
 
 /** The tools of one conversation, and the processes behind them. */
-export class Equipment {
+export class ToolRegistry {
   readonly workbench: Workbench;
   /** The running servers are no longer the ones that are wanted. */
   stale = false;

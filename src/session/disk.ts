@@ -3,11 +3,11 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
-import { ignoring, messageOf, orUndefined } from '../util/errors.ts';
+import { ignoring, errorMessage, orUndefined } from '../util/errors.ts';
 import type { Secrets } from '../core/secrets.ts';
 import { headerLine, parseTranscript } from './format.ts';
 import { lock } from './lock.ts';
-import { settingsOf, type Entry, type Header, type Transcript, type Writer } from './session.ts';
+import { readSettings, type SessionEntry, type Header, type Transcript, type Writer } from './session.ts';
 import { kindOf, type Hold, type Shelf, type Spine } from './shelf.ts';
 
 const SUFFIXES = { root: '.jsonl', child: '.child.jsonl' };
@@ -31,9 +31,9 @@ export class DiskShelf implements Shelf {
   hold(id: string): Hold {
     const stem = this.#stem(id);
     const { held, release } = lock(`${stem}.lock`, id);
-    const lineOf = (entry: Entry): string => `${this.#secrets.serialize(entry).json}\n`;
-    const copyTitle = (entries: Entry[]): void => {
-      const { title } = settingsOf(entries);
+    const lineOf = (entry: SessionEntry): string => `${this.#secrets.serialize(entry).json}\n`;
+    const copyTitle = (entries: SessionEntry[]): void => {
+      const { title } = readSettings(entries);
       if (title !== undefined) fs.writeFileSync(`${stem}.title`, this.#secrets.mask(title), PRIVATE);
     };
     const writerAt = (path: string, size: number): Writer['write'] => {
@@ -130,7 +130,7 @@ function headerIn(path: string): Header {
 
 function notStored(path: string, error: unknown): Failure {
   const fix = 'Free some space or make it writable, point XDG_DATA_HOME elsewhere, or pass --no-save.';
-  return new Failure('output_failed', `The session could not be stored in ${path}: ${messageOf(error)}. ${fix}`);
+  return new Failure('output_failed', `The session could not be stored in ${path}: ${errorMessage(error)}. ${fix}`);
 }
 
 function takenOver(path: string): Failure {

@@ -1,7 +1,7 @@
 // A session's file is JSON lines: a header, then one line for each entry.
 import { Failure } from '../protocol/failure.ts';
-import { jsonOf } from '../util/json.ts';
-import type { Entry, Header, Transcript } from './session.ts';
+import { tryParseJSON } from '../util/json.ts';
+import type { SessionEntry, Header, Transcript } from './session.ts';
 
 const VERSION = 1;
 const NEWLINE = 10;
@@ -14,12 +14,12 @@ export function headerLine(header: Header): string {
 /** `size` counts the bytes that hold whole lines. What follows them is a line that a crash tore. */
 export function parseTranscript(bytes: Buffer, path: string): Transcript & { size: number } {
   let header: Header | undefined;
-  const entries: Entry[] = [];
+  const entries: SessionEntry[] = [];
   let size = 0;
   for (let line = 1; size < bytes.length; line++) {
     const end = bytes.indexOf(NEWLINE, size) + 1;
     const text = decoder.decode(bytes.subarray(size, end || bytes.length));
-    const value = jsonOf(text);
+    const value = tryParseJSON(text);
     if (!end && value === undefined) break;
     size = end || bytes.length;
     if (text.trim() === '') continue;
@@ -78,7 +78,7 @@ const partShapes: Shapes = new Map([
   ['tool-result', ({ toolCallId, output }) => isText(toolCallId) && isOutput(fieldsOf(output))],
 ]);
 
-function isEntry(value: unknown): value is Entry {
+function isEntry(value: unknown): value is SessionEntry {
   const entry = fieldsOf(value);
   return entryShapes.get(entry.type)?.(entry) ?? false;
 }

@@ -1,5 +1,5 @@
 import type { LanguageModelV4ToolResultPart } from '@ai-sdk/provider';
-import type { Entry, Message, MessageEntry, SummaryEntry } from './session.ts';
+import type { SessionEntry, Message, MessageEntry, SummaryEntry } from './session.ts';
 
 const MAX_QUOTED_CHARS = 16_000;
 const INTERRUPTED = {
@@ -8,7 +8,7 @@ const INTERRUPTED = {
 } as const;
 
 /** What the model is sent: the last summary in place of what it covers, and a result straight after every call. */
-export function historyOf(entries: readonly Entry[], model?: string): Message[] {
+export function buildHistory(entries: readonly SessionEntry[], model?: string): Message[] {
   const at = entries.findLastIndex((entry) => entry.type === 'summary');
   const summary = entries[at];
   if (summary?.type !== 'summary') return paired(entries, model);
@@ -21,7 +21,7 @@ export function historyOf(entries: readonly Entry[], model?: string): Message[] 
  * A summary may bend what was asked, so the first and the latest request go with it in the user's own words. Only the one
  * that is being answered is sure to be whole, or a request that was too long would block its session for good.
  */
-function recap(summary: SummaryEntry, covered: readonly Entry[], current: Request | undefined): Message {
+function recap(summary: SummaryEntry, covered: readonly SessionEntry[], current: Request | undefined): Message {
   const first = covered.find(isRequest);
   const latest = covered.findLast(isRequest);
   const quote = (heading: string, entry: Request | undefined): Request['message']['content'] =>
@@ -49,16 +49,16 @@ export function shorten(text: string, max: number): string {
 type Request = MessageEntry & { message: { role: 'user' } };
 
 /** The user's message that is being answered. No summary replaces it. */
-export function currentRequest(entries: readonly Entry[]): Request | undefined {
+export function currentRequest(entries: readonly SessionEntry[]): Request | undefined {
   return entries.findLast(isRequest);
 }
 
-function isRequest(entry: Entry): entry is Request {
+function isRequest(entry: SessionEntry): entry is Request {
   return entry.type === 'message' && entry.message.role === 'user' && !entry.synthetic;
 }
 
 /** Reasoning and signatures are for the model that made them. Any other may refuse them. */
-export function unsigned(message: Message): Message {
+export function withoutReasoning(message: Message): Message {
   if (message.role !== 'assistant') return message;
   const said = message.content.filter((part) => part.type !== 'reasoning');
   return { role: 'assistant', content: said.map((part) => ({ ...part, providerOptions: undefined })) };
@@ -76,13 +76,13 @@ function withPlainIDs(message: Message): Message {
 }
 
 /** Providers refuse a call with no result, a result with no call, and a message with nothing in it. */
-function paired(entries: readonly Entry[], model: string | undefined): Message[] {
+function paired(entries: readonly SessionEntry[], model: string | undefined): Message[] {
   const history: Message[] = [];
   const waiting = new Map<string, LanguageModelV4ToolResultPart>();
   for (const entry of entries) {
     if (entry.type !== 'message') continue;
     const isForeign = model !== undefined && entry.model !== model;
-    const message = isForeign ? withPlainIDs(unsigned(entry.message)) : entry.message;
+    const message = isForeign ? withPlainIDs(withoutReasoning(entry.message)) : entry.message;
     if (message.content.length === 0) continue;
     if (message.role === 'tool') {
       for (const part of message.content) {

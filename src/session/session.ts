@@ -30,7 +30,7 @@ export interface SummaryEntry {
   keepFrom: string | null;
 }
 
-export interface Settings {
+export interface SessionSettings {
   title?: string;
   model?: string;
   agent?: string;
@@ -49,20 +49,20 @@ export interface RepositoryIdentity {
 }
 
 /** Where a run worked. */
-export interface Project {
+export interface ProjectIdentity {
   dir: string;
   repository: RepositoryIdentity | null;
 }
 
 /** New facts go here and not in a new type of entry, because 1.0 ignores unknown fields but refuses unknown types. */
-export interface SettingsEntry extends Settings {
+export interface SettingsEntry extends SessionSettings {
   type: 'settings';
-  project?: Project;
+  project?: ProjectIdentity;
   /** From here on, `[masked]` in the conversation may stand for a key. */
   masked?: boolean;
 }
 
-export type Entry = MessageEntry | SummaryEntry | SettingsEntry;
+export type SessionEntry = MessageEntry | SummaryEntry | SettingsEntry;
 
 export interface Header {
   id: string;
@@ -73,12 +73,12 @@ export interface Header {
 
 export interface Transcript {
   header: Header;
-  entries: Entry[];
+  entries: SessionEntry[];
 }
 
 /** The sole right to add to a session, wherever it is kept. */
 export interface Writer {
-  write(entry: Entry): void;
+  write(entry: SessionEntry): void;
   release(): void;
 }
 
@@ -87,7 +87,7 @@ export class Session {
   readonly id: string;
   readonly dir: string;
   readonly parentID: string | undefined;
-  readonly #entries: Entry[];
+  readonly #entries: SessionEntry[];
   #writer: Writer | undefined;
 
   constructor({ header, entries }: Transcript, writer: Writer) {
@@ -98,12 +98,12 @@ export class Session {
     this.#writer = writer;
   }
 
-  get entries(): readonly Entry[] {
+  get entries(): readonly SessionEntry[] {
     return this.#entries;
   }
 
-  get settings(): Settings {
-    return settingsOf(this.#entries);
+  get settings(): SessionSettings {
+    return readSettings(this.#entries);
   }
 
   /** Whether a key has been masked in this conversation, in any run. */
@@ -112,7 +112,7 @@ export class Session {
   }
 
   /** The entry is stored when this returns. It throws `output_failed` when it cannot be. */
-  append(entry: Entry): void {
+  append(entry: SessionEntry): void {
     if (!this.#writer) throw new Error(`Session ${this.id} was added to after it was closed.`);
     this.#writer.write(entry);
     this.#entries.push(entry);
@@ -125,8 +125,8 @@ export class Session {
 }
 
 /** The latest of each. */
-export function settingsOf(entries: readonly Entry[]): Settings {
-  const settings: Settings = {};
+export function readSettings(entries: readonly SessionEntry[]): SessionSettings {
+  const settings: SessionSettings = {};
   for (const entry of entries) {
     if (entry.type !== 'settings') continue;
     for (const key of ['title', 'model', 'agent'] as const) if (entry[key] !== undefined) settings[key] = entry[key];
@@ -135,12 +135,12 @@ export function settingsOf(entries: readonly Entry[]): Settings {
 }
 
 /** Where the session last ran. A session that only 1.0 has used does not say. */
-export function findProject(entries: readonly Entry[]): Project | undefined {
+export function findProjectIdentity(entries: readonly SessionEntry[]): ProjectIdentity | undefined {
   return entries.findLast((entry): entry is SettingsEntry => entry.type === 'settings' && !!entry.project)?.project;
 }
 
 /** The views of the file's content as the session last saw it. */
-export function findViews(entries: readonly Entry[], path: string): FileView[] {
+export function findViews(entries: readonly SessionEntry[], path: string): FileView[] {
   const views = entries.flatMap((entry) => (entry.type === 'message' && entry.files) || []);
   const latest = views.findLast((view) => view.path === path);
   return views.filter((view) => view.path === path && view.hash === latest?.hash);

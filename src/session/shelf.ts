@@ -1,5 +1,5 @@
 import { inUse } from './lock.ts';
-import { settingsOf, type Entry, type Header, type Transcript, type Writer } from './session.ts';
+import { readSettings, type SessionEntry, type Header, type Transcript, type Writer } from './session.ts';
 
 /** Enough of a session to sort it by. The rest costs a read, so it waits until it is asked for. */
 export interface Spine {
@@ -39,7 +39,7 @@ export class MemoryShelf implements Shelf {
   hold(id: string): Hold {
     if (this.#held.has(id)) throw inUse(id, process.pid);
     this.#held.add(id);
-    const write = (entry: Entry): void => {
+    const write = (entry: SessionEntry): void => {
       const session = this.#sessions.get(id)!;
       session.entries.push(entry);
       session.updated = now();
@@ -70,7 +70,7 @@ export class MemoryShelf implements Shelf {
       .map(({ header, entries, updated }) => ({
         updated,
         header: () => header,
-        title: () => settingsOf(entries).title,
+        title: () => readSettings(entries).title,
       }));
   }
 }

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
-import { messageOf } from '../util/errors.ts';
+import { errorMessage } from '../util/errors.ts';
 import { newID } from '../util/ids.ts';
 import { Secrets } from '../core/secrets.ts';
 import { DiskShelf } from './disk.ts';
-import { Session, type Entry, type Transcript, type Writer } from './session.ts';
+import { Session, type SessionEntry, type Transcript, type Writer } from './session.ts';
 import { MemoryShelf, type Hold, type Shelf, type Spine } from './shelf.ts';
 
 export interface SessionInfo {
@@ -38,7 +38,7 @@ export class SessionStore {
   }
 
   /** A fork starts with the entries of another session, which may be in use. */
-  create({ id = newID('ses'), dir, parentID, draft }: NewSession, entries: Entry[] = []): Session {
+  create({ id = newID('ses'), dir, parentID, draft }: NewSession, entries: SessionEntry[] = []): Session {
     const header = { id, dir, parentID };
     if (id === '' || id.length > MAX_ID_LENGTH) {
       throw new Failure('invalid_input', `A session id has 1 to ${MAX_ID_LENGTH} characters, not ${id.length}.`);
@@ -62,7 +62,7 @@ export class SessionStore {
   }
 
   /** The entries so far, with no lock. */
-  read(id: string): Entry[] {
+  read(id: string): SessionEntry[] {
     this.#expect(id);
     return explained(`Session ${quoted(id)} could not be read`, () => this.#shelf.read(id).entries);
   }
@@ -180,5 +180,5 @@ function explained<T>(problem: string, work: () => T): T {
 function failureOf(error: unknown, problem: string, fix: string, code?: string): Failure {
   return error instanceof Failure
     ? error
-    : new Failure('setup_failed', `${problem}: ${messageOf(error)}. ${fix}.`, code);
+    : new Failure('setup_failed', `${problem}: ${errorMessage(error)}. ${fix}.`, code);
 }

@@ -1,6 +1,6 @@
 // Keys are masked before output is cut, since the part of a key that a cut leaves can no longer be recognised.
 import { Failure } from '../protocol/failure.ts';
-import { messageOf } from '../util/errors.ts';
+import { errorMessage } from '../util/errors.ts';
 import { MASK, type Secrets } from '../core/secrets.ts';
 import type { Tool } from './tool.ts';
 import { truncate } from './truncate.ts';
@@ -15,8 +15,8 @@ export function withOutputLimit<Input>(run: Tool<Input>['run']): Tool<Input>['ru
       const result = await run(input, context);
       return { ...result, output: limit(result.output) };
     } catch (error) {
-      const message = limit(messageOf(error));
-      if (message === messageOf(error)) throw error;
+      const message = limit(errorMessage(error));
+      if (message === errorMessage(error)) throw error;
       throw error instanceof Failure ? new Failure(error.reason, message, error.code) : new Error(message);
     }
   };

@@ -23,7 +23,7 @@ const HOLD_SCHEMAS = new Set(['items', 'prefixItems', 'additionalProperties', 'a
 const HOLD_NAMED_SCHEMAS = new Set(['properties', 'patternProperties', '$defs', 'definitions']);
 
 /** A plain object at the root, `properties` on every object, and `items` on every array. */
-export function parametersOf(root: Schema): JSONSchema7 {
+export function toPortableSchema(root: Schema): JSONSchema7 {
   const { properties, required } = flattened(root, root, new Set(), 0);
   const kept = Object.entries(root).filter(([key]) => !NOT_AT_THE_ROOT.has(key));
   const schema = {

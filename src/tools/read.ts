@@ -7,7 +7,7 @@ import { accessTo } from '../permissions/access.ts';
 import { maskExcerpt } from './diff.ts';
 import { bomLength, MAX_CHANGED_FILE_BYTES, statOf } from './files.ts';
 import { startOfLine } from './lines.ts';
-import { mediaOf } from '../util/media.ts';
+import { detectMedia } from '../util/media.ts';
 import { realPath, shownPath } from '../util/paths.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
@@ -57,7 +57,7 @@ async function contents(
   context: ToolContext,
 ): Promise<ToolResult> {
   const bytes = readWindow(fd, 0);
-  const media = mediaOf(bytes);
+  const media = detectMedia(bytes);
   if (media) {
     const { mediaType, limit } = media;
     if (size > limit) throw new Failure('tool_error', `This ${mediaType} is over ${limit} bytes. Read a smaller copy.`);

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { resolve } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
-import { isInside, repositoryOf } from '../util/paths.ts';
+import { isInside, findRepositoryRoot } from '../util/paths.ts';
 import { createQueue } from '../util/concurrency.ts';
 import { NOT_UTF8_NOTE } from './output.ts';
 import { whenStarted } from '../environment/processes.ts';
@@ -53,7 +53,7 @@ export class Search {
   async *ripgrep(args: string[], separator: string, stdin?: RawText): AsyncGenerator<RawText[]> {
     const [{ spawn }, { rgPath }] = await Promise.all([import('node:child_process'), import('@vscode/ripgrep')]);
     // This makes .gitignore count outside a repository. Inside one it would bring in the ignore files above its root.
-    const ignoring = repositoryOf(this.#folder) ? [] : ['--no-require-git'];
+    const ignoring = findRepositoryRoot(this.#folder) ? [] : ['--no-require-git'];
     this.#signal.throwIfAborted();
     const child = spawn(rgPath, [...WALK, ...ignoring, ...args, ...SKIPPED], {
       cwd: this.#folder,

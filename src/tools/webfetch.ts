@@ -2,12 +2,12 @@ import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
 import { MIB, readAll } from '../util/bytes.ts';
 import { Failure } from '../protocol/failure.ts';
-import { codeOf, messageOf } from '../util/errors.ts';
+import { errorCode, errorMessage } from '../util/errors.ts';
 import { version } from '../util/version.ts';
-import { request, type Reply } from '../net/http.ts';
+import { request, type HttpResponse } from '../net/http.ts';
 import { within } from '../util/abort.ts';
 import { createQueue } from '../util/concurrency.ts';
-import { mediaOf } from '../util/media.ts';
+import { detectMedia } from '../util/media.ts';
 import type { Access } from '../permissions/access.ts';
 import { NOT_UTF8_NOTE, withOutputLimit } from './output.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
@@ -69,7 +69,7 @@ async function fetchPage(url: URL, format: Format, timed: Timed, context: ToolCo
   throw new Failure('tool_error', `Gave up at ${url.href} after ${MAX_REDIRECTS} redirects.`);
 }
 
-type Page = Reply & { bytes: Buffer };
+type Page = HttpResponse & { bytes: Buffer };
 
 /** The page, or where it redirects to. */
 async function download(url: URL, format: Format, signal: AbortSignal): Promise<Page | string> {
@@ -83,14 +83,14 @@ async function download(url: URL, format: Format, signal: AbortSignal): Promise<
     }
     return { ...reply, bytes: await readAll(reply.body, MAX_BYTES, 'look for a smaller page') };
   } catch (error) {
-    throw new Failure('tool_error', `Could not fetch ${url.href}: ${messageOf(error) || codeOf(error)}.`);
+    throw new Failure('tool_error', `Could not fetch ${url.href}: ${errorMessage(error) || errorCode(error)}.`);
   }
 }
 
 async function resultOf({ url, status, headers, bytes }: Page, format: Format): Promise<ToolResult> {
   const contentType = headers['content-type'] ?? '';
   const metadata = { url: url.href, status, contentType };
-  const media = status < 300 ? mediaOf(bytes) : undefined;
+  const media = status < 300 ? detectMedia(bytes) : undefined;
   if (media && bytes.length <= media.limit) {
     const { mediaType } = media;
     return { output: `Attached: ${mediaType}.`, media: [{ mediaType, data: bytes.toString('base64') }], metadata };

@@ -1,8 +1,8 @@
 // What an end line claims, checked against the rest of the line and against the lines before it. The attribute names
 // are spelled out again here on purpose: a check that shared the writer's table would share its mistakes.
 import type { EndEvent, EventOf, RunResult } from '../protocol/events.ts';
-import { exitCodeOf, reasons, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
-import { tokensOf, type Usage, usageOfCall } from '../protocol/usage.ts';
+import { exitCodeFor, reasons, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
+import { toTokenBuckets, type Usage, singleCallUsage } from '../protocol/usage.ts';
 import type { Entry, Ledger } from './ledger.ts';
 import { failureMessage, millis } from './spans.ts';
 
@@ -90,7 +90,7 @@ function timeFault({ span, durationMs }: EndEvent, { latest }: Entry): Fault {
 /** The usage of one call, worked out afresh from its counts and its cost. */
 function restated({ status, costUSD, ...counts }: Usage): Usage {
   const cost = costUSD === null ? null : { input: costUSD, output: 0, cache: { read: 0, write: 0 } };
-  return usageOfCall(counts, cost, status === 'partial');
+  return singleCallUsage(counts, cost, status === 'partial');
 }
 
 function usageFault(end: EndEvent, entry: Entry): Fault {
@@ -121,7 +121,7 @@ function ownFault(end: EndEvent, entry: Entry, ledger: Ledger): Fault {
     case 'subagent_message_complete':
       return (
         differs('usageStatus', end.usageStatus, end.usage.status, 'its usage') ??
-        differs('tokens.total', end.tokens?.total, tokensOf(end.usage)?.total, 'its usage') ??
+        differs('tokens.total', end.tokens?.total, toTokenBuckets(end.usage)?.total, 'its usage') ??
         attributeDiffers(end, 'gen_ai.usage.input_tokens', end.usage.inputTokens, 'its usage') ??
         attributeDiffers(end, 'gen_ai.usage.output_tokens', end.usage.outputTokens, 'its usage')
       );
@@ -152,7 +152,7 @@ function resultFault(result: RunResult, { preludes }: Entry, { denials, sideEffe
   if (!result.sideEffects && (sideEffect || reason === 'lost')) {
     return `has sideEffects false, but ${sideEffect ? `the tool on line ${sideEffect} ran` : 'the run was lost'}`;
   }
-  const exitCode = exitCodeOf(result.span.status, reason);
+  const exitCode = exitCodeFor(result.span.status, reason);
   const because = `the reason ${reason}`;
   return (
     differs('exitCode', result.exitCode, exitCode, because) ??

@@ -69,7 +69,7 @@ export function attributesOf(attributes: Attributes): string {
 }
 
 /** The command, file or task that a tool call is about. */
-export function subjectOf(start: StartEvent): string | undefined {
+export function findCallSubject(start: StartEvent): string | undefined {
   if (start.type !== 'tool_start') return undefined;
   const input = Object(start.part.state.input) as Record<string, unknown>;
   const subject = SUBJECTS.map((name) => input[name]).find((value) => typeof value === 'string');

@@ -3,8 +3,8 @@ import { z } from 'zod';
 import { MIB } from '../util/bytes.ts';
 import { eventSchema, type RunEvent } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
-import { messageOf } from '../util/errors.ts';
-import { jsonOf } from '../util/json.ts';
+import { errorMessage } from '../util/errors.ts';
+import { tryParseJSON } from '../util/json.ts';
 import { Damage } from './damage.ts';
 import { formatCount } from './format.ts';
 import { oneLine } from '../util/text.ts';
@@ -16,7 +16,7 @@ export const MAX_LINE: number = 128 * MIB;
 const RUN_TOGETHER = /\}\s*\{"\w/;
 
 /** The path of a file, or its pieces. */
-export type Source = string | AsyncIterable<Uint8Array | string>;
+export type StreamSource = string | AsyncIterable<Uint8Array | string>;
 
 export interface Numbered {
   event: RunEvent;
@@ -39,7 +39,10 @@ const futureEvent = eventSchema.options[0]
  * The events of a saved stream. A line of an unknown type is given with its envelope alone. A line that is no event
  * throws `Damage`, unless it is the last and its writer never finished it: then `onTorn` is told, and the stream ends.
  */
-export async function* readEvents(source: Source, onTorn?: (line: number) => void): AsyncGenerator<Numbered, void> {
+export async function* readEvents(
+  source: StreamSource,
+  onTorn?: (line: number) => void,
+): AsyncGenerator<Numbered, void> {
   // It is much faster than a streaming TextDecoder. A BOM goes with `trim`.
   const decoder = new StringDecoder();
   let line = 1;
@@ -49,7 +52,7 @@ export async function* readEvents(source: Source, onTorn?: (line: number) => voi
     for (const [index, piece] of pieces.entries()) {
       if (index > 0) {
         const text = pending.trim();
-        if (text) yield { event: eventOf(jsonOf(text), text, line), line };
+        if (text) yield { event: eventOf(tryParseJSON(text), text, line), line };
         pending = '';
         line++;
       }
@@ -60,7 +63,7 @@ export async function* readEvents(source: Source, onTorn?: (line: number) => voi
     }
   }
   const text = (pending + decoder.end()).trim();
-  const value = jsonOf(text);
+  const value = tryParseJSON(text);
   if (value === undefined && text.startsWith('{') && !RUN_TOGETHER.test(text)) onTorn?.(line);
   else if (text) yield { event: eventOf(value, text, line), line };
 }
@@ -71,7 +74,7 @@ export async function* fileChunks(path: string): AsyncGenerator<Uint8Array> {
     yield* createReadStream(path, { highWaterMark: 256 * 1024 });
   } catch (error) {
     const fix = 'Name a file written by --events or --format json, or - for stdin.';
-    throw new Failure('invalid_input', `Cannot read the stream ${path} (${messageOf(error)}). ${fix}`);
+    throw new Failure('invalid_input', `Cannot read the stream ${path} (${errorMessage(error)}). ${fix}`);
   }
 }
 

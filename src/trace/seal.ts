@@ -3,15 +3,15 @@ import type { Env } from '../util/env.ts';
 import type { EventBody, RunEvent, StartEvent } from '../protocol/events.ts';
 import { Failure, type FailureReason } from '../protocol/failure.ts';
 import { Secrets } from '../core/secrets.ts';
-import { unknownCounts, usageOfCall } from '../protocol/usage.ts';
+import { unknownCounts, singleCallUsage } from '../protocol/usage.ts';
 import { type Entry, isPrelude, Ledger } from './ledger.ts';
-import { parentOf, resourceOf } from '../core/resource.ts';
+import { parseParent, readResource } from '../core/resource.ts';
 import type { Facts, SessionFacts } from '../core/facts.ts';
 import { Feed } from '../core/feed.ts';
-import { endLines, invocationEnd } from '../core/span-events.ts';
+import { endEvents, invocationEndEvents } from '../core/span-events.ts';
 import { Scope } from '../core/scope.ts';
-import { Tracing } from '../core/tracer.ts';
-import { stamp, verdictOf } from '../core/verdict.ts';
+import { InvocationTracer } from '../core/tracer.ts';
+import { endAttributes, readVerdict } from '../core/verdict.ts';
 
 /** What stands in for the first line of a run that never wrote one. */
 export interface Unstarted {
@@ -38,10 +38,10 @@ const bareRoot = { kind: 'invocation', resource: {}, attributes: {}, sideEffects
 function neverStarted(failure: Failure, { invocationID, command, traceparent, env = {} }: Unstarted): RunEvent[] {
   const lines: RunEvent[] = [];
   const feed = new Feed([{ write: (event) => void lines.push(event) }], new Secrets(), invocationID);
-  const parent = parentOf(traceparent);
+  const parent = parseParent(traceparent);
   const root = new Scope(
-    { ...bareRoot, command, resource: resourceOf(env), traceFlags: parent?.traceFlags ?? 1, phase: 'bootstrap' },
-    new Tracing(feed, { parent, capturesContent: false }),
+    { ...bareRoot, command, resource: readResource(env), traceFlags: parent?.traceFlags ?? 1, phase: 'bootstrap' },
+    new InvocationTracer(feed, { parent, capturesContent: false }),
   );
   root.abort(failure);
   root.close();
@@ -76,16 +76,17 @@ function endOf(entry: Entry, ledger: Ledger, cause: Failure, endTimeUnixNano: st
   const told = entry.preludes.error?.error;
   const failure = told ? new Failure(told.name as FailureReason, told.data.message) : cause;
   const facts = factsOf(start, ledger);
-  const usage = facts.kind === 'attempt' ? usageOfCall(unknownCounts, null) : entry.usage;
-  const { status, attributes } = stamp(facts.kind, failure, usage);
+  const usage = facts.kind === 'attempt' ? singleCallUsage(unknownCounts, null) : entry.usage;
+  const { status, attributes } = endAttributes(facts.kind, failure, usage);
   const span = { ...start.span, endTimeUnixNano, status, attributes: { ...start.span.attributes, ...attributes } };
-  const ending = { verdict: verdictOf(facts.kind, span, usage), failure };
-  if (facts.kind === 'invocation') return invocationEnd(facts, ending, ledger.failedSession?.reason === cause.reason);
+  const ending = { verdict: readVerdict(facts.kind, span, usage), failure };
+  if (facts.kind === 'invocation')
+    return invocationEndEvents(facts, ending, ledger.failedSession?.reason === cause.reason);
   const place = {
     session: factsOf(session!.start, ledger) as SessionFacts,
     nextSequenceNum: () => session!.sequenceNum,
   };
-  return endLines(facts, ending, place);
+  return endEvents(facts, ending, place);
 }
 
 /** As much as a start line tells. */

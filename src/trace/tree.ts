@@ -2,8 +2,8 @@
 // verdict to the verifier.
 import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
 import type { Reason } from '../protocol/reasons.ts';
-import { addUsage, noUsage, unknownCounts, type Usage, usageOfCall } from '../protocol/usage.ts';
-import { attributesOf, type Detail, detailsOf, excerpt, subjectOf } from './excerpts.ts';
+import { addUsage, noUsage, unknownCounts, type Usage, singleCallUsage } from '../protocol/usage.ts';
+import { attributesOf, type Detail, detailsOf, excerpt, findCallSubject } from './excerpts.ts';
 import { oneLine } from '../util/text.ts';
 import { failureMessage, isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';
 import type { Report } from './verifier.ts';
@@ -40,7 +40,7 @@ export interface Trace {
   report: Report;
 }
 
-export class TraceFold {
+export class TraceBuilder {
   readonly #roots: TraceSpan[] = [];
   readonly #open = new Map<string, TraceSpan>();
   /** The time of each invocation's latest line. */
@@ -82,7 +82,7 @@ export class TraceFold {
     }
     for (const span of [...this.#open.values()].toReversed()) {
       if (!this.#brief) span.attributes = attributesOf(this.#attributes.get(span.id)!);
-      const own = span.kind === 'attempt' ? usageOfCall(unknownCounts, null) : noUsage;
+      const own = span.kind === 'attempt' ? singleCallUsage(unknownCounts, null) : noUsage;
       span.usage = span.children.reduce((sum, child) => addUsage(sum, child.usage), own);
       const latest = Math.max(span.start, this.#latest.get(span.invocationID)!);
       span.end = span.children.reduce((end, child) => Math.max(end, child.end), latest);
@@ -101,7 +101,7 @@ export class TraceFold {
       invocationID: event.invocationID,
       kind: spanLines[event.type].kind,
       name: oneLine(name, MAX_NAME),
-      subject: subjectOf(event),
+      subject: findCallSubject(event),
       parent,
       depth: parent ? parent.depth + 1 : 0,
       children: [],

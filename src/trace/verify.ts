@@ -1,6 +1,6 @@
 import type { RunEvent } from '../protocol/events.ts';
 import { Damage } from './damage.ts';
-import { readEvents, type Source } from './read.ts';
+import { readEvents, type StreamSource } from './read.ts';
 import { type Report, Verifier } from './verifier.ts';
 
 export { type Report, Verifier };
@@ -10,7 +10,7 @@ export { type Report, Verifier };
  * cannot be read. `each` is given every event that can be read, so that one pass can serve another purpose too.
  */
 export async function verify(
-  source: Source,
+  source: StreamSource,
   each?: (event: RunEvent, line: number) => void,
   verifier: Verifier = new Verifier(),
 ): Promise<Report> {

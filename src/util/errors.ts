@@ -1,9 +1,9 @@
-export function messageOf(error: unknown): string {
+export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
 /** The `code` of a system error, such as ENOENT. */
-export function codeOf(error: unknown): string | undefined {
+export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
 
@@ -21,7 +21,7 @@ export function ignoring<T>(codes: string[], work: () => T): T | undefined {
   try {
     return work();
   } catch (error) {
-    if (codes.includes(codeOf(error) ?? '')) return undefined;
+    if (codes.includes(errorCode(error) ?? '')) return undefined;
     throw error;
   }
 }

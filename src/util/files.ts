@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, constants, fstatSync, lstatSync, openSync, readFileSync, statSync } from 'node:fs';
 import { readAll, tooLarge } from './bytes.ts';
-import { codeOf, messageOf, orUndefined } from './errors.ts';
+import { errorCode, errorMessage, orUndefined } from './errors.ts';
 
 const SYSTEM_PROBLEMS: Record<string, string> = {
   ENOENT: 'it does not exist; check the path',
@@ -11,8 +11,8 @@ const SYSTEM_PROBLEMS: Record<string, string> = {
 };
 
 /** Why a file could not be used, as a clause to follow its name. */
-export function problemOf(error: unknown): string {
-  return SYSTEM_PROBLEMS[codeOf(error) ?? ''] ?? messageOf(error);
+export function describeFileError(error: unknown): string {
+  return SYSTEM_PROBLEMS[errorCode(error) ?? ''] ?? errorMessage(error);
 }
 
 /** Whether anything is there, even a broken link. A path that cannot be looked at holds nothing for us. */
@@ -35,14 +35,14 @@ export function readBytes(path: string, maxBytes: number): Buffer {
 
 /** Reads a file that a person wrote, with plain line ends whatever their editor chose. */
 export function readText(path: string, maxBytes: number): string {
-  return plainText(readBytes(path, maxBytes));
+  return decodeDocument(readBytes(path, maxBytes));
 }
 
-export function plainText(bytes: Buffer): string {
-  return textOf(bytes).replace(/\r\n?/g, '\n');
+export function decodeDocument(bytes: Buffer): string {
+  return decodeText(bytes).replace(/\r\n?/g, '\n');
 }
 
-export function textOf(bytes: Buffer): string {
+export function decodeText(bytes: Buffer): string {
   const fix = 'if it is text, save it as UTF-8';
   if (bytes.includes(0)) throw new Error(`it is not UTF-8 text, since it holds NUL bytes; ${fix}`);
   if (!isUtf8(bytes)) throw new Error(`it is not UTF-8 text at line ${findInvalidLine(bytes)}; ${fix}`);
@@ -68,7 +68,7 @@ export function isShellPipe(path: string): boolean {
 }
 
 /** Reads a file that the user named. It waits for as long as a pipe's writer takes. */
-export async function readNamed(path: string, maxBytes: number): Promise<Buffer> {
+export async function readFileOrPipe(path: string, maxBytes: number): Promise<Buffer> {
   if (!isShellPipe(path)) return readBytes(path, maxBytes);
   const { ino } = statSync(path);
   if (!drained.has(ino)) drained.set(ino, drain(path, maxBytes));

@@ -1,7 +1,7 @@
 import { orUndefined } from './errors.ts';
 
 /** Undefined for text that is not JSON. */
-export const jsonOf = (text: string): unknown => orUndefined(() => JSON.parse(text));
+export const tryParseJSON = (text: string): unknown => orUndefined(() => JSON.parse(text));
 
 /** Neither null nor a list. */
 export function isObject(value: unknown): value is Record<string, unknown> {

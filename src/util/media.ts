@@ -11,7 +11,7 @@ const MEDIA = [
 ];
 
 /** What a model can be shown, known by its first bytes, since providers refuse a file that is not what it claims. */
-export function mediaOf(bytes: Buffer): { mediaType: string; limit: number } | undefined {
+export function detectMedia(bytes: Buffer): { mediaType: string; limit: number } | undefined {
   const first = bytes.toString('latin1', 0, 12);
   return MEDIA.find(({ start }) => start.test(first));
 }

@@ -76,7 +76,7 @@ export function shownPath(dir: string, path: string): string {
 }
 
 /** The root of the git repository around a folder. */
-export function repositoryOf(folder: string): string | undefined {
+export function findRepositoryRoot(folder: string): string | undefined {
   if (existsSync(join(folder, '.git'))) return folder;
-  return dirname(folder) === folder ? undefined : repositoryOf(dirname(folder));
+  return dirname(folder) === folder ? undefined : findRepositoryRoot(dirname(folder));
 }

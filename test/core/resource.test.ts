@@ -1,17 +1,17 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { resourceOf, rootAttributes } from '../../src/core/resource.ts';
+import { readResource, rootAttributes } from '../../src/core/resource.ts';
 
 test('OTEL_RESOURCE_ATTRIBUTES overrides our resource, OTEL_SERVICE_NAME overrides both, and a bad entry costs no other', () => {
   const OTEL_RESOURCE_ATTRIBUTES = ' service.name=x, junk,,=1, load = 100%,query=a=b';
-  expect(resourceOf({ OTEL_RESOURCE_ATTRIBUTES })).toMatchObject({ 'service.name': 'x', load: '100%', query: 'a=b' });
-  expect(resourceOf({ OTEL_RESOURCE_ATTRIBUTES, OTEL_SERVICE_NAME: 'y' })['service.name']).toBe('y');
+  expect(readResource({ OTEL_RESOURCE_ATTRIBUTES })).toMatchObject({ 'service.name': 'x', load: '100%', query: 'a=b' });
+  expect(readResource({ OTEL_RESOURCE_ATTRIBUTES, OTEL_SERVICE_NAME: 'y' })['service.name']).toBe('y');
 });
 
 test('any encoded value comes back, whatever stands before it', () => {
   const value = fc.string({ unit: 'grapheme', minLength: 1 });
   const property = fc.property(fc.string({ unit: 'binary' }), value, (junk, text) => {
-    expect(resourceOf({ OTEL_RESOURCE_ATTRIBUTES: `${junk},key=${encodeURIComponent(text)}` }).key).toBe(text);
+    expect(readResource({ OTEL_RESOURCE_ATTRIBUTES: `${junk},key=${encodeURIComponent(text)}` }).key).toBe(text);
   });
   fc.assert(property, { seed: 1 });
 });

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { calcPrice } from '@pydantic/genai-prices';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { unknownCounts, usageOfCall } from '../../src/protocol/usage.ts';
+import { unknownCounts, singleCallUsage } from '../../src/protocol/usage.ts';
 import { describeModel, type Row } from '../../src/model/prices.ts';
 import { providers, snapshot } from './snapshot-prices.ts';
 
@@ -26,7 +26,7 @@ test.each(providers)(
           const used = { ...counts, inputTokens, cacheWriteTokens: 7 };
           const usage = { input_tokens: inputTokens, output_tokens: 50, cache_read_tokens: 80, cache_write_tokens: 7 };
           const expected = calcPrice(usage, id, { providerId, timestamp })!.total_price;
-          expect(usageOfCall(used, costOf!(used)).costUSD, id).toBeCloseTo(expected, 10);
+          expect(singleCallUsage(used, costOf!(used)).costUSD, id).toBeCloseTo(expected, 10);
         }
       }
     }

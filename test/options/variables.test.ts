@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { loadConfig } from '../../src/options/config/load.ts';
 import { Secrets } from '../../src/core/secrets.ts';
-import { loadWorkspace } from '../../src/project/load.ts';
+import { loadProject } from '../../src/project/load.ts';
 import { type Files, scratch } from '../project/folder.ts';
 
 function load(variables: object, files: Files = {}) {
@@ -26,7 +26,7 @@ test('TRUERUN_DISABLE_AUTOCOMPACT turns compaction off', async () => {
 test('a variable or a config file that has no effect gets a warning', async () => {
   const place = scratch({ 'repo/truerun.json': '{}', 'repo/.claude/skills/s/SKILL.md': '---\ndescription: d\n---\n' });
   const env = { ...place.env, AICTRL_PERMISSION: '{}', TRUERUN_MODELS_PATH: 'm', TRUERUN_DISABLE_EXTERNAL_SKILLS: '1' };
-  const { warnings, skills } = await loadWorkspace({ ...place, env, config: {}, isolated: false });
+  const { warnings, skills } = await loadProject({ ...place, env, config: {}, isolated: false });
   expect(warnings.map((warning) => warning.split(' is not read')[0])).toEqual([
     'AICTRL_PERMISSION',
     'TRUERUN_MODELS_PATH',

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { routesOf } from '../../src/otel/settings.ts';
+import { readExportRoutes } from '../../src/otel/settings.ts';
 
 const endpoint = { OTEL_EXPORTER_OTLP_ENDPOINT: 'http://otel:4318' };
 
@@ -16,7 +16,7 @@ test.each([
   [{ OTEL_TRACES_EXPORTER: 'zipkin' }, [], /OTEL_TRACES_EXPORTER names "zipkin"/],
 ])('%j gives the routes %j', (env, expected, warning = /^$/) => {
   const warnings: string[] = [];
-  const routes = routesOf(env, (message) => warnings.push(message));
+  const routes = readExportRoutes(env, (message) => warnings.push(message));
   expect(routes.map(({ signal, protocol, url }) => `${signal} ${protocol} ${url.host}`)).toEqual(expected);
   expect(warnings.join()).toMatch(warning);
 });

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Failure } from '../../src/protocol/failure.ts';
 import { Secrets } from '../../src/core/secrets.ts';
-import { childEnv, registerSecrets } from '../../src/environment/credentials.ts';
+import { withoutKeys, registerSecrets } from '../../src/environment/credentials.ts';
 import type { Policy, PolicyOptions } from '../../src/permissions/policy.ts';
 import { wildcard } from '../../src/permissions/wildcard.ts';
 import { folderWith, toolbox } from '../tools/toolbox.ts';
@@ -228,6 +228,6 @@ test('no key reaches a child process, under any name', () => {
     OTEL_EXPORTER_OTLP_TRACES_HEADERS: 'a=%zz,Authorization=Bearer%20token1234==',
   };
   registerSecrets(env, secrets);
-  expect(childEnv(env, secrets)).toEqual({ PATH: '/bin' });
+  expect(withoutKeys(env, secrets)).toEqual({ PATH: '/bin' });
   expect(secrets.mask('token1234== sk-12345678')).toBe('[masked] [masked]');
 });

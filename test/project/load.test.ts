@@ -2,12 +2,12 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { loadWorkspace } from '../../src/project/load.ts';
-import type { WorkspaceOptions } from '../../src/project/types.ts';
+import { loadProject } from '../../src/project/load.ts';
+import type { ProjectOptions } from '../../src/project/types.ts';
 import { type Files, put, scratch } from './folder.ts';
 
-const load = (files: Files, options: Partial<WorkspaceOptions> = {}) =>
-  loadWorkspace({ ...scratch(files), config: {}, isolated: false, ...options });
+const load = (files: Files, options: Partial<ProjectOptions> = {}) =>
+  loadProject({ ...scratch(files), config: {}, isolated: false, ...options });
 const markdown = (frontMatter: string, body = 'Body') => `---\n${frontMatter}\n---\n${body}\n`;
 const skill = markdown('description: d');
 
@@ -51,7 +51,7 @@ describe('instructions', () => {
     });
     const config = { instructions: ['rules/*.md', 'AGENTS.md', 'gone.md'] };
     const dir = join(place.dir, 'a/b');
-    const found = await loadWorkspace({ ...place, dir, mayRead: () => false, config, isolated: false });
+    const found = await loadProject({ ...place, dir, mayRead: () => false, config, isolated: false });
     expect(found.instructions.map(({ path, text }) => [path, text])).toEqual([
       ['$XDG_CONFIG_HOME/truerun/AGENTS.md', 'mine'],
       ['../../AGENTS.md', 'root\nrules'],
@@ -181,7 +181,7 @@ describe('a bad file is a warning', () => {
       'repo/.truerun/commands/c.md': { link: '../../.env' },
       'repo/.claude/skills/s': { link: '../../../outside' },
     });
-    const found = await loadWorkspace({ ...place, config: { instructions: ['STYLE.md'] }, isolated: false });
+    const found = await loadProject({ ...place, config: { instructions: ['STYLE.md'] }, isolated: false });
     expect(JSON.stringify([found, ...found.agents, ...found.commands, ...found.skills])).not.toContain('SECRET');
     expect(found.warnings).toEqual(Array(6).fill(expect.stringContaining('rules do not let this run read it')));
   });
@@ -189,7 +189,7 @@ describe('a bad file is a warning', () => {
   test('a pipe', async () => {
     const place = scratch();
     execFileSync('mkfifo', [join(place.dir, 'AGENTS.md')]);
-    const { warnings } = await loadWorkspace({ ...place, config: {}, isolated: false });
+    const { warnings } = await loadProject({ ...place, config: {}, isolated: false });
     expect(warnings).toEqual([expect.stringContaining('use an ordinary file')]);
   });
 
@@ -225,7 +225,7 @@ describe('a bad file is a warning', () => {
       fc.asyncProperty(texts, async (pieces) => {
         const text = markdown(pieces.join(''));
         put(place.dir, { '.truerun/agents/a.md': text, '.truerun/skills/s/SKILL.md': text });
-        const { agents, skills, warnings } = await loadWorkspace({ ...place, config: {}, isolated: false });
+        const { agents, skills, warnings } = await loadProject({ ...place, config: {}, isolated: false });
         expect(agents.has('a') || warnings.join().includes('a.md was skipped')).toBe(true);
         expect(skills.size === 1 || warnings.join().includes('SKILL.md was skipped')).toBe(true);
       }),

@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import type { Config } from '../../src/options/config/schema.ts';
 import { type AgentRules, Policy } from '../../src/permissions/policy.ts';
 import { STRICTNESS } from '../../src/permissions/rules.ts';
-import { loadWorkspace } from '../../src/project/load.ts';
+import { loadProject } from '../../src/project/load.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play } from '../support/truerun.ts';
 import { bash, call, config, done, resultsIn, together } from '../support/turns.ts';
@@ -13,7 +13,7 @@ import { type Files, put, scratch } from './folder.ts';
 
 const OWN = 'config/truerun';
 const markdown = (frontMatter: string) => `---\n${frontMatter}\n---\nBody\n`;
-const load = (files: Files, config: Config = {}) => loadWorkspace({ ...scratch(files), config, isolated: false });
+const load = (files: Files, config: Config = {}) => loadProject({ ...scratch(files), config, isolated: false });
 
 /** A run whose model tries to write a file. `own` goes in the user's config folder. */
 async function tryWrite(own: Files, workspace: Files = {}, args: string[] = [], env = {}) {
@@ -142,7 +142,7 @@ describe("an agent's tools", () => {
     const rules = fc.array(rule).map((entries) => Object.fromEntries(entries));
     const accesses = ['bash:ls', 'bash:git log', 'bash:git push --force', 'edit:a', 'edit:b', 'db_get', 'db_drop'];
     const decider = async (a: object) => {
-      const { agents } = await loadWorkspace({ ...place, config: { agent: { a } }, isolated: true });
+      const { agents } = await loadProject({ ...place, config: { agent: { a } }, isolated: true });
       return policyFor(agents.get('a')!);
     };
     await fc.assert(

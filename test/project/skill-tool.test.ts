@@ -2,7 +2,7 @@ import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { skillHolding, skillTool } from '../../src/tools/skill.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
-import { loadWorkspace } from '../../src/project/load.ts';
+import { loadProject } from '../../src/project/load.ts';
 import { put, scratch } from './folder.ts';
 
 async function setUp() {
@@ -10,7 +10,7 @@ async function setUp() {
     'repo/.env': 'SECRET',
     'repo/.claude/skills/pdf/SKILL.md': '---\ndescription: |\n  Fills\n  forms\n---\nRun fill.py\n',
   });
-  const { skills } = await loadWorkspace({ ...place, config: {}, isolated: false });
+  const { skills } = await loadProject({ ...place, config: {}, isolated: false });
   const tool = skillTool(skills);
   const events: unknown[] = [];
   const context = { emit: (event) => void events.push(event) } as ToolContext;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { loadWorkspace } from '../../src/project/load.ts';
+import { loadProject } from '../../src/project/load.ts';
 import { startAcp } from '../support/acp-client.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play, serveModel } from '../support/truerun.ts';
@@ -42,7 +42,7 @@ test.each([
   ['disable-model-invocation: false', true],
 ])('whether a skill with %s is for the model: %s', async (setting, forModel) => {
   const place = scratch({ 'repo/.agents/skills/s/SKILL.md': skill(setting) });
-  const { skills, commands } = await loadWorkspace({ ...place, config: {}, isolated: false });
+  const { skills, commands } = await loadProject({ ...place, config: {}, isolated: false });
   expect([skills.has('s'), commands.has('s')]).toEqual([forModel, !forModel]);
 });
 

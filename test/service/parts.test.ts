@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Secrets } from '../../src/core/secrets.ts';
-import { childEnv, registerSecrets } from '../../src/environment/credentials.ts';
+import { withoutKeys, registerSecrets } from '../../src/environment/credentials.ts';
 import { lastLine, linesAt } from '../../src/frontends/service/lines.ts';
 import { Turns } from '../../src/frontends/service/turns.ts';
 import { sandbox } from '../support/sandbox.ts';
@@ -52,5 +52,5 @@ test("the queue's password is masked, and its URL is kept from tools", () => {
   const secrets = new Secrets();
   registerSecrets(env, secrets);
   expect(secrets.mask(env.TRUERUN_QUEUE)).toBe('redis://user:[masked]@queue:6379');
-  expect(childEnv({ TRUERUN_QUEUE: 'redis://queue' }, secrets)).toEqual({});
+  expect(withoutKeys({ TRUERUN_QUEUE: 'redis://queue' }, secrets)).toEqual({});
 });

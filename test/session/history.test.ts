@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { historyOf } from '../../src/session/history.ts';
-import type { Entry, Message, MessageEntry } from '../../src/session/session.ts';
+import { buildHistory } from '../../src/session/history.ts';
+import type { SessionEntry, Message, MessageEntry } from '../../src/session/session.ts';
 
 const entry = (id: string, message: Message): MessageEntry => ({ type: 'message', id, message });
 const user = (text: string, synthetic = false) => ({
@@ -18,11 +18,16 @@ const result = (id: string, value = id) =>
     role: 'tool',
     content: [{ type: 'tool-result', toolCallId: id, toolName: 't', output: { type: 'text', value } }],
   });
-const summary = (text: string, keepFrom: string | null): Entry => ({ type: 'summary', id: text, text, keepFrom });
+const summary = (text: string, keepFrom: string | null): SessionEntry => ({
+  type: 'summary',
+  id: text,
+  text,
+  keepFrom,
+});
 
 test("results follow their calls in the calls' order, and a missing one is called interrupted", () => {
   const turn = calls('a', 'b', 'c');
-  const history = historyOf([turn, result('c'), user('news', true), result('a'), calls('a'), result('a', 'again')]);
+  const history = buildHistory([turn, result('c'), user('news', true), result('a'), calls('a'), result('a', 'again')]);
   expect(history.map(({ role }) => role)).toEqual(['assistant', 'tool', 'user', 'assistant', 'tool']);
   expect(history[0]).toBe(turn.message);
   expect(history[1]!.content).toMatchObject([
@@ -35,11 +40,11 @@ test("results follow their calls in the calls' order, and a missing one is calle
 
 test("the last summary stands for what it covers, with the user's first and latest words", () => {
   const covered = [user('TASK'), summary('OLD', null), user('MIDDLE'), user('LATEST'), user('NUDGE', true)];
-  const [recap, ...rest] = historyOf([...covered, calls('a'), result('a'), summary('NEW', 'a'), user('NEXT')]);
+  const [recap, ...rest] = buildHistory([...covered, calls('a'), result('a'), summary('NEW', 'a'), user('NEXT')]);
   expect(JSON.stringify(recap).match(/[A-Z]{3,}/g)).toEqual(['TASK', 'LATEST', 'NEW']);
   expect(rest).toEqual([calls('a'), result('a'), user('NEXT')].map(({ message }) => message));
   expect(
-    JSON.stringify(historyOf([user('TASK'), calls('a'), summary('ALL', null)])).match(/[A-Z]{3,}|assistant/g),
+    JSON.stringify(buildHistory([user('TASK'), calls('a'), summary('ALL', null)])).match(/[A-Z]{3,}|assistant/g),
   ).toEqual(['TASK', 'ALL']);
 });
 
@@ -56,7 +61,7 @@ test('whatever was stored, calls and results pair up, no message is empty, and t
   fc.assert(
     fc.property(fc.array(anyEntry, { maxLength: 20, size: 'max' }), (entries) => {
       const before = structuredClone(entries);
-      const history = historyOf(entries);
+      const history = buildHistory(entries);
       for (let at = 0; at <= history.length; at++) {
         expect(idsIn(history[at], 'tool-result')).toEqual(idsIn(history[at - 1], 'tool-call'));
         expect(history[at]?.content).not.toEqual([]);

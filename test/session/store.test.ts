@@ -10,8 +10,8 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { Failure } from '../../src/protocol/failure.ts';
 import { Secrets } from '../../src/core/secrets.ts';
 import { parseTranscript } from '../../src/session/format.ts';
-import { historyOf } from '../../src/session/history.ts';
-import type { Entry } from '../../src/session/session.ts';
+import { buildHistory } from '../../src/session/history.ts';
+import type { SessionEntry } from '../../src/session/session.ts';
 import { SessionStore } from '../../src/session/store.ts';
 
 const root = fs.mkdtempSync(join(tmpdir(), 'sessions-'));
@@ -22,7 +22,7 @@ beforeAll(async () => {
 });
 afterAll(() => fs.rmSync(root, { recursive: true }));
 
-const said = (text: string): Entry => ({
+const said = (text: string): SessionEntry => ({
   type: 'message',
   id: text,
   message: { role: 'user', content: [{ type: 'text', text }] },
@@ -32,7 +32,7 @@ const refusal = (reason: string, message: RegExp) =>
 /** File times move in ticks of up to 10 ms. */
 const tick = () => new Promise((resolve) => setTimeout(resolve, 15));
 
-function stored(...entries: Entry[]) {
+function stored(...entries: SessionEntry[]) {
   const folder = scratch();
   const store = new SessionStore(folder);
   const session = store.create({ dir: '/w', id: 's' });
@@ -55,7 +55,7 @@ describe.each([
   test('gives back what was added, signatures too, with the latest settings', () => {
     const store = newStore();
     const reasoning = { type: 'reasoning', text: '', providerOptions: { anthropic: { signature: 'c2ln' } } } as const;
-    const entries: Entry[] = [
+    const entries: SessionEntry[] = [
       { type: 'settings', title: 'one', model: 'a/b' },
       said('line\nbreak \u2028 🌍'),
       { type: 'message', id: 'm', message: { role: 'assistant', content: [reasoning] }, costUSD: null },
@@ -226,7 +226,7 @@ describe('files', () => {
         let at = 0;
         const text = lines.map((line) => `${JSON.stringify(line, (_key, value) => (at++ === place ? junk : value))}\n`);
         try {
-          historyOf(parseTranscript(Buffer.from(text.join('')), file).entries);
+          buildHistory(parseTranscript(Buffer.from(text.join('')), file).entries);
           outcomes.add('read');
         } catch (error) {
           outcomes.add(Failure.from(error).reason);

@@ -1,13 +1,18 @@
 // A process that uses a stored session: `writer.ts FOLDER MODE`. It prints each step once the step is done.
 import { writeSync } from 'node:fs';
 import type { Failure } from '../../src/protocol/failure.ts';
-import type { Entry } from '../../src/session/session.ts';
+import type { SessionEntry } from '../../src/session/session.ts';
 import { SessionStore } from '../../src/session/store.ts';
 
 const [folder, mode] = process.argv.slice(2);
 const store = new SessionStore(folder);
 const say = (text: string) => writeSync(1, `${text}\n`);
-const entry = (id: string, size: number): Entry => ({ type: 'summary', id, text: 'é'.repeat(size), keepFrom: null });
+const entry = (id: string, size: number): SessionEntry => ({
+  type: 'summary',
+  id,
+  text: 'é'.repeat(size),
+  keepFrom: null,
+});
 
 if (mode === 'race') {
   say('ready');

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { Secrets } from '../../src/core/secrets.ts';
 import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
-import { type Entry, findViews } from '../../src/session/session.ts';
+import { type SessionEntry, findViews } from '../../src/session/session.ts';
 import { builtinTools } from '../../src/tools/registry.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
 import { Workbench } from '../../src/tools/workbench.ts';
@@ -27,7 +27,7 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
   const workbench = new Workbench();
   const aborter = new AbortController();
   onTestFinished(() => workbench.processes.kill());
-  const entries: Entry[] = [];
+  const entries: SessionEntry[] = [];
   const secrets = new Secrets();
   const context: ToolContext = {
     dir,

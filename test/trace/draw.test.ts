@@ -2,13 +2,13 @@ import { stripVTControlCharacters } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { drawTrace } from '../../src/trace/page.ts';
-import { TraceFold } from '../../src/trace/tree.ts';
+import { TraceBuilder } from '../../src/trace/tree.ts';
 import { Verifier } from '../../src/trace/verifier.ts';
 import { drawWaterfall } from '../../src/trace/waterfall.ts';
 import { anyRun, attempt, busy, errorFinish, fail, record, session, survive, tool } from './streams.ts';
 
 function traceOf(events) {
-  const [verifier, fold] = [new Verifier(), new TraceFold()];
+  const [verifier, fold] = [new Verifier(), new TraceBuilder()];
   for (const event of events) for (const reader of [verifier, fold]) reader.add(event);
   return fold.tree(verifier.finish());
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { addUsage, noUsage, unknownCounts, usageOfCall } from '../../src/protocol/usage.ts';
+import { addUsage, noUsage, unknownCounts, singleCallUsage } from '../../src/protocol/usage.ts';
 import { formatDuration, formatUsage } from '../../src/trace/format.ts';
 
 test.each([
@@ -15,7 +15,7 @@ test.each([
 });
 
 const call = (inputTokens, outputTokens, usd?) =>
-  usageOfCall(
+  singleCallUsage(
     { ...unknownCounts, inputTokens, outputTokens },
     usd === undefined ? null : { input: usd, output: 0, cache: { read: 0, write: 0 } },
   );

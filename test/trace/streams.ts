@@ -2,12 +2,12 @@
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import type { RunEvent } from '../../src/protocol/events.ts';
-import { Failure, type FailureReason, valueOf } from '../../src/protocol/failure.ts';
+import { Failure, type FailureReason, unwrap } from '../../src/protocol/failure.ts';
 import { Secrets } from '../../src/core/secrets.ts';
-import { unknownCounts, usageOfCall } from '../../src/protocol/usage.ts';
+import { unknownCounts, singleCallUsage } from '../../src/protocol/usage.ts';
 import { Feed } from '../../src/core/feed.ts';
 import { Scope } from '../../src/core/scope.ts';
-import { Tracing } from '../../src/core/tracer.ts';
+import { InvocationTracer } from '../../src/core/tracer.ts';
 
 export type Work = (scope: Scope<any>) => Promise<unknown>;
 
@@ -24,7 +24,9 @@ export async function record(work: Work, write?: (line: string) => void) {
     sideEffects: false,
     denials: 0,
   } as const;
-  await new Scope({ ...facts }, new Tracing(new Feed([sink], new Secrets()), { capturesContent: false })).run(work);
+  await new Scope({ ...facts }, new InvocationTracer(new Feed([sink], new Secrets()), { capturesContent: false })).run(
+    work,
+  );
   return events;
 }
 
@@ -57,12 +59,12 @@ export const session =
   (...all: Work[]): Work =>
   async (scope) => {
     const child = scope.facts.kind === 'tool' && {
-      parentSessionID: scope.place.session.sessionID,
+      parentSessionID: scope.sessionPosition.session.sessionID,
       title: 'Look around',
     };
     const agent = child ? 'explore' : 'build';
     const facts = { kind: 'session', sessionID: `ses_${serial++}`, agent, model: 'script/demo', permissions: [] };
-    valueOf(await scope.child({ ...facts, ...(child && { child }) } as any, steps(...all)));
+    unwrap(await scope.child({ ...facts, ...(child && { child }) } as any, steps(...all)));
   };
 
 interface Turn {
@@ -79,16 +81,16 @@ export const attempt =
     const facts = { kind: 'attempt', messageID, providerID: 'script', system: 'script', modelID: 'demo' } as const;
     const outcome = await scope.child({ ...facts, text, finish }, async (own) => {
       const cost = usd === null ? null : { input: usd, output: 0, cache: { read: 0, write: 0 } };
-      own.usage = usageOfCall({ ...unknownCounts, inputTokens: tokens[0], outputTokens: tokens[1] }, cost);
+      own.usage = singleCallUsage({ ...unknownCounts, inputTokens: tokens[0], outputTokens: tokens[1] }, cost);
       await steps(...all)(own);
-      const part = { type: 'text', text, messageID, sessionID: own.place.session.sessionID } as const;
+      const part = { type: 'text', text, messageID, sessionID: own.sessionPosition.session.sessionID } as const;
       own.emit({
         type: 'text',
         part: { ...part, time: { start: 1, end: 2 } },
-        sequenceNum: own.place.nextSequenceNum(),
+        sequenceNum: own.sessionPosition.nextSequenceNum(),
       });
     });
-    valueOf(outcome);
+    unwrap(outcome);
   };
 
 export const tool =

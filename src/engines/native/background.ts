@@ -6,15 +6,15 @@ import type { Session } from '../../session/session.ts';
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import { defineTool, type Tool, type ToolResult } from '../../tools/tool.ts';
-import type { Inbox, Job } from './inbox.ts';
-import { type Detach, factsOf, type Seat } from './context.ts';
-import type { Call } from './transcript.ts';
+import type { Inbox, BackgroundJob } from './inbox.ts';
+import { type Detach, sessionFacts, type AgentContext } from './context.ts';
+import type { ToolCall } from './transcript.ts';
 import { z } from 'zod';
 import { within } from '../../util/abort.ts';
 
 const RESULT = /^Background call \S+ (ended|failed):/;
 
-export function jobOf({ id, name, input }: Call): Job | undefined {
+export function jobOf({ id, name, input }: ToolCall): BackgroundJob | undefined {
   const { background, timeout, command, description } = input as Record<string, unknown>;
   if (background !== true || (name !== 'bash' && name !== 'task')) return undefined;
   return {
@@ -24,7 +24,7 @@ export function jobOf({ id, name, input }: Call): Job | undefined {
   };
 }
 
-export function startedNote({ callID, worthWaitingFor }: Job, outlivesTurn: boolean): string {
+export function startedNote({ callID, worthWaitingFor }: BackgroundJob, outlivesTurn: boolean): string {
   const how =
     worthWaitingFor || outlivesTurn
       ? 'To wait for it, end your turn.'
@@ -35,7 +35,7 @@ export function startedNote({ callID, worthWaitingFor }: Job, outlivesTurn: bool
 /** Tells the model how a job ended, unless the job was only stopped along with the work around it. */
 export async function track(
   inbox: Inbox,
-  { callID }: Job,
+  { callID }: BackgroundJob,
   ended: Promise<Outcome<ToolResult> | undefined>,
 ): Promise<void> {
   const outcome = await ended;
@@ -48,12 +48,14 @@ export async function track(
 /** The call gets a span in another invocation, which ends when the call does. */
 export async function detached(
   detach: Detach,
-  seat: Seat,
+  seat: AgentContext,
   facts: ToolFacts,
   work: (span: Scope<ToolFacts>) => Promise<ToolResult>,
 ): Promise<Outcome<ToolResult> | undefined> {
   return detach(facts.callID, async (root) => {
-    const ended = await root.child(factsOf(seat), (session) => session.child({ ...facts, background: true }, work));
+    const ended = await root.child(sessionFacts(seat), (session) =>
+      session.child({ ...facts, background: true }, work),
+    );
     if (ended.reason === 'completed') return ended.value;
     // The model must hear of this too, or it would wait for a result that never comes.
     root.fail(ended);
@@ -64,11 +66,11 @@ export async function detached(
 /** Called when the model has given its answer. Resolves to whether there is now more for it to read. */
 export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boolean> {
   const awaited = [...inbox.jobs].filter((job) => job.worthWaitingFor).map((job) => job.callID);
-  if (inbox.letters.length === 0 && awaited.length > 0) {
+  if (inbox.messages.length === 0 && awaited.length > 0) {
     scope.warn(`Waiting for background work: ${awaited.join(', ')}.`);
     await inbox.arrival(scope.signal);
   }
-  return inbox.letters.length > 0;
+  return inbox.messages.length > 0;
 }
 
 /** Tells the model, once for each job, that its answer would stop work that still runs. It returns whether it did. */
@@ -84,7 +86,10 @@ export function remindOfBackground(inbox: Inbox): boolean {
 }
 
 /** The calls that went into the background, each with the note that tells how it ended, if there is one yet. */
-export function jobsIn({ entries }: Session, { letters }: Inbox): Map<string, string | undefined> {
+export function findBackgroundResults(
+  { entries }: Session,
+  { messages: letters }: Inbox,
+): Map<string, string | undefined> {
   const jobs = new Map<string, string | undefined>();
   const stored = entries.map((entry) => (entry.type === 'message' ? entry.message.content[0] : undefined));
   for (const part of [...stored, ...letters.map(({ parts }) => parts[0])]) {
@@ -100,19 +105,19 @@ export function jobsIn({ entries }: Session, { letters }: Inbox): Map<string, st
 }
 
 /** What the job gave, if its note tells of a success. */
-export function outputIn(note: string | undefined): string | undefined {
+export function parseBackgroundOutput(note: string | undefined): string | undefined {
   return /^Background call \S+ ended:\n(.*)/s.exec(note ?? '')?.[1];
 }
 
 /** Tells the model of jobs that ended with an earlier run, or it would wait for their results and give no answer. */
 export function noteLostJobs(session: Session, inbox: Inbox): void {
-  for (const [id, note] of jobsIn(session, inbox)) {
+  for (const [id, note] of findBackgroundResults(session, inbox)) {
     if (!note) inbox.note(`Background call ${id} ended with the run that started it, outcome unknown.`);
   }
 }
 
 /** Keeps the results that the model has yet to read. One that cannot be stored is told as unknown by the next run. */
-export function storeResults(session: Session, { letters }: Inbox): void {
+export function storeBackgroundResults(session: Session, { messages: letters }: Inbox): void {
   for (const { id, parts, synthetic } of letters.splice(0)) {
     if (!synthetic || parts[0]?.type !== 'text' || !RESULT.test(parts[0].text)) continue;
     orUndefined(() => session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic }));

@@ -6,13 +6,13 @@ import type { Scope } from '../../core/scope.ts';
 import type { Task, ToolResult } from '../../tools/tool.ts';
 import { truncate } from '../../tools/truncate.ts';
 import { noteLostJobs } from './background.ts';
-import { effortOf } from '../../model/reasoning.ts';
+import { parseEffort } from '../../model/reasoning.ts';
 import { Inbox } from './inbox.ts';
 import { runLoop } from './loop.ts';
-import { factsOf, type Seat } from './context.ts';
+import { sessionFacts, type AgentContext } from './context.ts';
 
 /** A child session beneath a `task` call. Its failure is that call's error: only the parent decides its own ending. */
-export async function runChild(span: Scope<ToolFacts>, parent: Seat, task: Task): Promise<ToolResult> {
+export async function runChild(span: Scope<ToolFacts>, parent: AgentContext, task: Task): Promise<ToolResult> {
   const { crew } = parent;
   const agent = crew.workspace.agents.get(task.subagent_type);
   if (!agent || agent.mode === 'primary') {
@@ -26,14 +26,14 @@ export async function runChild(span: Scope<ToolFacts>, parent: Seat, task: Task)
   crew.budget.startChild();
   const [inherited, ...fallbacks] = parent.models;
   const model = agent.model ? await crew.modelNamed(agent.model) : inherited;
-  const effort = effortOf(agent.variant) ?? parent.effort;
+  const effort = parseEffort(agent.variant) ?? parent.effort;
   const policy = parent.policy.forChild(agent);
   const session = sessionFor(parent, task);
   try {
     const inbox = new Inbox();
     noteLostJobs(session, inbox);
     inbox.put({ id: newID('msg'), parts: [{ type: 'text', text: task.prompt }] });
-    const seat: Seat = {
+    const seat: AgentContext = {
       crew,
       session,
       agent,
@@ -43,7 +43,7 @@ export async function runChild(span: Scope<ToolFacts>, parent: Seat, task: Task)
       inbox,
       depth: parent.depth + 1,
     };
-    const facts = { ...factsOf(seat), child: { parentSessionID: parent.session.id, title: task.description } };
+    const facts = { ...sessionFacts(seat), child: { parentSessionID: parent.session.id, title: task.description } };
     const metadata = (span.facts.metadata = { sessionId: session.id });
     const outcome = await span.child(facts, (scope) => runLoop(scope, seat));
     const footer = `\n\ntask_id: ${session.id}`;
@@ -56,7 +56,7 @@ export async function runChild(span: Scope<ToolFacts>, parent: Seat, task: Task)
   }
 }
 
-function sessionFor({ crew: { store, dir }, session: parent }: Seat, { task_id: id }: Task): Session {
+function sessionFor({ crew: { store, dir }, session: parent }: AgentContext, { task_id: id }: Task): Session {
   if (!id) return store.create({ dir, parentID: parent.id });
   try {
     const session = store.open(id);

@@ -1,12 +1,12 @@
 // Makes room by appending a summary of the older messages. History is never rewritten, so a failure changes nothing.
 import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { newID } from '../../util/ids.ts';
-import { currentRequest, historyOf, shorten } from '../../session/history.ts';
-import type { Entry, Message, MessageEntry } from '../../session/session.ts';
+import { currentRequest, buildHistory, shorten } from '../../session/history.ts';
+import type { SessionEntry, Message, MessageEntry } from '../../session/session.ts';
 import type { CompactionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-import { takeTurn } from './model-call.ts';
-import type { Seat } from './context.ts';
+import { callWithRetries } from './model-call.ts';
+import type { AgentContext } from './context.ts';
 
 /** Of the window, apart from what no summary can shrink. */
 const COMPACT_ABOVE = 0.8;
@@ -25,7 +25,7 @@ const SYSTEM = `You summarise an agent's work so far, so that it can go on witho
 const UNREAD_LOST =
   '\n\nThe results of your last calls were too large to keep. If you need them, ask for less at a time.';
 
-export function isNearlyFull({ session: { entries }, models: [{ contextWindow }] }: Seat): boolean {
+export function isNearlyFull({ session: { entries }, models: [{ contextWindow }] }: AgentContext): boolean {
   if (contextWindow === undefined) return false;
   // Otherwise a task that fills most of the window by itself, as a large diff does, would be compacted on every turn.
   const fixed = requestTokens(entries);
@@ -35,21 +35,21 @@ export function isNearlyFull({ session: { entries }, models: [{ contextWindow }]
 /** Undefined when there is nothing to summarise. */
 export async function compact(
   scope: Scope,
-  seat: Seat,
+  seat: AgentContext,
   trigger: CompactionFacts['trigger'],
 ): Promise<Outcome<void> | undefined> {
   const { entries } = seat.session;
   const request = currentRequest(entries);
   // After an overflow the size of the history is a better guide than a window that we may have wrong.
   const room = Math.min(seat.models[0].contextWindow ?? Infinity, contextTokens(entries));
-  const work = estimateTokens(historyOf(entries)) - requestTokens(entries);
+  const work = estimateTokens(buildHistory(entries)) - requestTokens(entries);
   const unread = unreadTokens(entries);
   const keepsUnread = trigger === 'threshold' && unread < room * KEEP_UNREAD;
   const from = firstKept(
     entries,
     trigger === 'manual' ? 0 : Math.max(Math.min(work, room) * KEEP, keepsUnread ? unread + 1 : 0),
   );
-  const older = historyOf(entries.slice(0, from));
+  const older = buildHistory(entries.slice(0, from));
   const shrinkable = new Set(messagesIn(entries.filter((entry) => entry !== request)));
   if (!older.some((message) => shrinkable.has(message))) return undefined;
 
@@ -57,7 +57,7 @@ export async function compact(
     const budget = Math.max(MAX_PART_CHARS, room * SHOW_SUMMARISER * CHARS_PER_TOKEN);
     const text = `<transcript>\n${shorten(older.map(asText).join('\n\n'), budget)}\n</transcript>\n\nWrite the summary.`;
     const messages: Message[] = [{ role: 'user', content: [{ type: 'text', text }] }];
-    const { reply, usage } = await takeTurn(span, seat, {
+    const { reply, usage } = await callWithRetries(span, seat, {
       system: SYSTEM,
       messages: () => messages,
       tools: [],
@@ -74,21 +74,21 @@ export async function compact(
   });
 }
 
-const isFromModel = (entry: Entry): boolean => entry.type === 'message' && entry.message.role === 'assistant';
+const isFromModel = (entry: SessionEntry): boolean => entry.type === 'message' && entry.message.role === 'assistant';
 
 /** Of the last calls and their results, if the model has not spoken since. */
-function unreadTokens(entries: readonly Entry[]): number {
+function unreadTokens(entries: readonly SessionEntry[]): number {
   const last = messagesIn(entries.slice(entries.findLastIndex(isFromModel)));
   return last.some(({ role }) => role === 'tool') ? estimateTokens(last) : 0;
 }
 
-function requestTokens(entries: readonly Entry[]): number {
+function requestTokens(entries: readonly SessionEntry[]): number {
   const request = currentRequest(entries);
   return request ? estimateTokens([request.message]) : 0;
 }
 
 /** The index from which the latest messages fit in `tokens`. It is never a result's, which must stay with its call. */
-function firstKept(entries: readonly Entry[], tokens: number): number {
+function firstKept(entries: readonly SessionEntry[], tokens: number): number {
   let from = entries.length;
   for (let at = from - 1, left = tokens; at >= 0; at--) {
     const entry = entries[at]!;
@@ -132,16 +132,16 @@ export function estimateTokens(messages: Message[]): number {
   return tokens;
 }
 
-export function messagesIn(entries: readonly Entry[]): Message[] {
+export function messagesIn(entries: readonly SessionEntry[]): Message[] {
   return entries.flatMap((entry) => (entry.type === 'message' ? entry.message : []));
 }
 
 /** The size of the next request: the provider's last count since any summary, and an estimate of what followed it. */
-export function contextTokens(entries: readonly Entry[]): number {
+export function contextTokens(entries: readonly SessionEntry[]): number {
   const at = entries.findLastIndex(
     (entry) => entry.type === 'summary' || (entry.type === 'message' && entry.contextTokens),
   );
   const counted = entries[at];
-  if (counted?.type !== 'message') return estimateTokens(historyOf(entries));
+  if (counted?.type !== 'message') return estimateTokens(buildHistory(entries));
   return counted.contextTokens! + estimateTokens(messagesIn(entries.slice(at + 1)));
 }

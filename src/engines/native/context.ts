@@ -8,7 +8,7 @@ import type { SessionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import type { Tool } from '../../tools/tool.ts';
 import type { Workbench } from '../../tools/workbench.ts';
-import type { Agent, Workspace } from '../../project/types.ts';
+import type { Agent, Project } from '../../project/types.ts';
 import type { Budget } from '../budget.ts';
 import type { Inbox } from './inbox.ts';
 import type { Requirements } from '../../runner/requirements.ts';
@@ -31,17 +31,17 @@ export interface PermissionRequest {
 }
 
 /** Puts an `ask` rule to a person. With nobody to ask, the call is refused. */
-export type Ask = (request: PermissionRequest) => Promise<'once' | 'always' | 'reject'>;
+export type AskPermission = (request: PermissionRequest) => Promise<'once' | 'always' | 'reject'>;
 
 /** Runs background work in an invocation of its own, so that it can outlive the prompt that started it. */
 export type Detach = <T>(callID: string, work: (root: Scope) => Promise<T>) => Promise<T | undefined>;
 
 /** What all the sessions of one invocation share. */
-export interface Crew {
+export interface RunContext {
   dir: string;
   /** For child processes. */
   env: Env;
-  workspace: Workspace;
+  workspace: Project;
   workbench: Workbench;
   store: SessionStore;
   /** Every tool but `task`, which each session gets as its depth allows. */
@@ -55,7 +55,7 @@ export interface Crew {
   autoCompact: boolean;
   thinking: boolean;
   deltas: boolean;
-  ask: Ask | undefined;
+  ask: AskPermission | undefined;
   detach: Detach | undefined;
   /** The user has chosen an agent that only reads since the work began. */
   turnedReadOnly(): boolean;
@@ -63,8 +63,8 @@ export interface Crew {
 }
 
 /** One agent at work in one session. */
-export interface Seat {
-  crew: Crew;
+export interface AgentContext {
+  crew: RunContext;
   session: Session;
   agent: Agent;
   policy: Policy;
@@ -76,7 +76,7 @@ export interface Seat {
   depth: number;
 }
 
-export function factsOf({ session, agent, policy, models }: Seat): SessionFacts {
+export function sessionFacts({ session, agent, policy, models }: AgentContext): SessionFacts {
   return {
     kind: 'session',
     sessionID: session.id,

@@ -1,7 +1,7 @@
 import { Failure } from '../../protocol/failure.ts';
 import { isObject } from '../../util/json.ts';
 import type { Tool } from '../../tools/tool.ts';
-import type { Call } from './transcript.ts';
+import type { ToolCall } from './transcript.ts';
 
 /** The model's way to say that it failed. No rule or list takes it away, and the loop acts on the call. */
 export const giveUpTool: Tool = {
@@ -17,7 +17,7 @@ export const giveUpTool: Tool = {
 };
 
 /** Any call to the tool counts, whatever its arguments, since refusing it could turn a failure into a success. */
-export function failIfGivenUp(calls: Call[]): void {
+export function failIfGivenUp(calls: ToolCall[]): void {
   const input = calls.find(({ name }) => name === giveUpTool.name)?.input;
   if (input === undefined) return;
   const reason = isObject(input) ? (input.reason ?? Object.values(input)[0]) : input;

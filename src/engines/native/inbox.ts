@@ -1,11 +1,11 @@
 import { unlessAborted } from '../../util/abort.ts';
 import { newID } from '../../util/ids.ts';
-import type { Part } from '../../project/types.ts';
+import type { MessagePart } from '../../project/types.ts';
 
 /** A message that waits to join the conversation. */
-export interface Letter {
+export interface PendingMessage {
   id: string;
-  parts: Part[];
+  parts: MessagePart[];
   /** Our own words or a background result, not the user's. */
   synthetic?: boolean;
   /** A background result that is worth waking an idle session for. */
@@ -18,7 +18,7 @@ export interface Letter {
   onInserted?: () => void;
 }
 
-export interface Job {
+export interface BackgroundJob {
   callID: string;
   /** The command, or the child's task. */
   summary: string;
@@ -28,7 +28,7 @@ export interface Job {
   reminded?: boolean;
 }
 
-export interface RunningJob extends Job {
+export interface RunningJob extends BackgroundJob {
   /** Resolves once its result is in the inbox. */
   ended: Promise<void>;
   stop(): void;
@@ -36,20 +36,20 @@ export interface RunningJob extends Job {
 
 /** What reaches a session between its turns: the user's messages, our nudges, and the results of background work. */
 export class Inbox {
-  readonly letters: Letter[] = [];
+  readonly messages: PendingMessage[] = [];
   /** Background work under this session's own span. */
   readonly jobs: Set<RunningJob> = new Set();
   onArrival: () => void = () => {};
   #wake: () => void = () => {};
 
-  put(letter: Letter): void {
-    this.letters.push(letter);
+  put(letter: PendingMessage): void {
+    this.messages.push(letter);
     this.#wake();
     this.onArrival();
   }
 
-  note(content: string | Part[], news?: boolean): void {
-    const parts: Part[] = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
+  note(content: string | MessagePart[], news?: boolean): void {
+    const parts: MessagePart[] = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
     this.put({ id: newID('msg'), parts, synthetic: true, news });
   }
 

@@ -5,12 +5,12 @@ import type { Scope } from '../../core/scope.ts';
 import { awaitBackground, remindOfBackground } from './background.ts';
 import { runCalls } from './tool-batch.ts';
 import { failIfGivenUp } from './give-up.ts';
-import { Repeats } from '../loop-detector.ts';
+import { LoopDetector } from '../loop-detector.ts';
 import { RESULT_TOOL } from './structured-result.ts';
-import type { Seat } from './context.ts';
-import { Speaker } from './turn-runner.ts';
+import type { AgentContext } from './context.ts';
+import { TurnRunner } from './turn-runner.ts';
 import { hasTextCall } from './text-calls.ts';
-import { type Toolbox, toolboxOf } from './offered-tools.ts';
+import { type OfferedTools, offerTools } from './offered-tools.ts';
 
 const MAX_TEXT_CALLS = 2;
 const CALL_AS_TEXT =
@@ -20,13 +20,13 @@ const EMPTY_ANSWER = 'Your message was empty. If the task is not done, go on wit
 /** The agent: message after message, until the model gives its answer. Returning is success, and anything else throws. */
 export async function runLoop(
   scope: Scope<SessionFacts>,
-  seat: Seat,
-  toolbox: Toolbox = toolboxOf(seat),
+  seat: AgentContext,
+  toolbox: OfferedTools = offerTools(seat),
 ): Promise<void> {
   const { crew, inbox } = seat;
   const { result } = toolbox;
-  const speaker = new Speaker(scope, seat, toolbox);
-  const repeats = new Repeats(crew.limits.maxRepeats, inbox);
+  const speaker = new TurnRunner(scope, seat, toolbox);
+  const repeats = new LoopDetector(crew.limits.maxRepeats, inbox);
   const finish = (text: string): void => {
     for (const { callID } of inbox.jobs) scope.warn(`Abandoning background work that is still running: ${callID}.`);
     scope.facts.text = text;
@@ -73,7 +73,7 @@ function workspaceGone(dir: string): Failure {
   return new Failure('output_failed', `The workspace ${dir} was deleted during the run. Restore it, and run again.`);
 }
 
-function keptWritingCalls({ models: [model] }: Seat): Failure {
+function keptWritingCalls({ models: [model] }: AgentContext): Failure {
   const fix = "Check that the server has the model's tool-call template, or try another model.";
   return new Failure('model_error', `${model.name} kept writing its tool calls as text, so they did not run. ${fix}`);
 }

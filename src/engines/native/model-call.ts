@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { reasons, TEMPORARY_FAILURE } from '../../protocol/reasons.ts';
-import { Refusal, token } from '../../model/refusal.ts';
+import { ProviderFailure, safeCode } from '../../model/refusal.ts';
 import type { Scope } from '../../core/scope.ts';
-import type { Seat } from './context.ts';
+import type { AgentContext } from './context.ts';
 import { newID } from '../../util/ids.ts';
 import { MASK } from '../../core/secrets.ts';
-import { shareOut, type Usage, usageOfCall } from '../../protocol/usage.ts';
+import { splitCost, type Usage, singleCallUsage } from '../../protocol/usage.ts';
 import { callModel, type ModelRequest } from '../../model/call.ts';
-import { classify, type Next } from '../../model/classify.ts';
+import { classify, type TurnEnding } from '../../model/classify.ts';
 import { billIn } from '../../model/counts.ts';
 import type { Model } from '../../model/model.ts';
 import type { Reply } from '../../model/reply.ts';
@@ -22,12 +22,12 @@ const MAX_DELAY_MS = 30_000;
 const MAX_IDLE_RETRIES = 2;
 
 /** Attempts until one is accepted: retries of what is temporary, and then each fallback model in turn. */
-export async function takeTurn(scope: Scope, seat: Seat, question: Question): Promise<Turn> {
+export async function callWithRetries(scope: Scope, seat: AgentContext, question: TurnRequest): Promise<Turn> {
   const { budget, limits } = seat.crew;
   let retries = 0;
   let idleRetries = 0;
   for (let attempts = 1; ; attempts++) {
-    await scope.room();
+    await scope.waitForSinks();
     budget.beforeCall(scope);
     const outcome = await attempt(scope, seat, question);
     if (outcome.reason === 'completed') return outcome.value;
@@ -53,11 +53,11 @@ export async function takeTurn(scope: Scope, seat: Seat, question: Question): Pr
 /** Jitter keeps the jobs that failed together from coming back together. */
 function delayAfter(failure: Failure, retries: number): number {
   const backoff = Math.min(FIRST_DELAY_MS * 2 ** retries, MAX_DELAY_MS) * (0.5 + Math.random() / 2);
-  const asked = (failure instanceof Refusal && failure.retryAfterMs) || 0;
+  const asked = (failure instanceof ProviderFailure && failure.retryAfterMs) || 0;
   return Math.ceil(asked > 0 ? asked + (Math.random() * FIRST_DELAY_MS) / 2 : backoff);
 }
 
-export interface Question extends Pick<ModelRequest, 'system' | 'tools'> {
+export interface TurnRequest extends Pick<ModelRequest, 'system' | 'tools'> {
   /** The history, which depends on the model that is asked. */
   messages(model: Model): ModelRequest['messages'];
   /** Whether a turn that is cut by length can still be continued. */
@@ -72,11 +72,11 @@ export interface Turn {
   model: Model;
   reply: Reply;
   usage: Usage;
-  next: Next;
+  next: TurnEnding;
 }
 
 /** One call to the seat's model, in a span of its own. */
-export function attempt(scope: Scope, seat: Seat, question: Question): Promise<Outcome<Turn>> {
+export function attempt(scope: Scope, seat: AgentContext, question: TurnRequest): Promise<Outcome<Turn>> {
   const [model] = seat.models;
   const { providerID, modelID, system, server, contextWindow, maxOutputTokens: maxTokens } = model;
   const messageID = newID('msg');
@@ -101,7 +101,7 @@ export function attempt(scope: Scope, seat: Seat, question: Question): Promise<O
   });
 }
 
-async function listen(span: Scope<AttemptFacts>, seat: Seat, question: Question): Promise<Reply> {
+async function listen(span: Scope<AttemptFacts>, seat: AgentContext, question: TurnRequest): Promise<Reply> {
   const { crew, agent, session, depth, effort } = seat;
   const [model] = seat.models;
   const { facts } = span;
@@ -127,7 +127,7 @@ async function listen(span: Scope<AttemptFacts>, seat: Seat, question: Question)
       secrets,
       idleMs: crew.limits.idleTimeoutMs,
       abort: (cause) => span.abort(cause),
-      room: () => span.room(),
+      room: () => span.waitForSinks(),
       onDelta(kind, text) {
         facts.secondsToFirstChunk ??= (performance.now() - started) / 1000;
         if (kind === 'input') return;
@@ -145,13 +145,13 @@ async function listen(span: Scope<AttemptFacts>, seat: Seat, question: Question)
 function record(span: Scope<AttemptFacts>, model: Model, reply: Reply): void {
   const { facts } = span;
   facts.finish = reply.finish?.unified;
-  facts.rawFinish = token(reply.finish?.raw);
+  facts.rawFinish = safeCode(reply.finish?.raw);
   facts.responseID = reply.response.id;
   facts.responseModel = reply.response.modelId;
   facts.cost = model.costOf?.(reply.counts) ?? null;
   const billed = model.system === 'openrouter' ? billIn(reply.rawUsage) : undefined;
-  if (billed !== undefined) facts.cost = shareOut(billed, facts.cost);
-  span.usage = usageOfCall(reply.counts, facts.cost, reply.cutOff);
+  if (billed !== undefined) facts.cost = splitCost(billed, facts.cost);
+  span.usage = singleCallUsage(reply.counts, facts.cost, reply.cutOff);
   span.capture('output', () => conventionalMessages([{ role: 'assistant', content: reply.parts }], facts.finish));
 }
 
@@ -162,12 +162,12 @@ function maskText(span: Scope, reply: Reply): void {
   if (reply.text !== before) span.warn(`The model's text held a key, which is shown as ${MASK}.`);
 }
 
-function publish(span: Scope<AttemptFacts>, { crew, session }: Seat, reply: Reply): void {
+function publish(span: Scope<AttemptFacts>, { crew, session }: AgentContext, reply: Reply): void {
   for (const block of reply.parts) {
     if (block.type === 'tool-call' || block.text === '' || (block.type === 'reasoning' && !crew.thinking)) continue;
     const text = span.feed.secrets.maskPart(block.text);
     const part = { text, sessionID: session.id, messageID: span.facts.messageID, time: block.time };
-    const sequenceNum = span.place.nextSequenceNum();
+    const sequenceNum = span.sessionPosition.nextSequenceNum();
     span.emit(
       block.type === 'text'
         ? { type: 'text', part: { type: 'text', ...part }, sequenceNum }

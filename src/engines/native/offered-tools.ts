@@ -5,12 +5,12 @@ import type { Tool } from '../../tools/tool.ts';
 import { backgroundTool } from './background.ts';
 import { giveUpTool } from './give-up.ts';
 import type { StructuredResult } from './structured-result.ts';
-import type { Crew, Seat } from './context.ts';
+import type { RunContext, AgentContext } from './context.ts';
 
 /** How far child sessions nest beneath the root. */
 export const MAX_DEPTH = 3;
 
-export interface Toolbox {
+export interface OfferedTools {
   /** Every tool by name, so that a call to one that is off is a refusal and not an unknown tool. */
   all: Map<string, Tool>;
   offered: Tool[];
@@ -23,17 +23,17 @@ export interface Toolbox {
   result: StructuredResult | undefined;
 }
 
-export function toolboxOf({ crew, policy, depth, inbox }: Seat): Toolbox {
+export function offerTools({ crew, policy, depth, inbox }: AgentContext): OfferedTools {
   const { requirements, onlyTools } = crew;
   const children = [...crew.workspace.agents.values()].filter((agent) => agent.mode !== 'primary');
   const tools = depth < MAX_DEPTH ? [...crew.tools, taskTool(children)] : crew.tools;
   const unlisted = new Set(tools.map(({ name }) => name).filter((name) => onlyTools && !onlyTools.includes(name)));
   const offered: Tool[] = [];
-  const off: Toolbox['off'] = [];
+  const off: OfferedTools['off'] = [];
   for (const tool of tools.filter(({ name }) => !unlisted.has(name))) {
     const best = policy.best(tool.permission);
     // Under --fail-on-denial it stays, so that a try counts.
-    if (isWithinReach(best, crew) || requirements.failOnDenial) offered.push(tool);
+    if (canBeAllowed(best, crew) || requirements.failOnDenial) offered.push(tool);
     else off.push({ name: tool.name, fix: best.fix });
   }
   const result = depth === 0 ? requirements.result : undefined;
@@ -54,6 +54,6 @@ export function toolboxOf({ crew, policy, depth, inbox }: Seat): Toolbox {
   };
 }
 
-export function isWithinReach({ action }: Decision, { ask }: Crew): boolean {
+export function canBeAllowed({ action }: Decision, { ask }: RunContext): boolean {
   return action === 'allow' || (action === 'ask' && ask !== undefined);
 }

@@ -1,9 +1,9 @@
 // What a model refuses of its history must not end the work, nor every later run of its session.
 import { Failure } from '../../protocol/failure.ts';
-import { unsigned } from '../../session/history.ts';
+import { withoutReasoning } from '../../session/history.ts';
 import type { Message, Session } from '../../session/session.ts';
 import type { ToolResult } from '../../tools/tool.ts';
-import type { Part } from '../../project/types.ts';
+import type { MessagePart } from '../../project/types.ts';
 
 const STAND_IN =
   '[An image or a PDF is left out here, since the request could not hold it. Read it again if you need it.]';
@@ -12,7 +12,7 @@ const STALE_REASONING =
   /bound to a different conversation|invalid .signature. in .thinking|encrypted content .*could not be/i;
 
 /** The files and the reasoning that one run no longer sends. They stay in the session, for a model that takes them. */
-export class Unseen {
+export class OmittedContent {
   readonly #session: Session;
   readonly #start: number;
   /** Files, and messages whose reasoning is stale. */
@@ -66,7 +66,7 @@ export class Unseen {
     this.#trimFiles(history);
     if (this.#left.size === 0) return history;
     return history.map((message): Message => {
-      if (message.role !== 'user') return this.#left.has(message) ? unsigned(message) : message;
+      if (message.role !== 'user') return this.#left.has(message) ? withoutReasoning(message) : message;
       const content = message.content.map((part) =>
         this.#left.has(part) ? ({ type: 'text', text: STAND_IN } as const) : part,
       );
@@ -92,7 +92,7 @@ function filesIn(messages: Message[]): FilePart[] {
 const MAX_CHARACTERS = 20_000_000;
 const MAX_FILES = 100;
 
-export type FilePart = Extract<Part, { type: 'file' }>;
+export type FilePart = Extract<MessagePart, { type: 'file' }>;
 
 /** The share of a request's limit that one file takes, by its size or by its count. */
 export function shareOfLimit({ data }: FilePart): number {
@@ -104,8 +104,8 @@ export function shareOfLimit({ data }: FilePart): number {
 export class TurnAttachments {
   #used = 0;
 
-  take(callID: string, media: NonNullable<ToolResult['media']>): Part[] {
-    return media.flatMap(({ mediaType, data }): Part[] => {
+  take(callID: string, media: NonNullable<ToolResult['media']>): MessagePart[] {
+    return media.flatMap(({ mediaType, data }): MessagePart[] => {
       const file: FilePart = { type: 'file', mediaType, data: { type: 'data', data } };
       if (this.#used + shareOfLimit(file) > 1) {
         const text = `The file from call ${callID} is not shown, since this turn has read too many. Read it again in a later turn.`;

@@ -3,8 +3,8 @@ import type { JSONSchema7 } from '@ai-sdk/provider';
 import type { Ajv, ErrorObject } from 'ajv';
 import { fullFormats } from 'ajv-formats/dist/formats.js';
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf, orUndefined } from '../../util/errors.ts';
-import { parametersOf } from '../../tools/portable-schema.ts';
+import { errorMessage, orUndefined } from '../../util/errors.ts';
+import { toPortableSchema } from '../../tools/portable-schema.ts';
 
 export interface OutputSchema {
   /** The schema in a form that every provider takes, which may be looser. */
@@ -54,11 +54,11 @@ export async function compileSchema(given: unknown): Promise<OutputSchema> {
     try {
       const validate = ajv.compile({ ...schema, $async: false });
       return {
-        parameters: parametersOf(schema),
+        parameters: toPortableSchema(schema),
         errorsIn: inTime((value) => (validate(value) ? [] : validate.errors!.slice(0, MAX_ERRORS).map(describe))),
       };
     } catch (error) {
-      problems.push(messageOf(error));
+      problems.push(errorMessage(error));
     }
   }
   const fix = 'Write draft-07 or 2020-12, with every $ref inside the file.';

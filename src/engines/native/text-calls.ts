@@ -1,5 +1,5 @@
 // Some models, and servers with the wrong chat template, write a tool call into the answer as text. Nothing runs then.
-import { isObject, jsonOf } from '../../util/json.ts';
+import { isObject, tryParseJSON } from '../../util/json.ts';
 
 /** How each family of models opens a call. */
 const OPENINGS = [
@@ -36,7 +36,7 @@ export function hasTextCall(answer: string, toolNames: string[]): boolean {
 
 /** An answer that is nothing but a call as JSON, in a fence or not. */
 function isJSONCall(text: string, toolNames: string[]): boolean {
-  const value = jsonOf(ONLY_JSON.exec(text)?.[1] ?? '');
+  const value = tryParseJSON(ONLY_JSON.exec(text)?.[1] ?? '');
   const [first] = [isObject(value) && value.tool_calls ? value.tool_calls : value].flat();
   const call = isObject(first) && isObject(first.function) ? first.function : first;
   if (!isObject(call) || !['arguments', 'parameters', 'input', 'args'].some((key) => key in call)) return false;

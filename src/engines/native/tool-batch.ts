@@ -5,22 +5,22 @@ import { Failure, type Outcome } from '../../protocol/failure.ts';
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import type { ToolResult } from '../../tools/tool.ts';
-import type { Part } from '../../project/types.ts';
+import type { MessagePart } from '../../project/types.ts';
 import { admit, execute } from './tool-call.ts';
 import { TurnAttachments } from './omitted-content.ts';
 import { detached, jobOf, remindOfBackground, startedNote, track } from './background.ts';
 import { giveUpTool } from './give-up.ts';
 import type { Inbox } from './inbox.ts';
-import type { Seat } from './context.ts';
-import type { Toolbox } from './offered-tools.ts';
-import { type Call, storeResult } from './transcript.ts';
+import type { AgentContext } from './context.ts';
+import type { OfferedTools } from './offered-tools.ts';
+import { type ToolCall, storeResult } from './transcript.ts';
 
 const MAX_PARALLEL = 128;
 
 /** What the model is shown of one call. */
 interface Answer {
   text: string;
-  media: Part[];
+  media: MessagePart[];
   failed: boolean;
 }
 
@@ -32,10 +32,15 @@ export interface CallResults {
 }
 
 /** Runs the calls, and stores each result as soon as it is there. A structured result goes last. */
-export async function runCalls(scope: Scope, seat: Seat, toolbox: Toolbox, calls: Call[]): Promise<CallResults> {
+export async function runCalls(
+  scope: Scope,
+  seat: AgentContext,
+  toolbox: OfferedTools,
+  calls: ToolCall[],
+): Promise<CallResults> {
   const limit = pLimit(MAX_PARALLEL);
   const attachments = new TurnAttachments();
-  const answer = async (call: Call, objection?: string): Promise<Answer> => {
+  const answer = async (call: ToolCall, objection?: string): Promise<Answer> => {
     // File tools are synchronous, so signals, timers and cancels would otherwise wait for the whole turn.
     await setImmediate();
     const outcome = scope.failure ? notRun() : await runCall(scope, seat, toolbox, call, objection);
@@ -66,13 +71,13 @@ function findUnseen(answers: Answer[], inbox: Inbox): string | undefined {
   if (answers.some(({ failed }) => failed)) return 'another call of this turn failed';
   const isAwaited = [...inbox.jobs].some((job) => job.worthWaitingFor);
   if (isAwaited || remindOfBackground(inbox)) return 'background work is still running';
-  return inbox.letters.length > 0 ? 'a message is waiting for you' : undefined;
+  return inbox.messages.length > 0 ? 'a message is waiting for you' : undefined;
 }
 
 /** Neighbours that may overlap share a batch. Any other call has one to itself. */
-function batchesOf(calls: Call[], { all }: Toolbox): Call[][] {
-  const overlaps = (call: Call | undefined): boolean => !!call && (all.get(call.name)?.parallel ?? true);
-  const batches: Call[][] = [];
+function batchesOf(calls: ToolCall[], { all }: OfferedTools): ToolCall[][] {
+  const overlaps = (call: ToolCall | undefined): boolean => !!call && (all.get(call.name)?.parallel ?? true);
+  const batches: ToolCall[][] = [];
   for (const [at, call] of calls.entries()) {
     if (overlaps(call) && overlaps(calls[at - 1])) batches.at(-1)!.push(call);
     else batches.push([call]);
@@ -87,9 +92,9 @@ function notRun(): Failure {
 /** Resolves when the call ends, or when it has gone into the background. */
 function runCall(
   scope: Scope,
-  seat: Seat,
-  toolbox: Toolbox,
-  call: Call,
+  seat: AgentContext,
+  toolbox: OfferedTools,
+  call: ToolCall,
   objection?: string,
 ): Promise<Outcome<ToolResult>> {
   const job = jobOf(call);

@@ -1,13 +1,13 @@
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import type { Secrets } from '../../core/secrets.ts';
 import type { Decision } from '../../permissions/policy.ts';
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import type { Tool, ToolContext, ToolResult } from '../../tools/tool.ts';
-import type { Seat } from './context.ts';
-import type { Toolbox } from './offered-tools.ts';
-import { type Call, storeMasking } from './transcript.ts';
+import type { AgentContext } from './context.ts';
+import type { OfferedTools } from './offered-tools.ts';
+import { type ToolCall, storeMasking } from './transcript.ts';
 import { unlessAborted } from '../../util/abort.ts';
 import { findViews } from '../../session/session.ts';
 import { skillHolding } from '../../tools/skill.ts';
@@ -20,7 +20,12 @@ export interface Admitted {
 }
 
 /** Checks a call's name, its arguments and the rules. What may not run throws. */
-export async function admit(span: Scope<ToolFacts>, seat: Seat, toolbox: Toolbox, call: Call): Promise<Admitted> {
+export async function admit(
+  span: Scope<ToolFacts>,
+  seat: AgentContext,
+  toolbox: OfferedTools,
+  call: ToolCall,
+): Promise<Admitted> {
   const tool = toolbox.all.get(call.name);
   if (!tool) {
     const names = toolbox.offered.map(({ name }) => name).join(', ') || 'none';
@@ -38,10 +43,10 @@ export async function admit(span: Scope<ToolFacts>, seat: Seat, toolbox: Toolbox
 }
 
 async function judge(
-  { policy, crew }: Seat,
-  { unlisted }: Toolbox,
+  { policy, crew }: AgentContext,
+  { unlisted }: OfferedTools,
   tool: Tool,
-  call: Call,
+  call: ToolCall,
   secrets: Secrets,
 ): Promise<{ input: unknown; decision: Decision }> {
   if (unlisted.has(tool.name)) throw new Failure('tool_denied', `${tool.name} is off. Add it to --tools.`);
@@ -55,7 +60,7 @@ async function judge(
 }
 
 /** Acts on the policy's decision, asking if there is someone to ask. A refusal is counted, and throws. */
-export async function authorize(span: Scope<ToolFacts>, seat: Seat, decision: Decision): Promise<void> {
+export async function authorize(span: Scope<ToolFacts>, seat: AgentContext, decision: Decision): Promise<void> {
   const { signal, facts } = span;
   const { action, permission, patterns, fix } = decision;
   const about = { callID: facts.callID, tool: facts.tool, permission, patterns, input: facts.input };
@@ -78,9 +83,14 @@ export async function authorize(span: Scope<ToolFacts>, seat: Seat, decision: De
 const FATAL = new Set<Failure['reason']>(['lost', 'output_failed']);
 
 /** Runs a call that has been allowed. */
-export async function execute(span: Scope<ToolFacts>, seat: Seat, tool: Tool, input: unknown): Promise<ToolResult> {
+export async function execute(
+  span: Scope<ToolFacts>,
+  seat: AgentContext,
+  tool: Tool,
+  input: unknown,
+): Promise<ToolResult> {
   // A run whose stream can no longer be written, as when it was given up for lost, must change nothing more.
-  if (tool.sideEffects) await span.room();
+  if (tool.sideEffects) await span.waitForSinks();
   span.signal.throwIfAborted();
   if (tool.sideEffects) span.root.facts.sideEffects = true;
   // All that a tool gives passes here on its way to the model, from the background too.
@@ -107,10 +117,10 @@ export async function execute(span: Scope<ToolFacts>, seat: Seat, tool: Tool, in
 }
 
 export function toolFailure(error: unknown): Failure {
-  return error instanceof Failure ? error : new Failure('tool_error', messageOf(error));
+  return error instanceof Failure ? error : new Failure('tool_error', errorMessage(error));
 }
 
-function contextOf(span: Scope<ToolFacts>, seat: Seat): ToolContext {
+function contextOf(span: Scope<ToolFacts>, seat: AgentContext): ToolContext {
   const { crew, policy } = seat;
   return {
     callID: span.facts.callID,
@@ -129,7 +139,7 @@ function contextOf(span: Scope<ToolFacts>, seat: Seat): ToolContext {
   };
 }
 
-function noteSkillResource(span: Scope, { crew }: Seat, filePath: string): void {
+function noteSkillResource(span: Scope, { crew }: AgentContext, filePath: string): void {
   const skill = skillHolding(crew.workspace.skills, filePath);
   if (skill) span.emit({ type: 'skill_resource_loaded', skillName: skill.name, filePath });
 }

@@ -2,18 +2,18 @@
 import type { LanguageModelV4ToolCall } from '@ai-sdk/provider';
 import type { Outcome } from '../../protocol/failure.ts';
 import { newID } from '../../util/ids.ts';
-import { isObject, jsonOf } from '../../util/json.ts';
+import { isObject, tryParseJSON } from '../../util/json.ts';
 import { orUndefined } from '../../util/errors.ts';
 import type { Secrets } from '../../core/secrets.ts';
-import { tokensOf } from '../../protocol/usage.ts';
+import { toTokenBuckets } from '../../protocol/usage.ts';
 import type { Message, Session } from '../../session/session.ts';
 import type { Scope } from '../../core/scope.ts';
 import type { ToolResult } from '../../tools/tool.ts';
 import { findAttachedFiles } from '../../project/attached-files.ts';
 import type { Turn } from './model-call.ts';
-import type { Seat } from './context.ts';
+import type { AgentContext } from './context.ts';
 
-export interface Call {
+export interface ToolCall {
   /** Unique in its session. */
   id: string;
   name: string;
@@ -29,8 +29,8 @@ const MAX_ARGUMENT_DEPTH = 100;
 const usedIDs = new WeakMap<Session, Set<string>>();
 
 /** Stores what waits in the inbox, before the model is called with it. */
-export function storeLetters(scope: Scope, { crew, session, inbox, agent, models, depth }: Seat): void {
-  for (let letter; (letter = inbox.letters[0]); inbox.letters.shift()) {
+export function storePendingMessages(scope: Scope, { crew, session, inbox, agent, models, depth }: AgentContext): void {
+  for (let letter; (letter = inbox.messages[0]); inbox.messages.shift()) {
     const { id, synthetic, key, typed } = letter;
     const parts = letter.parts.map((part) =>
       part.type === 'text' ? { ...part, text: scope.feed.secrets.mask(part.text) } : part,
@@ -48,7 +48,7 @@ export function storeLetters(scope: Scope, { crew, session, inbox, agent, models
       parts: parts.map((part) =>
         part.type === 'text' ? part : { type: 'file', mime: part.mediaType, filename: part.filename },
       ),
-      sequenceNum: scope.place.nextSequenceNum(),
+      sequenceNum: scope.sessionPosition.nextSequenceNum(),
     });
   }
 }
@@ -60,8 +60,8 @@ export function storeMasking(session: Session, secrets: Secrets): void {
 }
 
 /** Stores an accepted turn and gives the calls to run. A call from a turn that was cut is neither stored nor run. */
-export function storeTurn(session: Session, { messageID, model, reply, usage, next }: Turn): Call[] {
-  const calls: Call[] = [];
+export function storeTurn(session: Session, { messageID, model, reply, usage, next }: Turn): ToolCall[] {
+  const calls: ToolCall[] = [];
   const content = reply.parts.flatMap((part): AssistantPart[] => {
     const providerOptions = part.providerMetadata;
     if (part.type !== 'tool-call') {
@@ -77,14 +77,14 @@ export function storeTurn(session: Session, { messageID, model, reply, usage, ne
   });
   // Providers refuse reasoning that leads to nothing.
   while (content.at(-1)?.type === 'reasoning') content.pop();
-  const contextTokens = usage.status === 'reported' ? tokensOf(usage)?.total : undefined;
+  const contextTokens = usage.status === 'reported' ? toTokenBuckets(usage)?.total : undefined;
   const message = { role: 'assistant', content } as const;
   session.append({ type: 'message', id: messageID, message, model: model.name, contextTokens, costUSD: usage.costUSD });
   return calls;
 }
 
 /** Stores how a call ended, and returns the text that the model will read. */
-export function storeResult(session: Session, call: Call, outcome: Outcome<ToolResult>): string {
+export function storeResult(session: Session, call: ToolCall, outcome: Outcome<ToolResult>): string {
   const type = outcome.reason === 'completed' ? 'text' : 'error-text';
   const value =
     (outcome.reason === 'completed' ? outcome.value.output : outcome.message).toWellFormed() || '(no output)';
@@ -100,7 +100,7 @@ export function storeResult(session: Session, call: Call, outcome: Outcome<ToolR
   return value;
 }
 
-function legalName({ name }: Call): string {
+function legalName({ name }: ToolCall): string {
   return name.replace(/^[^A-Za-z_]|[^\w-]/g, '_').slice(0, 64) || 'unnamed';
 }
 
@@ -119,7 +119,7 @@ function uniqueID(session: Session, { toolCallId: given }: LanguageModelV4ToolCa
 }
 
 function argumentsOf({ input }: LanguageModelV4ToolCall): object | string {
-  const value = jsonOf(input.trim() || '{}');
+  const value = tryParseJSON(input.trim() || '{}');
   return isObject(value) && fits(value, MAX_ARGUMENT_DEPTH) ? value : input;
 }
 

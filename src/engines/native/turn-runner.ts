@@ -1,16 +1,16 @@
 // Gets whole messages from the model: it makes room for each turn, and continues one that was cut or paused.
 import { Failure } from '../../protocol/failure.ts';
 import type { Model } from '../../model/model.ts';
-import { historyOf } from '../../session/history.ts';
+import { buildHistory } from '../../session/history.ts';
 import type { Message } from '../../session/session.ts';
 import type { Scope } from '../../core/scope.ts';
-import { takeTurn, type Turn } from './model-call.ts';
+import { callWithRetries, type Turn } from './model-call.ts';
 import { compact, isNearlyFull } from './compaction.ts';
 import { systemPrompt } from './system-prompt.ts';
-import type { Seat } from './context.ts';
-import type { Toolbox } from './offered-tools.ts';
-import { type Call, storeLetters, storeTurn } from './transcript.ts';
-import { Unseen } from './omitted-content.ts';
+import type { AgentContext } from './context.ts';
+import type { OfferedTools } from './offered-tools.ts';
+import { type ToolCall, storePendingMessages, storeTurn } from './transcript.ts';
+import { OmittedContent } from './omitted-content.ts';
 
 const MAX_CONTINUATIONS = 2;
 /** The most turns that one message may take. */
@@ -18,22 +18,22 @@ const MAX_PIECES = 50;
 const CONTINUE =
   'Your last message was cut by the output limit. Continue exactly where it stopped. No tool call in it was run: make any such call again, smaller.';
 
-export class Speaker {
+export class TurnRunner {
   readonly #scope: Scope;
-  readonly #seat: Seat;
-  readonly #toolbox: Toolbox;
+  readonly #seat: AgentContext;
+  readonly #toolbox: OfferedTools;
   readonly #system: string;
-  readonly #unseen: Unseen;
+  readonly #unseen: OmittedContent;
   #turns = 0;
   /** Off once a summary has failed, so that it is not paid for on every turn. An overflow still gets its own try. */
   #compactsAhead: boolean;
 
-  constructor(scope: Scope, seat: Seat, toolbox: Toolbox) {
+  constructor(scope: Scope, seat: AgentContext, toolbox: OfferedTools) {
     this.#scope = scope;
     this.#seat = seat;
     this.#toolbox = toolbox;
     this.#system = scope.feed.secrets.mask(systemPrompt(seat, toolbox));
-    this.#unseen = new Unseen(seat.session);
+    this.#unseen = new OmittedContent(seat.session);
     this.#compactsAhead = seat.crew.autoCompact;
   }
 
@@ -42,7 +42,7 @@ export class Speaker {
   }
 
   /** The model's next message. It has been stored, after all that was waiting in the inbox. */
-  async next(): Promise<{ text: string; calls: Call[] }> {
+  async next(): Promise<{ text: string; calls: ToolCall[] }> {
     const { crew, session, inbox } = this.#seat;
     let text = '';
     for (let pieces = 0, cuts = 0; pieces < MAX_PIECES; pieces++) {
@@ -60,7 +60,7 @@ export class Speaker {
 
   async #startTurn(): Promise<void> {
     const { crew, agent } = this.#seat;
-    storeLetters(this.#scope, this.#seat);
+    storePendingMessages(this.#scope, this.#seat);
     if (this.#turns++ === agent.steps) {
       const message = `The agent "${agent.name}" took ${agent.steps} turns and was not done. Raise its steps.`;
       throw new Failure('turn_limit', message);
@@ -73,12 +73,12 @@ export class Speaker {
   /** Each remedy for a refused request is tried once: a summary for an overflow, and leaving out what is to blame. */
   async #turnThatFits(mayBeCut: boolean): Promise<Turn> {
     const [scope, seat] = [this.#scope, this.#seat];
-    const messages = ({ name }: Model): Message[] => this.#unseen.leaveOut(historyOf(seat.session.entries, name));
+    const messages = ({ name }: Model): Message[] => this.#unseen.leaveOut(buildHistory(seat.session.entries, name));
     const question = { system: this.#system, tools: this.#toolbox.definitions, mayBeCut, messages };
     const tried = new Set(seat.crew.autoCompact ? [] : ['summary']);
     for (;;) {
       try {
-        return await takeTurn(scope, seat, question);
+        return await callWithRetries(scope, seat, question);
       } catch (error) {
         if (scope.signal.aborted) throw error;
         if (error instanceof Failure && error.reason === 'context_limit' && !tried.has('summary')) {

@@ -1,6 +1,6 @@
 // Slash commands. The local ones need no model, and their messages are not stored.
 import { Failure } from '../../protocol/failure.ts';
-import type { Workspace } from '../../project/types.ts';
+import type { Project } from '../../project/types.ts';
 import type { SlashCommand } from './client.ts';
 import type { LiveSession } from './session.ts';
 
@@ -73,7 +73,7 @@ export const localCommands: LocalCommand[] = [
 ];
 
 /** Ours come first, and a template of the same name cannot replace one. */
-export function commandsOf({ commands }: Workspace): SlashCommand[] {
+export function commandsOf({ commands }: Project): SlashCommand[] {
   const own = [...localCommands, { name: 'compact', description: 'Summarises the conversation, to make room' }];
   const templates = [...commands.values()]
     .filter(({ name }) => !/\s/.test(name) && !own.some((command) => command.name === name))

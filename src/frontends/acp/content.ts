@@ -2,11 +2,11 @@
 import { fileURLToPath } from 'node:url';
 import type { ContentBlock } from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { textParts } from '../../runner/request.ts';
-import { mediaOf } from '../../util/media.ts';
-import { partOf, tagged } from '../../project/attach.ts';
-import type { Part } from '../../project/types.ts';
+import { detectMedia } from '../../util/media.ts';
+import { fileToPart, taggedPart } from '../../project/attach.ts';
+import type { MessagePart } from '../../project/types.ts';
 import { textBlock } from './client.ts';
 
 /** The blocks that we offer to take. The SDK has checked their shapes. */
@@ -16,17 +16,17 @@ type Block =
   | { type: 'resource_link'; uri: string }
   | { type: 'resource'; resource: { uri: string } & ({ text: string } | { blob: string }) };
 
-export function partsOf(blocks: ContentBlock[]): Part[] {
+export function partsOf(blocks: ContentBlock[]): MessagePart[] {
   return blocks.flatMap((block) => {
     try {
       return read(block as Block);
     } catch (error) {
-      throw new Failure('invalid_input', `The prompt's ${block.type} block cannot be used: ${messageOf(error)}.`);
+      throw new Failure('invalid_input', `The prompt's ${block.type} block cannot be used: ${errorMessage(error)}.`);
     }
   });
 }
 
-function read(block: Block): Part[] {
+function read(block: Block): MessagePart[] {
   switch (block.type) {
     case 'text':
       return textParts(block.text);
@@ -38,7 +38,9 @@ function read(block: Block): Part[] {
     case 'resource': {
       const { resource } = block;
       const place = placeOf(resource.uri);
-      return ['text' in resource ? tagged('file', place, resource.text.toWellFormed()) : decoded(place, resource.blob)];
+      return [
+        'text' in resource ? taggedPart('file', place, resource.text.toWellFormed()) : decoded(place, resource.blob),
+      ];
     }
     default:
       throw new Error('send text, images and resources only');
@@ -46,12 +48,12 @@ function read(block: Block): Part[] {
 }
 
 /** A file that a provider refuses would stay in the history, and fail every later prompt too. */
-function decoded(name: string, base64: string, isImage = false): Part {
+function decoded(name: string, base64: string, isImage = false): MessagePart {
   const bytes = Buffer.from(base64, 'base64');
-  const media = mediaOf(bytes);
+  const media = detectMedia(bytes);
   if (isImage && !media) throw new Error('it is not a PNG, JPEG, GIF or WebP image');
   if (media && bytes.length > media.limit) throw new Error(`it is over ${media.limit / 1e6} MB; send a smaller one`);
-  return partOf(name, bytes);
+  return fileToPart(name, bytes);
 }
 
 function placeOf(uri: string): string {
@@ -60,7 +62,7 @@ function placeOf(uri: string): string {
 }
 
 /** A stored part of a user's message, for a replay. */
-export function blockOf(part: Part): ContentBlock {
+export function blockOf(part: MessagePart): ContentBlock {
   if (part.type === 'text') return textBlock(part.text);
   const { data } = part.data as { data: string };
   const { mediaType: mimeType, filename = 'attachment' } = part;

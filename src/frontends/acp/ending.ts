@@ -2,7 +2,7 @@
 import type { Verdict } from '../../protocol/events.ts';
 import { STDERR_FOLLOWS } from '../../protocol/failure.ts';
 import { type Reason, type ReasonRow, reasons } from '../../protocol/reasons.ts';
-import { tokensOf, type Usage } from '../../protocol/usage.ts';
+import { toTokenBuckets, type Usage } from '../../protocol/usage.ts';
 
 export interface RpcError {
   code: number;
@@ -59,7 +59,7 @@ export function endingOf({ terminalReason: reason, usage }: Verdict, message: st
 
 /** Input excludes what was cached, and output includes reasoning. ACP has no way to say that either is unknown. */
 function usageOf(usage: Usage): TurnUsage | undefined {
-  const tokens = tokensOf(usage);
+  const tokens = toTokenBuckets(usage);
   if (usage.calls === 0 || !tokens || tokens.input === null || usage.outputTokens === null) return undefined;
   return {
     totalTokens: tokens.total,

@@ -7,8 +7,8 @@ import { Secrets } from '../../core/secrets.ts';
 import { registerSecrets } from '../../environment/credentials.ts';
 import { Conversation } from '../../runner/conversation.ts';
 import type { Options } from '../../options/spec.ts';
-import { storeOf } from '../../runner/sessions.ts';
-import { agentNamed, setUp } from '../../runner/setup.ts';
+import { openStore } from '../../runner/sessions.ts';
+import { findAgent, setUp } from '../../runner/setup.ts';
 import { realPath } from '../../util/paths.ts';
 import type { Client } from './client.ts';
 import { errorOf } from './ending.ts';
@@ -78,7 +78,7 @@ export class Host {
     nextCursor?: string;
   } {
     const dir = typeof cwd === 'string' ? realPath(absolute(cwd), '.') : undefined;
-    const found = storeOf(this.#given.env).list({ dir, after: cursor ?? undefined, limit: PAGE_SIZE + 1 });
+    const found = openStore(this.#given.env).list({ dir, after: cursor ?? undefined, limit: PAGE_SIZE + 1 });
     const sessions = found.slice(0, PAGE_SIZE).map(({ id, dir: folder, title, updated }) => {
       return { sessionId: id, cwd: folder, title, updatedAt: new Date(updated).toISOString() };
     });
@@ -96,7 +96,7 @@ export class Host {
 
   async delete(id: string): Promise<void> {
     await this.close(id);
-    const store = storeOf(this.#given.env);
+    const store = openStore(this.#given.env);
     if (store.has(id)) store.delete(id);
   }
 
@@ -122,14 +122,14 @@ export class Host {
   }
 
   #expect(id: string): void {
-    if (!storeOf(this.#given.env).has(id)) throw RequestError.sessionNotFound(id);
+    if (!openStore(this.#given.env).has(id)) throw RequestError.sessionNotFound(id);
   }
 
   async #open(client: Client, { cwd, mcpServers = [] }: Place, which: Options): Promise<LiveSession> {
     const { options, env } = this.#given;
     const setup = await setUp({ ...options, ...which, dir: absolute(cwd) }, env, this.#secrets);
     const servers = serversOf(mcpServers, this.#secrets);
-    agentNamed(setup, options.agent);
+    findAgent(setup, options.agent);
     if (this.#stopped) throw RequestError.requestCancelled();
 
     const known = which.fork ? undefined : this.#live.get(which.session ?? '');

@@ -1,6 +1,6 @@
 import type { McpConfig } from '../../options/config/schema.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { namesAKey, type Secrets } from '../../core/secrets.ts';
+import { isSecretName, type Secrets } from '../../core/secrets.ts';
 
 type Pairs = { name: string; value: string }[];
 
@@ -23,7 +23,7 @@ export function serversOf(servers: unknown[], secrets: Secrets): Record<string, 
   const configs = new Map<string, McpConfig>();
   for (const { type = 'stdio', name, command, args = [], env = [], url, headers = [] } of servers as Server[]) {
     for (const variable of env) secrets.addVariable(variable.name, variable.value);
-    for (const header of headers) if (namesAKey(header.name)) secrets.add(header.value);
+    for (const header of headers) if (isSecretName(header.name)) secrets.add(header.value);
     const refusal = (problem: string): Failure => new Failure('invalid_input', `The MCP server "${name}" ${problem}.`);
     if (configs.has(name)) throw refusal('is named twice. Give each server a name of its own');
     if (type === 'stdio') configs.set(name, { type: 'local', command: [command, ...args], environment: recordOf(env) });

@@ -1,7 +1,7 @@
 import type { ContentBlock } from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import { newID } from '../../util/ids.ts';
 import { emptyPrompt } from '../../runner/request.ts';
-import type { Part } from '../../project/types.ts';
+import type { MessagePart } from '../../project/types.ts';
 import { partsOf } from './content.ts';
 import type { Ending } from './ending.ts';
 
@@ -18,7 +18,7 @@ export class Prompt {
   readonly key: string | undefined;
   readonly traceparent: string | undefined;
   /** When there is a command, these are what came with it. */
-  readonly parts: Part[];
+  readonly parts: MessagePart[];
   readonly command: { name: string; args: string; typed: string } | undefined;
   /** Resolves once it has joined the conversation, or to the ending that came first. */
   readonly refusal: Promise<Ending | undefined>;

@@ -1,7 +1,7 @@
 import type { Inbox } from '../../engines/native/inbox.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Conversation } from '../../runner/conversation.ts';
-import type { Part } from '../../project/types.ts';
+import type { MessagePart } from '../../project/types.ts';
 import type { Channel } from './channel.ts';
 import type { Ending } from './ending.ts';
 import type { Prompt } from './prompt.ts';
@@ -28,12 +28,12 @@ export class Queue {
 
   /** Whether background work has a result that nothing has yet been started for. */
   get hasNews(): boolean {
-    return this.#inbox.letters.some(({ news }) => news);
+    return this.#inbox.messages.some(({ news }) => news);
   }
 
   /** The results stay, for the next prompt to read. */
   quieten(): void {
-    for (const letter of this.#inbox.letters) letter.news = false;
+    for (const letter of this.#inbox.messages) letter.news = false;
   }
 
   add(prompt: Prompt): void {
@@ -45,7 +45,7 @@ export class Queue {
   }
 
   /** Hands a prompt to the agent, which inserts it before its next model call. */
-  post(prompt: Prompt, parts: Part[] = prompt.parts): void {
+  post(prompt: Prompt, parts: MessagePart[] = prompt.parts): void {
     const { id, key, command } = prompt;
     this.#inbox.put({ id, parts, key, typed: command?.typed, onInserted: () => this.insert(prompt) });
   }
@@ -53,7 +53,7 @@ export class Queue {
   /** Posts the plain prompts that wait, now and as they come. None overtakes a command. */
   open(): void {
     this.#open = true;
-    const posted = new Set(this.#inbox.letters.map(({ id }) => id));
+    const posted = new Set(this.#inbox.messages.map(({ id }) => id));
     for (const prompt of this.waiting) {
       if (prompt.command) return;
       if (!posted.has(prompt.id)) this.post(prompt);
@@ -92,8 +92,8 @@ export class Queue {
     for (const prompt of this.#inserted.splice(0)) prompt.end(ending);
   }
 
-  #unpost(unwanted: (letter: Inbox['letters'][0]) => boolean): void {
-    const { letters } = this.#inbox;
+  #unpost(unwanted: (letter: Inbox['messages'][0]) => boolean): void {
+    const { messages: letters } = this.#inbox;
     letters.splice(0, Infinity, ...letters.filter((letter) => !unwanted(letter)));
   }
 }

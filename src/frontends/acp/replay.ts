@@ -1,4 +1,4 @@
-import { jobsIn, outputIn } from '../../engines/native/background.ts';
+import { findBackgroundResults, parseBackgroundOutput } from '../../engines/native/background.ts';
 import type { MessageEntry } from '../../session/session.ts';
 import { type CallStatus, textBlock, type Update } from './client.ts';
 import { blockOf } from './content.ts';
@@ -15,7 +15,8 @@ export function replay({ conversation, channel, runs }: LiveSession): void {
   const messages = conversation.session.entries.filter((entry) => entry.type === 'message');
   const results = resultsIn(messages);
   // What is stored as the result of a background call says only that it started.
-  for (const [id, note] of jobsIn(conversation.session, conversation.inbox)) results.set(id, resultOf(outputIn(note)));
+  for (const [id, note] of findBackgroundResults(conversation.session, conversation.inbox))
+    results.set(id, resultOf(parseBackgroundOutput(note)));
   const latest = messages.findLast(({ message }) => message.role === 'assistant');
 
   const updatesOf = (entry: MessageEntry): Update[] => {

@@ -1,4 +1,4 @@
-import type { Ask, PermissionRequest } from '../../engines/native/context.ts';
+import type { AskPermission, PermissionRequest } from '../../engines/native/context.ts';
 import type { RunEvent } from '../../protocol/events.ts';
 import type { Failure } from '../../protocol/failure.ts';
 import type { Reason } from '../../protocol/reasons.ts';
@@ -51,7 +51,7 @@ export class Runs {
     return run;
   }
 
-  async ask(request: PermissionRequest): ReturnType<Ask> {
+  async ask(request: PermissionRequest): ReturnType<AskPermission> {
     const { sessionID, callID, permission, patterns } = request;
     const question = JSON.stringify([permission, patterns]);
     if (this.#refused.has(question)) return 'reject';

@@ -19,7 +19,7 @@ export interface Connection {
   stop(cause?: Failure): Promise<void>;
 }
 
-export function serve(
+export function serveAcp(
   input: ReadableStream<Uint8Array>,
   output: WritableStream<Uint8Array>,
   options: HostOptions,

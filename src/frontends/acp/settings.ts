@@ -4,7 +4,7 @@ import { resolveModel } from '../../model/resolve.ts';
 import type { Conversation } from '../../runner/conversation.ts';
 import { namedModel } from '../../runner/preflight.ts';
 import { refuseSkipped } from '../../runner/request.ts';
-import { agentNamed } from '../../runner/setup.ts';
+import { findAgent } from '../../runner/setup.ts';
 import type { Agent } from '../../project/types.ts';
 import type { Setting } from './client.ts';
 
@@ -36,7 +36,7 @@ export class Settings {
 
   get agent(): Agent {
     const { setup } = this.#conversation;
-    return agentNamed(setup, setup.options.agent);
+    return findAgent(setup, setup.options.agent);
   }
 
   get model(): string | undefined {
@@ -45,7 +45,7 @@ export class Settings {
 
   /** The mode in which a plan is carried out. */
   get builder(): string {
-    const usual = agentNamed(this.#conversation.setup, undefined);
+    const usual = findAgent(this.#conversation.setup, undefined);
     return usual.readOnly ? 'build' : usual.name;
   }
 
@@ -73,7 +73,7 @@ export class Settings {
       else throw new Failure('invalid_input', `There is no option "${id}". Use mode or model.`);
     }
     // Going back to the usual mode leaves no choice behind, which would outrank a command's own agent.
-    const isUsual = value === agentNamed(setup, this.#agentFlag).name;
+    const isUsual = value === findAgent(setup, this.#agentFlag).name;
     if (id === 'mode') options.agent = isUsual ? this.#agentFlag : (value as string);
     else options.model = value as string;
     this.store();

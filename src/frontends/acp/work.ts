@@ -26,7 +26,7 @@ export async function perform(session: LiveSession, root: Root, prompt: Prompt |
   }
   session.queue.insert(prompt);
   // The prompt is answered before the work can end.
-  await root.room();
+  await root.waitForSinks();
   session.channel.say(local ? await local.run(session, args) : await compact(session, root));
 }
 

@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
-import { MAX_FRAME_MIB, serve } from '../acp/serve.ts';
+import { MAX_FRAME_MIB, serveAcp } from '../acp/serve.ts';
 import type { Failure } from '../../protocol/failure.ts';
-import { exitCodeOf } from '../../protocol/reasons.ts';
+import { exitCodeFor } from '../../protocol/reasons.ts';
 import type { Options } from '../../options/spec.ts';
 import { printable } from '../../util/text.ts';
 import { observe, type ObserverFlags } from './observers.ts';
@@ -20,7 +20,7 @@ export async function acpCommand(flags: AcpFlags): Promise<never> {
   const log = (message: string): void => stderr().write(`truerun: ${printable(message)}\n`);
   const observers = await observe(flags, env);
   const input = Readable.toWeb(stdin) as ReadableStream<Uint8Array>;
-  const connection = serve(input, framesToStdout(), { options: flags, env, sinks: observers.sinks, log });
+  const connection = serveAcp(input, framesToStdout(), { options: flags, env, sinks: observers.sinks, log });
 
   const signalled = new Promise<Failure>((resolve) =>
     onStop((cause) => (cause.reason === 'internal_error' ? void connection.failAll(cause) : resolve(cause))),
@@ -33,7 +33,7 @@ export async function acpCommand(flags: AcpFlags): Promise<never> {
     log(`stdin broke, or sent a frame of over ${MAX_FRAME_MIB} MiB. Attach less at once.`);
   await connection.stop(cause);
   const isWhole = await observers.close();
-  const code = cause ? exitCodeOf('ERROR', cause.reason) : Number(broken || !isWhole);
+  const code = cause ? exitCodeFor('ERROR', cause.reason) : Number(broken || !isWhole);
   setTimeout(() => process.exit(code), LAST_WRITE_MS);
   // The last updates are still on their way through the SDK's queue.
   await new Promise(setImmediate);

@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { orUndefined } from '../../util/errors.ts';
-import { statOf } from '../../runner/overwrite.ts';
+import { tryStat } from '../../runner/overwrite.ts';
 
 const MAX_NAMED = 5;
 
@@ -23,7 +23,7 @@ export function describeUnattached(
   if (file.length === 0) return undefined;
   const later = new Set(argv.slice(argv.findIndex((word) => /^(-c*f|--file(=|$))/.test(word)) + 1));
   // The shell expands a pattern in the current folder, while -f starts from the workspace.
-  const isFile = (word: string): boolean => [dir, '.'].some((base) => statOf(resolve(base, word))?.isFile());
+  const isFile = (word: string): boolean => [dir, '.'].some((base) => tryStat(resolve(base, word))?.isFile());
   const names = words.filter((word) => later.has(word) && !file.includes(word) && isFile(word));
   if (names.length === 0) return undefined;
   const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';

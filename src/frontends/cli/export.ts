@@ -2,17 +2,17 @@ import { stat } from 'node:fs/promises';
 import type { Env } from '../../util/env.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { plural } from '../../trace/format.ts';
-import { fileChunks, type Source } from '../../trace/read.ts';
+import { fileChunks, type StreamSource } from '../../trace/read.ts';
 import { Verifier, verify } from '../../trace/verify.ts';
-import { Pipeline } from '../../otel/pipeline.ts';
-import { routesOf } from '../../otel/settings.ts';
+import { ExportPipeline } from '../../otel/pipeline.ts';
+import { readExportRoutes } from '../../otel/settings.ts';
 import { sealLedger } from '../../trace/seal.ts';
 import { keepConsoleOffStdout, safeLine, warner } from './diagnostics.ts';
 
 const LOST = new Failure('lost', 'The stream stops short, so its process must have died.');
 
 /** Sends traces only: metrics that were sent twice would be counted twice. A run that failed is exported with success. */
-export async function exportCommand(source: Source, env: Env): Promise<{ text: string; exitCode: number }> {
+export async function exportCommand(source: StreamSource, env: Env): Promise<{ text: string; exitCode: number }> {
   const pipeline = pipelineFor(env);
   // What is sent cannot be taken back, so a source that can be read twice is checked first.
   if (typeof source === 'string' && (await stat(source).catch(() => undefined))?.isFile()) {
@@ -44,19 +44,19 @@ export async function exportCommand(source: Source, env: Env): Promise<{ text: s
   return { text: `${sent} of ${plural(report.invocations, 'run')}.${sealed}\n`, exitCode: 0 };
 }
 
-function pipelineFor(env: Env): Pipeline {
+function pipelineFor(env: Env): ExportPipeline {
   const warn = warner(env);
-  const routes = routesOf(env, warn).filter(({ signal }) => signal === 'traces');
+  const routes = readExportRoutes(env, warn).filter(({ signal }) => signal === 'traces');
   if (routes.length === 0) {
     const fix = 'Set OTEL_EXPORTER_OTLP_ENDPOINT, and check OTEL_TRACES_EXPORTER and OTEL_SDK_DISABLED.';
     throw new Failure('invalid_input', `There is no collector to send traces to. ${fix}`);
   }
   keepConsoleOffStdout();
-  return new Pipeline({ env, routes, warn }, {});
+  return new ExportPipeline({ env, routes, warn }, {});
 }
 
 /** Reads no faster than the collector takes, and no further once it has failed. */
-async function* paced<Chunk>(chunks: AsyncIterable<Chunk>, pipeline: Pipeline): AsyncGenerator<Chunk> {
+async function* paced<Chunk>(chunks: AsyncIterable<Chunk>, pipeline: ExportPipeline): AsyncGenerator<Chunk> {
   for await (const chunk of chunks) {
     await pipeline.room();
     if (pipeline.losses.any) return;

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
 import type { Env } from '../../util/env.ts';
 import type { RunResult } from '../../protocol/events.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { formatDuration, formatUsage } from '../../trace/format.ts';
 import { clip, fenced, printable } from '../../util/text.ts';
 import { complain, stderr } from './outlet.ts';
@@ -23,7 +23,7 @@ function append(path: string | undefined, what: string, text: string): void {
   try {
     if (path) appendFileSync(path, text);
   } catch (error) {
-    complain(`Cannot write the ${what}: ${messageOf(error)}.`);
+    complain(`Cannot write the ${what}: ${errorMessage(error)}.`);
   }
 }
 

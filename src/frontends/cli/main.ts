@@ -1,10 +1,10 @@
 import { Argument, Command, CommanderError } from 'commander';
 import { Failure } from '../../protocol/failure.ts';
-import { exitCodeOf, reasons } from '../../protocol/reasons.ts';
+import { exitCodeFor, reasons } from '../../protocol/reasons.ts';
 import { version } from '../../util/version.ts';
-import { whole } from '../../options/spec.ts';
+import { parseInteger } from '../../options/spec.ts';
 import { printable } from '../../util/text.ts';
-import type { Source } from '../../trace/read.ts';
+import type { StreamSource } from '../../trace/read.ts';
 import type { AcpFlags } from './acp.ts';
 import { findNonUtf8 } from './arguments.ts';
 import { agentFlags, formatOption, refuseSecondValues, runFlags, serviceFlags } from './flags.ts';
@@ -29,7 +29,7 @@ function reveal<T>(value: T): T {
   return Array.isArray(value) ? (value.map(reveal) as T) : value;
 }
 
-const sourceOf = (file: string): Source => (file === '-' ? process.stdin : file);
+const sourceOf = (file: string): StreamSource => (file === '-' ? process.stdin : file);
 
 async function print({ text, exitCode }: { text: string; exitCode: number }): Promise<never> {
   stdout().write(text);
@@ -79,7 +79,7 @@ function program(): Command {
     .addArgument(new Argument('[action]').choices(['list', 'show', 'delete']).default('list'))
     .argument('[id]')
     .option('--dir <path>', "list only this workspace's")
-    .option('--limit <n>', 'list at most this many', (value) => whole('--limit', value, 0))
+    .option('--limit <n>', 'list at most this many', (value) => parseInteger('--limit', value, 0))
     .addOption(formatOption('json is one object a line').default('default'))
     .action(async (action: 'list', id: string | undefined, flags: { format: 'json' }) => {
       const { sessionsCommand } = await import('./sessions.ts');
@@ -140,7 +140,7 @@ async function main(argv: string[]): Promise<void> {
     const isRun = argv[0] === 'run' || (!isOther && flags.format === 'json');
     if (isRun && error instanceof CommanderError) return runCommand([], flags, failure);
     stderr().write(`error: ${printable(failure.message)}\n`);
-    return exit(exitCodeOf('ERROR', failure.reason));
+    return exit(exitCodeFor('ERROR', failure.reason));
   }
 }
 

@@ -1,16 +1,16 @@
 import type { Env } from '../../util/env.ts';
 import type { EventsFile } from '../../runner/events-file.ts';
-import type { Inputs } from '../../runner/overwrite.ts';
+import type { NamedFiles } from '../../runner/overwrite.ts';
 import { LiveExport } from '../../otel/live.ts';
-import { routesOf } from '../../otel/settings.ts';
+import { readExportRoutes } from '../../otel/settings.ts';
 import type { Sink } from '../../core/feed.ts';
-import type { Level } from '../../otel/log.ts';
+import type { LogLevel } from '../../otel/log.ts';
 import { keepConsoleOffStdout, warner } from './diagnostics.ts';
 import { complain, stderr, STDIO } from './outlet.ts';
 
-export interface ObserverFlags extends Inputs {
+export interface ObserverFlags extends NamedFiles {
   printLogs?: boolean;
-  logLevel?: Level;
+  logLevel?: LogLevel;
 }
 
 /** The readers of the feed that every front end of the command has. One set serves any number of invocations. */
@@ -41,16 +41,16 @@ export async function observe(flags: ObserverFlags, env: Env): Promise<Observers
   };
 }
 
-async function logger(level: Level): Promise<Sink> {
+async function logger(level: LogLevel): Promise<Sink> {
   const { logPrinter } = await import('../../otel/log.ts');
   const outlet = stderr();
   // A log that nobody reads any more is no reason to fail a run.
   return { ...(await logPrinter(level, outlet)), drained: () => outlet.settled() };
 }
 
-function exporter(logLevel: Level, env: Env): LiveExport | undefined {
+function exporter(logLevel: LogLevel, env: Env): LiveExport | undefined {
   const warn = warner(env);
-  const routes = routesOf(env, warn);
+  const routes = readExportRoutes(env, warn);
   if (routes.length === 0) return undefined;
   keepConsoleOffStdout();
   return new LiveExport({ env, routes, warn, logLevel });

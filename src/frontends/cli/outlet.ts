@@ -1,7 +1,7 @@
 import { fstatSync, writeFileSync } from 'node:fs';
 import { Writable } from 'node:stream';
 import { Failure } from '../../protocol/failure.ts';
-import { codeOf, messageOf } from '../../util/errors.ts';
+import { errorCode, errorMessage } from '../../util/errors.ts';
 import type { RestorableFile } from '../../runner/restorable-file.ts';
 import { printable } from '../../util/text.ts';
 
@@ -99,8 +99,8 @@ export class Outlet {
   };
 
   #describe(error: unknown): Failure {
-    const closed = ['EPIPE', 'ECONNRESET'].includes(codeOf(error) ?? '');
-    const why = closed ? 'its reader closed it. Read it to its end' : `${messageOf(error)}. Send it somewhere else`;
+    const closed = ['EPIPE', 'ECONNRESET'].includes(errorCode(error) ?? '');
+    const why = closed ? 'its reader closed it. Read it to its end' : `${errorMessage(error)}. Send it somewhere else`;
     return new Failure('output_failed', `Not all of ${this.#name} was delivered: ${why}.`);
   }
 }
@@ -153,7 +153,7 @@ export function restoreOutlets(): void {
     try {
       outlet?.restore();
     } catch (error) {
-      complain(messageOf(error));
+      complain(errorMessage(error));
     }
   }
 }

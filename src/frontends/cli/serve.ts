@@ -3,17 +3,17 @@ import { randomBytes } from 'node:crypto';
 import { setFlagsFromString } from 'node:v8';
 import { parseDuration } from '../../options/duration.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { exitCodeOf } from '../../protocol/reasons.ts';
-import { whole } from '../../options/spec.ts';
-import { Ceiling, type CeilingOptions } from '../service/ceiling.ts';
-import { type Service, type Settings, startServer, startWorker } from '../service/service.ts';
+import { exitCodeFor } from '../../protocol/reasons.ts';
+import { parseInteger } from '../../options/spec.ts';
+import { ServerPolicy, type ServerOptions } from '../service/ceiling.ts';
+import { type Service, type ServiceSettings, startServer, startWorker } from '../service/service.ts';
 import { Worker } from '../service/worker.ts';
 import { printable } from '../../util/text.ts';
 import { observe, type ObserverFlags } from './observers.ts';
 import { exit, stderr } from './outlet.ts';
 import { onStop } from './signals.ts';
 
-export interface ServiceFlags extends CeilingOptions, ObserverFlags {
+export interface ServiceFlags extends ServerOptions, ObserverFlags {
   queue?: string;
   concurrency: string;
   retention: string;
@@ -44,19 +44,19 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   const token = given || randomBytes(24).toString('base64url');
   // Under these names, the token and the queue's password are masked in streams and kept from tools.
   const env = { ...process.env, TRUERUN_TOKEN: token, TRUERUN_QUEUE: queue };
-  const [ceiling, observers] = await Promise.all([Ceiling.create(flags, env), observe(flags, env)]);
+  const [ceiling, observers] = await Promise.all([ServerPolicy.create(flags, env), observe(flags, env)]);
   const worker = new Worker(ceiling, observers.sinks);
   const drainMs = parseDuration(flags.drain, '--drain');
 
   let stop!: (cause: Failure) => void;
   const stopped = new Promise<Failure>((resolve) => (stop = resolve));
-  const settings: Settings = {
+  const settings: ServiceSettings = {
     ceiling,
     worker,
     observers: observers.sinks,
     env,
-    concurrency: whole('--concurrency', flags.concurrency, 1)!,
-    maxWaiting: whole('--max-queued', flags.maxQueued, 1) ?? 0,
+    concurrency: parseInteger('--concurrency', flags.concurrency, 1)!,
+    maxWaiting: parseInteger('--max-queued', flags.maxQueued, 1) ?? 0,
     retentionMs: span(flags.retention, '--retention'),
     leaseMs: span(flags.lease, '--lease'),
     warn: (message) => say(`warning: ${message}`),
@@ -66,7 +66,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   const hurried = new Promise<void>((resolve) => (hurry = resolve));
   onStop((cause, again) => (again ? hurry() : stop(cause)));
 
-  const port = whole('--port', flags.port, 0, 65_535)!;
+  const port = parseInteger('--port', flags.port, 0, 65_535)!;
   const service = await (command === 'worker'
     ? startWorker(settings, queue!)
     : startServer(settings, { host: flags.host!, port, token, queue }));
@@ -82,7 +82,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   setTimeout(hurry, drainMs);
   const isClean = await drain(service, worker, hurried, asked ? cause.reason : 'terminated');
   await observers.close();
-  return exit(!asked ? exitCodeOf('ERROR', cause.reason) : isClean ? 0 : exitCodeOf('ERROR', 'lost'));
+  return exit(!asked ? exitCodeFor('ERROR', cause.reason) : isClean ? 0 : exitCodeFor('ERROR', 'lost'));
 }
 
 /** Whether every run that had started was stored to its end. */

@@ -2,7 +2,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { dataFolder, type Env } from '../../util/env.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { settingsOf, type Entry, type Message } from '../../session/session.ts';
+import { readSettings, type SessionEntry, type Message } from '../../session/session.ts';
 import { SessionStore, type SessionInfo } from '../../session/store.ts';
 import { printable } from '../../util/text.ts';
 
@@ -30,7 +30,7 @@ export function sessionsCommand(
     return printed({ deleted: id }, () => `Deleted ${id}.`);
   }
   const entries = store.read(id);
-  const about = { id, ...settingsOf(entries) };
+  const about = { id, ...readSettings(entries) };
   const heading = Object.entries(about).map(([name, value]) => `${name}: ${value}`);
   return printed({ ...about, entries }, () => [heading.join('\n'), ...entries.flatMap(sectionOf)].join('\n\n'));
 }
@@ -43,7 +43,7 @@ function rowOf({ id, updated, dir, title = '' }: SessionInfo): string {
     .trimEnd();
 }
 
-function sectionOf(entry: Entry): string[] {
+function sectionOf(entry: SessionEntry): string[] {
   if (entry.type === 'settings') return [];
   if (entry.type === 'summary') return [`[summary]\n${entry.text}`];
   const speaker = entry.synthetic ? 'truerun' : entry.message.role;

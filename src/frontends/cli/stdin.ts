@@ -1,10 +1,10 @@
 // A run neither hangs on an idle pipe nor drops its input.
 import { fstatSync } from 'node:fs';
-import { textOf } from '../../util/files.ts';
+import { decodeText } from '../../util/files.ts';
 import { unlessAborted, within } from '../../util/abort.ts';
 import { MIB, readAll } from '../../util/bytes.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import type { Root } from '../../runner/invoke.ts';
 import { complain } from './outlet.ts';
 
@@ -38,7 +38,7 @@ export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): 
     readAll(all(), MAX_BYTES, 'save it in the workspace for the model to read'),
   )
     .catch((error: unknown) => {
-      throw new Failure('invalid_input', `Cannot read stdin: ${messageOf(error)}.`);
+      throw new Failure('invalid_input', `Cannot read stdin: ${errorMessage(error)}.`);
     })
     .finally(() => clearTimeout(notice));
   const text = decode(bytes);
@@ -68,9 +68,9 @@ function sayWaiting(): void {
 
 function decode(bytes: Buffer): string {
   try {
-    return textOf(bytes);
+    return decodeText(bytes);
   } catch (error) {
     const fix = 'A pipeline can convert it, as with iconv -f latin1 -t utf-8. Attach an image or a PDF with -f.';
-    throw new Failure('invalid_input', `Cannot read stdin: ${messageOf(error)}. ${fix}`);
+    throw new Failure('invalid_input', `Cannot read stdin: ${errorMessage(error)}. ${fix}`);
   }
 }

@@ -1,6 +1,6 @@
 // The default format: the answer on stdout, and what a person wants to know about the run on stderr.
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
-import { subjectOf } from '../../trace/excerpts.ts';
+import { findCallSubject } from '../../trace/excerpts.ts';
 import { formatDuration, formatUsage, plural } from '../../trace/format.ts';
 import { oneLine, printable } from '../../util/text.ts';
 import type { Delta, Sink } from '../../core/feed.ts';
@@ -70,7 +70,10 @@ export class Terminal implements Sink {
         if (!this.#live && this.#said.trim()) progress.line(`│ ${oneLine(this.#said, 500)}`);
         this.#said = '';
         progress.endLine();
-        this.#running.set(event.spanID, `${oneLine(event.part.tool, MAX_DETAIL)} ${subjectOf(event) ?? ''}`.trim());
+        this.#running.set(
+          event.spanID,
+          `${oneLine(event.part.tool, MAX_DETAIL)} ${findCallSubject(event) ?? ''}`.trim(),
+        );
         // In a log, a long command or child would otherwise look like a hang.
         if (event.part.tool === 'task' || (event.part.tool === 'bash' && !stderr().isTTY)) this.#call(event, '→');
         break;

@@ -1,7 +1,7 @@
 import type { ToolResultOutput } from '@ai-sdk/provider-utils';
 import { asSchema, type FlexibleSchema } from 'ai';
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { withOutputLimit } from '../../tools/output.ts';
 import type { Tool } from '../../tools/tool.ts';
 import { refuseUnknownArguments } from '../../tools/unknown-arguments.ts';
@@ -20,7 +20,7 @@ export function toolsOf(extra: Record<string, ExtraTool>): Promise<Tool[]> {
       toolOf(name, tool).catch((error: unknown) => {
         const fix =
           'Give it a name of letters, digits, _ and -, an execute function, and a zod or jsonSchema() inputSchema.';
-        throw new Failure('invalid_input', `The extra tool "${name}" is not usable: ${messageOf(error)}. ${fix}`);
+        throw new Failure('invalid_input', `The extra tool "${name}" is not usable: ${errorMessage(error)}. ${fix}`);
       }),
     ),
   );

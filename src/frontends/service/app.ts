@@ -7,7 +7,7 @@ import { parseDuration } from '../../options/duration.ts';
 import { version } from '../../util/version.ts';
 import { oneLine } from '../../util/text.ts';
 import type { Backend, Head, Order, Run, Ticket } from './backend.ts';
-import type { Ceiling } from './ceiling.ts';
+import type { ServerPolicy } from './ceiling.ts';
 import { page } from './page.ts';
 import { problem, problemOf } from './problem.ts';
 import { MAX_BODY_BYTES, type RunRequest } from './request.ts';
@@ -22,7 +22,7 @@ const [NDJSON, SSE] = ['application/x-ndjson', 'text/event-stream'];
 
 export interface AppOptions {
   backend: Backend;
-  ceiling: Ceiling;
+  ceiling: ServerPolicy;
   token: string;
   isDraining: () => boolean;
 }

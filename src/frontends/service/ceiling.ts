@@ -10,19 +10,19 @@ import { scenarios } from '../../model/scenarios.ts';
 import type { Policy } from '../../permissions/policy.ts';
 import type { Job } from '../../runner/job.ts';
 import type { Options } from '../../options/spec.ts';
-import { storeOf } from '../../runner/sessions.ts';
-import { agentNamed, type Setup, setUp } from '../../runner/setup.ts';
+import { openStore } from '../../runner/sessions.ts';
+import { findAgent, type Setup, setUp } from '../../runner/setup.ts';
 import { isInside, realPath, shownPath } from '../../util/paths.ts';
 import type { Order } from './backend.ts';
 import { lowerLimits, refuseHigher } from './limits.ts';
 import type { RunRequest } from './request.ts';
 
-export interface CeilingOptions extends Options {
+export interface ServerOptions extends Options {
   /** More models that a request may name. */
   offerModel?: string[];
 }
 
-export class Ceiling {
+export class ServerPolicy {
   /** A real path. */
   readonly root: string;
   readonly env: Env;
@@ -31,12 +31,12 @@ export class Ceiling {
   readonly #models: Set<unknown>;
 
   /** A bad flag or config fails here, before any request is taken. */
-  static async create(flags: CeilingOptions, env: Env): Promise<Ceiling> {
-    return new Ceiling(await setUp({ ...flags, editsOff: true }, env, new Secrets()), flags.offerModel ?? []);
+  static async create(flags: ServerOptions, env: Env): Promise<ServerPolicy> {
+    return new ServerPolicy(await setUp({ ...flags, editsOff: true }, env, new Secrets()), flags.offerModel ?? []);
   }
 
   private constructor(own: Setup, offered: string[]) {
-    agentNamed(own, own.options.agent);
+    findAgent(own, own.options.agent);
     this.root = own.dir;
     this.env = own.env;
     this.#own = own;
@@ -106,7 +106,7 @@ export class Ceiling {
 
   #checkSession(id: string | undefined, dir: string): void {
     if (id === undefined) return;
-    const store = storeOf(this.env);
+    const store = openStore(this.env);
     const began = store.has(id) ? store.dirOf(id) : dir;
     if (!isInside(this.root, began)) {
       throw refusal(`Session "${id}" belongs to a folder outside the server's --dir. Pick another sessionId.`);
@@ -132,7 +132,7 @@ export class Ceiling {
 
 /** Whichever agent is chosen, it is held to the server's own as a child is to its parent. */
 function capped(setup: Setup, deny: string[] | undefined): Policy {
-  const own = agentNamed(setup, setup.options.agent);
+  const own = findAgent(setup, setup.options.agent);
   return setup.policy.forAgent({ ...own, deny: [...(own.deny ?? []), ...(deny ?? [])] }).forChild(own);
 }
 

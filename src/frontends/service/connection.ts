@@ -1,6 +1,6 @@
 import { Redis, type RedisOptions } from 'ioredis';
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { type Script, scripts } from './scripts.ts';
 
 const MAX_RECONNECT_MS = 1000;
@@ -24,7 +24,7 @@ export async function connect(url: string, manner: Manner, warn: (message: strin
   redis.on('error', (error) => (problem = error));
   await redis.connect().catch((error: unknown) => {
     redis.disconnect();
-    throw new Failure('setup_failed', `Cannot use ${place}: ${messageOf(problem ?? error)}. Check --queue.`);
+    throw new Failure('setup_failed', `Cannot use ${place}: ${errorMessage(problem ?? error)}. Check --queue.`);
   });
   const warnOfOutage = (): Redis => redis.once('reconnecting', () => warn(`Lost ${place}. Trying again.`));
   warnOfOutage().on('ready', warnOfOutage);

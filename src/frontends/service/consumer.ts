@@ -1,7 +1,7 @@
 // `truerun worker`: takes jobs from BullMQ, and keeps the leases of the runs that it has.
 import { randomUUID } from 'node:crypto';
 import { DelayedError, type Job, Worker as BullWorker } from 'bullmq';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import type { Head, Order, Ticket } from './backend.ts';
 import { call } from './connection.ts';
 import { cancelled, lost } from './journal.ts';
@@ -85,7 +85,7 @@ export class Consumer {
     const claim = await call<string>(this.#backend.redis, 'claim', [id, this.#token, this.#options.leaseMs]);
     if (claim !== 'ours') return claim;
     await this.#worker.run(ticket, this.#backend.appender(id, this.#token)).catch((error: unknown) => {
-      this.#options.warn(`Run ${id} was stopped, since its stream could not be stored: ${messageOf(error)}`);
+      this.#options.warn(`Run ${id} was stopped, since its stream could not be stored: ${errorMessage(error)}`);
     });
     return claim;
   }

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { type Lock, lock } from '../../session/lock.ts';
 import type { Backend, BackendOptions, Batch, Head, Order, Page, Run, Ticket } from './backend.ts';
 import { Changes } from './changes.ts';
@@ -40,7 +40,7 @@ export class LocalBackend implements Backend {
     try {
       this.#lock = lock(join(options.folder, 'lock'), '');
     } catch (error) {
-      const problem = error instanceof Failure ? 'another server is using it' : messageOf(error);
+      const problem = error instanceof Failure ? 'another server is using it' : errorMessage(error);
       throw new Failure('setup_failed', `Cannot keep runs in ${options.folder}: ${problem}. ${ELSEWHERE}`);
     }
   }
@@ -54,7 +54,7 @@ export class LocalBackend implements Backend {
         if (run.state === 'queued') this.#enqueue(run, run.ticket().order);
         this.#runs.set(run.id, run);
       } catch (error) {
-        this.#options.warn(`Run ${run.id} cannot be read, and is left out: ${messageOf(error)}`);
+        this.#options.warn(`Run ${run.id} cannot be read, and is left out: ${errorMessage(error)}`);
       }
     }
     await this.#sweep();
@@ -117,7 +117,7 @@ export class LocalBackend implements Backend {
     try {
       await this.#worker.run(run.ticket(), (batch) => this.#append(run, batch));
     } catch (error) {
-      this.#options.warn(`The stream of ${run.id} could not be stored: ${messageOf(error)}`);
+      this.#options.warn(`The stream of ${run.id} could not be stored: ${errorMessage(error)}`);
       await this.#seal(run, lost());
     }
   }
@@ -143,7 +143,7 @@ export class LocalBackend implements Backend {
       await closeStream(run.head(), run.salvage(), cause, (batch) => this.#append(run, batch), this.#options);
     } catch (error) {
       this.#orphans.set(run, cause);
-      this.#options.warn(`The stream of ${run.id} could not be ended: ${messageOf(error)}`);
+      this.#options.warn(`The stream of ${run.id} could not be ended: ${errorMessage(error)}`);
     }
   }
 
@@ -154,7 +154,7 @@ export class LocalBackend implements Backend {
       this.#checkLock();
       for (const run of this.#runs.values()) if (run.endedAt < oldest && this.#runs.delete(run.id)) run.remove();
     } catch (error) {
-      this.#options.warn(`Old runs could not be removed: ${messageOf(error)}`);
+      this.#options.warn(`Old runs could not be removed: ${errorMessage(error)}`);
     }
   }
 

@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { HTTPException } from 'hono/http-exception';
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 
 const RETRY_AFTER = { 'retry-after': '5' };
 const HEADERS: Record<number, object> = { 401: { 'www-authenticate': 'Bearer' }, 429: RETRY_AFTER, 503: RETRY_AFTER };
@@ -19,5 +19,5 @@ export function problemOf(error: unknown): Response {
     return problem(error.status, error.status === 415 ? 'Send Content-Type: application/json.' : error.message);
   }
   if (error instanceof Failure && error.reason === 'invalid_input') return problem(400, error.message);
-  return problem(503, `Runs cannot be stored or read just now: ${messageOf(error)}`);
+  return problem(503, `Runs cannot be stored or read just now: ${errorMessage(error)}`);
 }

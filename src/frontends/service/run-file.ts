@@ -3,7 +3,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import type { RunEvent } from '../../protocol/events.ts';
-import { jsonOf } from '../../util/json.ts';
+import { tryParseJSON } from '../../util/json.ts';
 import type { Batch, Head, Order, Page, Run, Ticket } from './backend.ts';
 import { lastLine, linesAt } from './lines.ts';
 
@@ -86,7 +86,7 @@ export class RunFile {
     const bytes = this.#size > 0 ? fs.readFileSync(this.#streamPath).subarray(0, this.#size) : Buffer.alloc(0);
     let size = 0;
     for (let end; (end = bytes.indexOf('\n', size) + 1); size = end) {
-      const event = jsonOf(bytes.toString('utf8', size, end)) as RunEvent | undefined;
+      const event = tryParseJSON(bytes.toString('utf8', size, end)) as RunEvent | undefined;
       if (!event) break;
       events.push(event);
     }

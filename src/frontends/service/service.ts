@@ -7,10 +7,10 @@ import { join } from 'node:path';
 import { getRequestListener } from '@hono/node-server';
 import { dataFolder } from '../../util/env.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { createApp } from './app.ts';
 import type { BackendOptions } from './backend.ts';
-import type { Ceiling } from './ceiling.ts';
+import type { ServerPolicy } from './ceiling.ts';
 import { LocalBackend } from './local.ts';
 import { problem } from './problem.ts';
 import type { Worker } from './worker.ts';
@@ -20,8 +20,8 @@ const KEEP_ALIVE_MS = 75_000;
 /** At shutdown, how long readers get to take the last lines. */
 const LAST_READ_MS = 1000;
 
-export interface Settings extends BackendOptions {
-  ceiling: Ceiling;
+export interface ServiceSettings extends BackendOptions {
+  ceiling: ServerPolicy;
   worker: Worker;
   concurrency: number;
   leaseMs: number;
@@ -36,7 +36,7 @@ export interface Service {
 }
 
 export async function startServer(
-  settings: Settings,
+  settings: ServiceSettings,
   { host, port, token, queue }: { host: string; port: number; token: string; queue: string | undefined },
 ): Promise<Service> {
   const { ceiling, worker } = settings;
@@ -52,7 +52,7 @@ export async function startServer(
   const started = once(server, 'listening').then(
     () => backend.start(),
     (error: unknown) => {
-      throw new Failure('setup_failed', `Cannot listen: ${messageOf(error)}. Give another --port or --host.`);
+      throw new Failure('setup_failed', `Cannot listen: ${errorMessage(error)}. Give another --port or --host.`);
     },
   );
   await started;
@@ -71,7 +71,7 @@ export async function startServer(
   };
 }
 
-export async function startWorker(settings: Settings, url: string): Promise<Service> {
+export async function startWorker(settings: ServiceSettings, url: string): Promise<Service> {
   const [{ SharedBackend }, { Consumer }] = await Promise.all([import('./shared.ts'), import('./consumer.ts')]);
   const backend = await SharedBackend.open({ ...settings, url }, 'patient');
   const consumer = new Consumer(backend, settings.worker, { ...settings, url });
@@ -83,7 +83,7 @@ export async function startWorker(settings: Settings, url: string): Promise<Serv
 }
 
 /** Inside our data folder, which no run may read or write. Each root has its own. */
-function folderOf({ env, root }: Ceiling): string {
+function folderOf({ env, root }: ServerPolicy): string {
   const data = dataFolder(env);
   if (!data) throw new Failure('setup_failed', 'There is no folder for runs. Set HOME or XDG_DATA_HOME.');
   return join(data, 'service', createHash('sha256').update(root).digest('hex').slice(0, 16));

@@ -3,7 +3,7 @@
 import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
 import type { RunEvent, RunResult } from '../../protocol/events.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import type { Backend, BackendOptions, Head, Page, Run, Ticket } from './backend.ts';
 import { Changes } from './changes.ts';
 import { call, connect, type Manner } from './connection.ts';
@@ -133,7 +133,7 @@ export class SharedBackend implements Backend {
       const oldest = await this.redis.zrange(`${PREFIX}:queued`, 0, String(REQUEUED_AT_ONCE - 1));
       await Promise.all(oldest.map((id) => this.#addJob(id)));
     } catch (error) {
-      this.#options.warn(`The queue could not be swept: ${messageOf(error)}`);
+      this.#options.warn(`The queue could not be swept: ${errorMessage(error)}`);
     }
   }
 

@@ -2,7 +2,7 @@
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import type { RunEvent } from '../../protocol/events.ts';
 import { drawTrace } from '../../trace/page.ts';
-import { TraceFold } from '../../trace/tree.ts';
+import { TraceBuilder } from '../../trace/tree.ts';
 import { Verifier } from '../../trace/verifier.ts';
 import type { Backend, Page } from './backend.ts';
 
@@ -35,7 +35,7 @@ export async function* asServerSent(pages: Pages, seq: number): AsyncIterable<st
 
 /** The drawing of `trace --html`, again whenever it has changed. */
 export async function* asDrawings(pages: Pages): AsyncIterable<string> {
-  const [verifier, fold] = [new Verifier(), new TraceFold()];
+  const [verifier, fold] = [new Verifier(), new TraceBuilder()];
   let changed = false;
   for await (const { lines, next } of pages) {
     for (const event of lines.map((line) => JSON.parse(line) as RunEvent)) {

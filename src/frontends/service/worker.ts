@@ -3,7 +3,7 @@ import { type Invocation, invoke } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
 import type { Sink } from '../../core/feed.ts';
 import type { Order, Ticket } from './backend.ts';
-import type { Ceiling } from './ceiling.ts';
+import type { ServerPolicy } from './ceiling.ts';
 import { type Append, Journal, lost } from './journal.ts';
 import { Turns } from './turns.ts';
 
@@ -11,12 +11,12 @@ import { Turns } from './turns.ts';
 export class Worker {
   /** Once set, a queue hands over no more runs. */
   draining = false;
-  readonly #ceiling: Ceiling;
+  readonly #ceiling: ServerPolicy;
   readonly #observers: Sink[];
   readonly #turns = new Turns();
   readonly #live = new Map<string, { invocation: Invocation; stored: Promise<unknown> }>();
 
-  constructor(ceiling: Ceiling, observers: Sink[]) {
+  constructor(ceiling: ServerPolicy, observers: Sink[]) {
     this.#ceiling = ceiling;
     this.#observers = observers;
   }
@@ -46,7 +46,7 @@ export class Worker {
     const options = { command: 'serve', env, sinks: [journal], traceparent, invocationID: id };
     const invocation = invoke(options, async (root) => {
       // With its first line stored, a run can no longer be taken for one that is yet to start.
-      await root.room();
+      await root.waitForSinks();
       return runJob(root, this.#ceiling.job(order), env);
     });
     const stored = invocation.result.then(() => journal.drained());

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 
 /** A fault at one key. The message follows the key's name, and never quotes a value, which could be a secret. */
-export class Fault extends Error {
+export class ConfigError extends Error {
   readonly path: PropertyKey[];
 
   constructor(path: PropertyKey[], problem: string) {
@@ -29,7 +29,7 @@ const KINDS: Record<string, string> = {
 };
 
 /** Throws the first `Fault`. */
-export function check<T>(schema: z.ZodType<T>, value: unknown): T {
+export function validate<T>(schema: z.ZodType<T>, value: unknown): T {
   const parsed = schema.safeParse(value, { jitless: true, error: explain });
   if (parsed.success) return parsed.data;
   const { issues } = parsed.error;
@@ -37,12 +37,12 @@ export function check<T>(schema: z.ZodType<T>, value: unknown): T {
   throw faultOf(issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0]!, []);
 }
 
-function faultOf(issue: z.core.$ZodIssue, parent: PropertyKey[]): Fault {
+function faultOf(issue: z.core.$ZodIssue, parent: PropertyKey[]): ConfigError {
   const path = [...parent, ...issue.path];
-  if (issue.code === 'unrecognized_keys') return new Fault([...path, issue.keys[0]!], issue.message);
+  if (issue.code === 'unrecognized_keys') return new ConfigError([...path, issue.keys[0]!], issue.message);
   if (issue.code === 'invalid_key') return faultOf(issue.issues[0]!, path);
   const deeper = issue.code === 'invalid_union' && issue.errors.flat().find((inner) => inner.path.length > 0);
-  return deeper ? faultOf(deeper, path) : new Fault(path, issue.message);
+  return deeper ? faultOf(deeper, path) : new ConfigError(path, issue.message);
 }
 
 function explain(issue: z.core.$ZodRawIssue): string | undefined {

@@ -4,7 +4,7 @@ import { MIB } from '../../util/bytes.ts';
 import { configFolder, type Env } from '../../util/env.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Secrets } from '../../core/secrets.ts';
-import { isPresent, plainText, problemOf, readNamed } from '../../util/files.ts';
+import { isPresent, decodeDocument, describeFileError, readFileOrPipe } from '../../util/files.ts';
 import type { Source } from './parse.ts';
 import type { Config } from './schema.ts';
 import { isOn } from './variables.ts';
@@ -49,15 +49,15 @@ function findOwnFiles(folder: string | undefined): string[] {
     // A folder that cannot be entered would look empty, and its rules would be lost.
     accessSync(folder, constants.X_OK);
   } catch (error) {
-    throw new Failure('invalid_input', `Cannot read the config folder ${folder}: ${problemOf(error)}.`);
+    throw new Failure('invalid_input', `Cannot read the config folder ${folder}: ${describeFileError(error)}.`);
   }
   return OWN_FILES.map((name) => join(folder, name)).filter(isPresent);
 }
 
 async function fromFile(path: string): Promise<Source> {
   try {
-    return { name: path, text: plainText(await readNamed(path, MAX_CONFIG_BYTES)), folder: dirname(path) };
+    return { name: path, text: decodeDocument(await readFileOrPipe(path, MAX_CONFIG_BYTES)), folder: dirname(path) };
   } catch (error) {
-    throw new Failure('invalid_input', `Cannot read the config file ${path}: ${problemOf(error)}.`);
+    throw new Failure('invalid_input', `Cannot read the config file ${path}: ${describeFileError(error)}.`);
   }
 }

@@ -1,5 +1,5 @@
 import { isObject } from '../../util/json.ts';
-import { type Action, type PermissionConfig, type Rule, rulesOfConfig } from '../../permissions/rules.ts';
+import { type Action, type PermissionConfig, type Rule, parseRules } from '../../permissions/rules.ts';
 import { wildcard } from '../../permissions/wildcard.ts';
 import type { Config } from './schema.ts';
 
@@ -28,13 +28,13 @@ export function mergeConfig(earlier: Config, layer: unknown, check: (sum: unknow
 export function mergePermissions(earlier: PermissionConfig | undefined, later: PermissionConfig): Rules {
   const merged = new Map<string, Rules[string]>(Object.entries(spelledOut(earlier ?? {})));
   for (const [name, given] of Object.entries(spelledOut(later))) {
-    const added = rulesOfConfig({ [name]: given });
+    const added = parseRules({ [name]: given });
     if (added.length === 0) continue;
     let key = name;
     // A wildcard cannot move past the names that it covers, but `**` means the same as `*`.
     while (merged.has(key) && key.includes('*')) key = key.replace('*', '**');
     const place = [...merged.keys()].indexOf(key);
-    const rules = place < 0 ? given : joined(rulesOfConfig(Object.fromEntries([...merged].slice(place))), added);
+    const rules = place < 0 ? given : joined(parseRules(Object.fromEntries([...merged].slice(place))), added);
     merged.delete(key);
     merged.set(key, rules);
   }

@@ -1,9 +1,9 @@
 import { findNodeAtLocation, type Node } from 'jsonc-parser';
 import { MIB } from '../../util/bytes.ts';
 import { type Env, resolveFrom } from '../../util/env.ts';
-import { namesAKey, type Secrets } from '../../core/secrets.ts';
-import { check, Fault } from './check.ts';
-import { problemOf, readText } from '../../util/files.ts';
+import { isSecretName, type Secrets } from '../../core/secrets.ts';
+import { validate, ConfigError } from './check.ts';
+import { describeFileError, readText } from '../../util/files.ts';
 import { type Named, refusal, treeOf } from './jsonc.ts';
 import { mergeConfig } from './merge.ts';
 import { type Config, configSchema } from './schema.ts';
@@ -30,16 +30,16 @@ export function applySource(config: Config, source: Source, env: Env, secrets: S
   const fill = (text: string, path: Path): string => {
     const filled = substitute(text, path, source.folder, env);
     const [place, name] = [path.join('\0'), String(path.at(-1))];
-    if (HOLDS_KEYS.test(place) && namesAKey(name)) secrets.add(filled);
+    if (HOLDS_KEYS.test(place) && isSecretName(name)) secrets.add(filled);
     if (HOLDS_VARIABLES.test(place)) secrets.addVariable(name, filled);
     return filled;
   };
   const start = source.key ? [source.key] : [];
   try {
     const value = valueOf(tree, start, fill);
-    return mergeConfig(config, source.key ? { [source.key]: value } : value, (sum) => check(configSchema, sum));
+    return mergeConfig(config, source.key ? { [source.key]: value } : value, (sum) => validate(configSchema, sum));
   } catch (error) {
-    if (!(error instanceof Fault)) throw error;
+    if (!(error instanceof ConfigError)) throw error;
     throw refusal(source, offsetOf(tree, error.path.slice(start.length) as Path), error.message);
   }
 }
@@ -51,8 +51,8 @@ function valueOf(node: Node, path: Path, fill: (text: string, path: Path) => str
   const entries = new Map<string, unknown>();
   for (const { children } of node.children!) {
     const key = children![0]!.value as string;
-    if (entries.has(key)) throw new Fault([...path, key], 'is given twice. Join the two, or remove one');
-    if (key === '__proto__') throw new Fault([...path, key], 'cannot be a name. Choose another');
+    if (entries.has(key)) throw new ConfigError([...path, key], 'is given twice. Join the two, or remove one');
+    if (key === '__proto__') throw new ConfigError([...path, key], 'cannot be a name. Choose another');
     entries.set(key, valueOf(children![1]!, [...path, key], fill));
   }
   return Object.fromEntries(entries);
@@ -63,12 +63,12 @@ function substitute(text: string, path: Path, folder: string, env: Env): string 
   return text.replace(/\{(env|file):([^{}]+)\}/g, (reference, kind: string, name: string) => {
     if (kind === 'env') {
       if (typeof env[name] === 'string') return env[name];
-      throw new Fault(path, `uses ${reference}, which is not set. Set that variable, or remove the reference`);
+      throw new ConfigError(path, `uses ${reference}, which is not set. Set that variable, or remove the reference`);
     }
     try {
       return readText(resolveFrom(folder, name, env), MAX_INCLUDED_BYTES).trim();
     } catch (error) {
-      throw new Fault(path, `uses ${reference}, but ${problemOf(error)}`);
+      throw new ConfigError(path, `uses ${reference}, but ${describeFileError(error)}`);
     }
   });
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import type { Action } from '../../permissions/rules.ts';
 import { parseDuration } from '../duration.ts';
 
@@ -21,7 +21,7 @@ const duration = z.union([z.number(), text], 'must be a duration such as "90s"')
   try {
     return parseDuration(value, '');
   } catch (error) {
-    context.addIssue(messageOf(error).trim().slice(0, -1));
+    context.addIssue(errorMessage(error).trim().slice(0, -1));
     return z.NEVER;
   }
 });

@@ -12,7 +12,7 @@ import type { McpConfig } from '../../options/config/schema.ts';
 import { MIB } from '../../util/bytes.ts';
 import type { Env } from '../../util/env.ts';
 import { STDERR_FOLLOWS } from '../../protocol/failure.ts';
-import { codeOf, messageOf } from '../../util/errors.ts';
+import { errorCode, errorMessage } from '../../util/errors.ts';
 import type { Secrets } from '../../core/secrets.ts';
 import { version } from '../../util/version.ts';
 import type { Processes } from '../../environment/processes.ts';
@@ -119,14 +119,14 @@ export class Connection {
     // A server that has forgotten the session should say 404, and many say 400.
     if (error instanceof SdkHttpError)
       return this.#transport.sessionId !== undefined && [400, 404].includes(error.status);
-    return error instanceof ProtocolError ? error.code === STREAM_ENDED : /^E[A-Z_]+$/.test(codeOf(error) ?? '');
+    return error instanceof ProtocolError ? error.code === STREAM_ENDED : /^E[A-Z_]+$/.test(errorCode(error) ?? '');
   }
 
   /** What went wrong, as a sentence, with the process's last words. */
   explain(error: unknown): string {
     const local = this.#transport instanceof ProcessTransport ? this.#transport : undefined;
     const status = error instanceof SdkHttpError ? `HTTP ${error.status}: ` : '';
-    const message = this.#secrets.mask(messageOf(error) || String(codeOf(error)));
+    const message = this.#secrets.mask(errorMessage(error) || String(errorCode(error)));
     const cause = this.#transport.ending ?? status + message.slice(0, MAX_ERROR_LENGTH);
     const stderr = local && this.#secrets.maskPart(local.stderr).slice(-MAX_ERROR_LENGTH).trim();
     return `${cause.replace(/\.?\s*$/, '.')}${stderr ? `${STDERR_FOLLOWS}${stderr}\n` : ' '}`;

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
 import { Failure } from '../../protocol/failure.ts';
-import { jsonOf } from '../../util/json.ts';
-import { mediaOf } from '../../util/media.ts';
+import { tryParseJSON } from '../../util/json.ts';
+import { detectMedia } from '../../util/media.ts';
 import type { ToolResult } from '../tool.ts';
 
 /** Providers limit the images in a request, and these stay in every later one. */
@@ -13,7 +13,7 @@ export function resultOf({ content, structuredContent, isError }: CallToolResult
   const media: NonNullable<ToolResult['media']> = [];
   const attach = (what: string, data: string, mediaType = 'unknown type'): string => {
     const bytes = Buffer.from(data, 'base64');
-    const kind = mediaOf(bytes);
+    const kind = detectMedia(bytes);
     const shown = kind && bytes.length <= kind.limit && media.length < MAX_ATTACHMENTS && !isError;
     if (shown) media.push({ mediaType: kind.mediaType, data: bytes.toString('base64') });
     return `[${what}, ${mediaType}, ${bytes.length} bytes: ${shown ? 'attached' : 'cannot be shown'}]`;
@@ -39,5 +39,5 @@ export function resultOf({ content, structuredContent, isError }: CallToolResult
 
 function spells(text: string, value: unknown): boolean {
   // Python servers wrap a plain string as `{result}`.
-  return isDeepStrictEqual({ result: text }, value) || isDeepStrictEqual(jsonOf(text), value);
+  return isDeepStrictEqual({ result: text }, value) || isDeepStrictEqual(tryParseJSON(text), value);
 }

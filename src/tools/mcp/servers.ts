@@ -1,6 +1,6 @@
 import type { McpConfig } from '../../options/config/schema.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { messageOf } from '../../util/errors.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { unlessAborted } from '../../util/abort.ts';
 import { isObject } from '../../util/json.ts';
 import { withOutputLimit } from '../output.ts';
@@ -8,7 +8,7 @@ import type { Tool } from '../tool.ts';
 import { refuseUnknownArguments } from '../unknown-arguments.ts';
 import type { Listing, Surroundings } from './connection.ts';
 import { toolNames } from './names.ts';
-import { parametersOf } from '../portable-schema.ts';
+import { toPortableSchema } from '../portable-schema.ts';
 import { resultOf } from './result.ts';
 import { Server } from './server.ts';
 
@@ -41,9 +41,9 @@ export async function connectServers(
     } catch (error) {
       if (!server.config.optional) {
         const fix = `Check mcp.${server.name} in config, or set its "optional" to go on without it.`;
-        throw new Failure('setup_failed', messageOf(error) + fix);
+        throw new Failure('setup_failed', errorMessage(error) + fix);
       }
-      if (!closed) options.warn(`${messageOf(error)}It is optional, so the run goes on without it.`);
+      if (!closed) options.warn(`${errorMessage(error)}It is optional, so the run goes on without it.`);
       return [];
     }
   };
@@ -66,7 +66,7 @@ function toolOf(name: string, server: Server, listing: Listing): Tool<Record<str
   return {
     name,
     description: listing.description || listing.title || listing.name,
-    parameters: parametersOf(listing.inputSchema),
+    parameters: toPortableSchema(listing.inputSchema),
     permission: name,
     server: server.name,
     // A hint is the server's own claim: good enough to overlap calls, but not to promise that a rerun is safe.

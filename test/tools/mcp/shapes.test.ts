@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { toolNames } from '../../../src/tools/mcp/names.ts';
-import { parametersOf } from '../../../src/tools/portable-schema.ts';
+import { toPortableSchema } from '../../../src/tools/portable-schema.ts';
 
 test('any tools get distinct names that every provider accepts', () => {
   const word = fc.oneof(
@@ -35,7 +35,7 @@ const text = { type: 'string' };
 test('alternatives at the root become one object that accepts each of them', () => {
   const $defs = { byName: { properties: { kind: { const: 'name' }, name: text }, required: ['kind', 'name'] } };
   const byID = { properties: { kind: { const: 'id' }, id: text }, required: ['kind', 'id'] };
-  expect(parametersOf({ $schema: 'x', $defs, oneOf: [byID, { $ref: '#/$defs/byName' }], not: {} })).toEqual({
+  expect(toPortableSchema({ $schema: 'x', $defs, oneOf: [byID, { $ref: '#/$defs/byName' }], not: {} })).toEqual({
     type: 'object',
     $defs,
     properties: { kind: { anyOf: [{ const: 'id' }, { const: 'name' }] }, id: text, name: text },
@@ -50,7 +50,7 @@ test('what providers insist on is filled in, and a property named like a keyword
     pair: { type: 'array', items: [text, text] },
     required: { type: 'number', exclusiveMinimum: true, default: { type: 'array' } },
   };
-  expect(parametersOf({ properties, required: ['list', 'ghost'] })).toEqual({
+  expect(toPortableSchema({ properties, required: ['list', 'ghost'] })).toEqual({
     type: 'object',
     required: ['list'],
     properties: {
@@ -88,7 +88,7 @@ test('any JSON at all gives a plain object schema', () => {
   const deep = JSON.parse(`${'{"allOf":[{"properties":{"a":'.repeat(2000)}{}${'}}]}'.repeat(2000)}`);
   fc.assert(
     fc.property(schema, (input) => {
-      const output = JSON.parse(JSON.stringify(parametersOf(input)));
+      const output = JSON.parse(JSON.stringify(toPortableSchema(input)));
       expect(output).toMatchObject({ type: 'object', properties: {} });
       expect(['anyOf', 'allOf', 'oneOf', '$ref'].filter((word) => word in output)).toEqual([]);
       expect(Object.keys(output.properties)).toEqual(expect.arrayContaining(output.required ?? []));
