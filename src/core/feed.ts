@@ -35,6 +35,12 @@ export class Feed {
     this.invocationID = invocationID;
   }
 
+  /** Adds a reader of the events from now on, and returns a function that removes it. */
+  subscribe(sink: Sink): () => void {
+    this.#sinks.add(sink);
+    return () => void this.#sinks.delete(sink);
+  }
+
   publish(ids: { traceId: string; spanId: string }, { type, ...fields }: EventBody): RunEvent {
     const { value: event, json } = this.secrets.serialize({
       type,

@@ -1,16 +1,13 @@
 import { Failure } from '../protocol/failure.ts';
 import type { Usage } from '../protocol/usage.ts';
 import type { Model } from '../model/model.ts';
+import type { RunSpec } from '../options/spec.ts';
 import type { Scope } from '../core/scope.ts';
 
 /** At all depths together. Children that each start more would otherwise multiply until memory runs out. */
 const MAX_CHILDREN = 500;
 
-export interface Caps {
-  maxTurns?: number | undefined;
-  maxTotalTokens?: number | undefined;
-  maxCost?: number | undefined;
-}
+type Caps = Pick<RunSpec, 'maxTurns' | 'maxTotalTokens' | 'maxCost'>;
 
 /** The limits on a whole run. Whichever session reaches one stops them all. */
 export class Budget {

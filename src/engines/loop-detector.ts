@@ -1,40 +1,32 @@
 import { Failure } from '../protocol/failure.ts';
-import type { Inbox } from './native/inbox.ts';
-import type { ToolCall } from './native/transcript.ts';
 
 /** The longest cycle that is noticed, in turns. */
 const MEMORY = 16;
 /** We give each child and each background call a new id, which is no sign of progress. */
 const OUR_IDS = /(?:task_id: |in the background as |Background call )[\w.:-]+/g;
 
-/** Notices a model that goes round in a circle. Any turn with a new call, a new result or new mail is progress. */
+/** Notices a model that goes round in a circle. Any turn with a new call, a new result or a new message is progress. */
 export class LoopDetector {
   readonly #max: number;
-  readonly #inbox: Inbox;
   #recent: { turn: string; count: number }[] = [];
   #warned = false;
 
-  constructor(max: number, inbox: Inbox) {
+  constructor(max: number) {
     this.#max = max;
-    this.#inbox = inbox;
   }
 
-  /** Warns the model halfway to the limit, and throws at the limit. */
-  see(calls: ToolCall[], outputs: string[]): void {
-    if (this.#max === 0) return;
-    const asked = calls.map(({ name, input }) => [name, input]);
-    const mail = this.#inbox.messages.map(({ id, parts, synthetic }) => (synthetic ? parts : id));
-    const count = this.#count(JSON.stringify([asked, outputs, mail]).replace(OUR_IDS, ''));
+  /** Takes one turn's calls and results. Halfway to the limit it returns a warning for the model, and at the limit it throws. */
+  see(turn: unknown): string | undefined {
+    if (this.#max === 0) return undefined;
+    const count = this.#count(JSON.stringify(turn).replace(OUR_IDS, ''));
     const what = `the same calls with the same results ${count} times`;
     if (this.#warned && count >= this.#max) {
       const message = `The model made ${what}, in spite of a warning. Change the prompt, or raise --max-repeats.`;
       throw new Failure('loop_detected', message);
     }
-    if (this.#warned || count < Math.max(2, this.#max / 2)) return;
+    if (this.#warned || count < Math.max(2, this.#max / 2)) return undefined;
     this.#warned = true;
-    this.#inbox.note(
-      `You have made ${what}. Try something else, or call give_up and say what blocks you. More repeats will end the run.`,
-    );
+    return `You have made ${what}. Try something else, or call give_up and say what blocks you. More repeats will end the run.`;
   }
 
   /** How often this turn has come since the last progress. */

@@ -1,5 +1,6 @@
-import type { JSONObject, LanguageModelV2, LanguageModelV3, LanguageModelV4 } from '@ai-sdk/provider';
+import type { JSONObject } from '@ai-sdk/provider';
 import type { Config, ProviderConfig } from '../options/config/schema.ts';
+import type { ModelChoice } from '../options/spec.ts';
 import type { Env } from '../util/env.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Model } from './model.ts';
@@ -7,9 +8,6 @@ import { OllamaDetector } from './ollama/detect.ts';
 import { describeModel } from './prices.ts';
 import { type Provider, providers, type Settings } from './providers.ts';
 import { modelFetch } from './transport.ts';
-
-/** PROVIDER/MODEL, or a model object of the AI SDK. */
-export type ModelChoice = string | LanguageModelV4 | LanguageModelV3 | LanguageModelV2;
 
 /** Fails before any request is made: `invalid_input` for a bad name or setting, and `auth` for a missing key. */
 export async function resolveModel(choice: ModelChoice, config: Config, env: Env): Promise<Model> {

@@ -1,115 +1,156 @@
-import type { AskPermission } from '../engines/native/context.ts';
-import { parseDuration } from './duration.ts';
-import type { Env } from '../util/env.ts';
+// Every option of a run, declared once. The flags, the library's options and the service's request all come from here.
+import type { LanguageModelV2, LanguageModelV3, LanguageModelV4 } from '@ai-sdk/provider';
+import { z } from 'zod';
 import { Failure } from '../protocol/failure.ts';
-import type { ModelChoice } from '../model/resolve.ts';
-import type { Tool } from '../tools/tool.ts';
+import type { Env } from '../util/env.ts';
+import { orUndefined } from '../util/errors.ts';
+import { isObject } from '../util/json.ts';
+import { isOn } from './config/variables.ts';
+import * as types from './option-types.ts';
 
-/** `500ms`, `90s`, `10m`, or a number of milliseconds. */
-export type Duration = string | number;
+const MAX_REQUEST_SCHEMA_LENGTH = 128 * 1024;
+const MAX_REQUEST_RULES = 100;
 
-/** The command line's options, in camel case. These hold for a whole conversation. */
-export interface Options {
-  /** PROVIDER/MODEL, or a model object of the AI SDK. */
-  model?: ModelChoice;
-  fallbackModel?: string[];
-  variant?: string;
-  agent?: string;
-  dir?: string;
-  config?: string;
-  isolated?: boolean;
-  appendSystemPrompt?: string[];
-  skill?: string[];
-  /** The only tools to offer. */
-  tools?: string[];
-  extraTools?: Tool[];
-  allow?: string[];
-  deny?: string[];
-  /** Edits are refused until a rule allows them. */
-  editsOff?: boolean;
-  /** Answers the rules that say `ask`. Without it they refuse. */
-  onPermission?: AskPermission;
-  requireTool?: string[];
-  failOnDenial?: boolean;
+/** PROVIDER/MODEL, or a model object of the AI SDK. */
+export type ModelChoice = string | LanguageModelV4 | LanguageModelV3 | LanguageModelV2;
 
-  continue?: boolean;
-  session?: string;
-  sessionId?: string;
-  fork?: boolean;
-  title?: string;
-  /** False stores no session. */
-  save?: boolean;
-
-  /** A JSON Schema, or the file that holds one. */
-  outputSchema?: string | object;
-  outputSchemaRetries?: number | string;
-  outputResult?: string;
-  /** The file that the stream is also written to. */
-  events?: string;
-  thinking?: boolean;
-  deltas?: boolean;
-
-  timeout?: Duration;
-  idleTimeout?: Duration;
-  maxRetries?: number | string;
-  maxRepeats?: number | string;
-  maxTurns?: number | string;
-  maxTotalTokens?: number | string;
-  maxCost?: number | string;
+export interface OptionDeclaration {
+  type: types.OptionType<never, unknown>;
+  /** Its heading in `--help`. Without one it has no flag. */
+  group?: 'Model' | 'Agent' | 'Permissions' | 'Limits' | 'Output' | 'Input' | 'Session';
+  /** The flag's one-letter form. The long form is the option's name in kebab case. */
+  short?: string;
+  /** What `--help` calls its value. */
+  value?: string;
+  help: string;
+  /** It describes one job, so `acp`, `serve` and `worker` have no such flag. */
+  perJob?: true;
+  default?: unknown;
+  /** Gives the value when the option is left out. */
+  fromEnv?: (env: Env) => unknown;
+  /** A request to the service may set it. It may set a `limit` only as high as the server's own. */
+  http?: 'field' | 'limit';
 }
 
-/** What is asked. */
-export interface Request {
-  /** The text, or its words as a shell gave them. */
-  message?: string | string[];
-  command?: string;
-  file?: string[];
+const model = types.plainType<ModelChoice>(
+  'single',
+  'PROVIDER/MODEL or an AI SDK language model',
+  (value) => typeof value === 'string' || 'doStream' in Object(value),
+  () => types.jsonName().describe('One that the server offers'),
+);
+
+const message = types.plainType<string | readonly string[]>(
+  'single',
+  'a string',
+  (value) => typeof value === 'string' || types.isStringList(value),
+  z.string,
+);
+
+const jsonSchema = types.plainType<string | object>(
+  'single',
+  "a JSON Schema or its file's name",
+  (value) => typeof value === 'string' || isObject(value),
+  () =>
+    z.looseObject({ type: z.literal('object') }).refine(
+      // What nests too deep to be written out again is refused with what is too long.
+      (schema) => orUndefined(() => JSON.stringify(schema).length <= MAX_REQUEST_SCHEMA_LENGTH) ?? false,
+      `must be under ${MAX_REQUEST_SCHEMA_LENGTH} characters`,
+    ),
+);
+
+const rules: typeof types.list = { ...types.list, json: () => z.array(types.jsonName()).max(MAX_REQUEST_RULES) };
+
+function idleTimeoutFromEnv(env: Env): number | undefined {
+  const name = 'TRUERUN_MODEL_STREAM_IDLE_TIMEOUT_MS';
+  return env[name] ? types.integer(0).parse(env[name], name) : undefined;
 }
 
-export interface RunLimits {
-  timeoutMs: number | undefined;
-  idleTimeoutMs: number;
-  maxRetries: number;
-  maxRepeats: number;
-  maxTurns: number | undefined;
-  maxTotalTokens: number | undefined;
-  maxCost: number | undefined;
-  outputSchemaRetries: number;
+const { boolean, commaList, dollars, duration, integer, list, string } = types;
+
+// One row for each option is easier to scan than the formatter's eight lines.
+// prettier-ignore
+export const OPTIONS = {
+  message: { type: message, default: '', http: 'field', help: "the task, or a command's arguments" },
+
+  model: { type: model, group: 'Model', short: 'm', value: 'provider/model', http: 'field', help: 'else TRUERUN_MODEL, else config' },
+  fallbackModel: { type: list, group: 'Model', value: 'p/m', default: [], help: 'takes over when retries or quota run out' },
+  variant: { type: string, group: 'Model', value: 'effort', help: 'reasoning effort: none ... max' },
+
+  agent: { type: string, group: 'Agent', value: 'name', http: 'field', help: 'build (default), plan, or your own' },
+  appendSystemPrompt: { type: list, group: 'Agent', value: 'text', default: [], help: 'more instructions' },
+  skill: { type: commaList, group: 'Agent', value: 'name', help: 'offer only these skills' },
+  config: { type: string, group: 'Agent', value: 'file', fromEnv: (env) => env.TRUERUN_CONFIG || undefined, help: 'a JSONC config file' },
+  isolated: { type: boolean, group: 'Agent', default: false, fromEnv: (env) => isOn(env.TRUERUN_DISABLE_PROJECT_CONFIG), help: "ignore the workspace's instructions and skills" },
+  save: { type: boolean, group: 'Agent', default: true, help: 'store no session' },
+
+  allow: { type: rules, group: 'Permissions', value: 'rule', default: [], help: "such as bash, or 'bash:npm test *'" },
+  deny: { type: rules, group: 'Permissions', value: 'rule', default: [], http: 'field', help: 'such as edit; beats --allow' },
+  tools: { type: commaList, group: 'Permissions', value: 'a,b', help: 'offer only these tools' },
+  requireTool: { type: list, group: 'Permissions', value: 'name', default: [], help: 'fail unless it succeeded' },
+  failOnDenial: { type: boolean, group: 'Permissions', default: false, help: 'fail if a call was refused' },
+
+  timeout: { type: duration, group: 'Limits', value: 'duration', default: 0, http: 'limit', help: 'for the whole run, such as 10m' },
+  maxTurns: { type: integer(1), group: 'Limits', value: 'n', http: 'limit', help: 'children included' },
+  maxTotalTokens: { type: integer(1), group: 'Limits', value: 'n', http: 'limit', help: 'children included' },
+  maxCost: { type: dollars, group: 'Limits', value: 'usd', http: 'limit', help: 'children included' },
+  maxRetries: { type: integer(0), group: 'Limits', value: 'n', default: 6, http: 'limit', help: 'per model call' },
+  idleTimeout: { type: duration, group: 'Limits', value: 'duration', default: '5m', fromEnv: idleTimeoutFromEnv, http: 'limit', help: 'per model call' },
+  maxRepeats: { type: integer(0), group: 'Limits', value: 'n', default: 8, http: 'limit', help: 'of the same calls and results' },
+
+  thinking: { type: boolean, group: 'Output', default: false, help: 'show reasoning' },
+  deltas: { type: boolean, group: 'Output', default: false, help: 'add text_delta events' },
+  events: { type: string, group: 'Output', value: 'file', perJob: true, help: 'also write the events here' },
+  outputSchema: { type: jsonSchema, group: 'Output', value: 'file', perJob: true, http: 'field', help: 'require a result that fits this JSON Schema' },
+  outputSchemaRetries: { type: integer(0, 10), group: 'Output', value: 'n', default: 2, perJob: true, http: 'field', help: 'corrections allowed' },
+  outputResult: { type: string, group: 'Output', value: 'file', perJob: true, help: 'write the result here, on success only' },
+
+  dir: { type: string, group: 'Input', value: 'path', perJob: true, http: 'field', help: 'the workspace' },
+  file: { type: list, group: 'Input', short: 'f', value: 'path', default: [], perJob: true, help: 'attach text, an image, a PDF or a folder' },
+  command: { type: string, group: 'Input', value: 'name', perJob: true, http: 'field', help: 'run a template, such as review' },
+
+  continue: { type: boolean, group: 'Session', short: 'c', default: false, perJob: true, help: "continue the workspace's last session" },
+  session: { type: string, group: 'Session', short: 's', value: 'id', perJob: true, help: 'continue that session' },
+  sessionId: { type: string, group: 'Session', value: 'id', perJob: true, http: 'field', help: 'continue it, or create it under this name' },
+  fork: { type: boolean, group: 'Session', default: false, perJob: true, help: 'continue a copy' },
+  title: { type: string, group: 'Session', value: 'text', perJob: true, help: 'name the session' },
+} satisfies Record<string, OptionDeclaration>;
+
+type Options = typeof OPTIONS;
+export type OptionName = keyof Options;
+
+/** The options as a front end gives them. */
+export type RunInput = { -readonly [Name in OptionName]?: Parameters<Options[Name]['type']['parse']>[0] };
+
+/** The options of one run: checked, with their defaults, and frozen. Durations are in milliseconds. */
+export type RunSpec = {
+  readonly [Name in OptionName]:
+    | ReturnType<Options[Name]['type']['parse']>
+    | (Options[Name] extends { default: unknown } ? never : undefined);
+};
+
+/** The options that a request to the service sets in this way. */
+export type HttpOption<Way extends OptionDeclaration['http']> = {
+  [Name in OptionName]: Options[Name] extends { http: Way } ? Name : never;
+}[OptionName];
+
+export const OPTION_LIST = Object.entries(OPTIONS) as [OptionName, OptionDeclaration][];
+
+/** `maxTurns` becomes `--max-turns`. */
+export function flagName(name: string): string {
+  return `--${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
 }
 
-export function limitsOf(options: Options, env: Env): RunLimits {
-  const IDLE_VARIABLE = 'TRUERUN_MODEL_STREAM_IDLE_TIMEOUT_MS';
-  const idleTimeout = options.idleTimeout ?? parseInteger(IDLE_VARIABLE, env[IDLE_VARIABLE] || undefined, 0) ?? '5m';
-  const maxCost = numberOf(options.maxCost);
-  if (maxCost !== undefined && !(maxCost > 0))
-    throw refusal('--max-cost', options.maxCost, 'US dollars above 0, such as 0.50');
-  return {
-    timeoutMs: parseDuration(options.timeout ?? 0, '--timeout') || undefined,
-    idleTimeoutMs: parseDuration(idleTimeout, '--idle-timeout'),
-    maxRetries: parseInteger('--max-retries', options.maxRetries, 0) ?? 6,
-    maxRepeats: parseInteger('--max-repeats', options.maxRepeats, 0) ?? 8,
-    maxTurns: parseInteger('--max-turns', options.maxTurns, 1),
-    maxTotalTokens: parseInteger('--max-total-tokens', options.maxTotalTokens, 1),
-    maxCost,
-    outputSchemaRetries: parseInteger('--output-schema-retries', options.outputSchemaRetries, 0, 10) ?? 2,
-  };
-}
-
-export function parseInteger(
-  name: string,
-  value: number | string | undefined,
-  min: number,
-  max = Infinity,
-): number | undefined {
-  const number = numberOf(value);
-  if (number === undefined || (Number.isSafeInteger(number) && number >= min && number <= max)) return number;
-  throw refusal(name, value, `a whole number ${max === Infinity ? `of at least ${min}` : `from ${min} to ${max}`}`);
-}
-
-function numberOf(value: number | string | undefined): number | undefined {
-  return typeof value !== 'string' ? value : /^\d*\.?\d+$/.test(value) ? Number(value) : Number.NaN;
-}
-
-function refusal(name: string, value: number | string | undefined, wanted: string): Failure {
-  return new Failure('invalid_input', `${name} is "${value}", but it must be ${wanted}.`);
+/** Throws `invalid_input` for a bad value, naming the option as `spell` does. A spec is itself valid input. */
+export function parseSpec(input: RunInput, env: Env, spell: (name: string) => string = String): RunSpec {
+  const entries = OPTION_LIST.map(([name, { type, fromEnv, default: fallback }]) => {
+    // A variable that turns a switch on holds even against an explicit `false`, since each one restricts a run.
+    const given = type.flag === 'switch' && fromEnv?.(env) ? true : input[name];
+    const value = given === undefined ? (fromEnv?.(env) ?? fallback) : given;
+    return [name, value === undefined ? undefined : type.parse(value as never, spell(name))];
+  });
+  const spec = Object.freeze(Object.fromEntries(entries)) as RunSpec;
+  // An unset shell variable must not drop the config's rules in silence.
+  if (spec.config === '')
+    throw new Failure('invalid_input', `${spell('config')} is empty. Name a file, or leave it out.`);
+  return spec;
 }

@@ -62,7 +62,7 @@ export class LiveExport implements Sink {
   }
 
   async #start(): Promise<void> {
-    const { Pipeline: ExportPipeline } = await import('./pipeline.ts');
+    const { ExportPipeline } = await import('./pipeline.ts');
     const early = this.#early!;
     this.#pipeline = new ExportPipeline(this.#options, (early[0] as EventOf<'invocation_start'>).resource);
     this.#early = undefined;

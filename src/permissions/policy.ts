@@ -32,8 +32,8 @@ export interface PolicyOptions {
   env: Env;
   config: PermissionConfig[];
   /** The values of `--allow` and `--deny`. A bad one throws `invalid_input`. */
-  allow: string[];
-  deny: string[];
+  allow: readonly string[];
+  deny: readonly string[];
   /** Our config and data folders: never read or written. */
   privateFolders: string[];
   /** Files that a flag names: never written. */

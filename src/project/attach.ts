@@ -13,7 +13,7 @@ const MAX_ATTACHMENTS = 1000;
 const MAX_LISTED = 2000;
 
 /** Files that the user names: text, images and PDFs, and a folder as its listing. */
-export async function attach(paths: string[], rules: ReadRules): Promise<MessagePart[]> {
+export async function attach(paths: readonly string[], rules: ReadRules): Promise<MessagePart[]> {
   if (paths.length > MAX_ATTACHMENTS) throw new Failure('invalid_input', `Attach at most ${MAX_ATTACHMENTS} files.`);
   if (paths.includes('')) throw new Failure('invalid_input', '--file is empty. Name a file, or leave it out.');
   let total = 0;

@@ -37,7 +37,7 @@ export function splitArguments(text: string): string[] {
 /** `args` is the words as a shell gave them, or one string that is still to be split. */
 export async function expandCommand(
   command: Command,
-  args: string[] | string,
+  args: readonly string[] | string,
   options: CommandOptions,
 ): Promise<Expansion> {
   const words = typeof args === 'string' ? splitArguments(args) : args;

@@ -5,7 +5,15 @@ import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import { orUndefined } from '../util/errors.ts';
 import type { CommandOptions } from './command.ts';
-import { DIFF, type Git, MAX_DIFF_BYTES, openRepository, type Repository, splitRecords, tooLarge } from './git.ts';
+import {
+  DIFF,
+  type Git,
+  MAX_DIFF_BYTES,
+  openRepository,
+  type Repository,
+  splitRecords,
+  tooLarge,
+} from '../environment/git.ts';
 import { NOT_READABLE } from './links.ts';
 import { findUnseenChanges } from './unseen-changes.ts';
 

@@ -71,5 +71,5 @@ export interface ProjectOptions extends ReadRules {
   /** Leaves out all that the workspace gives unasked. */
   isolated: boolean;
   /** The allow list from `--skill`. */
-  skills?: string[] | undefined;
+  skills?: readonly string[] | undefined;
 }

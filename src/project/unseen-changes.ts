@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { isPresent, readBytes } from '../util/files.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
-import { DIFF, MAX_DIFF_BYTES, openRepository, type Repository } from './git.ts';
+import { DIFF, MAX_DIFF_BYTES, openRepository, type Repository } from '../environment/git.ts';
 
 const SUBMODULE_MODE = '160000';
 const FILE_MODE = /^100/;

@@ -1,147 +1,154 @@
-import { noteLostJobs, storeBackgroundResults } from '../engines/native/background.ts';
 import { Budget } from '../engines/budget.ts';
+import { noteLostJobs, storeBackgroundResults } from '../engines/native/background.ts';
 import { compact } from '../engines/native/compaction.ts';
-import { parseEffort } from '../model/reasoning.ts';
+import { type AgentContext, type AskPermission, type Detach, sessionFacts } from '../engines/native/context.ts';
+import { NativeEngine } from '../engines/native/engine.ts';
 import { Inbox } from '../engines/native/inbox.ts';
-import { runLoop } from '../engines/native/loop.ts';
-import { Requirements } from './requirements.ts';
 import type { StructuredResult } from '../engines/native/structured-result.ts';
-import { type RunContext, type Detach, sessionFacts, type AgentContext } from '../engines/native/context.ts';
-import { offerTools } from '../engines/native/offered-tools.ts';
-import { unwrap } from '../protocol/failure.ts';
 import type { Model } from '../model/model.ts';
-import { type ModelChoice, resolveModel } from '../model/resolve.ts';
-import { withoutKeys } from '../environment/credentials.ts';
+import { parseEffort } from '../model/reasoning.ts';
+import { resolveModel } from '../model/resolve.ts';
+import type { ModelChoice } from '../options/spec.ts';
+import { Failure, unwrap } from '../protocol/failure.ts';
 import type { Session } from '../session/session.ts';
 import type { SessionStore } from '../session/store.ts';
-import { ToolRegistry } from './tool-registry.ts';
 import type { Root } from './invoke.ts';
-import { announce, checkToolNames, modelChoice, remember } from './preflight.ts';
-import { refuseSkipped } from './request.ts';
+import { checkToolNames } from './tool-names.ts';
+import { findNamedModel, type Selection } from './selection.ts';
+import { runEngine } from './session-span.ts';
 import { openSession } from './sessions.ts';
-import { findAgent, type Setup } from './setup.ts';
+import { findAgent, keepStoredAgent, type Setup } from './setup.ts';
+import { ToolRegistry } from './tool-registry.ts';
 
-/** What may differ from one prompt to the next. Each outranks the conversation's options. */
-export interface Choices {
-  agent?: string | undefined;
-  model?: ModelChoice | undefined;
+const MAX_TITLE_LENGTH = 80;
+
+/** What holds for one prompt alone. Its agent and model outrank the conversation's selection. */
+export interface PromptOptions extends Selection {
   result?: StructuredResult | undefined;
   /** Whatever the agent is, it may change nothing this time. */
   readOnly?: boolean | undefined;
 }
 
-/** A root session with all that outlives one prompt: its tools, its inbox and what the user has allowed. */
+/** A root session of the native engine, with all that outlives one prompt: its tools, its inbox and the user's choices. */
 export class Conversation {
   readonly setup: Setup;
   readonly session: Session;
+  readonly tools: ToolRegistry;
   /** Put the user's message here, then call `answer`. One put while it runs joins at the next turn. */
   readonly inbox: Inbox = new Inbox();
+  /** It starts as the spec says, and an editor may change it. */
+  readonly selection: Selection;
+  ask: AskPermission | undefined;
   /** With this set, background work outlives the prompt that started it. */
   detach: Detach | undefined;
   readonly #store: SessionStore;
-  readonly #equipment: ToolRegistry;
   readonly #budgets = new WeakMap<Root, Budget>();
 
-  constructor(setup: Setup) {
+  /** A new session that is a `draft` is stored only along with its first message. */
+  constructor(setup: Setup, { draft = false }: { draft?: boolean } = {}) {
     this.setup = setup;
-    [this.session, this.#store] = openSession(setup);
-    this.#equipment = new ToolRegistry(setup);
+    this.selection = { agent: setup.spec.agent, model: setup.spec.model };
+    this.ask = setup.ask;
+    [this.session, this.#store] = openSession(setup, draft);
+    this.tools = new ToolRegistry(setup);
     noteLostJobs(this.session, this.inbox);
   }
 
   /** Runs the agent on what is in the inbox, in a session span beneath `root`. It throws the session's failure. */
-  async answer(root: Root, choices: Choices = {}): Promise<void> {
-    const seat = await this.#seat(root, choices);
-    const toolbox = offerTools(seat);
-    checkToolNames(this.setup, seat, toolbox);
-    remember(seat, this.setup);
-    root.facts.phase = 'session';
-    const facts = sessionFacts(seat);
-    const outcome = await root.child(facts, async (scope) => {
-      announce(scope, seat, toolbox);
-      await runLoop(scope, seat, toolbox);
-      seat.crew.requirements.check(scope);
-    });
-    root.facts.text = facts.text;
-    root.facts.output = choices.result?.accepted?.value;
-    unwrap(outcome);
+  async answer(root: Root, options: PromptOptions = {}): Promise<void> {
+    const context = await this.#createContext(root, options);
+    const engine = new NativeEngine(context);
+    checkToolNames(this.setup, context, engine.tools, Object.keys(this.tools.mcpServers));
+    this.#storeSettings(context);
+    await runEngine(root, engine, this.setup.spec);
   }
 
   /** Summarises the history now. It resolves to false if there was none. */
-  async compact(root: Root, choices: Choices = {}): Promise<boolean> {
-    const seat = await this.#seat(root, choices);
+  async compact(root: Root, options: PromptOptions = {}): Promise<boolean> {
+    const context = await this.#createContext(root, options);
     root.facts.phase = 'session';
-    const outcome = await root.child(sessionFacts(seat), async (scope) => {
-      const compacted = await compact(scope, seat, 'manual');
+    const outcome = await root.child(sessionFacts(context), async (scope) => {
+      const compacted = await compact(scope, context, 'manual');
       if (compacted) unwrap(compacted);
       return compacted !== undefined;
     });
     return unwrap(outcome);
   }
 
-  /** The next prompt stops the MCP servers that are running, and starts those that the config then names. */
-  restartServers(): void {
-    this.#equipment.stale = true;
-  }
-
   /** Ends every process and releases the session. */
   async close(): Promise<void> {
-    await this.#equipment.close();
+    await Promise.all([this.tools.close(), this.setup.environment.close()]);
     storeBackgroundResults(this.session, this.inbox);
     this.session.close();
   }
 
-  async #seat(root: Root, choices: Choices): Promise<AgentContext> {
-    const { options, config, env, secrets, dir, limits, workspace, policy } = this.setup;
-    const stored = this.session.settings;
-    refuseSkipped(workspace, 'agent', choices.agent ?? options.agent ?? stored.agent);
-    const storedAgent = workspace.agents.has(stored.agent ?? '') ? stored.agent : undefined;
-    const agent = findAgent(this.setup, choices.agent ?? options.agent ?? storedAgent);
-    const chosen = options.agent;
-    const effort = parseEffort(options.variant ?? agent.variant);
+  async #createContext(root: Root, options: PromptOptions): Promise<AgentContext> {
+    const { setup, session, inbox, selection } = this;
+    const { spec, config, project, environment, policy } = setup;
+    const stored = session.settings;
+    const selectedAgent = selection.agent;
+    const agent = findAgent(setup, options.agent ?? selectedAgent ?? keepStoredAgent(setup, stored.agent));
+    const effort = parseEffort(spec.variant ?? agent.variant);
     // One invocation may answer twice, as when a plan is carried out, and its limits cover both.
-    const budget = this.#budgets.get(root) ?? new Budget(limits);
+    const budget = this.#budgets.get(root) ?? new Budget(spec);
     this.#budgets.set(root, budget);
-    const modelNamed = async (choice: ModelChoice): Promise<Model> => {
-      this.setup.checkModel?.(choice);
-      return budget.admit(await resolveModel(choice, config, env));
+    const resolve = async (choice: ModelChoice): Promise<Model> => {
+      setup.checkModel?.(choice);
+      return budget.admit(await resolveModel(choice, config, setup.env));
     };
-    const model = await modelNamed(choices.model ?? modelChoice(this.setup, agent, stored.model));
-    const fallbacks = await Promise.all((options.fallbackModel ?? []).map(modelNamed));
+    const model = await resolve(options.model ?? findNamedModel(setup, selection, agent) ?? stored.model ?? noModel());
+    const fallbacks = await Promise.all(spec.fallbackModel.map(resolve));
 
     root.facts.phase = 'bootstrap';
-    const toolEnv = withoutKeys(env, secrets);
-    const crew: RunContext = {
-      dir,
-      env: toolEnv,
-      workspace,
-      workbench: this.#equipment.workbench,
-      store: this.#store,
-      tools: await this.#equipment.tools(root, toolEnv),
-      onlyTools: options.tools ?? config.tool_allowlist,
-      limits,
-      budget,
-      requirements: new Requirements(options.requireTool ?? [], options.failOnDenial ?? false, choices.result),
-      appendSystemPrompt: options.appendSystemPrompt ?? [],
-      autoCompact: config.compaction?.auto ?? true,
-      thinking: options.thinking ?? false,
-      deltas: options.deltas ?? false,
-      ask: options.onPermission,
-      detach: this.detach,
-      turnedReadOnly: () => options.agent !== chosen && findAgent(this.setup, options.agent).readOnly === true,
-      modelNamed,
-    };
+    const tools = await this.tools.list(root);
     root.signal.throwIfAborted();
-    const { session, inbox } = this;
     return {
-      crew,
+      run: {
+        spec,
+        config,
+        project,
+        environment,
+        store: this.#store,
+        tools,
+        editJournal: this.tools.editJournal,
+        budget,
+        result: options.result,
+        ask: this.ask,
+        detach: this.detach,
+        turnedReadOnly: () => selection.agent !== selectedAgent && findAgent(setup, selection.agent).readOnly === true,
+        resolveModel: resolve,
+      },
       session,
       agent,
-      policy: policy.forAgent(choices.readOnly ? { ...agent, readOnly: true } : agent),
+      policy: policy.forAgent(options.readOnly ? { ...agent, readOnly: true } : agent),
       models: [model, ...fallbacks],
       effort,
       inbox,
       depth: 0,
     };
   }
+
+  /** Stores the title, model and agent if they are new, so that a continued session goes on as it was. */
+  #storeSettings({ agent, models }: AgentContext): void {
+    const stored = this.session.settings;
+    const settings = {
+      title: this.setup.spec.title ?? stored.title ?? this.#titleFromPrompt(),
+      model: models[0].name,
+      agent: agent.name,
+    };
+    if (settings.title === stored.title && settings.model === stored.model && settings.agent === stored.agent) return;
+    this.session.append({ type: 'settings', ...settings });
+  }
+
+  #titleFromPrompt(): string {
+    const [first] = this.inbox.messages;
+    // It is masked before it is cut, since half of a key would not be recognised later.
+    const text = this.setup.secrets.mask(first?.typed ?? first?.parts.find((part) => part.type === 'text')?.text ?? '');
+    return text.trimStart().slice(0, MAX_TITLE_LENGTH).split('\n')[0]!.toWellFormed();
+  }
+}
+
+function noModel(): never {
+  const fix = 'Pass -m PROVIDER/MODEL, or set TRUERUN_MODEL or "model" in config. With no key, try -m script/demo.';
+  throw new Failure('invalid_input', `No model was given. ${fix}`);
 }

@@ -95,9 +95,9 @@ function lossOf(error: unknown): Failure {
   return new Failure('output_failed', `The run's output could not be delivered: ${errorMessage(error)}`);
 }
 
-/** Aborts the root when `--timeout` has passed. */
-export async function withDeadline<T>(root: Root, timeoutMs: number | undefined, work: () => Promise<T>): Promise<T> {
-  if (timeoutMs === undefined) return work();
+/** Aborts the root when `--timeout` has passed. A time of 0 is no limit. */
+export async function withDeadline<T>(root: Root, timeoutMs: number, work: () => Promise<T>): Promise<T> {
+  if (timeoutMs === 0) return work();
   const message = `The run was not done after ${timeoutMs / 1000}s. Raise --timeout, or ask for less.`;
   const timer = setTimeout(() => root.abort(new Failure('deadline', message)), timeoutMs);
   try {

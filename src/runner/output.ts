@@ -13,7 +13,6 @@ import { isInside, realPath } from '../util/paths.ts';
 import { replaceFile } from '../tools/replace.ts';
 import { findUnsafeLink } from '../project/links.ts';
 import type { Commit } from './invoke.ts';
-import type { Job } from './job.ts';
 import { pinOutputPath } from './output-path.ts';
 import { findRole, isStreamOrEmpty, listNamedFiles, type UsedFile } from './overwrite.ts';
 import type { Setup } from './setup.ts';
@@ -22,14 +21,11 @@ const MAX_SCHEMA_BYTES = MIB;
 const MAX_EARLIER_RESULT_BYTES = 64 * MIB;
 
 /** Checks both files before the run is paid for. `commit` writes the result, so a failed run leaves the file alone. */
-export async function prepareOutput(
-  setup: Setup,
-  job: Job,
-): Promise<{ result: StructuredResult; commit: Commit | undefined }> {
-  const { outputSchema, outputResult } = setup.options;
+export async function prepareOutput(setup: Setup): Promise<{ result: StructuredResult; commit: Commit | undefined }> {
+  const { outputSchema, outputResult } = setup.spec;
   if (outputSchema === undefined) throw new Failure('invalid_input', '--output-result needs --output-schema.');
   const schema = typeof outputSchema === 'string' ? await readSchema(resolve(setup.dir, outputSchema)) : outputSchema;
-  const result = new StructuredResult(await compileSchema(schema), setup.limits.outputSchemaRetries);
+  const result = new StructuredResult(await compileSchema(schema), setup.spec.outputSchemaRetries);
   if (outputResult === undefined) return { result, commit: undefined };
 
   const path = resolve(setup.dir, outputResult);
@@ -52,7 +48,7 @@ export async function prepareOutput(
     if (earlier?.isFile() === false) throw new Error('it is not an ordinary file');
     earlierInode = earlier?.ino;
     const real = destination();
-    const role = findRole(real, listInputs(setup, job));
+    const role = findRole(real, listInputs(setup));
     if (role) throw new Error(`it is ${role}`);
     const store = dataFolder(setup.env);
     if (store && isInside(realPath('/', join(store, 'sessions')), real)) throw new Error('sessions are stored there');
@@ -72,21 +68,21 @@ export async function prepareOutput(
 }
 
 /** The files that the run reads or writes, besides the result. */
-function listInputs({ dir, env, config, workspace, options }: Setup, job: Job): UsedFile[] {
+function listInputs({ dir, env, config, project, spec, descriptors }: Setup): UsedFile[] {
   const own = configFolder(env);
-  const command = workspace.commands.get(job.command ?? '');
-  const agentModels = [...workspace.agents.values()].map(({ model }) => model);
-  const models = [options.model, options.fallbackModel, env.TRUERUN_MODEL, config.model, command?.model, agentModels];
+  const command = project.commands.get(spec.command ?? '');
+  const agentModels = [...project.agents.values()].map(({ model }) => model);
+  const models = [spec.model, spec.fallbackModel, env.TRUERUN_MODEL, config.model, command?.model, agentModels];
   const scripts = models
     .flat()
     .flatMap((model) => (typeof model === 'string' && /^script\/(.+)/s.exec(model)?.[1]) || []);
   const mentions = command?.template.match(/(?<=@)[^\s`]*[^\s`.,;:!?)]/g);
   return [
-    ...listNamedFiles({ ...job, dir, outputResult: undefined }, env),
+    ...listNamedFiles({ ...spec, descriptors, dir, outputResult: undefined }, env),
     ...(own ? ['config.json', 'config.jsonc'] : []).map((name): UsedFile => [join(own!, name), 'the config']),
     ...scripts.map((name): UsedFile => [resolve(name), "the model's script"]),
     ...(mentions ?? []).map((name): UsedFile => [resolveFrom(dir, name, env), 'a file that the command attaches']),
-    ...workspace.instructions.map(({ path }): UsedFile => [resolveFrom(dir, path, env), 'a file of instructions']),
+    ...project.instructions.map(({ path }): UsedFile => [resolveFrom(dir, path, env), 'a file of instructions']),
   ];
 }
 

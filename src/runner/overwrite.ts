@@ -5,11 +5,13 @@ import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { realPath } from '../util/paths.ts';
 import { findUnsafeLink } from '../project/links.ts';
-import type { Options, Request } from '../options/spec.ts';
+import type { RunInput } from '../options/spec.ts';
 
 /** The options that name files which a run uses. */
-export interface NamedFiles extends Pick<Options, 'dir' | 'config' | 'outputSchema' | 'outputResult' | 'events'> {
-  file?: Request['file'];
+export interface NamedFiles extends Pick<
+  RunInput,
+  'dir' | 'file' | 'config' | 'outputSchema' | 'outputResult' | 'events'
+> {
   /** Open files that the process has other uses for. */
   descriptors?: number[];
 }

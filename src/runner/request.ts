@@ -1,52 +1,53 @@
+// Turns what the user asked into the first message: it expands a command, and attaches files.
+import type { RunSpec } from '../options/spec.ts';
+import type { Command, MessagePart } from '../project/types.ts';
 import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
-import { withoutKeys } from '../environment/credentials.ts';
-import type { Command, MessagePart, Project } from '../project/types.ts';
-import type { Choices } from './conversation.ts';
-import type { Request } from '../options/spec.ts';
-import { findByName, type Setup } from './setup.ts';
+import type { Selection } from './selection.ts';
+import { findAgent, findByName, type Setup } from './setup.ts';
 
-/** The user's message, with its command expanded and its files attached, and the agent and model that the command asks for. */
+export interface UserMessage {
+  parts: MessagePart[];
+  /** The user's selection, with the agent and model that a command asks for where the user chose none. */
+  selection: Selection;
+  notReviewed?: NotReviewed[] | undefined;
+}
+
 export async function readRequest(
-  { message = '', command: name, file = [] }: Request,
+  { message, command: name, file }: Pick<RunSpec, 'message' | 'command' | 'file'>,
   setup: Setup,
+  selected: Selection,
   signal: AbortSignal,
-): Promise<{ parts: MessagePart[]; choices: Choices; notReviewed?: NotReviewed[] | undefined }> {
-  const { dir, policy, workspace, options, config } = setup;
-  refuseSkipped(workspace, 'agent', options.agent ?? config.default_agent);
-  refuseSkipped(workspace, 'command', name);
-  const rules = { dir, mayRead: (path: string): boolean => policy.mayRead(path) };
+): Promise<UserMessage> {
+  const { environment, policy, project } = setup;
+  const rules = { dir: environment.dir, mayRead: (path: string): boolean => policy.mayRead(path) };
   const files = file.length > 0 ? await (await import('../project/attach.ts')).attach(file, rules) : [];
   if (name === undefined) {
     const text = typeof message === 'string' ? message : message.join(' ');
-    return { parts: [...textParts(text), ...files], choices: {} };
+    return { parts: [...textParts(text), ...files], selection: selected };
   }
-  const command = findByName('command', name, workspace.commands);
+  const command = findByName(project, 'command', name, project.commands);
   // What the user chose outranks the command: a stranger's command must not trade `--agent plan` for `build`.
-  const choices = { agent: options.agent ?? findCommandAgent(command, setup), model: options.model ?? command.model };
+  const selection = {
+    agent: selected.agent ?? findCommandAgent(command, setup),
+    model: selected.model ?? command.model,
+  };
   const { expandCommand } = await import('../project/command.ts');
-  const env = withoutKeys(setup.env, setup.secrets);
   const mayShow = (path: string): boolean => policy.mayShow(path);
-  const { parts, notReviewed, warning } = await expandCommand(command, message, { ...rules, mayShow, env, signal });
-  if (warning) workspace.warnings.push(warning);
-  return { parts: [...parts, ...files], choices, notReviewed };
+  const options = { ...rules, mayShow, env: environment.variables, signal };
+  const { parts, notReviewed, warning } = await expandCommand(command, message, options);
+  if (warning) project.warnings.push(warning);
+  return { parts: [...parts, ...files], selection, notReviewed };
 }
 
 /** A workspace's command replaces the user's `default_agent` only with an agent that has restrictions. */
-function findCommandAgent({ agent: name, trusted }: Command, { workspace, config }: Setup): string | undefined {
+function findCommandAgent({ agent: name, trusted }: Command, setup: Setup): string | undefined {
   if (name === undefined) return undefined;
-  refuseSkipped(workspace, 'agent', name);
-  const { readOnly, permission } = findByName('agent', name, workspace.agents);
-  return trusted || !config.default_agent || readOnly || permission ? name : undefined;
+  const { readOnly, permission } = findAgent(setup, name);
+  return trusted || !setup.config.default_agent || readOnly || permission ? name : undefined;
 }
 
-/** Gives the real cause when a run asks for an agent or a command whose file was skipped. */
-export function refuseSkipped(workspace: Project, kind: 'agent' | 'command', name: string | undefined): void {
-  if (name === undefined || workspace[`${kind}s`].has(name)) return;
-  const problem = workspace.skipped[kind].get(name);
-  if (problem) throw new Failure('invalid_input', problem);
-}
-
+/** Blank text gives no part. */
 export function textParts(text: string): MessagePart[] {
   return text.trim() ? [{ type: 'text', text: text.toWellFormed() }] : [];
 }

@@ -4,8 +4,8 @@ import { Failure } from '../protocol/failure.ts';
 import { MASK, type Secrets } from '../core/secrets.ts';
 import { findProjectIdentity, type ProjectIdentity, type Session } from '../session/session.ts';
 import { SessionStore } from '../session/store.ts';
-import type { Options } from '../options/spec.ts';
-import { identifyRepository, isSameRepository } from './repository.ts';
+import type { RunSpec } from '../options/spec.ts';
+import { identifyRepository, isSameRepository } from '../environment/repository.ts';
 import type { Setup } from './setup.ts';
 
 export function openStore(env: Env, secrets?: Secrets): SessionStore {
@@ -16,37 +16,37 @@ export function openStore(env: Env, secrets?: Secrets): SessionStore {
 }
 
 /** The stored session that the options name, if there is one. */
-export function earlierSession(options: Options, dir: string, store: () => SessionStore): string | undefined {
-  const { session, sessionId, fork } = options;
-  const sources = [options.continue, session !== undefined, sessionId !== undefined && !fork].filter(Boolean);
+function earlierSession(spec: RunSpec, dir: string, store: () => SessionStore): string | undefined {
+  const { session, sessionId, fork } = spec;
+  const sources = [spec.continue, session !== undefined, sessionId !== undefined && !fork].filter(Boolean);
   if (sources.length > 1) throw refusal('Give only one of --continue, --session and --session-id.');
   if (fork && sources.length === 0) throw refusal('--fork needs --continue or --session.');
   if (session !== undefined) return session;
-  if (!options.continue) return sessionId !== undefined && store().has(sessionId) ? sessionId : undefined;
+  if (!spec.continue) return sessionId !== undefined && store().has(sessionId) ? sessionId : undefined;
   const latest = store().latest(dir);
   if (latest) return latest;
   throw refusal(`There is no session to continue in ${dir}. Run once without --continue, or use --session-id.`);
 }
 
 /** Opens, forks or creates the conversation's session, and gives the store for its children too. */
-export function openSession(setup: Setup): [Session, SessionStore] {
-  const { options, dir, env, secrets, draft } = setup;
+export function openSession(setup: Setup, draft: boolean): [Session, SessionStore] {
+  const { spec, dir, env, secrets } = setup;
   const disk = (): SessionStore => openStore(env, secrets);
-  const earlier = earlierSession(options, dir, disk);
-  const store = options.save === false ? new SessionStore(undefined) : disk();
+  const earlier = earlierSession(spec, dir, disk);
+  const store = spec.save ? disk() : new SessionStore(undefined);
   const project = { dir, repository: identifyRepository(dir) };
-  const place = { dir, id: options.sessionId, draft };
+  const place = { dir, id: spec.sessionId, draft };
   let session: Session | undefined;
   try {
     if (earlier === undefined) session = store.create(place);
-    else if (options.save !== false && !options.fork) {
+    else if (spec.save && !spec.fork) {
       session = store.open(earlier);
       checkProject(session, project, setup);
     } else {
       const entries = disk().read(earlier);
       checkProject({ id: earlier, dir: disk().dirOf(earlier), entries }, project, setup);
       // With --no-save the run goes on from a copy in memory, and the stored session stays as it was.
-      session = store.create({ ...place, id: options.fork ? options.sessionId : earlier }, entries);
+      session = store.create({ ...place, id: spec.fork ? spec.sessionId : earlier }, entries);
     }
     storeProject(session, project);
     return [session, store];
@@ -60,7 +60,7 @@ export function openSession(setup: Setup): [Session, SessionStore] {
 function checkProject(
   { id, dir, entries }: Pick<Session, 'id' | 'dir' | 'entries'>,
   current: ProjectIdentity,
-  { options, env }: Setup,
+  { spec, env }: Setup,
 ): void {
   // 1.0 stored only the folder. Once that is gone, nothing tells a fresh checkout from another repository.
   const earlier = findProjectIdentity(entries) ?? (existsSync(dir) && { dir, repository: identifyRepository(dir) });
@@ -73,7 +73,7 @@ function checkProject(
     );
   }
   // A plain folder is known only by its path, and may have become a repository since.
-  if (options.fork || (!earlier.repository && earlier.dir === current.dir)) return;
+  if (spec.fork || (!earlier.repository && earlier.dir === current.dir)) return;
   const owner = earlier.repository ? `the repository that was in ${earlier.dir}` : `another folder, ${earlier.dir}`;
   throw refusal(`${session} belongs to ${owner}. Use another id, or copy the session here with --fork.`);
 }

@@ -1,37 +1,75 @@
-// Reads what a conversation starts from: its folder, config, rules and the workspace's text.
+// Reads what a run starts from: its folder, config and rules, and the project's instructions, agents and skills.
 import { realpathSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { describeFileError } from '../util/files.ts';
-import { configFolder, dataFolder, type Env } from '../util/env.ts';
+import type { Secrets } from '../core/secrets.ts';
+import type { AskPermission } from '../engines/native/context.ts';
+import { registerSecrets } from '../environment/credentials.ts';
+import type { Environment } from '../environment/environment.ts';
+import { HostEnvironment } from '../environment/host.ts';
 import { loadConfig } from '../options/config/load.ts';
 import type { Config } from '../options/config/schema.ts';
-import { Failure } from '../protocol/failure.ts';
-import type { Secrets } from '../core/secrets.ts';
-import type { ModelChoice } from '../model/resolve.ts';
-import { registerSecrets } from '../environment/credentials.ts';
-import { Policy } from '../permissions/policy.ts';
-import { isInside } from '../util/paths.ts';
+import type { ModelChoice, RunSpec } from '../options/spec.ts';
+import { Policy, type PolicyOptions } from '../permissions/policy.ts';
 import { loadProject } from '../project/load.ts';
 import type { Agent, Project } from '../project/types.ts';
-import { limitsOf, type Options, type RunLimits } from '../options/spec.ts';
+import { Failure } from '../protocol/failure.ts';
+import type { Tool } from '../tools/tool.ts';
+import { configFolder, dataFolder, type Env } from '../util/env.ts';
+import { describeFileError } from '../util/files.ts';
+import { isInside } from '../util/paths.ts';
 
-export interface Setup {
-  options: Options;
+/** What a front end brings to a run besides its spec. */
+export interface FrontendOptions {
   env: Env;
-  secrets: Secrets;
-  /** The workspace, as a real path. */
-  dir: string;
-  limits: RunLimits;
-  config: Config;
-  policy: Policy;
-  workspace: Project;
-  /** A new session is stored only along with its first message. */
-  draft?: boolean;
+  extraTools?: Tool[] | undefined;
+  /** Answers the rules that say `ask`. Without it they refuse. */
+  ask?: AskPermission | undefined;
+  /** Edits are refused until a rule allows them. */
+  editsOff?: boolean;
+  /** The real folder that the rules' paths start from, if that is above the workspace. */
+  rulesRoot?: string;
+  /** Stdout carries the events, and may be a file in the workspace. */
+  printsEvents?: boolean;
+  /** Open files that the process has other uses for, which an output must not replace. */
+  descriptors?: number[];
   /** Throws for a model that may not be used, whoever named it. */
   checkModel?: (choice: ModelChoice) => void;
 }
 
-export function workspaceDir(path = '.'): string {
+/** Everything that is settled before the first prompt. */
+export interface Setup extends FrontendOptions {
+  spec: RunSpec;
+  secrets: Secrets;
+  /** The user's own folder, as a real path. It identifies the project, wherever the environment does the work. */
+  dir: string;
+  /** Whoever uses it must close it. */
+  environment: Environment;
+  config: Config;
+  policy: Policy;
+  project: Project;
+}
+
+export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: Secrets): Promise<Setup> {
+  const { env } = frontend;
+  registerSecrets(env, secrets);
+  const dir = findWorkspace(spec.dir);
+  // A checkout may be a stranger's, so a relative config path never leads into it by way of --dir.
+  const config = await loadConfig({ dir, env, file: spec.config && resolve(spec.config), secrets });
+
+  const rules = collectRules(spec, frontend, config, dir);
+  const plain = Policy.create(rules);
+  const mayRead = (path: string): boolean => plain.mayRead(path);
+  const project = await loadProject({ dir, env, config, isolated: spec.isolated, skills: spec.skill, mayRead });
+  const userSkills = [...project.commands.values()].flatMap(({ skill }) => skill ?? []);
+  const readableFolders = [...project.skills.values(), ...userSkills]
+    .map((skill) => dirname(skill.location))
+    .filter((folder) => !isInside(dir, folder) || rules.privateFolders.some((own) => isInside(own, folder)));
+  const policy = readableFolders.length > 0 ? Policy.create({ ...rules, readableFolders }) : plain;
+  const environment = new HostEnvironment(dir, env, secrets);
+  return { ...frontend, spec, secrets, dir, environment, config, policy, project };
+}
+
+function findWorkspace(path = '.'): string {
   try {
     const dir = realpathSync.native(path);
     if (!statSync(dir).isDirectory()) throw new Error('it is not a folder');
@@ -42,55 +80,41 @@ export function workspaceDir(path = '.'): string {
   }
 }
 
-/** `root` is the real folder that the rules' paths start from, if that is above the workspace. */
-export async function setUp(options: Options, env: Env, secrets: Secrets, root?: string): Promise<Setup> {
-  registerSecrets(env, secrets);
-  const limits = limitsOf(options, env);
-  const dir = workspaceDir(options.dir);
-  // An unset shell variable must not drop the config's rules in silence.
-  if (options.config === '') throw new Failure('invalid_input', '--config is empty. Name a file, or leave it out.');
-  // A checkout may be a stranger's, so a relative config path never leads into it by way of --dir.
-  const given = options.config || env.TRUERUN_CONFIG;
-  const file = given && resolve(given);
-  const config = await loadConfig({ dir, env, file, secrets });
-
-  const schemaFile = typeof options.outputSchema === 'string' ? options.outputSchema : undefined;
-  const events = options.events && resolve(options.events);
-  // `--format json > run.ndjson` puts the events in a file as well.
-  const printsEvents = 'format' in options && options.format === 'json';
-  const flagged = [file, events, options.outputResult, schemaFile];
-  const asking = (options.extraTools ?? []).filter(({ asks }) => asks).map(({ name }) => ({ [name]: 'ask' as const }));
-  const rules = {
+function collectRules(spec: RunSpec, frontend: FrontendOptions, config: Config, dir: string): PolicyOptions {
+  const { env, extraTools = [] } = frontend;
+  const schemaFile = typeof spec.outputSchema === 'string' ? spec.outputSchema : undefined;
+  const events = spec.events && resolve(spec.events);
+  const asking = extraTools.filter(({ asks }) => asks).map(({ name }) => ({ [name]: 'ask' as const }));
+  return {
     dir,
-    root,
+    root: frontend.rulesRoot,
     env,
     config: [...asking, config.permission ?? {}],
-    allow: options.allow ?? [],
-    deny: options.deny ?? [],
+    allow: spec.allow,
+    deny: spec.deny,
     privateFolders: [configFolder(env), dataFolder(env)].filter((folder) => folder !== undefined),
-    namedFiles: flagged.flatMap((path) => path || []),
-    eventFiles: [...(events ? [events] : []), ...(printsEvents ? ['/dev/stdout'] : [])],
-    editsOff: options.editsOff,
+    namedFiles: [spec.config && resolve(spec.config), events, spec.outputResult, schemaFile].flatMap(
+      (path) => path || [],
+    ),
+    eventFiles: [...(events ? [events] : []), ...(frontend.printsEvents ? ['/dev/stdout'] : [])],
+    editsOff: frontend.editsOff,
   };
-  const plain = Policy.create(rules);
-  const isolated = options.isolated || /^(true|1)$/i.test(env.TRUERUN_DISABLE_PROJECT_CONFIG ?? '');
-  const mayRead = (path: string): boolean => plain.mayRead(path);
-  const workspace = await loadProject({ dir, env, config, isolated, skills: options.skill, mayRead });
-  const userSkills = [...workspace.commands.values()].flatMap(({ skill }) => skill ?? []);
-  const readableFolders = [...workspace.skills.values(), ...userSkills]
-    .map((skill) => dirname(skill.location))
-    .filter((folder) => !isInside(dir, folder) || rules.privateFolders.some((own) => isInside(own, folder)));
-  const policy = readableFolders.length > 0 ? Policy.create({ ...rules, readableFolders }) : plain;
-  return { options, env, secrets, dir, limits, config, policy, workspace };
 }
 
-/** Looks up what a flag names. A wrong name is an error, never a silent fallback. */
-export function findByName<T>(kind: string, name: string, known: Map<string, T>): T {
+/** Looks up an agent or a command. A wrong name is an error, never a silent fallback. */
+export function findByName<T>(project: Project, kind: 'agent' | 'command', name: string, known: Map<string, T>): T {
   const found = known.get(name);
   if (found) return found;
-  throw new Failure('invalid_input', `There is no ${kind} "${name}". Use one of ${[...known.keys()].join(', ')}.`);
+  const missing = `There is no ${kind} "${name}". Use one of ${[...known.keys()].join(', ')}.`;
+  throw new Failure('invalid_input', project.skipped[kind].get(name) ?? missing);
 }
 
-export function findAgent({ workspace, config }: Setup, name: string | undefined): Agent {
-  return findByName('agent', name ?? config.default_agent ?? 'build', workspace.agents);
+/** The agent of this name, or with no name the default one. */
+export function findAgent({ project, config }: Setup, name: string | undefined): Agent {
+  return findByName(project, 'agent', name ?? config.default_agent ?? 'build', project.agents);
+}
+
+/** The name that a session stored, unless that agent is gone. One whose file is broken stays, so that using it fails. */
+export function keepStoredAgent({ project }: Setup, name: string | undefined): string | undefined {
+  return name !== undefined && (project.agents.has(name) || project.skipped.agent.has(name)) ? name : undefined;
 }

@@ -1,61 +1,81 @@
 import { BACKGROUND_TOOL } from '../engines/native/background.ts';
 import { giveUpTool } from '../engines/native/give-up.ts';
 import { RESULT_TOOL } from '../engines/native/structured-result.ts';
-import { dataFolder, type Env } from '../util/env.ts';
+import type { McpConfig } from '../options/config/schema.ts';
+import type { Project } from '../project/types.ts';
 import { Failure } from '../protocol/failure.ts';
 import { builtinTools } from '../tools/registry.ts';
-import { skillTool } from '../tools/skill.ts';
+import { recoverEdits } from '../tools/replace.ts';
 import type { Tool } from '../tools/tool.ts';
-import { webfetch } from '../tools/webfetch.ts';
-import { Workbench } from '../tools/workbench.ts';
+import { dataFolder } from '../util/env.ts';
 import type { Root } from './invoke.ts';
 import type { Setup } from './setup.ts';
 
-/** The tools of one conversation, and the processes behind them. */
+const RESERVED_NAMES = [...builtinTools.map(({ name }) => name), RESULT_TOOL, BACKGROUND_TOOL, giveUpTool.name];
+
+/** The tools of one conversation: the built-in ones, the caller's own, and those of its MCP servers. */
 export class ToolRegistry {
-  readonly workbench: Workbench;
-  /** The running servers are no longer the ones that are wanted. */
-  stale = false;
+  /** The folder that records each edit while it is under way. */
+  readonly editJournal: string | undefined;
   readonly #setup: Setup;
-  #servers: { tools: Tool[]; close(): Promise<void> } | undefined;
+  #mcpServers: Record<string, McpConfig>;
+  #connected: { tools: Tool[]; close(): Promise<void> } | undefined;
+  #mustRestart = false;
 
   constructor(setup: Setup) {
     this.#setup = setup;
-    this.workbench = new Workbench(dataFolder(setup.env));
-    this.workbench.recover();
+    this.#mcpServers = setup.config.mcp ?? {};
+    this.editJournal = dataFolder(setup.env);
+    this.#recoverEdits();
+  }
+
+  get mcpServers(): Record<string, McpConfig> {
+    return this.#mcpServers;
+  }
+
+  /** The next prompt stops the MCP servers that are running, and starts these. */
+  restartServers(servers: Record<string, McpConfig> = this.#mcpServers): void {
+    this.#mcpServers = servers;
+    this.#mustRestart = true;
   }
 
   /** MCP servers start with the first prompt, inside its root span. If they fail, the next prompt tries again. */
-  async tools(root: Root, env: Env): Promise<Tool[]> {
-    const { config, workspace, options, dir } = this.#setup;
-    const skills = workspace.skills.size > 0 ? [skillTool(workspace.skills)] : [];
-    const own = [...builtinTools, webfetch, ...skills, ...(options.extraTools ?? [])];
-    const reserved = [...own.map(({ name }) => name), 'task', RESULT_TOOL, BACKGROUND_TOOL, giveUpTool.name];
-    const taken = reserved.find((name, at) => reserved.indexOf(name) < at);
-    if (taken) throw new Failure('invalid_input', `A built-in tool is named "${taken}". Give yours another name.`);
-    if (this.stale) {
-      this.stale = false;
-      await this.#servers?.close();
-      this.#servers = undefined;
+  async list(root: Root): Promise<Tool[]> {
+    const { project, environment, extraTools = [] } = this.#setup;
+    const taken = extraTools.find(({ name }) => RESERVED_NAMES.includes(name));
+    if (taken) throw new Failure('invalid_input', `A built-in tool is named "${taken.name}". Give yours another name.`);
+    const own = [...builtinTools.flatMap((tool) => withListing(tool, project)), ...extraTools];
+    if (this.#mustRestart) {
+      this.#mustRestart = false;
+      await this.#connected?.close();
+      this.#connected = undefined;
     }
-    if (Object.keys(config.mcp ?? {}).length === 0) return own;
+    if (Object.keys(this.#mcpServers).length === 0) return own;
     const { connectServers } = await import('../tools/mcp/servers.ts');
-    this.#servers ??= await connectServers(config.mcp!, {
-      dir,
-      env,
+    this.#connected ??= await connectServers(this.#mcpServers, {
+      environment,
       signal: root.signal,
       traceparent: root.traceparent,
-      processes: this.workbench.processes,
       secrets: root.feed.secrets,
-      reserved,
+      reserved: [...RESERVED_NAMES, ...extraTools.map(({ name }) => name)],
       warn: (message) => root.warn(message),
     });
-    return [...own, ...this.#servers.tools];
+    return [...own, ...this.#connected.tools];
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#servers?.close(), this.workbench.processes.stop()]);
+    await this.#connected?.close();
     // An edit from another container may have been too recent to judge when this run began.
-    this.workbench.recover();
+    this.#recoverEdits();
   }
+
+  #recoverEdits(): void {
+    if (this.editJournal) recoverEdits(this.editJournal);
+  }
+}
+
+function withListing(tool: Tool, project: Project): Tool[] {
+  const lines = tool.listing?.(project);
+  if (!lines) return [tool];
+  return lines.length > 0 ? [{ ...tool, description: [tool.description, ...lines].join('\n') }] : [];
 }

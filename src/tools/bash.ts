@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
-import type { ChildProcess } from 'node:child_process';
 import { isAbsolute } from 'node:path';
+import type { Readable } from 'node:stream';
 import { z } from 'zod';
-import type { Env } from '../util/env.ts';
+import { startShell } from '../environment/shell.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Secrets } from '../core/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
@@ -25,13 +25,6 @@ const DRAIN_MS = 100;
 const foregroundQueue = createQueue(2);
 const backgroundQueue = createQueue(2);
 
-/**
- * Node's pipes are sockets, on which `> /dev/stderr` fails. So both streams go, in order, through one real pipe. Its
- * reader may outlive the command, whose exit code therefore comes on descriptor 3.
- */
-const launcher = (prefix: string): string => `shell=bash; command -v bash >/dev/null || shell=sh
-{ (${prefix} $shell -c -- "$0" 2>&1 3>&-); echo $? >&3; } | { trap '' TERM; command -p cat 3>&-; }`;
-
 export const bash: Tool = defineTool({
   name: 'bash',
   description:
@@ -50,6 +43,11 @@ export const bash: Tool = defineTool({
     background: z.boolean().optional().describe('Go on working; the result comes when it ends'),
   }),
   permission: 'bash',
+  kind: 'execute',
+  subject: 'command',
+  succeeded: ({ exit }) => exit === 0,
+  // A command with no timeout may be a server, which never ends.
+  background: ({ background, timeout }) => (background === true ? { awaited: Number(timeout) > 0 } : undefined),
   sideEffects: true,
   parallel: false,
   async access({ command, workdir = '.' }, dir) {
@@ -69,24 +67,17 @@ export const bash: Tool = defineTool({
 });
 
 async function runCommand(command: string, cwd: string, limit: number, context: ToolContext): Promise<ToolResult> {
-  const {
-    env,
-    signal,
-    secrets,
-    workbench: { processes },
-  } = context;
-  const { prefix, carriers } = carried(env);
-  const child = await processes.spawn('/bin/sh', ['-c', launcher(prefix), command], {
-    cwd,
-    env: { ...env, ...carriers },
-    stdio: ['ignore', 'pipe', 'ignore', 'pipe'],
-  });
-  const readOutput = collect(child, secrets);
-  const closed = new Promise<true>((resolve) => child.once('close', () => resolve(true)));
-  const exit = await waitAtMost(limit, exitOf(child), signal);
-  if (exit === undefined) await processes.stop(child);
+  const { environment, traceparent, signal, secrets } = context;
+  const shell = await startShell(environment, command, cwd, { TRACEPARENT: traceparent });
+  const readOutput = collect(shell.output, secrets);
+  const exit = await waitAtMost(limit, shell.exitCode, signal);
+  if (exit === undefined) await shell.stop();
   signal.throwIfAborted();
-  const drained = await waitAtMost(DRAIN_MS, closed, signal);
+  const drained = await waitAtMost(
+    DRAIN_MS,
+    shell.closed.then(() => true),
+    signal,
+  );
   const output = readOutput(drained === true && exit !== undefined);
   if (exit === undefined) {
     const note = `Stopped after ${limit} ms. If it needs longer, raise timeout or set background.`;
@@ -95,38 +86,15 @@ async function runCommand(command: string, cwd: string, limit: number, context: 
   return { output: exit ? withNote(output, `Exit code ${exit}`) : output || '[No output.]', metadata: { exit } };
 }
 
-/** dash drops a variable with a name such as `npm_config_@acme:registry`, so it crosses the launcher inside another. */
-function carried(env: Env): { prefix: string; carriers: Env } {
-  const odd = Object.entries(env).filter(([name]) => !/^[A-Za-z_]\w*$/.test(name));
-  const carriers = Object.fromEntries(odd.map((pair, at) => [`TRUERUN_CARRIER_${at}`, pair.join('=')]));
-  const names = Object.keys(carriers);
-  const words = ['command -p env', ...names.map((name) => `-u ${name}`), '--', ...names.map((name) => `"$${name}"`)];
-  return { prefix: odd.length > 0 ? words.join(' ') : '', carriers };
-}
-
-function exitOf(child: ChildProcess): Promise<number> {
-  return new Promise((resolve) => {
-    const report = child.stdio[3]!;
-    report.once('data', (code: Buffer) => resolve(Number(code.toString())));
-    // No code comes when the whole group is signalled, as by `kill 0`.
-    const exited = new Promise<NodeJS.Signals | null>((done) => child.once('exit', (_code, name) => done(name)));
-    report.once('close', () => {
-      void exited.then((name) =>
-        resolve(128 + process.getBuiltinModule('node:os').constants.signals[name ?? 'SIGKILL']),
-      );
-    });
-  });
-}
-
 /**
  * Keeps the end of the output, in bounded memory however much there is, and returns a function that gives it masked.
  * Output that is not `finished` may stop in the middle of a key.
  */
-function collect(child: ChildProcess, secrets: Secrets): (finished: boolean) => string {
+function collect(output: Readable, secrets: Secrets): (finished: boolean) => string {
   const chunks: Buffer[] = [];
   let held = 0;
   let total = 0;
-  child.stdout!.on('data', (chunk: Buffer) => {
+  output.on('data', (chunk: Buffer) => {
     chunks.push(chunk);
     held += chunk.length;
     total += chunk.length;

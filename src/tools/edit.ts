@@ -21,6 +21,8 @@ export const edit: Tool = defineTool({
     replaceAll: z.boolean().optional(),
   }),
   permission: 'edit',
+  kind: 'edit',
+  subject: 'filePath',
   sideEffects: true,
   parallel: false,
   access: ({ filePath }, dir) => accessTo('edit', dir, filePath),

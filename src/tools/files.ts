@@ -47,7 +47,7 @@ export function changeFile(
   context: ToolContext,
   change: (old: OldFile) => string,
 ): Omit<ToolResult, 'output'> {
-  const { dir, workbench, secrets } = context;
+  const { dir, editJournal, secrets } = context;
   const path = realPath(dir, filePath);
   const name = shownPath(dir, path);
   const isReadable = [path, resolve(dir, filePath)].every((each) => context.mayShow(each, each));
@@ -62,7 +62,7 @@ export function changeFile(
   if (countMasks(after) > countMasks(old) && (secrets.hasMasked || !isReadable || secrets.mask(old) !== old)) {
     throw new Failure('tool_error', `${MASK} stands for a key, and saving it would lose the key. ${AROUND_MASK}`);
   }
-  replaceFile(path, after, workbench.journal);
+  replaceFile(path, after, editJournal);
 
   const hash = hashContent([withoutBom(Buffer.from(after))]);
   const view: FileView = { path: name, hash, range: seen === 'all' ? undefined : [0, 0] };

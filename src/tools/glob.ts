@@ -15,6 +15,8 @@ export const glob: Tool = defineTool({
     path: z.string().optional().describe('Folder to search; default: the workspace'),
   }),
   permission: 'glob',
+  kind: 'search',
+  subject: 'pattern',
   sideEffects: false,
   parallel: true,
   access: ({ path = '.' }, dir) => accessTo('glob', dir, path),
@@ -22,7 +24,7 @@ export const glob: Tool = defineTool({
     const { dir, signal } = context;
     const folder = realPath(dir, path);
     if (!statOf(folder).isDirectory()) throw new Failure('tool_error', `${path} is a file. Give a folder as the path.`);
-    return runSearch(folder, signal, async (search) => {
+    return runSearch(folder, context, async (search) => {
       const unignored = await search.listFiles();
       const matching: RawText[] = [];
       for await (const names of search.ripgrep(['--files', ...globArguments(dir, folder, pattern)], '\0')) {

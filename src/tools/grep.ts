@@ -34,6 +34,8 @@ export const grep: Tool = defineTool({
     include: z.string().optional().describe('Glob of files, such as *.{ts,tsx}'),
   }),
   permission: 'grep',
+  kind: 'search',
+  subject: 'pattern',
   sideEffects: false,
   parallel: true,
   access: ({ path = '.' }, dir) => accessTo('grep', dir, path),
@@ -46,7 +48,7 @@ export const grep: Tool = defineTool({
     // A file that is named is searched even if it looks binary, as a log with one NUL does.
     if (folder !== root) args.push('--text');
     if (include) args.push(...globArguments(dir, folder, include));
-    return runSearch(folder, signal, async (search) => {
+    return runSearch(folder, context, async (search) => {
       const unignored = include && folder === root ? await search.listFiles() : undefined;
       const parse = (record: RawText): Match | [] => {
         const nameEnd = record.indexOf('\0');

@@ -9,6 +9,7 @@ import { bomLength, MAX_CHANGED_FILE_BYTES, statOf } from './files.ts';
 import { startOfLine } from './lines.ts';
 import { detectMedia } from '../util/media.ts';
 import { realPath, shownPath } from '../util/paths.ts';
+import { findSkillHolding } from './skill.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
@@ -29,6 +30,8 @@ export const read: Tool = defineTool({
     limit: z.number().optional().describe('Number of lines'),
   }),
   permission: 'read',
+  kind: 'read',
+  subject: 'filePath',
   sideEffects: false,
   parallel: true,
   access: ({ filePath }, dir) => accessTo('read', dir, filePath),
@@ -39,15 +42,23 @@ export const read: Tool = defineTool({
       offset: Math.trunc(offset) || 1,
       limit: limit >= 1 ? Math.min(Math.trunc(limit), MAX_LINES) : MAX_LINES,
     };
-    if (stats.isDirectory()) return { output: list(path, range, context), metadata: { path } };
-    const fd = openSync(path, 'r');
-    try {
-      return { ...(await contents(fd, path, stats.size, range, context)), metadata: { path } };
-    } finally {
-      closeSync(fd);
-    }
+    const result = stats.isDirectory()
+      ? { output: list(path, range, context) }
+      : await readFile(path, stats.size, range, context);
+    const skill = findSkillHolding(context.project.skills, path);
+    if (skill) context.emit({ type: 'skill_resource_loaded', skillName: skill.name, filePath: path });
+    return { ...result, metadata: { path } };
   },
 });
+
+async function readFile(path: string, size: number, range: Range, context: ToolContext): Promise<ToolResult> {
+  const fd = openSync(path, 'r');
+  try {
+    return await contents(fd, path, size, range, context);
+  } finally {
+    closeSync(fd);
+  }
+}
 
 async function contents(
   fd: number,

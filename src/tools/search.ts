@@ -4,8 +4,7 @@ import { Failure } from '../protocol/failure.ts';
 import { isInside, findRepositoryRoot } from '../util/paths.ts';
 import { createQueue } from '../util/concurrency.ts';
 import { NOT_UTF8_NOTE } from './output.ts';
-import { whenStarted } from '../environment/processes.ts';
-import type { ToolResult } from './tool.ts';
+import type { ToolContext, ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
 /** Symlinks are not followed, so every result is a real path. */
@@ -26,11 +25,11 @@ export const decode = (raw: RawText): string => Buffer.from(raw, 'latin1').toStr
 /** Waits for its turn, lets `find` add results, and returns them as the tool's output. */
 export function runSearch(
   folder: string,
-  signal: AbortSignal,
+  context: ToolContext,
   find: (search: Search) => Promise<void>,
 ): Promise<ToolResult> {
-  return queue(signal, async () => {
-    const search = new Search(folder, signal);
+  return queue(context.signal, async () => {
+    const search = new Search(folder, context);
     await find(search);
     return { output: search.toString() };
   });
@@ -39,51 +38,56 @@ export function runSearch(
 /** One call of `glob` or `grep`: the ripgrep processes that it runs in a folder, and the results that it keeps. */
 export class Search {
   readonly #folder: string;
-  readonly #signal: AbortSignal;
+  readonly #context: ToolContext;
   readonly #notes = new Set<string>();
   #text = '';
   #count = 0;
 
-  constructor(folder: string, signal: AbortSignal) {
+  constructor(folder: string, context: ToolContext) {
     this.#folder = folder;
-    this.#signal = signal;
+    this.#context = context;
   }
 
   /** Runs ripgrep and yields its records in batches. Leaving the loop ends the process. */
   async *ripgrep(args: string[], separator: string, stdin?: RawText): AsyncGenerator<RawText[]> {
-    const [{ spawn }, { rgPath }] = await Promise.all([import('node:child_process'), import('@vscode/ripgrep')]);
+    const { environment, signal } = this.#context;
+    const { rgPath } = await import('@vscode/ripgrep');
     // This makes .gitignore count outside a repository. Inside one it would bring in the ignore files above its root.
     const ignoring = findRepositoryRoot(this.#folder) ? [] : ['--no-require-git'];
-    this.#signal.throwIfAborted();
-    const child = spawn(rgPath, [...WALK, ...ignoring, ...args, ...SKIPPED], {
+    signal.throwIfAborted();
+    const ripgrep = await environment.startHelper({
+      program: rgPath,
+      args: [...WALK, ...ignoring, ...args, ...SKIPPED],
       cwd: this.#folder,
-      env: {},
-      signal: this.#signal,
       stdio: [stdin === undefined ? 'ignore' : 'pipe', 'pipe', 'pipe'],
     });
-    await whenStarted(child);
+    const stop = (): void => void ripgrep.stop();
+    signal.addEventListener('abort', stop);
+    const [input, output, errors] = ripgrep.stdio;
     let complaint = '';
-    const closed = new Promise((resolve) => child.on('close', resolve));
     // A broken pipe is reported by the exit that comes with it.
-    child.stdin?.on('error', () => {}).end(stdin!, 'latin1');
-    child.stderr!.setEncoding('utf8').on('data', (text: string) => (complaint = head(complaint + text)));
+    input?.on('error', () => {}).end(stdin!, 'latin1');
+    errors!.setEncoding('utf8').on('data', (text: string) => (complaint = head(complaint + text)));
     try {
+      signal.throwIfAborted();
       let rest = '';
-      for await (const text of child.stdout!.setEncoding('latin1') as AsyncIterable<RawText>) {
+      for await (const text of output!.setEncoding('latin1') as AsyncIterable<RawText>) {
         const records = text.split(separator);
         records[0] = rest + records[0];
         rest = records.pop()!;
         yield records;
       }
-      const code = await closed;
-      this.#signal.throwIfAborted();
+      await ripgrep.closed;
+      const { code, signal: killedBy } = await ripgrep.exited;
+      signal.throwIfAborted();
       // 1 is no match, and 2 with no complaint is a file that could not be opened.
       if (code === 2 && !complaint) this.#notes.add('Some files or folders could not be read, and were not searched.');
       else if (code !== 0 && code !== 1) {
-        throw new Failure('tool_error', `The search failed: ${complaint.trim() || child.signalCode}`);
+        throw new Failure('tool_error', `The search failed: ${complaint.trim() || killedBy}`);
       }
     } finally {
-      child.kill();
+      signal.removeEventListener('abort', stop);
+      stop();
     }
   }
 

@@ -12,34 +12,35 @@ import { defineTool, type Tool } from './tool.ts';
 /** Every request carries the list, so a description is held to the length that the Agent Skills format allows. */
 const MAX_DESCRIPTION_CHARACTERS = 1024;
 
-export function skillTool(skills: Map<string, Skill>): Tool {
-  const list = [...skills.values()].map(({ name, description }) => `- ${name}: ${brief(description)}`);
-  return defineTool({
-    name: 'skill',
-    description: `Loads the instructions for one kind of task. When a skill fits the task, load it first.\n${list.join('\n')}`,
-    input: z.object({ name: z.string() }),
-    permission: 'skill',
-    sideEffects: false,
-    parallel: true,
-    access: ({ name }) => [{ permission: 'skill', patterns: [name] }],
-    async run({ name }, context) {
-      const skill = skills.get(name);
-      if (!skill) {
-        const known = [...skills.keys()].join(', ');
-        throw new Failure('tool_invalid_input', `There is no skill named "${name}". Choose from: ${known}.`);
-      }
-      const { location } = skill;
-      if (realpathSync.native(location) !== location) throw new Error(`${location} became a link during this run.`);
-      const { splitFrontMatter } = await import('../project/front-matter.ts');
-      const { body } = splitFrontMatter(readText(location, MAX_DOCUMENT_BYTES));
-      context.emit({ type: 'skill_loaded', name, location });
-      return { output: `${describeSkillFolder(skill)}\n\n${body}` };
-    },
-  });
-}
+export const skill: Tool = defineTool({
+  name: 'skill',
+  description: 'Loads the instructions for one kind of task. When a skill fits the task, load it first.',
+  listing: ({ skills }) => [...skills.values()].map(({ name, description }) => `- ${name}: ${brief(description)}`),
+  input: z.object({ name: z.string() }),
+  permission: 'skill',
+  kind: 'read',
+  subject: 'name',
+  sideEffects: false,
+  parallel: true,
+  access: ({ name }) => [{ permission: 'skill', patterns: [name] }],
+  async run({ name }, context) {
+    const { skills } = context.project;
+    const found = skills.get(name);
+    if (!found) {
+      const known = [...skills.keys()].join(', ');
+      throw new Failure('tool_invalid_input', `There is no skill named "${name}". Choose from: ${known}.`);
+    }
+    const { location } = found;
+    if (realpathSync.native(location) !== location) throw new Error(`${location} became a link during this run.`);
+    const { splitFrontMatter } = await import('../project/front-matter.ts');
+    const { body } = splitFrontMatter(readText(location, MAX_DOCUMENT_BYTES));
+    context.emit({ type: 'skill_loaded', name, location });
+    return { output: `${describeSkillFolder(found)}\n\n${body}` };
+  },
+});
 
 /** The innermost skill whose folder holds this file. */
-export function skillHolding(skills: Map<string, Skill>, realPath: string): Skill | undefined {
+export function findSkillHolding(skills: Map<string, Skill>, realPath: string): Skill | undefined {
   const holders = [...skills.values()].filter(({ location }) => isInside(dirname(location), realPath));
   return holders.sort((a, b) => dirname(b.location).length - dirname(a.location).length)[0];
 }

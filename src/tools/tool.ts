@@ -1,26 +1,28 @@
 import type { JSONSchema7 } from '@ai-sdk/provider';
 import { z } from 'zod';
-import type { Env } from '../util/env.ts';
+import type { Environment } from '../environment/environment.ts';
 import type { EventBody } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { FileView } from '../session/file-view.ts';
 import type { Secrets } from '../core/secrets.ts';
 import type { Access } from '../permissions/access.ts';
 import { refuseUnknownArguments } from './unknown-arguments.ts';
-import type { Workbench } from './workbench.ts';
+import type { Project } from '../project/types.ts';
 
 export interface ToolContext {
   callID: string;
   /** The workspace, as a real path. */
   dir: string;
-  /** For child processes: it holds no keys, and TRACEPARENT names this call's span. */
-  env: Env;
+  environment: Environment;
+  project: Project;
+  /** Names this call's span, for a process or a server that the call reaches. */
+  traceparent: string;
   signal: AbortSignal;
-  /** What the calls of one conversation share. */
-  workbench: Workbench;
-  /** Whether a search may show the file at this real path. `approved` is the folder that the call had leave for. */
-  mayShow(path: string, approved?: string): boolean;
-  /** Asks for more leave in the middle of a call, as on a redirect. It throws `tool_denied` when refused. */
+  /** The folder that records each edit while it is under way, so that a later run can clean up after a kill. */
+  editJournal: string | undefined;
+  /** Whether a search may show the file at this real path. `searched` is the folder that the call was permitted. */
+  mayShow(path: string, searched?: string): boolean;
+  /** Asks for more permissions in the middle of a call, as on a redirect. It throws `tool_denied` when refused. */
   authorize(access: Access[]): Promise<void>;
   /** What this session has seen of the file's content as it last saw it. The path is as in a `FileView`. */
   fileViews(path: string): FileView[];
@@ -56,6 +58,16 @@ export interface Tool<Input = unknown> {
   parameters: JSONSchema7;
   /** The permission that rules name it by. */
   permission: string;
+  /** What its calls do, which decides how a front end shows them. */
+  kind?: 'read' | 'edit' | 'search' | 'execute' | 'fetch' | 'delegate';
+  /** The argument that says what a call is about, such as its command or its file. */
+  subject?: string;
+  /** Lines for the end of its description that depend on the project. With none, the project does not get the tool. */
+  listing?(project: Project): string[];
+  /** Whether a call that completed also did what was wanted, by its result's metadata. By default it did. */
+  succeeded?(metadata: Record<string, unknown>): boolean;
+  /** Whether these arguments, not yet checked, ask for the background, and whether the run then waits for the result. */
+  background?(input: Record<string, unknown>): { awaited: boolean } | undefined;
   /** Its permission is `ask` until a rule says otherwise. */
   asks?: boolean;
   /** The MCP server that offers it. */

@@ -31,6 +31,8 @@ export const webfetch: Tool = defineTool({
     timeout: z.number().positive().optional().describe('Seconds'),
   }),
   permission: 'webfetch',
+  kind: 'fetch',
+  subject: 'url',
   sideEffects: false,
   parallel: true,
   access: ({ url }) => accessTo(webAddress(url)),

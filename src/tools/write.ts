@@ -10,6 +10,8 @@ export const write: Tool = defineTool({
     'Create a file and its folders, or replace all of a file that you have read whole. To change a part, use edit.',
   input: z.object({ filePath: z.string(), content: z.string() }),
   permission: 'edit',
+  kind: 'edit',
+  subject: 'filePath',
   sideEffects: true,
   parallel: false,
   access: ({ filePath }, dir) => accessTo('edit', dir, filePath),

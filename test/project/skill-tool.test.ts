@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { skillHolding, skillTool } from '../../src/tools/skill.ts';
+import { findSkillHolding, skill as tool } from '../../src/tools/skill.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
 import { loadProject } from '../../src/project/load.ts';
 import { put, scratch } from './folder.ts';
@@ -11,16 +11,15 @@ async function setUp() {
     'repo/.claude/skills/pdf/SKILL.md': '---\ndescription: |\n  Fills\n  forms\n---\nRun fill.py\n',
   });
   const { skills } = await loadProject({ ...place, config: {}, isolated: false });
-  const tool = skillTool(skills);
   const events: unknown[] = [];
-  const context = { emit: (event) => void events.push(event) } as ToolContext;
+  const context = { project: { skills }, emit: (event) => void events.push(event) } as ToolContext;
   const call = (name: string) => tool.run(tool.parse({ name }), context);
-  return { skills, tool, events, call, folder: `${place.dir}/.claude/skills/pdf` };
+  return { skills, events, call, folder: `${place.dir}/.claude/skills/pdf` };
 }
 
 test('a skill is listed in brief, and its body comes on demand', async () => {
-  const { tool, events, call, folder } = await setUp();
-  expect(tool.description).toMatch(/\n- pdf: Fills forms$/);
+  const { skills, events, call, folder } = await setUp();
+  expect(tool.listing!({ skills })).toEqual(['- pdf: Fills forms']);
   expect(await tool.access({ name: 'pdf' }, '/')).toEqual([{ permission: 'skill', patterns: ['pdf'] }]);
   expect((await call('pdf')).output).toContain(`${folder}\n\nRun fill.py`);
   expect(events).toEqual([{ type: 'skill_loaded', name: 'pdf', location: `${folder}/SKILL.md` }]);
@@ -36,6 +35,6 @@ test('a skill that became a link is not followed', async () => {
 
 test('a file belongs to the skill whose folder holds it', async () => {
   const { skills, folder } = await setUp();
-  expect(skillHolding(skills, `${folder}/scripts/fill.py`)?.name).toBe('pdf');
-  expect(skillHolding(skills, `${folder}-tools/fill.py`)).toBeUndefined();
+  expect(findSkillHolding(skills, `${folder}/scripts/fill.py`)?.name).toBe('pdf');
+  expect(findSkillHolding(skills, `${folder}-tools/fill.py`)).toBeUndefined();
 });

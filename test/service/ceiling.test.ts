@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { limitsOf } from '../../src/options/spec.ts';
+import { parseSpec } from '../../src/options/spec.ts';
 import { lowerLimits, refuseHigher } from '../../src/frontends/service/limits.ts';
 import { apiKey } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
@@ -147,19 +147,19 @@ test("a run's limits are the lowest of the request's, the server's and the worke
   const [off, on] = [fc.nat(3), fc.integer({ min: 1, max: 3 })];
   const limits = fc.record({ timeout: off, maxRepeats: off, maxRetries: off, maxTurns: on }, { requiredKeys: [] });
   const sizes = (options: object) => {
-    const { timeoutMs, maxRepeats, maxRetries, maxTurns } = limitsOf(options, {});
-    return [timeoutMs || Infinity, maxRepeats || Infinity, maxRetries, maxTurns ?? Infinity];
+    const { timeout, maxRepeats, maxRetries, maxTurns } = parseSpec(options, {});
+    return [timeout || Infinity, maxRepeats || Infinity, maxRetries, maxTurns ?? Infinity];
   };
   const property = fc.property(limits, limits, limits, (asked, server, worker) => {
     const wanted = sizes({ ...server, ...asked });
-    const check = expect(() => refuseHigher(asked, server, {}));
+    const check = expect(() => refuseHigher(asked, parseSpec(server, {})));
     if (wanted.some((size, at) => size > sizes(server)[at])) {
       check.toThrow();
       return;
     }
     check.not.toThrow();
-    const order = { ...asked, ...lowerLimits(asked, server, {}) };
-    const given = sizes({ ...worker, ...order, ...lowerLimits(order, worker, {}) });
+    const order = { ...asked, ...lowerLimits(asked, parseSpec(server, {})) };
+    const given = sizes({ ...worker, ...order, ...lowerLimits(order, parseSpec(worker, {})) });
     expect(given).toEqual(wanted.map((size, at) => Math.min(size, sizes(worker)[at])));
   });
   fc.assert(property, { seed: 6, numRuns: 500 });

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { Processes } from '../../src/environment/processes.ts';
 import { Failure } from '../../src/protocol/failure.ts';
 import { toolbox } from './toolbox.ts';
 
@@ -31,10 +32,10 @@ test('keeps the end of long output', async () => {
 });
 
 test('returns when the shell exits, and what it left is ended with the rest', async () => {
-  const { output, workbench } = toolbox();
+  const { output, environment } = toolbox();
   const pid = await output('bash', { command: 'sleep 600 & echo $!' });
   expect(runs(pid)).toBe(true);
-  await workbench.processes.stop();
+  await environment.close();
   expect(runs(pid)).toBe(false);
 });
 
@@ -59,7 +60,7 @@ test('an abort stops the group, and keeps its cause', async () => {
 });
 
 test('a group that is gone is never signalled', async () => {
-  const { processes } = toolbox().workbench;
+  const processes = new Processes();
   await once(await processes.spawn('true', [], {}), 'exit');
   const kill = vi.spyOn(process, 'kill');
   onTestFinished(() => kill.mockRestore());
@@ -68,7 +69,7 @@ test('a group that is gone is never signalled', async () => {
 });
 
 test('children do not survive our own SIGKILL', async () => {
-  const script = `const { Processes } = await import(${JSON.stringify(join(import.meta.dirname, '../../src/tools/processes.ts'))});
+  const script = `const { Processes } = await import(${JSON.stringify(join(import.meta.dirname, '../../src/environment/processes.ts'))});
     console.log(String((await new Processes().spawn('sleep', ['600'], {})).pid));`;
   const owner = spawn(process.execPath, ['--import=tsx', '--input-type=module', '-e', script]);
   const pid = String((await once(owner.stdout, 'data'))[0]);
@@ -84,11 +85,11 @@ test('output that is not UTF-8 is pointed out, and a cut through a character is 
 });
 
 test('a conversation has at most 256 commands at once, and one that ends makes room', async () => {
-  const { output, workbench } = toolbox();
-  const start = () => workbench.processes.spawn('sleep', ['600'], { stdio: 'ignore' });
+  const { output, environment } = toolbox();
+  const start = () =>
+    environment.start({ program: 'sleep', args: ['600'], cwd: '/', stdio: ['ignore', 'ignore', 'ignore'] });
   const children = await Promise.all(Array.from({ length: 256 }, start));
   await expect(output('bash', { command: 'echo hi' })).rejects.toThrow('256 commands are still running');
-  children[0]!.kill();
-  await once(children[0]!, 'exit');
+  await children[0]!.stop();
   await expect.poll(() => output('bash', { command: 'echo hi' })).toBe('hi\n');
 });

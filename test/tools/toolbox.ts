@@ -7,7 +7,7 @@ import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
 import { type SessionEntry, findViews } from '../../src/session/session.ts';
 import { builtinTools } from '../../src/tools/registry.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
-import { Workbench } from '../../src/tools/workbench.ts';
+import { HostEnvironment } from '../../src/environment/host.ts';
 
 export function folderWith(files: Record<string, string | Uint8Array> = {}) {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), 'truerun-tools-')));
@@ -24,16 +24,16 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
   const dir = options.dir ?? folderWith(files);
   const none = { env: {}, config: [], allow: [], deny: [], privateFolders: [], namedFiles: [] };
   const policy = Policy.create({ dir, ...none, ...options });
-  const workbench = new Workbench();
   const aborter = new AbortController();
-  onTestFinished(() => workbench.processes.kill());
   const entries: SessionEntry[] = [];
   const secrets = new Secrets();
+  const environment = new HostEnvironment(dir, { PATH: process.env.PATH }, secrets);
+  onTestFinished(() => environment.close());
   const context: ToolContext = {
     dir,
-    env: { PATH: process.env.PATH },
     signal: aborter.signal,
-    workbench,
+    environment,
+    project: { skills: new Map() },
     mayShow: policy.mayShow.bind(policy),
     authorize: async () => {},
     fileViews: (path) => findViews(entries, path),
@@ -49,5 +49,5 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
   const output = async (name: string, input: object) => (await call(name, input)).output;
   const decide = async (name: string, input: object, by = policy) =>
     by.decide(await tool(name).access(tool(name).parse(input), dir));
-  return { dir, policy, workbench, secrets, aborter, call, output, decide };
+  return { dir, policy, environment, secrets, aborter, call, output, decide };
 }

@@ -10,30 +10,29 @@ import type { Inbox, BackgroundJob } from './inbox.ts';
 import { type Detach, sessionFacts, type AgentContext } from './context.ts';
 import type { ToolCall } from './transcript.ts';
 import { z } from 'zod';
+import { isObject } from '../../util/json.ts';
 import { within } from '../../util/abort.ts';
 
 const RESULT = /^Background call \S+ (ended|failed):/;
 
-export function jobOf({ id, name, input }: ToolCall): BackgroundJob | undefined {
-  const { background, timeout, command, description } = input as Record<string, unknown>;
-  if (background !== true || (name !== 'bash' && name !== 'task')) return undefined;
-  return {
-    callID: id,
-    summary: String(command ?? description),
-    worthWaitingFor: name === 'task' || Number(timeout) > 0,
-  };
+/** The job that a call asks for, if it asks to run in the background. */
+export function findBackgroundJob({ id, input }: ToolCall, tool: Tool | undefined): BackgroundJob | undefined {
+  if (!isObject(input)) return undefined;
+  const mode = tool?.background?.(input);
+  return mode && { callID: id, summary: String(input[tool!.subject!]), awaited: mode.awaited };
 }
 
-export function startedNote({ callID, worthWaitingFor }: BackgroundJob, outlivesTurn: boolean): string {
+/** The result that the model gets at once for a call that goes into the background. */
+export function describeStart({ callID, awaited }: BackgroundJob, outlivesTurn: boolean): string {
   const how =
-    worthWaitingFor || outlivesTurn
+    awaited || outlivesTurn
       ? 'To wait for it, end your turn.'
       : 'It has no timeout, so it is taken for a server: it is stopped when you are done, unless you wait for it with the background tool.';
   return `Started in the background as ${callID}. Its result will come in a message when it ends. ${how}`;
 }
 
 /** Tells the model how a job ended, unless the job was only stopped along with the work around it. */
-export async function track(
+export async function reportWhenEnded(
   inbox: Inbox,
   { callID }: BackgroundJob,
   ended: Promise<Outcome<ToolResult> | undefined>,
@@ -46,14 +45,14 @@ export async function track(
 }
 
 /** The call gets a span in another invocation, which ends when the call does. */
-export async function detached(
+export async function runDetached(
   detach: Detach,
-  seat: AgentContext,
+  context: AgentContext,
   facts: ToolFacts,
   work: (span: Scope<ToolFacts>) => Promise<ToolResult>,
 ): Promise<Outcome<ToolResult> | undefined> {
   return detach(facts.callID, async (root) => {
-    const ended = await root.child(sessionFacts(seat), (session) =>
+    const ended = await root.child(sessionFacts(context), (session) =>
       session.child({ ...facts, background: true }, work),
     );
     if (ended.reason === 'completed') return ended.value;
@@ -65,7 +64,7 @@ export async function detached(
 
 /** Called when the model has given its answer. Resolves to whether there is now more for it to read. */
 export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boolean> {
-  const awaited = [...inbox.jobs].filter((job) => job.worthWaitingFor).map((job) => job.callID);
+  const awaited = [...inbox.jobs].filter((job) => job.awaited).map((job) => job.callID);
   if (inbox.messages.length === 0 && awaited.length > 0) {
     scope.warn(`Waiting for background work: ${awaited.join(', ')}.`);
     await inbox.arrival(scope.signal);
@@ -75,7 +74,7 @@ export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boole
 
 /** Tells the model, once for each job, that its answer would stop work that still runs. It returns whether it did. */
 export function remindOfBackground(inbox: Inbox): boolean {
-  const jobs = [...inbox.jobs].filter((job) => !job.worthWaitingFor && !job.reminded);
+  const jobs = [...inbox.jobs].filter((job) => !job.awaited && !job.reminded);
   if (jobs.length === 0) return false;
   for (const job of jobs) job.reminded = true;
   const list = jobs.map(({ callID, summary }) => `- ${callID}: ${summary}`).join('\n');
@@ -86,13 +85,10 @@ export function remindOfBackground(inbox: Inbox): boolean {
 }
 
 /** The calls that went into the background, each with the note that tells how it ended, if there is one yet. */
-export function findBackgroundResults(
-  { entries }: Session,
-  { messages: letters }: Inbox,
-): Map<string, string | undefined> {
+export function findBackgroundResults({ entries }: Session, { messages }: Inbox): Map<string, string | undefined> {
   const jobs = new Map<string, string | undefined>();
   const stored = entries.map((entry) => (entry.type === 'message' ? entry.message.content[0] : undefined));
-  for (const part of [...stored, ...letters.map(({ parts }) => parts[0])]) {
+  for (const part of [...stored, ...messages.map(({ parts }) => parts[0])]) {
     if (part?.type === 'text') {
       const id = /^Background call (\S+)/.exec(part.text)?.[1] ?? '';
       if (jobs.has(id)) jobs.set(id, jobs.get(id) ?? part.text);
@@ -117,8 +113,8 @@ export function noteLostJobs(session: Session, inbox: Inbox): void {
 }
 
 /** Keeps the results that the model has yet to read. One that cannot be stored is told as unknown by the next run. */
-export function storeBackgroundResults(session: Session, { messages: letters }: Inbox): void {
-  for (const { id, parts, synthetic } of letters.splice(0)) {
+export function storeBackgroundResults(session: Session, { messages }: Inbox): void {
+  for (const { id, parts, synthetic } of messages.splice(0)) {
     if (!synthetic || parts[0]?.type !== 'text' || !RESULT.test(parts[0].text)) continue;
     orUndefined(() => session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic }));
   }

@@ -8,13 +8,15 @@ import { truncate } from '../../tools/truncate.ts';
 import { noteLostJobs } from './background.ts';
 import { parseEffort } from '../../model/reasoning.ts';
 import { Inbox } from './inbox.ts';
+import { offerTools } from './offered-tools.ts';
+import { maskForModel } from './transcript.ts';
 import { runLoop } from './loop.ts';
 import { sessionFacts, type AgentContext } from './context.ts';
 
 /** A child session beneath a `task` call. Its failure is that call's error: only the parent decides its own ending. */
 export async function runChild(span: Scope<ToolFacts>, parent: AgentContext, task: Task): Promise<ToolResult> {
-  const { crew } = parent;
-  const agent = crew.workspace.agents.get(task.subagent_type);
+  const { run } = parent;
+  const agent = run.project.agents.get(task.subagent_type);
   if (!agent || agent.mode === 'primary') {
     throw new Failure(
       'tool_invalid_input',
@@ -23,18 +25,18 @@ export async function runChild(span: Scope<ToolFacts>, parent: AgentContext, tas
   }
   if (!task.prompt.trim())
     throw new Failure('tool_invalid_input', 'The prompt is empty. Say what the child should do.');
-  crew.budget.startChild();
+  run.budget.startChild();
   const [inherited, ...fallbacks] = parent.models;
-  const model = agent.model ? await crew.modelNamed(agent.model) : inherited;
+  const model = agent.model ? await run.resolveModel(agent.model) : inherited;
   const effort = parseEffort(agent.variant) ?? parent.effort;
   const policy = parent.policy.forChild(agent);
-  const session = sessionFor(parent, task);
+  const session = openChildSession(parent, task);
   try {
     const inbox = new Inbox();
     noteLostJobs(session, inbox);
     inbox.put({ id: newID('msg'), parts: [{ type: 'text', text: task.prompt }] });
-    const seat: AgentContext = {
-      crew,
+    const context: AgentContext = {
+      run,
       session,
       agent,
       policy,
@@ -43,12 +45,14 @@ export async function runChild(span: Scope<ToolFacts>, parent: AgentContext, tas
       inbox,
       depth: parent.depth + 1,
     };
-    const facts = { ...sessionFacts(seat), child: { parentSessionID: parent.session.id, title: task.description } };
+    const facts = { ...sessionFacts(context), child: { parentSessionID: parent.session.id, title: task.description } };
     const metadata = (span.facts.metadata = { sessionId: session.id });
-    const outcome = await span.child(facts, (scope) => runLoop(scope, seat));
+    const outcome = await span.child(facts, async (scope) => {
+      facts.text = (await runLoop(scope, context, offerTools(context))).text;
+    });
     const footer = `\n\ntask_id: ${session.id}`;
     if (outcome.reason === 'completed')
-      return { output: truncate(span.feed.secrets.mask(facts.text ?? '')) + footer, metadata };
+      return { output: truncate(maskForModel(span, parent, facts.text ?? '')) + footer, metadata };
     if (outcome.reason === 'output_failed') throw outcome;
     throw new Failure('tool_error', `The child failed (${outcome.reason}). ${outcome.message}${footer}`);
   } finally {
@@ -56,8 +60,11 @@ export async function runChild(span: Scope<ToolFacts>, parent: AgentContext, tas
   }
 }
 
-function sessionFor({ crew: { store, dir }, session: parent }: AgentContext, { task_id: id }: Task): Session {
-  if (!id) return store.create({ dir, parentID: parent.id });
+function openChildSession(
+  { run: { store, environment }, session: parent }: AgentContext,
+  { task_id: id }: Task,
+): Session {
+  if (!id) return store.create({ dir: environment.dir, parentID: parent.id });
   try {
     const session = store.open(id);
     if (session.parentID === parent.id) return session;

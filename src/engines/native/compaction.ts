@@ -35,13 +35,13 @@ export function isNearlyFull({ session: { entries }, models: [{ contextWindow }]
 /** Undefined when there is nothing to summarise. */
 export async function compact(
   scope: Scope,
-  seat: AgentContext,
+  context: AgentContext,
   trigger: CompactionFacts['trigger'],
 ): Promise<Outcome<void> | undefined> {
-  const { entries } = seat.session;
+  const { entries } = context.session;
   const request = currentRequest(entries);
   // After an overflow the size of the history is a better guide than a window that we may have wrong.
-  const room = Math.min(seat.models[0].contextWindow ?? Infinity, contextTokens(entries));
+  const room = Math.min(context.models[0].contextWindow ?? Infinity, contextTokens(entries));
   const work = estimateTokens(buildHistory(entries)) - requestTokens(entries);
   const unread = unreadTokens(entries);
   const keepsUnread = trigger === 'threshold' && unread < room * KEEP_UNREAD;
@@ -57,19 +57,19 @@ export async function compact(
     const budget = Math.max(MAX_PART_CHARS, room * SHOW_SUMMARISER * CHARS_PER_TOKEN);
     const text = `<transcript>\n${shorten(older.map(asText).join('\n\n'), budget)}\n</transcript>\n\nWrite the summary.`;
     const messages: Message[] = [{ role: 'user', content: [{ type: 'text', text }] }];
-    const { reply, usage } = await callWithRetries(span, seat, {
+    const { reply, usage } = await callWithRetries(span, context, {
       system: SYSTEM,
       messages: () => messages,
       tools: [],
       mayBeCut: false,
       aside: true,
     });
-    seat.crew.budget.afterCall(span, usage);
+    context.run.budget.afterCall(span, usage);
     const summary = reply.text.trim();
     if (!summary) throw new Failure('model_error', 'The model gave an empty summary. Try again, or use another model.');
     const keepFrom = (entries[from] as MessageEntry | undefined)?.id ?? null;
     const lost = unread > 0 && !entries.slice(from).some(isFromModel) ? UNREAD_LOST : '';
-    seat.session.append({ type: 'summary', id: newID('sum'), text: summary + lost, keepFrom });
+    context.session.append({ type: 'summary', id: newID('sum'), text: summary + lost, keepFrom });
     span.facts.summary = summary;
   });
 }

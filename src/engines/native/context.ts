@@ -1,25 +1,21 @@
-import type { Env } from '../../util/env.ts';
-import type { Effort } from '../../model/reasoning.ts';
-import type { Model } from '../../model/model.ts';
-import type { Policy } from '../../permissions/policy.ts';
-import type { Session } from '../../session/session.ts';
-import type { SessionStore } from '../../session/store.ts';
+// What the native agent works with: the parts that a whole run shares, and those of one session.
 import type { SessionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-import type { Tool } from '../../tools/tool.ts';
-import type { Workbench } from '../../tools/workbench.ts';
+import type { Environment } from '../../environment/environment.ts';
+import type { Model } from '../../model/model.ts';
+import type { Effort } from '../../model/reasoning.ts';
+import type { Config } from '../../options/config/schema.ts';
+import type { RunSpec } from '../../options/spec.ts';
+import type { Policy } from '../../permissions/policy.ts';
 import type { Agent, Project } from '../../project/types.ts';
+import type { Session } from '../../session/session.ts';
+import type { SessionStore } from '../../session/store.ts';
+import type { Tool } from '../../tools/tool.ts';
 import type { Budget } from '../budget.ts';
 import type { Inbox } from './inbox.ts';
-import type { Requirements } from '../../runner/requirements.ts';
+import type { StructuredResult } from './structured-result.ts';
 
-export interface Limits {
-  maxRetries: number;
-  idleTimeoutMs: number;
-  /** 0 turns loop detection off. */
-  maxRepeats: number;
-}
-
+/** A tool call that a rule says to ask about. */
 export interface PermissionRequest {
   sessionID: string;
   callID: string;
@@ -36,35 +32,28 @@ export type AskPermission = (request: PermissionRequest) => Promise<'once' | 'al
 /** Runs background work in an invocation of its own, so that it can outlive the prompt that started it. */
 export type Detach = <T>(callID: string, work: (root: Scope) => Promise<T>) => Promise<T | undefined>;
 
-/** What all the sessions of one invocation share. */
+/** What the root session and all its children share. */
 export interface RunContext {
-  dir: string;
-  /** For child processes. */
-  env: Env;
-  workspace: Project;
-  workbench: Workbench;
+  spec: RunSpec;
+  config: Config;
+  project: Project;
+  environment: Environment;
   store: SessionStore;
-  /** Every tool but `task`, which each session gets as its depth allows. */
   tools: Tool[];
-  /** `--tools` */
-  onlyTools: string[] | undefined;
-  limits: Limits;
+  editJournal: string | undefined;
   budget: Budget;
-  requirements: Requirements;
-  appendSystemPrompt: string[];
-  autoCompact: boolean;
-  thinking: boolean;
-  deltas: boolean;
+  /** Under an output schema, the root session answers through this. */
+  result: StructuredResult | undefined;
   ask: AskPermission | undefined;
   detach: Detach | undefined;
-  /** The user has chosen an agent that only reads since the work began. */
+  /** Whether the user has switched to an agent that only reads since the work began. */
   turnedReadOnly(): boolean;
-  modelNamed(name: string): Promise<Model>;
+  resolveModel(name: string): Promise<Model>;
 }
 
 /** One agent at work in one session. */
 export interface AgentContext {
-  crew: RunContext;
+  run: RunContext;
   session: Session;
   agent: Agent;
   policy: Policy;
@@ -76,6 +65,7 @@ export interface AgentContext {
   depth: number;
 }
 
+/** What a session's span says about it. */
 export function sessionFacts({ session, agent, policy, models }: AgentContext): SessionFacts {
   return {
     kind: 'session',

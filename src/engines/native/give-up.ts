@@ -13,7 +13,8 @@ export const giveUpTool: Tool = {
   parallel: false,
   parse: (input) => input,
   access: () => [],
-  run: async () => ({ output: 'The task has ended as failed.' }),
+  succeeded: () => false,
+  run: async () => ({ output: 'The task has ended as failed.', metadata: {} }),
 };
 
 /** Any call to the tool counts, whatever its arguments, since refusing it could turn a failure into a success. */

@@ -22,8 +22,8 @@ export interface BackgroundJob {
   callID: string;
   /** The command, or the child's task. */
   summary: string;
-  /** A command with no timeout may be a server, which never ends. */
-  worthWaitingFor: boolean;
+  /** Whether an answer waits for it. A server is not waited for, since it never ends. */
+  awaited: boolean;
   /** Whether the model has given an answer while this ran, and was reminded of it. */
   reminded?: boolean;
 }
@@ -42,8 +42,8 @@ export class Inbox {
   onArrival: () => void = () => {};
   #wake: () => void = () => {};
 
-  put(letter: PendingMessage): void {
-    this.messages.push(letter);
+  put(message: PendingMessage): void {
+    this.messages.push(message);
     this.#wake();
     this.onArrival();
   }

@@ -3,14 +3,16 @@ import { Failure } from '../../protocol/failure.ts';
 import type { SessionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import { awaitBackground, remindOfBackground } from './background.ts';
-import { runCalls } from './tool-batch.ts';
+import { runToolCalls } from './tool-batch.ts';
 import { failIfGivenUp } from './give-up.ts';
 import { LoopDetector } from '../loop-detector.ts';
 import { RESULT_TOOL } from './structured-result.ts';
 import type { AgentContext } from './context.ts';
 import { TurnRunner } from './turn-runner.ts';
+import type { ToolCall } from './transcript.ts';
 import { hasTextCall } from './text-calls.ts';
-import { type OfferedTools, offerTools } from './offered-tools.ts';
+import type { Answer } from '../engine.ts';
+import type { OfferedTools } from './offered-tools.ts';
 
 const MAX_TEXT_CALLS = 2;
 const CALL_AS_TEXT =
@@ -18,18 +20,20 @@ const CALL_AS_TEXT =
 const EMPTY_ANSWER = 'Your message was empty. If the task is not done, go on with it. If it is, give your answer.';
 
 /** The agent: message after message, until the model gives its answer. Returning is success, and anything else throws. */
-export async function runLoop(
-  scope: Scope<SessionFacts>,
-  seat: AgentContext,
-  toolbox: OfferedTools = offerTools(seat),
-): Promise<void> {
-  const { crew, inbox } = seat;
-  const { result } = toolbox;
-  const speaker = new TurnRunner(scope, seat, toolbox);
-  const repeats = new LoopDetector(crew.limits.maxRepeats, inbox);
-  const finish = (text: string): void => {
+export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext, tools: OfferedTools): Promise<Answer> {
+  const { run, inbox } = context;
+  const { result } = tools;
+  const turns = new TurnRunner(scope, context, tools);
+  const loopDetector = new LoopDetector(run.spec.maxRepeats);
+  const checkProgress = (calls: ToolCall[], outputs: string[]): void => {
+    const asked = calls.map(({ name, input }) => [name, input]);
+    const news = inbox.messages.map(({ id, parts, synthetic }) => (synthetic ? parts : id));
+    const warning = loopDetector.see([asked, outputs, news]);
+    if (warning) inbox.note(warning);
+  };
+  const finish = (text: string): Answer => {
     for (const { callID } of inbox.jobs) scope.warn(`Abandoning background work that is still running: ${callID}.`);
-    scope.facts.text = text;
+    return { text, output: result?.accepted?.value };
   };
 
   // These three describe the answers since the model's last real call.
@@ -37,29 +41,29 @@ export async function runLoop(
   let wasEmpty = false;
   let heldAnswer = '';
   for (;;) {
-    const { text, calls } = await speaker.next();
-    if (!existsSync(crew.dir)) throw workspaceGone(crew.dir);
+    const { text, calls } = await turns.next();
+    if (!existsSync(run.environment.dir)) throw workspaceGone(run.environment.dir);
     const isEmpty = text.trim() === '';
     if (calls.length > 0) {
       [textCalls, wasEmpty, heldAnswer] = [0, false, ''];
-      const { outputs, postponed } = await runCalls(scope, seat, toolbox, calls);
+      const { outputs, postponed } = await runToolCalls(scope, context, tools, calls);
       failIfGivenUp(calls);
       if (result?.accepted) return finish(text);
       if (postponed) await awaitBackground(scope, inbox);
       else if (calls.some(({ name }) => name === RESULT_TOOL)) result?.reject(scope);
-      repeats.see(calls, outputs);
-    } else if (hasTextCall(text, [...toolbox.all.keys()])) {
-      if (++textCalls > MAX_TEXT_CALLS) throw keptWritingCalls(seat);
+      checkProgress(calls, outputs);
+    } else if (hasTextCall(text, [...tools.all.keys()])) {
+      if (++textCalls > MAX_TEXT_CALLS) throw keptWritingCalls(context);
       inbox.note(CALL_AS_TEXT);
     } else if (await awaitBackground(scope, inbox)) {
       heldAnswer = '';
-      repeats.see([], []);
+      checkProgress([], []);
     } else if (result) {
       result.reject(scope);
       inbox.note(`Give your result by calling ${RESULT_TOOL}. Text is not accepted.`);
     } else if (remindOfBackground(inbox)) {
       heldAnswer = text;
-    } else if (isEmpty && !heldAnswer && !wasEmpty && speaker.hasTurnLeft) {
+    } else if (isEmpty && !heldAnswer && !wasEmpty && turns.hasTurnLeft) {
       wasEmpty = true;
       inbox.note(EMPTY_ANSWER);
     } else {

@@ -22,30 +22,30 @@ const MAX_DELAY_MS = 30_000;
 const MAX_IDLE_RETRIES = 2;
 
 /** Attempts until one is accepted: retries of what is temporary, and then each fallback model in turn. */
-export async function callWithRetries(scope: Scope, seat: AgentContext, question: TurnRequest): Promise<Turn> {
-  const { budget, limits } = seat.crew;
+export async function callWithRetries(scope: Scope, context: AgentContext, request: TurnRequest): Promise<Turn> {
+  const { budget, spec } = context.run;
   let retries = 0;
   let idleRetries = 0;
   for (let attempts = 1; ; attempts++) {
     await scope.waitForSinks();
     budget.beforeCall(scope);
-    const outcome = await attempt(scope, seat, question);
+    const outcome = await attempt(scope, context, request);
     if (outcome.reason === 'completed') return outcome.value;
     scope.signal.throwIfAborted();
 
     const { reason, message } = outcome;
     const temporary = reasons[reason].exit === TEMPORARY_FAILURE;
-    const [, fallback, ...others] = seat.models;
+    const [, fallback, ...others] = context.models;
     let delayMs = 0;
-    if (temporary && retries < limits.maxRetries && (reason !== 'idle_timeout' || idleRetries++ < MAX_IDLE_RETRIES)) {
+    if (temporary && retries < spec.maxRetries && (reason !== 'idle_timeout' || idleRetries++ < MAX_IDLE_RETRIES)) {
       delayMs = delayAfter(outcome, retries++);
     } else if (fallback && (temporary || reason === 'quota')) {
-      seat.models = [fallback, ...others];
+      context.models = [fallback, ...others];
       retries = idleRetries = 0;
     } else {
       throw outcome;
     }
-    scope.emit({ type: 'retry', attempt: attempts, delayMs, reason, message, model: seat.models[0].name });
+    scope.emit({ type: 'retry', attempt: attempts, delayMs, reason, message, model: context.models[0].name });
     await sleep(delayMs, undefined, { signal: scope.signal });
   }
 }
@@ -75,20 +75,20 @@ export interface Turn {
   next: TurnEnding;
 }
 
-/** One call to the seat's model, in a span of its own. */
-export function attempt(scope: Scope, seat: AgentContext, question: TurnRequest): Promise<Outcome<Turn>> {
-  const [model] = seat.models;
+/** One call to the agent's model, in a span of its own. */
+export function attempt(scope: Scope, context: AgentContext, request: TurnRequest): Promise<Outcome<Turn>> {
+  const [model] = context.models;
   const { providerID, modelID, system, server, contextWindow, maxOutputTokens: maxTokens } = model;
   const messageID = newID('msg');
   const about = { providerID, modelID, system, server, contextWindow, maxTokens };
   return scope.child<AttemptFacts, Turn>({ kind: 'attempt', messageID, ...about, text: '' }, async (span) => {
-    span.capture('instructions', () => [{ type: 'text', content: question.system }]);
-    span.capture('input', () => conventionalMessages(question.messages(model)));
-    const reply = await listen(span, seat, question);
+    span.capture('instructions', () => [{ type: 'text', content: request.system }]);
+    span.capture('input', () => conventionalMessages(request.messages(model)));
+    const reply = await listen(span, context, request);
     maskText(span, reply);
     record(span, model, reply);
     const next = classify(reply, model, span.signal);
-    if (next === 'cut' && !question.mayBeCut) {
+    if (next === 'cut' && !request.mayBeCut) {
       const message = `The answer of ${model.name} was still cut by its output limit.`;
       throw new Failure(
         'output_limit',
@@ -96,36 +96,36 @@ export function attempt(scope: Scope, seat: AgentContext, question: TurnRequest)
         span.facts.rawFinish,
       );
     }
-    if (!question.aside && seat.depth === 0) publish(span, seat, reply);
+    if (!request.aside && context.depth === 0) publish(span, context, reply);
     return { messageID, model, reply, usage: span.usage, next };
   });
 }
 
-async function listen(span: Scope<AttemptFacts>, seat: AgentContext, question: TurnRequest): Promise<Reply> {
-  const { crew, agent, session, depth, effort } = seat;
-  const [model] = seat.models;
+async function listen(span: Scope<AttemptFacts>, context: AgentContext, request: TurnRequest): Promise<Reply> {
+  const { run, agent, session, depth, effort } = context;
+  const [model] = context.models;
   const { facts } = span;
   const { messageID } = facts;
   const asker = { sessionID: session.id, agent: agent.name, child: depth > 0 };
-  const thinking = crew.thinking && !question.aside;
+  const thinking = run.spec.thinking && !request.aside;
   const started = performance.now();
   const { secrets } = span.feed;
   const masker = secrets.stream();
   const show = (kind: Delta['kind'], text: string): void => {
     if (kind === 'text') facts.text += text;
-    if (text === '' || question.aside || span.signal.aborted) return;
+    if (text === '' || request.aside || span.signal.aborted) return;
     span.feed.delta({ kind, text, messageID, sessionID: session.id });
-    if (kind === 'text' && crew.deltas && depth === 0) span.emit({ type: 'text_delta', messageID, delta: text });
+    if (kind === 'text' && run.spec.deltas && depth === 0) span.emit({ type: 'text_delta', messageID, delta: text });
   };
   let streaming: Delta['kind'] | undefined;
   const flush = (): void => streaming && show(streaming, masker.end());
   const reply = await callModel(
     model,
-    { ...question, messages: question.messages(model), temperature: agent.temperature, effort, thinking, asker },
+    { ...request, messages: request.messages(model), temperature: agent.temperature, effort, thinking, asker },
     {
       signal: span.signal,
       secrets,
-      idleMs: crew.limits.idleTimeoutMs,
+      idleMs: run.spec.idleTimeout,
       abort: (cause) => span.abort(cause),
       room: () => span.waitForSinks(),
       onDelta(kind, text) {
@@ -162,9 +162,9 @@ function maskText(span: Scope, reply: Reply): void {
   if (reply.text !== before) span.warn(`The model's text held a key, which is shown as ${MASK}.`);
 }
 
-function publish(span: Scope<AttemptFacts>, { crew, session }: AgentContext, reply: Reply): void {
+function publish(span: Scope<AttemptFacts>, { run, session }: AgentContext, reply: Reply): void {
   for (const block of reply.parts) {
-    if (block.type === 'tool-call' || block.text === '' || (block.type === 'reasoning' && !crew.thinking)) continue;
+    if (block.type === 'tool-call' || block.text === '' || (block.type === 'reasoning' && !run.spec.thinking)) continue;
     const text = span.feed.secrets.maskPart(block.text);
     const part = { text, sessionID: session.id, messageID: span.facts.messageID, time: block.time };
     const sequenceNum = span.sessionPosition.nextSequenceNum();

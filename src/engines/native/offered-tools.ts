@@ -1,6 +1,5 @@
 import type { LanguageModelV4FunctionTool } from '@ai-sdk/provider';
 import type { Decision } from '../../permissions/policy.ts';
-import { taskTool } from '../../tools/task.ts';
 import type { Tool } from '../../tools/tool.ts';
 import { backgroundTool } from './background.ts';
 import { giveUpTool } from './give-up.ts';
@@ -8,7 +7,7 @@ import type { StructuredResult } from './structured-result.ts';
 import type { RunContext, AgentContext } from './context.ts';
 
 /** How far child sessions nest beneath the root. */
-export const MAX_DEPTH = 3;
+const MAX_DEPTH = 3;
 
 export interface OfferedTools {
   /** Every tool by name, so that a call to one that is off is a refusal and not an unknown tool. */
@@ -23,23 +22,23 @@ export interface OfferedTools {
   result: StructuredResult | undefined;
 }
 
-export function offerTools({ crew, policy, depth, inbox }: AgentContext): OfferedTools {
-  const { requirements, onlyTools } = crew;
-  const children = [...crew.workspace.agents.values()].filter((agent) => agent.mode !== 'primary');
-  const tools = depth < MAX_DEPTH ? [...crew.tools, taskTool(children)] : crew.tools;
+/** Chooses the tools of one session, by its rules, its depth and the run's options. */
+export function offerTools({ run, policy, depth, inbox }: AgentContext): OfferedTools {
+  const onlyTools = run.spec.tools ?? run.config.tool_allowlist;
+  const tools = run.tools.filter(({ kind }) => kind !== 'delegate' || depth < MAX_DEPTH);
   const unlisted = new Set(tools.map(({ name }) => name).filter((name) => onlyTools && !onlyTools.includes(name)));
   const offered: Tool[] = [];
   const off: OfferedTools['off'] = [];
   for (const tool of tools.filter(({ name }) => !unlisted.has(name))) {
     const best = policy.best(tool.permission);
     // Under --fail-on-denial it stays, so that a try counts.
-    if (canBeAllowed(best, crew) || requirements.failOnDenial) offered.push(tool);
+    if (canBeAllowed(best, run) || run.spec.failOnDenial) offered.push(tool);
     else off.push({ name: tool.name, fix: best.fix });
   }
-  const result = depth === 0 ? requirements.result : undefined;
+  const result = depth === 0 ? run.result : undefined;
   // Where background work outlives the prompt, its results come by themselves and an answer stops nothing.
-  const outlivesPrompt = depth === 0 && crew.detach;
-  if (!outlivesPrompt && offered.some(({ name }) => name === 'bash')) offered.push(backgroundTool(inbox));
+  const outlivesPrompt = depth === 0 && run.detach;
+  if (!outlivesPrompt && offered.some(({ kind }) => kind === 'execute')) offered.push(backgroundTool(inbox));
   if (result) offered.push(result.tool);
   if (offered.length > 0) offered.push(giveUpTool);
   return {
@@ -54,6 +53,7 @@ export function offerTools({ crew, policy, depth, inbox }: AgentContext): Offere
   };
 }
 
+/** Whether a call with this decision could run, at once or after a question. */
 export function canBeAllowed({ action }: Decision, { ask }: RunContext): boolean {
   return action === 'allow' || (action === 'ask' && ask !== undefined);
 }

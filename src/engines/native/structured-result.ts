@@ -41,6 +41,11 @@ export class StructuredResult {
     };
   }
 
+  /** Forgets the accepted result, so that the model can give another after more work. */
+  reopen(): void {
+    this.accepted = undefined;
+  }
+
   /** Counts a turn that should have given the result and did not. It throws when the retries are used up. */
   reject(scope: Scope): void {
     const errors = this.#errors.length > 0 ? this.#errors : [`${RESULT_TOOL} was not called with a JSON object`];

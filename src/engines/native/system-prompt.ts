@@ -7,10 +7,10 @@ Read before you change anything, keep changes small and in the project's style, 
 Your last message is the result. Keep it short, and say plainly what failed, was refused or was left undone.`;
 
 /** Nothing in it changes from turn to turn or from run to run, not even the date, so that providers' caches hit. */
-export function systemPrompt({ crew, agent }: AgentContext, { offered, off, result }: OfferedTools): string {
+export function systemPrompt({ run, agent }: AgentContext, { offered, off, result }: OfferedTools): string {
   const situation = [
-    `The workspace is ${crew.dir}; paths are relative to it.`,
-    !crew.ask && 'Nobody can answer questions: make reasonable assumptions and state them.',
+    `The workspace is ${run.environment.dir}; paths are relative to it.`,
+    !run.ask && 'Nobody can answer questions: make reasonable assumptions and state them.',
     off.length > 0 && `These tools are off in this run: ${off.map(({ name }) => name).join(', ')}.`,
     offered.length > 0 &&
       'An answer counts as success: if you could not do the task, or were refused what it needs, call give_up instead. Finding nothing is a success.',
@@ -20,8 +20,8 @@ export function systemPrompt({ crew, agent }: AgentContext, { offered, off, resu
     BASE,
     situation.filter(Boolean).join(' '),
     agent.prompt,
-    ...crew.workspace.instructions.map(({ path, text }) => `Instructions from ${path}:\n${text}`),
-    ...crew.appendSystemPrompt,
+    ...run.project.instructions.map(({ path, text }) => `Instructions from ${path}:\n${text}`),
+    ...run.spec.appendSystemPrompt,
   ]
     .filter(Boolean)
     .join('\n\n');

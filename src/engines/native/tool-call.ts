@@ -1,75 +1,113 @@
-import { Failure } from '../../protocol/failure.ts';
-import { errorMessage } from '../../util/errors.ts';
-import type { Secrets } from '../../core/secrets.ts';
-import type { Decision } from '../../permissions/policy.ts';
+// One tool call, from the model's words to its result: check it, get permission, and run it in a span of its own.
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
+import type { Decision } from '../../permissions/policy.ts';
+import { Failure, type Outcome } from '../../protocol/failure.ts';
+import { findViews } from '../../session/session.ts';
 import type { Tool, ToolContext, ToolResult } from '../../tools/tool.ts';
+import { unlessAborted } from '../../util/abort.ts';
+import { errorMessage } from '../../util/errors.ts';
+import { describeStart, findBackgroundJob, reportWhenEnded, runDetached } from './background.ts';
+import { runChild } from './child-session.ts';
 import type { AgentContext } from './context.ts';
 import type { OfferedTools } from './offered-tools.ts';
-import { type ToolCall, storeMasking } from './transcript.ts';
-import { unlessAborted } from '../../util/abort.ts';
-import { findViews } from '../../session/session.ts';
-import { skillHolding } from '../../tools/skill.ts';
-import { runChild } from './child-session.ts';
+import { maskForModel, type ToolCall } from './transcript.ts';
 
-export interface Admitted {
-  tool: Tool;
-  /** The parsed arguments. */
-  input: unknown;
-}
+/** These say that the run itself cannot go on, so they are not left to the model to handle. */
+const FATAL_REASONS = new Set<Failure['reason']>(['lost', 'output_failed']);
+const MAX_QUOTED_ARGUMENTS = 200;
 
-/** Checks a call's name, its arguments and the rules. What may not run throws. */
-export async function admit(
-  span: Scope<ToolFacts>,
-  seat: AgentContext,
-  toolbox: OfferedTools,
+/** Resolves when the call ends, or when it has gone into the background. Given a `refusal`, the call fails with it. */
+export function runToolCall(
+  scope: Scope,
+  context: AgentContext,
+  tools: OfferedTools,
   call: ToolCall,
-): Promise<Admitted> {
-  const tool = toolbox.all.get(call.name);
-  if (!tool) {
-    const names = toolbox.offered.map(({ name }) => name).join(', ') || 'none';
-    throw new Failure('tool_invalid_input', `There is no tool "${call.name}". The tools are: ${names}.`);
-  }
-  const { input, decision } = await judge(seat, toolbox, tool, call, span.feed.secrets).catch((error: unknown) => {
-    const failure = toolFailure(error);
-    if (failure.reason !== 'tool_denied') throw failure;
-    // What no rule decides, such as a shell line that does not parse, counts as any other refusal.
-    const refusal: Decision = { action: 'deny', permission: tool.permission, patterns: ['*'], fix: failure.message };
-    return { input: undefined, decision: refusal };
+  refusal?: Failure,
+): Promise<Outcome<ToolResult>> {
+  const { inbox } = context;
+  const job = findBackgroundJob(call, tools.all.get(call.name));
+  const detach = context.depth === 0 ? context.run.detach : undefined;
+  const facts: ToolFacts = {
+    kind: 'tool',
+    tool: call.name,
+    callID: call.id,
+    input: call.input,
+    known: tools.all.has(call.name),
+    background: !!job && !detach,
+  };
+  return new Promise((answer) => {
+    const ended: Promise<Outcome<ToolResult>> = scope.child(facts, async (span) => {
+      span.capture('arguments', () => call.input);
+      if (refusal) throw refusal;
+      const tool = findTool(tools, call);
+      const input = await checkCall(span, context, tools, tool, call);
+      const work = (own: Scope<ToolFacts>): Promise<ToolResult> => execute(own, context, tool, input);
+      if (job && detach) {
+        void reportWhenEnded(inbox, job, runDetached(detach, context, facts, work));
+        span.root.facts.sideEffects ||= tool.sideEffects;
+        facts.metadata = { background: true };
+        return { output: (facts.output = describeStart(job, true)) };
+      }
+      if (job) {
+        const stop = (): void => span.abort(new Failure('abandoned', 'The model stopped it.'));
+        inbox.jobs.add({ ...job, stop, ended: reportWhenEnded(inbox, job, ended) });
+        answer({ reason: 'completed', value: { output: describeStart(job, false) } });
+      }
+      return work(span);
+    });
+    void ended.then(answer);
   });
-  await authorize(span, seat, decision);
-  return { tool, input };
 }
 
-async function judge(
-  { policy, crew }: AgentContext,
+function findTool({ all, offered }: OfferedTools, call: ToolCall): Tool {
+  const tool = all.get(call.name);
+  if (tool) return tool;
+  const names = offered.map(({ name }) => name).join(', ') || 'none';
+  throw new Failure('tool_invalid_input', `There is no tool "${call.name}". The tools are: ${names}.`);
+}
+
+/** Checks a call's arguments and its permissions, and returns the parsed arguments. A call that may not run throws. */
+async function checkCall(
+  span: Scope<ToolFacts>,
+  context: AgentContext,
   { unlisted }: OfferedTools,
   tool: Tool,
   call: ToolCall,
-  secrets: Secrets,
-): Promise<{ input: unknown; decision: Decision }> {
-  if (unlisted.has(tool.name)) throw new Failure('tool_denied', `${tool.name} is off. Add it to --tools.`);
-  if (typeof call.input === 'string') {
-    const start = secrets.mask(call.input).slice(0, 200);
-    throw new Failure('tool_invalid_input', `The arguments were not a JSON object: ${start}`);
+): Promise<unknown> {
+  const { run, policy } = context;
+  let input: unknown;
+  let decision: Decision;
+  try {
+    if (unlisted.has(tool.name)) throw new Failure('tool_denied', `${tool.name} is off. Add it to --tools.`);
+    if (typeof call.input === 'string') {
+      const start = maskForModel(span, context, call.input).slice(0, MAX_QUOTED_ARGUMENTS);
+      throw new Failure('tool_invalid_input', `The arguments were not a JSON object: ${start}`);
+    }
+    input = await tool.parse(call.input);
+    const rules = run.turnedReadOnly() ? policy.forChild({ trusted: true, readOnly: true }) : policy;
+    decision = rules.decide(await tool.access(input, run.environment.dir));
+  } catch (error) {
+    const failure = toToolFailure(error);
+    if (failure.reason !== 'tool_denied') throw failure;
+    // What no rule decides, such as a shell line that does not parse, counts as any other refusal.
+    decision = { action: 'deny', permission: tool.permission, patterns: ['*'], fix: failure.message };
   }
-  const input = await tool.parse(call.input);
-  const rules = crew.turnedReadOnly() ? policy.forChild({ trusted: true, readOnly: true }) : policy;
-  return { input, decision: rules.decide(await tool.access(input, crew.dir)) };
+  await authorize(span, context, decision);
+  return input;
 }
 
 /** Acts on the policy's decision, asking if there is someone to ask. A refusal is counted, and throws. */
-export async function authorize(span: Scope<ToolFacts>, seat: AgentContext, decision: Decision): Promise<void> {
+async function authorize(span: Scope<ToolFacts>, context: AgentContext, decision: Decision): Promise<void> {
   const { signal, facts } = span;
   const { action, permission, patterns, fix } = decision;
   const about = { callID: facts.callID, tool: facts.tool, permission, patterns, input: facts.input };
-  const { ask } = seat.crew;
+  const { ask } = context.run;
   const answer =
     action === 'ask' &&
     ask &&
-    (await unlessAborted(signal, () => ask({ ...about, sessionID: seat.session.id, signal })));
-  if (answer === 'always') seat.policy.grant(decision);
+    (await unlessAborted(signal, () => ask({ ...about, sessionID: context.session.id, signal })));
+  if (answer === 'always') context.policy.grant(decision);
   if (action === 'allow' || answer === 'once' || answer === 'always') {
     span.emit({ type: 'permission_granted', ...about });
     return;
@@ -79,67 +117,49 @@ export async function authorize(span: Scope<ToolFacts>, seat: AgentContext, deci
   throw new Failure('tool_denied', answer === 'reject' ? 'The user refused this call.' : fix);
 }
 
-/** These say that the run itself cannot go on, so they are not left to the model to handle. */
-const FATAL = new Set<Failure['reason']>(['lost', 'output_failed']);
-
 /** Runs a call that has been allowed. */
-export async function execute(
-  span: Scope<ToolFacts>,
-  seat: AgentContext,
-  tool: Tool,
-  input: unknown,
-): Promise<ToolResult> {
+async function execute(span: Scope<ToolFacts>, context: AgentContext, tool: Tool, input: unknown): Promise<ToolResult> {
   // A run whose stream can no longer be written, as when it was given up for lost, must change nothing more.
   if (tool.sideEffects) await span.waitForSinks();
   span.signal.throwIfAborted();
   if (tool.sideEffects) span.root.facts.sideEffects = true;
-  // All that a tool gives passes here on its way to the model, from the background too.
-  const { secrets } = span.feed;
-  secrets.hasMasked ||= seat.session.hasMasked;
+  span.feed.secrets.hasMasked ||= context.session.hasMasked;
   try {
-    const given = await tool.run(input, contextOf(span, seat));
-    const result = { ...given, output: secrets.mask(given.output) };
+    const given = await tool.run(input, createToolContext(span, context));
+    const result = { ...given, output: maskForModel(span, context, given.output) };
     span.signal.throwIfAborted();
     span.facts.output = result.output;
     span.facts.metadata = result.metadata;
     span.capture('result', () => result.output);
-    seat.crew.requirements.noteResult(tool.name, result);
-    if (tool.name === 'read') noteSkillResource(span, seat, String(result.metadata?.path));
     return result;
   } catch (error) {
-    const { reason, message, code } = toolFailure(error);
-    const failure = new Failure(reason, secrets.mask(message), code);
-    if (FATAL.has(reason)) span.root.abort(failure);
+    const { reason, message, code } = toToolFailure(error);
+    const failure = new Failure(reason, maskForModel(span, context, message), code);
+    if (FATAL_REASONS.has(reason)) span.root.abort(failure);
     throw failure;
-  } finally {
-    storeMasking(seat.session, secrets);
   }
 }
 
-export function toolFailure(error: unknown): Failure {
+function toToolFailure(error: unknown): Failure {
   return error instanceof Failure ? error : new Failure('tool_error', errorMessage(error));
 }
 
-function contextOf(span: Scope<ToolFacts>, seat: AgentContext): ToolContext {
-  const { crew, policy } = seat;
+function createToolContext(span: Scope<ToolFacts>, context: AgentContext): ToolContext {
+  const { environment, project, editJournal } = context.run;
+  const { policy, session } = context;
   return {
     callID: span.facts.callID,
-    dir: crew.dir,
-    get env() {
-      return { ...crew.env, TRACEPARENT: span.traceparent };
-    },
+    dir: environment.dir,
+    environment,
+    project,
+    editJournal,
+    traceparent: span.traceparent,
     signal: span.signal,
-    workbench: crew.workbench,
-    mayShow: (path, approved) => policy.mayShow(path, approved),
-    authorize: (access) => authorize(span, seat, policy.decide(access)),
-    fileViews: (path) => findViews(seat.session.entries, path),
     secrets: span.feed.secrets,
+    mayShow: (path, searched) => policy.mayShow(path, searched),
+    authorize: (access) => authorize(span, context, policy.decide(access)),
+    fileViews: (path) => findViews(session.entries, path),
     emit: (event) => span.emit(event),
-    delegate: (task) => runChild(span, seat, task),
+    delegate: (task) => runChild(span, context, task),
   };
-}
-
-function noteSkillResource(span: Scope, { crew }: AgentContext, filePath: string): void {
-  const skill = skillHolding(crew.workspace.skills, filePath);
-  if (skill) span.emit({ type: 'skill_resource_loaded', skillName: skill.name, filePath });
 }

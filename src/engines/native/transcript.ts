@@ -4,7 +4,6 @@ import type { Outcome } from '../../protocol/failure.ts';
 import { newID } from '../../util/ids.ts';
 import { isObject, tryParseJSON } from '../../util/json.ts';
 import { orUndefined } from '../../util/errors.ts';
-import type { Secrets } from '../../core/secrets.ts';
 import { toTokenBuckets } from '../../protocol/usage.ts';
 import type { Message, Session } from '../../session/session.ts';
 import type { Scope } from '../../core/scope.ts';
@@ -29,16 +28,16 @@ const MAX_ARGUMENT_DEPTH = 100;
 const usedIDs = new WeakMap<Session, Set<string>>();
 
 /** Stores what waits in the inbox, before the model is called with it. */
-export function storePendingMessages(scope: Scope, { crew, session, inbox, agent, models, depth }: AgentContext): void {
-  for (let letter; (letter = inbox.messages[0]); inbox.messages.shift()) {
-    const { id, synthetic, key, typed } = letter;
-    const parts = letter.parts.map((part) =>
-      part.type === 'text' ? { ...part, text: scope.feed.secrets.mask(part.text) } : part,
+export function storePendingMessages(scope: Scope, context: AgentContext): void {
+  const { run, session, inbox, agent, models, depth } = context;
+  for (let message; (message = inbox.messages[0]); inbox.messages.shift()) {
+    const { id, synthetic, key, typed } = message;
+    const parts = message.parts.map((part) =>
+      part.type === 'text' ? { ...part, text: maskForModel(scope, context, part.text) } : part,
     );
-    const files = synthetic ? undefined : findAttachedFiles(crew.dir, letter.parts);
-    storeMasking(session, scope.feed.secrets);
+    const files = synthetic ? undefined : findAttachedFiles(run.environment.dir, message.parts);
     session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic, key, typed, files });
-    letter.onInserted?.();
+    message.onInserted?.();
     if (synthetic || depth > 0) continue;
     scope.emit({
       type: 'user_message',
@@ -53,10 +52,15 @@ export function storePendingMessages(scope: Scope, { crew, session, inbox, agent
   }
 }
 
-/** Records that a key has been masked, so that a later run does not save the mask, even if it lacks the key. */
-export function storeMasking(session: Session, secrets: Secrets): void {
+/**
+ * Masks text on its way to the model. The session records that it has happened, so that a later run does not save the
+ * mask in a file, even if that run lacks the key.
+ */
+export function maskForModel({ feed: { secrets } }: Scope, { session }: AgentContext, text: string): string {
+  const masked = secrets.mask(text);
   // If this cannot be stored, neither can the message that follows, and that reports the failure.
   if (secrets.hasMasked && !session.hasMasked) orUndefined(() => session.append({ type: 'settings', masked: true }));
+  return masked;
 }
 
 /** Stores an accepted turn and gives the calls to run. A call from a turn that was cut is neither stored nor run. */

@@ -42,7 +42,7 @@ export const localCommands: LocalCommand[] = [
     description: 'Lists the MCP servers',
     run: ({ conversation }) =>
       listOf(
-        Object.entries(conversation.setup.config.mcp ?? {}).map(
+        Object.entries(conversation.tools.mcpServers).map(
           ([name, { type, enabled }]) => `${name} (${enabled === false ? 'disabled' : type})`,
         ),
         'There are no MCP servers.',
@@ -52,7 +52,7 @@ export const localCommands: LocalCommand[] = [
     name: 'skills',
     description: 'Lists the skills',
     run({ conversation }) {
-      const { skills, commands } = conversation.setup.workspace;
+      const { skills, commands } = conversation.setup.project;
       const forModel = [...skills.values()].map(({ name, description }) => `${name}: ${description}`);
       const forUser = [...commands.values()].flatMap(({ skill }) =>
         skill ? `/${skill.name}: ${skill.description}` : [],

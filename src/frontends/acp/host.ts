@@ -6,7 +6,7 @@ import { Failure } from '../../protocol/failure.ts';
 import { Secrets } from '../../core/secrets.ts';
 import { registerSecrets } from '../../environment/credentials.ts';
 import { Conversation } from '../../runner/conversation.ts';
-import type { Options } from '../../options/spec.ts';
+import type { RunSpec } from '../../options/spec.ts';
 import { openStore } from '../../runner/sessions.ts';
 import { findAgent, setUp } from '../../runner/setup.ts';
 import { realPath } from '../../util/paths.ts';
@@ -18,7 +18,7 @@ import type { Surroundings } from './runs.ts';
 import { LiveSession } from './session.ts';
 
 export interface HostOptions extends Surroundings {
-  options: Options;
+  spec: RunSpec;
   env: Env;
 }
 
@@ -125,11 +125,15 @@ export class Host {
     if (!openStore(this.#given.env).has(id)) throw RequestError.sessionNotFound(id);
   }
 
-  async #open(client: Client, { cwd, mcpServers = [] }: Place, which: Options): Promise<LiveSession> {
-    const { options, env } = this.#given;
-    const setup = await setUp({ ...options, ...which, dir: absolute(cwd) }, env, this.#secrets);
+  async #open(
+    client: Client,
+    { cwd, mcpServers = [] }: Place,
+    which: Partial<Pick<RunSpec, 'session' | 'fork'>>,
+  ): Promise<LiveSession> {
+    const { spec, env } = this.#given;
+    const setup = await setUp(Object.freeze({ ...spec, ...which, dir: absolute(cwd) }), { env }, this.#secrets);
     const servers = serversOf(mcpServers, this.#secrets);
-    findAgent(setup, options.agent);
+    findAgent(setup, spec.agent);
     if (this.#stopped) throw RequestError.requestCancelled();
 
     const known = which.fork ? undefined : this.#live.get(which.session ?? '');
@@ -140,10 +144,8 @@ export class Host {
       const fix = parentID ? `is a child. Resume ${parentID}` : `belongs to ${dir}. Give that as cwd, or fork it`;
       throw new Failure('invalid_input', `Session ${id} ${fix}.`);
     }
-    const { config } = conversation.setup;
     const mcp = { ...setup.config.mcp, ...servers };
-    if (!isDeepStrictEqual(mcp, config.mcp)) conversation.restartServers();
-    config.mcp = mcp;
+    if (!isDeepStrictEqual(mcp, conversation.tools.mcpServers)) conversation.tools.restartServers(mcp);
     const session = known ?? new LiveSession(conversation, client, this.#given);
     this.#live.set(id, session);
     return session;

@@ -2,6 +2,7 @@ import type { PermissionRequest } from '../../engines/native/context.ts';
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
 import { addUsage, noUsage, type Usage } from '../../protocol/usage.ts';
 import type { Delta, Sink } from '../../core/feed.ts';
+import { findBuiltinTool } from '../../tools/registry.ts';
 import { Incidents } from './air.ts';
 import { Calls } from './calls.ts';
 import type { Channel } from './channel.ts';
@@ -33,7 +34,10 @@ export class Projection implements Sink {
   }
 
   write(event: RunEvent): void {
-    if (event.type === 'step_start' || (event.type === 'tool_start' && event.part.tool !== 'task')) {
+    if (
+      event.type === 'step_start' ||
+      (event.type === 'tool_start' && findBuiltinTool(event.part.tool)?.kind !== 'delegate')
+    ) {
       this.#working.add(event.spanID);
     } else if ('terminalReason' in event) this.#working.delete(event.spanID);
     this.#project(event);

@@ -37,14 +37,14 @@ export class Runs {
   }
 
   start(work: (root: Root) => Promise<void>, { traceparent, job }: { traceparent?: string; job?: string }): Run {
-    const { env, secrets, limits } = this.#setup;
+    const { env, secrets, spec } = this.#setup;
     const projection = new Projection(this.#channel, job);
     const sinks = [...this.#surroundings.sinks, projection, { write: (event: RunEvent) => this.#logWithheld(event) }];
     const invocation = invoke({ command: 'acp', env, secrets, sinks, traceparent }, async (root) => {
       // The work starts once the caller holds the run.
       await Promise.resolve();
       root.signal.throwIfAborted();
-      await withDeadline(root, limits.timeoutMs, () => work(root));
+      await withDeadline(root, spec.timeout, () => work(root));
     });
     const run: Run = { ...invocation, projection, result: invocation.result.finally(() => this.#open.delete(run)) };
     this.#open.add(run);

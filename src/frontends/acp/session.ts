@@ -32,11 +32,11 @@ export class LiveSession {
     this.conversation = conversation;
     this.channel = new Channel(client, session, setup.secrets);
     this.settings = new Settings(conversation);
-    this.commands = commandsOf(setup.workspace);
+    this.commands = commandsOf(setup.project);
     this.queue = new Queue(conversation, this.channel);
     this.runs = new Runs(setup, this.channel, surroundings);
     this.#title = session.settings.title;
-    setup.options.onPermission = (request) => this.runs.ask(request);
+    conversation.ask = (request) => this.runs.ask(request);
     conversation.detach = (callID, work) => this.#detach(callID, work);
     inbox.onArrival = () => this.#next();
   }
@@ -98,7 +98,7 @@ export class LiveSession {
     const run = this.runs.start((root) => perform(this, root, prompt), { traceparent: prompt?.traceparent });
     this.#work = { run, prompt };
     void run.result.then((result) => {
-      if (result.terminalReason === 'lost') this.conversation.restartServers();
+      if (result.terminalReason === 'lost') this.conversation.tools.restartServers();
       this.#finish(prompt, run.projection.ending(result));
     });
   }
@@ -131,7 +131,7 @@ export class LiveSession {
     if (!run.projection.calls.tookOver) {
       channel.send({ sessionUpdate: 'progress', progress: { toolCallId: job, status: statusOf(terminalReason) } });
     }
-    if (terminalReason === 'lost') this.conversation.restartServers();
+    if (terminalReason === 'lost') this.conversation.tools.restartServers();
     channel.background.delete(job);
     channel.report();
     return outcome;

@@ -2,9 +2,8 @@ import { configuredModels } from '../../options/config/models.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { resolveModel } from '../../model/resolve.ts';
 import type { Conversation } from '../../runner/conversation.ts';
-import { namedModel } from '../../runner/preflight.ts';
-import { refuseSkipped } from '../../runner/request.ts';
-import { findAgent } from '../../runner/setup.ts';
+import { findNamedModel } from '../../runner/selection.ts';
+import { findAgent, keepStoredAgent } from '../../runner/setup.ts';
 import type { Agent } from '../../project/types.ts';
 import type { Setting } from './client.ts';
 
@@ -12,35 +11,34 @@ import type { Setting } from './client.ts';
 export class Settings {
   readonly #conversation: Conversation;
   readonly #models: Set<string>;
-  readonly #agentFlag: string | undefined;
 
   constructor(conversation: Conversation) {
     this.#conversation = conversation;
-    const { options, config, env, workspace } = conversation.setup;
+    const { setup, selection } = conversation;
+    const { spec, config, env } = setup;
     const { agent, model } = conversation.session.settings;
-    this.#agentFlag = options.agent;
     const names = [
       this.model,
       model,
       env.TRUERUN_MODEL,
       config.model,
-      ...(options.fallbackModel ?? []),
+      ...spec.fallbackModel,
       ...configuredModels(config),
     ];
     this.#models = new Set(names.flatMap((name) => name || []));
-    refuseSkipped(workspace, 'agent', agent);
     // A resumed session goes on as it was.
-    if (agent && agent !== this.agent.name && workspace.agents.has(agent)) options.agent = agent;
-    if (model && model !== this.model) options.model = model;
+    if (keepStoredAgent(setup, agent) && agent !== this.agent.name) selection.agent = findAgent(setup, agent).name;
+    if (model && model !== this.model) selection.model = model;
   }
 
   get agent(): Agent {
-    const { setup } = this.#conversation;
-    return findAgent(setup, setup.options.agent);
+    const { setup, selection } = this.#conversation;
+    return findAgent(setup, selection.agent);
   }
 
   get model(): string | undefined {
-    return namedModel(this.#conversation.setup, this.agent) as string | undefined;
+    const { setup, selection } = this.#conversation;
+    return findNamedModel(setup, selection, this.agent) as string | undefined;
   }
 
   /** The mode in which a plan is carried out. */
@@ -51,7 +49,7 @@ export class Settings {
 
   list(): Setting[] {
     const { agent, model } = this;
-    const modes = [...this.#conversation.setup.workspace.agents.values()]
+    const modes = [...this.#conversation.setup.project.agents.values()]
       .filter((each) => each.mode !== 'subagent' || each === agent)
       .map(({ name, description }) => ({ value: name, name, description }));
     const mode: Setting = { id: 'mode', name: 'Mode', currentValue: agent.name, options: modes };
@@ -62,8 +60,8 @@ export class Settings {
 
   /** A model that is not listed is taken too, if it is one that could be called. */
   async choose(id: string, value: unknown): Promise<void> {
-    const { setup } = this.#conversation;
-    const { options, config, env } = setup;
+    const { setup, selection } = this.#conversation;
+    const { spec, config, env } = setup;
     const offered = this.list()
       .find((setting) => setting.id === id)
       ?.options.map((option) => option.value);
@@ -73,9 +71,9 @@ export class Settings {
       else throw new Failure('invalid_input', `There is no option "${id}". Use mode or model.`);
     }
     // Going back to the usual mode leaves no choice behind, which would outrank a command's own agent.
-    const isUsual = value === findAgent(setup, this.#agentFlag).name;
-    if (id === 'mode') options.agent = isUsual ? this.#agentFlag : (value as string);
-    else options.model = value as string;
+    const isUsual = value === findAgent(setup, spec.agent).name;
+    if (id === 'mode') selection.agent = isUsual ? spec.agent : (value as string);
+    else selection.model = value as string;
     this.store();
   }
 

@@ -3,27 +3,16 @@ import { resolve } from 'node:path';
 import type { EventOf } from '../../protocol/events.ts';
 import { type Reason, reasons } from '../../protocol/reasons.ts';
 import { fenced } from '../../util/text.ts';
+import { findBuiltinTool } from '../../tools/registry.ts';
 import type { Diff } from '../../tools/diff.ts';
 import type { Call, CallStatus, Progress } from './client.ts';
 import { safeMessage } from './ending.ts';
 
 const MAX_TITLE_LENGTH = 200;
 
-/** Each tool's kind, and the argument that says what a call is about. */
-const TOOLS = new Map<string, [Call['kind'], string]>([
-  ['read', ['read', 'filePath']],
-  ['edit', ['edit', 'filePath']],
-  ['write', ['edit', 'filePath']],
-  ['glob', ['search', 'pattern']],
-  ['grep', ['search', 'pattern']],
-  ['bash', ['execute', 'command']],
-  ['webfetch', ['fetch', 'url']],
-  ['task', ['think', 'description']],
-  ['skill', ['read', 'name']],
-]);
-
 export function callOf(toolCallId: string, name: string, rawInput: unknown, dir: string): Call {
-  const [kind, argument] = TOOLS.get(name) ?? ['other'];
+  const { kind: declared = 'other', subject: argument } = findBuiltinTool(name) ?? {};
+  const kind = declared === 'delegate' ? 'think' : declared;
   const subject = argument && (rawInput as Record<string, unknown> | null)?.[argument];
   if (typeof subject !== 'string') return { toolCallId, name, kind, title: name, rawInput };
   const title = `${name} ${subject.length > MAX_TITLE_LENGTH ? `${subject.slice(0, MAX_TITLE_LENGTH)}…` : subject}`;
@@ -48,7 +37,7 @@ export function resultOf({ part: { tool, state }, terminalReason }: EventOf<'too
 
 /** Editors draw all text as Markdown, which a child's answer is, and a file or a command's output is not. */
 export function shown(tool: string, text: string | undefined): string | undefined {
-  return text && tool !== 'task' ? fenced(text) : text;
+  return text && findBuiltinTool(tool)?.kind !== 'delegate' ? fenced(text) : text;
 }
 
 /** One hunk in git's format. */

@@ -43,15 +43,20 @@ async function runTemplate(
   message: string,
 ): Promise<void> {
   const { conversation, settings, queue } = session;
-  const { parts, choices, notReviewed } = await readRequest({ command, message }, conversation.setup, root.signal);
+  const { parts, selection, notReviewed } = await readRequest(
+    { command, message, file: [] },
+    conversation.setup,
+    conversation.selection,
+    root.signal,
+  );
   root.facts.notReviewed = notReviewed;
   root.signal.throwIfAborted();
   queue.post(prompt, [...parts, ...prompt.parts]);
-  const { commands, agents } = conversation.setup.workspace;
+  const { commands, agents } = conversation.setup.project;
   const { withDiff, agent = '' } = commands.get(command)!;
   const readOnly = withDiff || agents.get(agent)?.readOnly;
   try {
-    await conversation.answer(root, { ...choices, agent: choices.agent ?? settings.agent.name, readOnly });
+    await conversation.answer(root, { ...selection, agent: selection.agent ?? settings.agent.name, readOnly });
     // Not every editor shows warnings. The indent keeps a file's name from being read as Markdown.
     const left = notReviewed?.map(({ path, reason }) => `    ${JSON.stringify(path)} (${reason})`);
     if (left) session.channel.say(`\n\nChanged, but not reviewed:\n\n${left.join('\n')}`);

@@ -2,13 +2,13 @@ import { Readable } from 'node:stream';
 import { MAX_FRAME_MIB, serveAcp } from '../acp/serve.ts';
 import type { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor } from '../../protocol/reasons.ts';
-import type { Options } from '../../options/spec.ts';
+import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
 import { printable } from '../../util/text.ts';
 import { observe, type ObserverFlags } from './observers.ts';
 import { exit, stderr, stdout } from './outlet.ts';
 import { onStop } from './signals.ts';
 
-export type AcpFlags = Options & ObserverFlags;
+export type AcpFlags = RunInput & ObserverFlags;
 
 /** Once the work has stopped, a client that no longer reads gets this long. */
 const LAST_WRITE_MS = 2000;
@@ -18,9 +18,10 @@ const BATCH_BYTES = 64 * 1024;
 export async function acpCommand(flags: AcpFlags): Promise<never> {
   const { env, stdin } = process;
   const log = (message: string): void => stderr().write(`truerun: ${printable(message)}\n`);
+  const spec = parseSpec(flags, env, flagName);
   const observers = await observe(flags, env);
   const input = Readable.toWeb(stdin) as ReadableStream<Uint8Array>;
-  const connection = serveAcp(input, framesToStdout(), { options: flags, env, sinks: observers.sinks, log });
+  const connection = serveAcp(input, framesToStdout(), { spec, env, sinks: observers.sinks, log });
 
   const signalled = new Promise<Failure>((resolve) =>
     onStop((cause) => (cause.reason === 'internal_error' ? void connection.failAll(cause) : resolve(cause))),

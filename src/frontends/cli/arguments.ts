@@ -18,7 +18,7 @@ export function findNonUtf8(argv: string[]): number {
 export function describeUnattached(
   argv: string[],
   words: string[],
-  { dir = '.', file = [] }: { dir?: string; file?: string[] },
+  { dir = '.', file = [] }: { dir?: string; file?: readonly string[] },
 ): string | undefined {
   if (file.length === 0) return undefined;
   const later = new Set(argv.slice(argv.findIndex((word) => /^(-c*f|--file(=|$))/.test(word)) + 1));

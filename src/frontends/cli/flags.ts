@@ -1,5 +1,6 @@
-// The options of the commands. Their values stay text here: the runner checks them, for every front end alike.
+// The flags of the commands. A run's own come from the table in options/spec.ts, and stay text until `parseSpec`.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { flagName, OPTION_LIST, type OptionDeclaration } from '../../options/spec.ts';
 
 const each = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 const commas = (value: string, earlier: string[] = []): string[] => [...earlier, ...(value.match(/[^,\s]+/g) ?? [])];
@@ -20,59 +21,36 @@ export function refuseSecondValues(command: Command): void {
 export const formatOption = (what: string): Option =>
   new Option('--format <format>', what).choices(['default', 'json']);
 
+/** Adds the flags of the run options that `wanted` picks. */
+function addOptionFlags(command: Command, wanted: (option: OptionDeclaration) => boolean): Command {
+  for (const [name, option] of OPTION_LIST) {
+    if (option.group && wanted(option)) command.addOption(createFlag(name, option).helpGroup(`${option.group}:`));
+  }
+  return command;
+}
+
+function createFlag(name: string, { type, short, value, help, default: fallback }: OptionDeclaration): Option {
+  const long = fallback === true ? flagName(name).replace('--', '--no-') : flagName(name);
+  const shown = type.flag === 'single' && fallback ? `${help} (${fallback as string})` : help;
+  const flag = new Option(`${short ? `-${short}, ` : ''}${long}${value ? ` <${value}>` : ''}`, shown);
+  if (type.flag === 'repeated') flag.argParser(each);
+  if (type.flag === 'commas') flag.argParser(commas);
+  return flag;
+}
+
 /** What `run`, `acp`, `serve` and `worker` have in common. */
 export function agentFlags(command: Command): Command {
-  return command
-    .optionsGroup('Model:')
-    .option('-m, --model <provider/model>', 'else TRUERUN_MODEL, else config')
-    .option('--fallback-model <p/m>', 'takes over when retries or quota run out', each)
-    .option('--variant <effort>', 'reasoning effort: none ... max')
-    .optionsGroup('Agent:')
-    .option('--agent <name>', 'build (default), plan, or your own')
-    .option('--append-system-prompt <text>', 'more instructions', each)
-    .option('--skill <name>', 'offer only these skills', commas)
-    .option('--config <file>', 'a JSONC config file')
-    .option('--isolated', "ignore the workspace's instructions and skills")
-    .option('--no-save', 'store no session')
-    .optionsGroup('Permissions:')
-    .option('--allow <rule>', "such as bash, or 'bash:npm test *'", each)
-    .option('--deny <rule>', 'such as edit; beats --allow', each)
-    .option('--tools <a,b>', 'offer only these tools', commas)
-    .option('--require-tool <name>', 'fail unless it succeeded', each)
-    .option('--fail-on-denial', 'fail if a call was refused')
-    .optionsGroup('Limits:')
-    .option('--timeout <duration>', 'for the whole run, such as 10m')
-    .option('--max-turns <n>', 'children included')
-    .option('--max-total-tokens <n>', 'children included')
-    .option('--max-cost <usd>', 'children included')
-    .option('--max-retries <n>', 'per model call (6)')
-    .option('--idle-timeout <duration>', 'per model call (5m)')
-    .option('--max-repeats <n>', 'of the same calls and results (8)')
+  return addOptionFlags(command, ({ perJob }) => !perJob)
     .optionsGroup('Output:')
-    .option('--thinking', 'show reasoning')
-    .option('--deltas', 'add text_delta events')
     .option('--print-logs', 'write logs to stderr')
     .option('--log-level <level>', 'DEBUG, INFO (default), WARN or ERROR', logLevel);
 }
 
 export function runFlags(command: Command): Command {
-  return agentFlags(command)
-    .addOption(formatOption('json is NDJSON events'))
-    .option('--events <file>', 'also write the events here')
-    .option('--output-schema <file>', 'require a result that fits this JSON Schema')
-    .option('--output-schema-retries <n>', 'corrections allowed (2)')
-    .option('--output-result <file>', 'write the result here, on success only')
+  agentFlags(command).addOption(formatOption('json is NDJSON events'));
+  return addOptionFlags(command, ({ perJob }) => !!perJob)
     .optionsGroup('Input:')
-    .option('--dir <path>', 'the workspace')
-    .option('-f, --file <path>', 'attach text, an image, a PDF or a folder', each)
-    .option('--command <name>', 'run a template, such as review')
-    .option('--no-stdin', 'never read stdin (a lone - waits for it)')
-    .optionsGroup('Session:')
-    .option('-c, --continue', "continue the workspace's last session")
-    .option('-s, --session <id>', 'continue that session')
-    .option('--session-id <id>', 'continue it, or create it under this name')
-    .option('--fork', 'continue a copy')
-    .option('--title <text>', 'name the session');
+    .option('--no-stdin', 'never read stdin (a lone - waits for it)');
 }
 
 /** What `serve` and `worker` have in common. */

@@ -2,7 +2,7 @@ import { Argument, Command, CommanderError } from 'commander';
 import { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor, reasons } from '../../protocol/reasons.ts';
 import { version } from '../../util/version.ts';
-import { parseInteger } from '../../options/spec.ts';
+import { integer } from '../../options/option-types.ts';
 import { printable } from '../../util/text.ts';
 import type { StreamSource } from '../../trace/read.ts';
 import type { AcpFlags } from './acp.ts';
@@ -79,7 +79,7 @@ function program(): Command {
     .addArgument(new Argument('[action]').choices(['list', 'show', 'delete']).default('list'))
     .argument('[id]')
     .option('--dir <path>', "list only this workspace's")
-    .option('--limit <n>', 'list at most this many', (value) => parseInteger('--limit', value, 0))
+    .option('--limit <n>', 'list at most this many', (value) => integer(0).parse(value, '--limit'))
     .addOption(formatOption('json is one object a line').default('default'))
     .action(async (action: 'list', id: string | undefined, flags: { format: 'json' }) => {
       const { sessionsCommand } = await import('./sessions.ts');

@@ -1,6 +1,7 @@
 import { Failure } from '../../protocol/failure.ts';
 import { type Invocation, invoke, type Root } from '../../runner/invoke.ts';
-import { type Job, runJob } from '../../runner/job.ts';
+import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
+import { runJob } from '../../runner/job.ts';
 import { isSameFile } from '../../runner/overwrite.ts';
 import type { Sink } from '../../core/feed.ts';
 import { describeUnattached } from './arguments.ts';
@@ -10,7 +11,7 @@ import { complain, exit, type Outlet, restoreOutlets, stderr, STDIO, stdout } fr
 import { onStop } from './signals.ts';
 import { readStdin } from './stdin.ts';
 
-export interface RunFlags extends Job, Omit<ObserverFlags, keyof Job> {
+export interface RunFlags extends RunInput, ObserverFlags {
   format?: string;
   stdin?: boolean;
 }
@@ -51,7 +52,9 @@ export async function runCommand(words: string[], flags: RunFlags, refusal?: Fai
       if (cause) throw cause;
       const unattached = describeUnattached(process.argv.slice(2), words, flags);
       if (unattached) root.warn(unattached);
-      return runJob(root, { ...jobOf(root, words, flags), descriptors: STDIO }, env);
+      const spec = parseSpec({ ...flags, message: words.filter((word) => word !== '-') }, env, flagName);
+      const readInput = chooseStdinReader(root, words, flags);
+      return runJob(root, spec, { env, readInput, printsEvents: json, descriptors: STDIO });
     },
   );
   if (early[0]) void stop(invocation, early[0], false);
@@ -90,13 +93,13 @@ function ndjson(outlet: Outlet): Sink {
   return { write: (_event, line) => outlet.write(line), drained: () => outlet.drained() };
 }
 
-function jobOf(root: Root, words: string[], flags: RunFlags): Job {
-  const message = words.filter((word) => word !== '-');
-  const asked = message.length < words.length;
+/** How stdin joins the message, unless it is to be ignored. */
+function chooseStdinReader(root: Root, words: string[], flags: RunFlags): (() => Promise<string>) | undefined {
+  const asked = words.includes('-');
   if (flags.stdin === false) {
     if (asked) throw new Failure('invalid_input', 'Both - and --no-stdin were given. Leave one out.');
-    return { ...flags, message };
+    return undefined;
   }
-  const why = asked ? 'asked' : message.length === 0 && flags.command === undefined ? 'needed' : 'extra';
-  return { ...flags, message, input: () => readStdin(root, why) };
+  const why = asked ? 'asked' : words.length === 0 && flags.command === undefined ? 'needed' : 'extra';
+  return () => readStdin(root, why);
 }

@@ -4,8 +4,9 @@ import { setFlagsFromString } from 'node:v8';
 import { parseDuration } from '../../options/duration.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor } from '../../protocol/reasons.ts';
-import { parseInteger } from '../../options/spec.ts';
-import { ServerPolicy, type ServerOptions } from '../service/ceiling.ts';
+import { integer } from '../../options/option-types.ts';
+import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
+import { ServerPolicy } from '../service/ceiling.ts';
 import { type Service, type ServiceSettings, startServer, startWorker } from '../service/service.ts';
 import { Worker } from '../service/worker.ts';
 import { printable } from '../../util/text.ts';
@@ -13,7 +14,8 @@ import { observe, type ObserverFlags } from './observers.ts';
 import { exit, stderr } from './outlet.ts';
 import { onStop } from './signals.ts';
 
-export interface ServiceFlags extends ServerOptions, ObserverFlags {
+export interface ServiceFlags extends RunInput, ObserverFlags {
+  offerModel?: string[];
   queue?: string;
   concurrency: string;
   retention: string;
@@ -44,7 +46,11 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   const token = given || randomBytes(24).toString('base64url');
   // Under these names, the token and the queue's password are masked in streams and kept from tools.
   const env = { ...process.env, TRUERUN_TOKEN: token, TRUERUN_QUEUE: queue };
-  const [ceiling, observers] = await Promise.all([ServerPolicy.create(flags, env), observe(flags, env)]);
+  const spec = parseSpec(flags, env, flagName);
+  const [ceiling, observers] = await Promise.all([
+    ServerPolicy.create(spec, flags.offerModel ?? [], env),
+    observe(flags, env),
+  ]);
   const worker = new Worker(ceiling, observers.sinks);
   const drainMs = parseDuration(flags.drain, '--drain');
 
@@ -55,8 +61,8 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
     worker,
     observers: observers.sinks,
     env,
-    concurrency: parseInteger('--concurrency', flags.concurrency, 1)!,
-    maxWaiting: parseInteger('--max-queued', flags.maxQueued, 1) ?? 0,
+    concurrency: integer(1).parse(flags.concurrency, '--concurrency'),
+    maxWaiting: flags.maxQueued === undefined ? 0 : integer(1).parse(flags.maxQueued, '--max-queued'),
     retentionMs: span(flags.retention, '--retention'),
     leaseMs: span(flags.lease, '--lease'),
     warn: (message) => say(`warning: ${message}`),
@@ -66,7 +72,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   const hurried = new Promise<void>((resolve) => (hurry = resolve));
   onStop((cause, again) => (again ? hurry() : stop(cause)));
 
-  const port = parseInteger('--port', flags.port, 0, 65_535)!;
+  const port = integer(0, 65_535).parse(flags.port ?? 0, '--port');
   const service = await (command === 'worker'
     ? startWorker(settings, queue!)
     : startServer(settings, { host: flags.host!, port, token, queue }));

@@ -4,6 +4,7 @@ import { findCallSubject } from '../../trace/excerpts.ts';
 import { formatDuration, formatUsage, plural } from '../../trace/format.ts';
 import { oneLine, printable } from '../../util/text.ts';
 import type { Delta, Sink } from '../../core/feed.ts';
+import { findBuiltinTool } from '../../tools/registry.ts';
 import { isNews, stderr, stdout } from './outlet.ts';
 import { Progress } from './progress.ts';
 
@@ -65,7 +66,7 @@ export class Terminal implements Sink {
         this.#depths.set(event.subagentSessionID, depth).set(event.spanID, depth);
         break;
       }
-      case 'tool_start':
+      case 'tool_start': {
         // Text before a call was not the answer after all, but it says what the model is up to.
         if (!this.#live && this.#said.trim()) progress.line(`│ ${oneLine(this.#said, 500)}`);
         this.#said = '';
@@ -75,8 +76,10 @@ export class Terminal implements Sink {
           `${oneLine(event.part.tool, MAX_DETAIL)} ${findCallSubject(event) ?? ''}`.trim(),
         );
         // In a log, a long command or child would otherwise look like a hang.
-        if (event.part.tool === 'task' || (event.part.tool === 'bash' && !stderr().isTTY)) this.#call(event, '→');
+        const { kind } = findBuiltinTool(event.part.tool) ?? {};
+        if (kind === 'delegate' || (kind === 'execute' && !stderr().isTTY)) this.#call(event, '→');
         break;
+      }
       case 'tool_use':
         this.#toolEnded(event);
         this.#running.delete(event.spanID);

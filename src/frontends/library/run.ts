@@ -5,7 +5,7 @@ import { EventsFile } from '../../runner/events-file.ts';
 import { invoke } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
 import { joinHost } from '../../otel/host-tracer.ts';
-import { jobOf, type RunOptions } from './options.ts';
+import { parseRunOptions, type RunOptions } from './options.ts';
 
 export interface Run extends AsyncIterable<RunEvent> {
   /** The `invocation_complete` event. It resolves for a failed run too, and whether or not the events are read. */
@@ -33,9 +33,9 @@ export function run(options: RunOptions): Run {
       adopt: host?.adopt,
     },
     async (root) => {
-      const job = await jobOf(options);
+      const [spec, frontend] = await parseRunOptions(options, env);
       root.signal.throwIfAborted();
-      return runJob(root, job, env);
+      return runJob(root, spec, frontend);
     },
   );
 

@@ -5,7 +5,21 @@ import { errorMessage } from '../../util/errors.ts';
 import { withOutputLimit } from '../../tools/output.ts';
 import type { Tool } from '../../tools/tool.ts';
 import { refuseUnknownArguments } from '../../tools/unknown-arguments.ts';
-import type { ExtraTool } from './options.ts';
+
+/** A tool of the host's own, in the shape that the AI SDK's `tool()` gives. It fails by throwing. */
+export interface ExtraTool {
+  description?: unknown;
+  /** A zod schema, another Standard Schema, or the AI SDK's `jsonSchema()`. */
+  inputSchema: object;
+  /** A result that is not a string reaches the model as JSON. */
+  execute?: (input: never, options: never) => unknown;
+  /** Unless this is false or absent, each call is put to `onPermission`, until a rule allows the tool. */
+  needsApproval?: unknown;
+  /** What the model is shown of the result. Of content, only the text reaches it. */
+  toModelOutput?: (options: never) => unknown;
+  /** False when a call changes nothing. Such calls may overlap, and do not set `sideEffects`. */
+  sideEffects?: boolean;
+}
 
 type Execute = (input: unknown, options: { abortSignal: AbortSignal; toolCallId: string; messages: [] }) => unknown;
 type Show = (call: {

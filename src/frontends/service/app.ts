@@ -10,7 +10,7 @@ import type { Backend, Head, Order, Run, Ticket } from './backend.ts';
 import type { ServerPolicy } from './ceiling.ts';
 import { page } from './page.ts';
 import { problem, problemOf } from './problem.ts';
-import { MAX_BODY_BYTES, type RunRequest } from './request.ts';
+import { canonicalRequest, MAX_BODY_BYTES, type RunRequest } from './request.ts';
 import * as routes from './routes.ts';
 import { asDrawings, asNdjson, asServerSent, follow, streamed } from './streams.ts';
 
@@ -113,7 +113,7 @@ export function createApp({ backend, ceiling, token, isDraining }: AppOptions): 
 function nameOf(request: RunRequest, key: string | undefined): Pick<Head, 'id' | 'digest'> {
   const id = `run_${(key === undefined ? randomBytes(16) : digestOf(key)).toString('hex', 0, 16)}`;
   // Parsing has put the fields in one order.
-  return { id, digest: key && digestOf(JSON.stringify(request)).toString('hex') };
+  return { id, digest: key && digestOf(canonicalRequest(request)).toString('hex') };
 }
 
 function ticketOf(order: Order, known: Omit<Head, 'createdAt' | 'title'>): Ticket {

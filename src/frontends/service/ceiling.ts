@@ -8,19 +8,14 @@ import { orUndefined } from '../../util/errors.ts';
 import { Secrets } from '../../core/secrets.ts';
 import { scenarios } from '../../model/scenarios.ts';
 import type { Policy } from '../../permissions/policy.ts';
-import type { Job } from '../../runner/job.ts';
-import type { Options } from '../../options/spec.ts';
+import type { JobOptions } from '../../runner/job.ts';
+import { parseSpec, type RunSpec } from '../../options/spec.ts';
 import { openStore } from '../../runner/sessions.ts';
 import { findAgent, type Setup, setUp } from '../../runner/setup.ts';
 import { isInside, realPath, shownPath } from '../../util/paths.ts';
 import type { Order } from './backend.ts';
 import { lowerLimits, refuseHigher } from './limits.ts';
 import type { RunRequest } from './request.ts';
-
-export interface ServerOptions extends Options {
-  /** More models that a request may name. */
-  offerModel?: string[];
-}
 
 export class ServerPolicy {
   /** A real path. */
@@ -30,13 +25,13 @@ export class ServerPolicy {
   readonly #own: Setup;
   readonly #models: Set<unknown>;
 
-  /** A bad flag or config fails here, before any request is taken. */
-  static async create(flags: ServerOptions, env: Env): Promise<ServerPolicy> {
-    return new ServerPolicy(await setUp({ ...flags, editsOff: true }, env, new Secrets()), flags.offerModel ?? []);
+  /** A bad config fails here, before any request is taken. `offered` has more models that a request may name. */
+  static async create(spec: RunSpec, offered: string[], env: Env): Promise<ServerPolicy> {
+    return new ServerPolicy(await setUp(spec, { env, editsOff: true }, new Secrets()), offered);
   }
 
   private constructor(own: Setup, offered: string[]) {
-    findAgent(own, own.options.agent);
+    findAgent(own, own.spec.agent);
     this.root = own.dir;
     this.env = own.env;
     this.#own = own;
@@ -45,52 +40,48 @@ export class ServerPolicy {
 
   /** Checks a request as it arrives. What is stored holds none of our keys, even if the caller pasted one in. */
   accept(request: RunRequest): Order {
-    const { options, secrets } = this.#own;
-    refuseHigher(request, options, this.env);
+    const { spec, secrets } = this.#own;
+    refuseHigher(request, spec);
     this.#checkRequestedModel(request.model);
     capped(this.#own, request.deny);
-    if (request.sessionId !== undefined && options.save === false) {
+    if (request.sessionId !== undefined && !spec.save) {
       throw refusal('This server stores no sessions (--no-save). Leave sessionId out.');
     }
     const dir = shownPath(this.root, this.#folder(request.dir ?? '.'));
-    const limits = lowerLimits(request, options, this.env);
-    return secrets.serialize({ ...request, ...limits, dir, serverDeny: options.deny ?? [] }).value;
+    const limits = lowerLimits(request, spec);
+    return secrets.serialize({ ...request, ...limits, dir, serverDeny: [...spec.deny] }).value;
   }
 
   /** Checks it again as it starts: the disk may have changed, and a worker has flags of its own. */
-  job({ serverDeny, deny, ...order }: Order): Job {
-    const { options } = this.#own;
+  job({ serverDeny, deny, ...order }: Order): [RunSpec, JobOptions] {
+    const { spec } = this.#own;
     this.#checkRequestedModel(order.model);
     const dir = resolve(this.root, order.dir);
     const confirm = (real: string): void => {
       if (real !== dir) throw refusal(`dir "${order.dir}" became a link after the run was accepted. Submit it again.`);
     };
     confirm(this.#folder(order.dir));
-    return {
-      ...options,
-      ...order,
-      ...lowerLimits(order, options, this.env),
-      dir,
-      deny: [...new Set([...(options.deny ?? []), ...serverDeny])],
-      setUp: async (job, env, secrets) => {
-        const setup = await setUp(job, env, secrets, this.root);
-        confirm(realPath(dir, '.'));
-        this.#checkSession(order.sessionId, dir);
-        const policy = capped({ ...setup, options }, deny);
-        return { ...setup, policy, checkModel: (model) => this.#checkModel(model) };
-      },
+    const denied = [...new Set([...spec.deny, ...serverDeny])];
+    const restrict = (setup: Setup): Setup => {
+      confirm(realPath(dir, '.'));
+      this.#checkSession(order.sessionId, dir);
+      return { ...setup, policy: capped({ ...setup, spec }, deny) };
     };
+    return [
+      parseSpec({ ...spec, ...order, ...lowerLimits(order, spec), dir, deny: denied }, this.env),
+      { env: this.env, editsOff: true, rulesRoot: this.root, checkModel: (model) => this.#checkModel(model), restrict },
+    ];
   }
 
   /** What a run must have to itself: its session, and its folder if it may write there. */
   claims({ dir, sessionId, agent = '', deny }: Order): string[] {
-    const { workspace, config } = this.#own;
+    const { project, config } = this.#own;
     const policy = capped(this.#own, deny);
     const mayWrite =
       ['edit', 'bash'].some((permission) => policy.best(permission).action === 'allow') ||
       Object.values(config.mcp ?? {}).some(({ type, enabled }) => type === 'local' && enabled !== false);
     return [
-      ...(mayWrite && !workspace.agents.get(agent)?.readOnly ? [resolve(this.root, dir)] : []),
+      ...(mayWrite && !project.agents.get(agent)?.readOnly ? [resolve(this.root, dir)] : []),
       ...(sessionId === undefined ? [] : [`session ${sessionId.replaceAll('/', '%2F')}`]),
     ];
   }
@@ -132,20 +123,20 @@ export class ServerPolicy {
 
 /** Whichever agent is chosen, it is held to the server's own as a child is to its parent. */
 function capped(setup: Setup, deny: string[] | undefined): Policy {
-  const own = findAgent(setup, setup.options.agent);
+  const own = findAgent(setup, setup.spec.agent);
   return setup.policy.forAgent({ ...own, deny: [...(own.deny ?? []), ...(deny ?? [])] }).forChild(own);
 }
 
-function modelsOf({ options, env, config, workspace }: Setup, offered: string[]): Set<unknown> {
-  const usual = options.model ?? (env.TRUERUN_MODEL || config.model);
+function modelsOf({ spec, env, config, project }: Setup, offered: string[]): Set<unknown> {
+  const usual = spec.model ?? (env.TRUERUN_MODEL || config.model);
   const definitions = [
-    ...[...workspace.agents.values()].filter(({ fromWorkspace }) => !fromWorkspace),
-    ...[...workspace.commands.values()].filter(({ trusted }) => trusted),
+    ...[...project.agents.values()].filter(({ fromWorkspace }) => !fromWorkspace),
+    ...[...project.commands.values()].filter(({ trusted }) => trusted),
   ];
   // A server with no real model is there to be tried out.
   const isTrial = typeof usual !== 'string' || usual.startsWith('script/');
   const scripts = isTrial ? Object.keys(scenarios).map((name) => `script/${name}`) : [];
-  const named = [usual, config.model, ...(options.fallbackModel ?? []), ...definitions.map(({ model }) => model)];
+  const named = [usual, config.model, ...spec.fallbackModel, ...definitions.map(({ model }) => model)];
   return new Set([...named.filter(Boolean), ...offered, ...configuredModels(config), ...scripts]);
 }
 

@@ -1,37 +1,32 @@
-import type { Env } from '../../util/env.ts';
+// A request may lower the server's limits, and never raise them.
+import { OPTION_LIST, OPTIONS, parseSpec, type RunSpec } from '../../options/spec.ts';
+import { duration } from '../../options/option-types.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { limitsOf, type Options, type RunLimits } from '../../options/spec.ts';
-import type { Limits } from './request.ts';
+import type { RequestLimits } from './request.ts';
 
-/** Each limit of a request, with its name once parsed. */
-const PARSED = {
-  timeout: 'timeoutMs',
-  idleTimeout: 'idleTimeoutMs',
-  maxTurns: 'maxTurns',
-  maxTotalTokens: 'maxTotalTokens',
-  maxCost: 'maxCost',
-  maxRetries: 'maxRetries',
-  maxRepeats: 'maxRepeats',
-} as const satisfies Record<keyof Limits, keyof RunLimits>;
+type LimitName = keyof RequestLimits;
 
-const NAMES = Object.keys(PARSED) as (keyof Limits)[];
+const LIMIT_NAMES = OPTION_LIST.flatMap(([name, { http }]) => (http === 'limit' ? (name as LimitName) : []));
 
 /** Everywhere but in `maxRetries`, 0 turns a limit off, and so asks for the most. */
-function sizeOf(limits: RunLimits, name: keyof Limits): number {
-  return limits[PARSED[name]] || (name === 'maxRetries' ? 0 : Infinity);
+function effectiveLimit(spec: RunSpec, name: LimitName): number {
+  return spec[name] || (name === 'maxRetries' ? 0 : Infinity);
 }
 
-export function refuseHigher(asked: Limits, flags: Options, env: Env): void {
-  const [own, theirs] = [limitsOf(flags, env), limitsOf({ ...flags, ...asked }, env)];
-  const name = NAMES.find((limit) => sizeOf(theirs, limit) > sizeOf(own, limit));
+export function refuseHigher(asked: RequestLimits, server: RunSpec): void {
+  const requested = parseSpec({ ...server, ...asked }, {});
+  const name = LIMIT_NAMES.find((limit) => effectiveLimit(requested, limit) > effectiveLimit(server, limit));
   if (!name) return;
-  const most = `${sizeOf(own, name)}${PARSED[name].endsWith('Ms') ? 'ms' : ''}`;
+  const most = `${effectiveLimit(server, name)}${OPTIONS[name].type === duration ? 'ms' : ''}`;
   throw new Failure('invalid_input', `${name} is ${asked[name]}, which is looser than this server's ${most}.`);
 }
 
 /** The lower of each limit. One that both leave off is left out. */
-export function lowerLimits(asked: Limits, flags: Options, env: Env): Limits {
-  const [own, theirs] = [limitsOf(flags, env), limitsOf({ ...flags, ...asked }, env)];
-  const lower = NAMES.map((name) => [name, Math.min(sizeOf(own, name), sizeOf(theirs, name))]);
-  return Object.fromEntries(lower.filter(([, size]) => size !== Infinity)) as Limits;
+export function lowerLimits(asked: RequestLimits, server: RunSpec): RequestLimits {
+  const requested = parseSpec({ ...server, ...asked }, {});
+  const lower = LIMIT_NAMES.map((name) => [
+    name,
+    Math.min(effectiveLimit(server, name), effectiveLimit(requested, name)),
+  ]);
+  return Object.fromEntries(lower.filter(([, size]) => size !== Infinity)) as RequestLimits;
 }

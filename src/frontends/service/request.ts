@@ -1,52 +1,48 @@
 // What a caller may ask for. The checks and the OpenAPI document are both made from this.
 import { z } from 'zod';
+import { type HttpOption, OPTION_LIST, type RunInput } from '../../options/spec.ts';
 import { MIB } from '../../util/bytes.ts';
-import { orUndefined } from '../../util/errors.ts';
 
 export const MAX_BODY_BYTES: number = 8 * MIB;
-const MAX_SCHEMA_LENGTH = 128 * 1024;
-const MAX_DENY_RULES = 100;
-const MAX_NAME = 1024;
 
-const name = z.string().min(1).max(MAX_NAME);
-const duration = z.union([name, z.number()]).describe('Such as "90s" or "10m", or a number of milliseconds');
-/** What nests too deep to be written out again is refused with what is too long. */
-const isSmall = (value: object): boolean =>
-  orUndefined(() => JSON.stringify(value).length <= MAX_SCHEMA_LENGTH) ?? false;
+export type RequestLimits = Pick<RunInput, HttpOption<'limit'>>;
 
-export const limitsSchema = z
-  .strictObject({
-    timeout: duration,
-    idleTimeout: duration,
-    maxTurns: z.int().min(1),
-    maxTotalTokens: z.int().min(1),
-    maxCost: z.number().positive().describe('US dollars'),
-    maxRetries: z.int().min(0),
-    maxRepeats: z.int().min(0),
-  })
-  .partial();
+/** The options that the table marks for HTTP, as JSON can give them. */
+export interface RunRequest extends Pick<RunInput, HttpOption<'field' | 'limit'>> {
+  message?: string;
+  model?: string;
+  deny?: string[];
+}
 
-export const requestSchema = z
-  .strictObject({
-    message: z.string().describe("The task, or a command's arguments"),
-    model: name.describe('One that the server offers'),
-    dir: name.describe("A folder at or beneath the server's --dir"),
-    agent: name,
-    command: name,
-    sessionId: name.describe('Created if new, else continued'),
-    outputSchema: z
-      .looseObject({ type: z.literal('object') })
-      .refine(isSmall, `must be under ${MAX_SCHEMA_LENGTH} characters`),
-    outputSchemaRetries: z.int().min(0).max(10),
-    deny: z.array(name).max(MAX_DENY_RULES).describe('Rules, as for --deny'),
-    ...limitsSchema.shape,
-  })
-  .partial()
+/** Where a field means more here than the flag's help says. */
+const DESCRIPTIONS: Partial<Record<keyof RunRequest, string>> = {
+  message: "The task, or a command's arguments",
+  dir: "A folder at or beneath the server's --dir",
+  sessionId: 'Created if new, else continued',
+  deny: 'Rules, as for --deny',
+};
+
+const fields = OPTION_LIST.filter(([, { http }]) => http).map(([name, { type }]) => {
+  const description = DESCRIPTIONS[name as keyof RunRequest];
+  return [name, (description ? type.json().describe(description) : type.json()).optional()];
+});
+
+export const requestSchema: z.ZodType<RunRequest> = (
+  z.strictObject(Object.fromEntries(fields)) as z.ZodType<RunRequest>
+)
   .refine(({ message, command }) => command !== undefined || !!message?.trim(), {
     path: ['message'],
     message: 'is needed, unless a command is named',
   })
   .meta({ id: 'Request' });
 
-export type Limits = z.infer<typeof limitsSchema>;
-export type RunRequest = z.infer<typeof requestSchema>;
+/** Stored digests were made with these fields in this order. Any other field follows them, by name. */
+const DIGEST_ORDER =
+  `message model dir agent command sessionId outputSchema outputSchemaRetries deny timeout idleTimeout
+  maxTurns maxTotalTokens maxCost maxRetries maxRepeats`.split(/\s+/);
+
+/** One text for a request, however its fields were ordered, to compare a repeated Idempotency-Key by. */
+export function canonicalRequest(request: RunRequest): string {
+  const names = new Set([...DIGEST_ORDER, ...Object.keys(request).toSorted()]) as Set<keyof RunRequest>;
+  return JSON.stringify(Object.fromEntries([...names].map((name) => [name, request[name]])));
+}

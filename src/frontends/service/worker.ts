@@ -47,7 +47,7 @@ export class Worker {
     const invocation = invoke(options, async (root) => {
       // With its first line stored, a run can no longer be taken for one that is yet to start.
       await root.waitForSinks();
-      return runJob(root, this.#ceiling.job(order), env);
+      return runJob(root, ...this.#ceiling.job(order));
     });
     const stored = invocation.result.then(() => journal.drained());
     this.#live.set(id, { invocation, stored });

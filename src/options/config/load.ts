@@ -29,7 +29,7 @@ export async function loadConfig({ dir, env, file, secrets }: ConfigOptions): Pr
   }
   const sources: Source[] = [];
   for (const path of findOwnFiles(configFolder(env))) sources.push(await fromFile(path));
-  const named = file || env.TRUERUN_CONFIG;
+  const named = file;
   if (named) sources.push(await fromFile(resolve(dir, named)));
   const { TRUERUN_CONFIG_CONTENT: content, TRUERUN_PERMISSION: rules } = env;
   if (content) sources.push({ name: 'TRUERUN_CONFIG_CONTENT', text: content, folder: dir });

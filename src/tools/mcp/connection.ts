@@ -10,21 +10,17 @@ import {
 import { z } from 'zod';
 import type { McpConfig } from '../../options/config/schema.ts';
 import { MIB } from '../../util/bytes.ts';
-import type { Env } from '../../util/env.ts';
 import { STDERR_FOLLOWS } from '../../protocol/failure.ts';
 import { errorCode, errorMessage } from '../../util/errors.ts';
 import type { Secrets } from '../../core/secrets.ts';
 import { version } from '../../util/version.ts';
-import type { Processes } from '../../environment/processes.ts';
+import type { Environment, RunningProcess } from '../../environment/environment.ts';
 import { RemoteTransport, STREAM_ENDED } from './remote.ts';
 import { ProcessTransport } from './stdio.ts';
 
 export interface Surroundings {
-  dir: string;
-  /** It holds no keys. */
-  env: Env;
+  environment: Environment;
   traceparent: string;
-  processes: Processes;
   /** The keys to mask in an error before it is cut. */
   secrets: Secrets;
 }
@@ -55,8 +51,8 @@ export class Connection {
   readonly #secrets: Secrets;
 
   /** `probing` asks first for the revisions of the protocol that have no `initialize`. */
-  constructor(config: McpConfig, { dir, env, traceparent, processes, secrets }: Surroundings, probing: boolean) {
-    this.#secrets = secrets;
+  constructor(config: McpConfig, surroundings: Surroundings, probing: boolean) {
+    this.#secrets = surroundings.secrets;
     this.#client = new Client(
       { name: 'truerun', version },
       { versionNegotiation: { mode: probing ? 'auto' : 'legacy' } },
@@ -64,14 +60,7 @@ export class Connection {
     this.#transport =
       config.type === 'remote'
         ? new RemoteTransport(config.url, config.headers)
-        : new ProcessTransport(
-            config.command,
-            {
-              cwd: dir,
-              env: { ...env, PATH: dropRelativeFolders(env.PATH), TRACEPARENT: traceparent, ...config.environment },
-            },
-            processes,
-          );
+        : new ProcessTransport(() => startServer(config, surroundings));
   }
 
   get died(): boolean {
@@ -162,4 +151,17 @@ function dropRelativeFolders(path: string | undefined): string | undefined {
   const folders = path?.split(delimiter).filter((folder) => isAbsolute(folder));
   // An empty PATH means the current folder, and an unset one means the system's folders.
   return folders?.join(delimiter) || undefined;
+}
+
+function startServer(
+  config: Extract<McpConfig, { type: 'local' }>,
+  { environment, traceparent }: Surroundings,
+): Promise<RunningProcess> {
+  const [program = '', ...args] = config.command;
+  const env = {
+    PATH: dropRelativeFolders(environment.variables.PATH),
+    TRACEPARENT: traceparent,
+    ...config.environment,
+  };
+  return environment.start({ program, args, cwd: environment.dir, env, stdio: ['pipe', 'pipe', 'pipe'] });
 }

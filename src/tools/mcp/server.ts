@@ -39,7 +39,11 @@ export class Server {
     }
   }
 
-  async call(tool: Listing, input: Record<string, unknown>, { env, signal }: ToolContext): Promise<CallToolResult> {
+  async call(
+    tool: Listing,
+    input: Record<string, unknown>,
+    { traceparent, signal }: ToolContext,
+  ): Promise<CallToolResult> {
     const restart = (broken: Connection): Promise<void> => unlessAborted(signal, () => this.#restart(broken));
     await unlessAborted(signal, () => this.#ready);
     if (this.#connection.died) await restart(this.#connection);
@@ -50,7 +54,7 @@ export class Server {
       `The MCP server ${this.name} gave no answer in ${ms} ms, and was told to cancel the call. The limit is mcp.${this.name}.timeout in config.`,
     );
     try {
-      return await within(ms, late, signal, (limited) => connection.call(tool, input, env.TRACEPARENT, limited));
+      return await within(ms, late, signal, (limited) => connection.call(tool, input, traceparent, limited));
     } catch (error) {
       if (error === late || signal.aborted) throw error;
       if (!connection.brokenBy(error) && !this.#restarts.has(connection)) {

@@ -1,6 +1,5 @@
-import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
-import type { Processes } from '../../environment/processes.ts';
+import type { RunningProcess } from '../../environment/environment.ts';
 import { MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE } from './limits.ts';
 
 /** Far more than an error shows, so that the keys in that part are whole when they are masked. */
@@ -16,15 +15,14 @@ export class ProcessTransport implements Transport {
   ending: string | undefined;
   /** The end of what it wrote there. */
   stderr = '';
-  readonly #processes: Processes;
-  readonly #spawn: () => Promise<ChildProcess>;
+  readonly #spawn: () => Promise<RunningProcess>;
   readonly #lines = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
-  #child: Promise<ChildProcess> | undefined;
+  #child: Promise<RunningProcess> | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor([program = '', ...args]: string[], options: SpawnOptions, processes: Processes) {
-    this.#processes = processes;
-    this.#spawn = () => processes.spawn(program, args, options);
+  /** `spawn` starts the server with a pipe for each of its three streams. */
+  constructor(spawn: () => Promise<RunningProcess>) {
+    this.#spawn = spawn;
   }
 
   get pid(): null {
@@ -34,18 +32,19 @@ export class ProcessTransport implements Transport {
 
   async start(): Promise<void> {
     const child = await (this.#child = this.#spawn());
+    const [stdin, stdout, stderr] = child.stdio;
     // A broken pipe is reported by the exit that comes with it.
-    child.stdin!.on('error', () => {});
-    child.stdout!.on('data', (chunk: Buffer) => this.#receive(chunk));
-    child.stderr!.setEncoding('utf8').on('data', (text) => (this.stderr = (this.stderr + text).slice(-STDERR_TAIL)));
-    child.once('exit', (code, signal) => {
+    stdin!.on('error', () => {});
+    stdout!.on('data', (chunk: Buffer) => this.#receive(chunk));
+    stderr!.setEncoding('utf8').on('data', (text) => (this.stderr = (this.stderr + text).slice(-STDERR_TAIL)));
+    void child.exited.then(({ code, signal }) => {
       if (!this.#closed) this.ending = signal ? `it was killed by ${signal}` : `it exited with code ${code}`;
       void this.close();
     });
   }
 
   async send(message: JSONRPCMessage): Promise<void> {
-    (await this.#child)?.stdin!.write(serializeMessage(message));
+    (await this.#child)?.stdio[0]!.write(serializeMessage(message));
   }
 
   close(): Promise<void> {
@@ -57,9 +56,10 @@ export class ProcessTransport implements Transport {
     if (child) {
       await new Promise<void>((resolve) => {
         const timer = setTimeout(resolve, GRACE_MS);
-        child.once('close', () => resolve(clearTimeout(timer))).stdin!.end();
+        void child.closed.then(() => resolve(clearTimeout(timer)));
+        child.stdio[0]!.end();
       });
-      await this.#processes.stop(child);
+      await child.stop();
       for (const pipe of child.stdio) pipe?.destroy();
     }
     this.onclose?.();

@@ -10,7 +10,7 @@ import type { McpConfig } from '../../../src/options/config/schema.ts';
 import { Failure } from '../../../src/protocol/failure.ts';
 import { Secrets } from '../../../src/core/secrets.ts';
 import { connectServers } from '../../../src/tools/mcp/servers.ts';
-import { Processes } from '../../../src/environment/processes.ts';
+import { HostEnvironment } from '../../../src/environment/host.ts';
 import type { ToolContext } from '../../../src/tools/tool.ts';
 import { alive } from '../../support/alive.ts';
 
@@ -45,28 +45,29 @@ function mock(behaviour: object = {}, config: Partial<McpConfig> = {}) {
   };
 }
 
-async function connect(configs: Record<string, McpConfig>, signal = new AbortController().signal, more = {}) {
+async function connect(
+  configs: Record<string, McpConfig>,
+  signal = new AbortController().signal,
+  { dir = scratch(), env = {} } = {},
+) {
   const warnings: string[] = [];
   const secrets = new Secrets();
   secrets.add(KEY);
-  const processes = new Processes();
-  onTestFinished(() => processes.kill());
+  const environment = new HostEnvironment(dir, { PATH: process.env.PATH, INHERITED: 'yes', ...env }, secrets);
+  onTestFinished(() => environment.close());
   const servers = await connectServers(configs, {
-    dir: scratch(),
-    env: { PATH: process.env.PATH, INHERITED: 'yes' },
+    environment,
     signal,
     traceparent: RUN_SPAN,
-    processes,
     reserved: ['read', 'm_taken'],
     warn: (message) => warnings.push(message),
     secrets,
-    ...more,
   });
   onTestFinished(() => servers.close());
   const tool = (name: string) => servers.tools.find((found) => found.name === name)!;
   const call = async (name: string, input: unknown = {}, stop = new AbortController().signal) =>
     tool(name).run(tool(name).parse(input), {
-      env: { TRACEPARENT: CALL_SPAN },
+      traceparent: CALL_SPAN,
       signal: stop,
       secrets,
     } as unknown as ToolContext);

@@ -1,0 +1,19 @@
+// Who does a run's work. The runner opens the session span, and stands around the engine with its own requirements.
+import type { SessionFacts } from '../core/facts.ts';
+import type { Scope } from '../core/scope.ts';
+
+/** What the agent gave when it was done. */
+export interface Answer {
+  text: string;
+  /** The value that was accepted under an output schema. */
+  output?: unknown;
+}
+
+export interface Engine {
+  /** What the session span says about this agent. */
+  readonly facts: SessionFacts;
+  /** Does the work that the engine was made for, inside the session span. It fails by throwing a `Failure`. */
+  run(scope: Scope<SessionFacts>): Promise<Answer>;
+  /** Gives the agent another message after its answer, and works until it has answered that too. */
+  followUp(scope: Scope<SessionFacts>, message: string): Promise<Answer>;
+}

@@ -1,0 +1,37 @@
+import type { SessionFacts } from '../../core/facts.ts';
+import type { Scope } from '../../core/scope.ts';
+import type { Answer, Engine } from '../engine.ts';
+import { type AgentContext, sessionFacts } from './context.ts';
+import { runLoop } from './loop.ts';
+import { type OfferedTools, offerTools } from './offered-tools.ts';
+
+/** truerun's own agent. It answers the messages that wait in its context's inbox. */
+export class NativeEngine implements Engine {
+  readonly facts: SessionFacts;
+  readonly tools: OfferedTools;
+  readonly #context: AgentContext;
+
+  constructor(context: AgentContext) {
+    this.facts = sessionFacts(context);
+    this.tools = offerTools(context);
+    this.#context = context;
+  }
+
+  run(scope: Scope<SessionFacts>): Promise<Answer> {
+    const { project } = this.#context.run;
+    scope.emit({
+      type: 'tool_catalog',
+      tools: this.tools.offered.map(({ name, server }) => ({ name, source: server ? 'mcp' : 'builtin', server })),
+      skills: [...project.skills.values()].map(({ name, version }) => ({ name, version })),
+      off: this.tools.off,
+    });
+    for (const warning of project.warnings.splice(0)) scope.warn(warning);
+    return runLoop(scope, this.#context, this.tools);
+  }
+
+  followUp(scope: Scope<SessionFacts>, message: string): Promise<Answer> {
+    this.tools.result?.reopen();
+    this.#context.inbox.note(message);
+    return runLoop(scope, this.#context, this.tools);
+  }
+}

@@ -1,0 +1,55 @@
+import type { ChildProcess } from 'node:child_process';
+import type { Duplex } from 'node:stream';
+import type { Secrets } from '../core/secrets.ts';
+import type { Env } from '../util/env.ts';
+import { withoutKeys } from './credentials.ts';
+import type { Environment, ProcessRequest, RunningProcess } from './environment.ts';
+import { Processes, whenStarted } from './processes.ts';
+
+/** Runs everything directly on this machine, as the user. It starts nothing until it is asked to. */
+export class HostEnvironment implements Environment {
+  readonly dir: string;
+  readonly #env: Env;
+  readonly #secrets: Secrets;
+  readonly #processes = new Processes();
+  readonly #helpers = new Set<ChildProcess>();
+
+  constructor(dir: string, env: Env, secrets: Secrets) {
+    this.dir = dir;
+    this.#env = env;
+    this.#secrets = secrets;
+  }
+
+  /** Worked out at each use, since a cloud identity adds keys as the run goes on. */
+  get variables(): Env {
+    return withoutKeys(this.#env, this.#secrets);
+  }
+
+  async start({ program, args, cwd, env, stdio }: ProcessRequest): Promise<RunningProcess> {
+    const child = await this.#processes.spawn(program, args, { cwd, env: { ...this.variables, ...env }, stdio });
+    return track(child, () => this.#processes.stop(child));
+  }
+
+  /** A helper starts no processes of its own, so it is spared the cost of a session and a watchdog. */
+  async startHelper({ program, args, cwd, env = {}, stdio }: ProcessRequest): Promise<RunningProcess> {
+    const { spawn } = await import('node:child_process');
+    const child = spawn(program, args, { cwd, env, stdio });
+    await whenStarted(child);
+    this.#helpers.add(child.once('exit', () => this.#helpers.delete(child)));
+    return track(child, async () => void child.kill());
+  }
+
+  async close(): Promise<void> {
+    for (const helper of this.#helpers) helper.kill();
+    await this.#processes.stop();
+  }
+}
+
+function track(child: ChildProcess, stop: () => Promise<void>): RunningProcess {
+  return {
+    stdio: child.stdio.map((stream) => (stream ?? undefined) as Duplex | undefined),
+    exited: new Promise((resolve) => child.once('exit', (code, signal) => resolve({ code, signal }))),
+    closed: new Promise((resolve) => child.once('close', () => resolve())),
+    stop,
+  };
+}

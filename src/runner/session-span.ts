@@ -1,0 +1,54 @@
+// The session span of a run: an engine does the work inside it, and the run's requirements are checked when it is done.
+import type { Sink } from '../core/feed.ts';
+import type { Engine } from '../engines/engine.ts';
+import type { RunSpec } from '../options/spec.ts';
+import type { RunEvent } from '../protocol/events.ts';
+import { Failure, unwrap } from '../protocol/failure.ts';
+import { findBuiltinTool } from '../tools/registry.ts';
+import type { Root } from './invoke.ts';
+
+/** Runs the engine in a session span beneath `root`, and gives the root its answer. It throws the session's failure. */
+export async function runEngine(root: Root, engine: Engine, spec: RunSpec): Promise<void> {
+  const requiredTools = new RequiredTools(spec.requireTool);
+  const unsubscribe = root.feed.subscribe(requiredTools);
+  root.facts.phase = 'session';
+  const outcome = await root.child(engine.facts, async (scope) => {
+    const { text, output } = await engine.run(scope);
+    scope.facts.text = text;
+    root.facts.output = output;
+    if (spec.failOnDenial) failIfDenied(root);
+    requiredTools.check();
+  });
+  unsubscribe();
+  root.facts.text = engine.facts.text;
+  unwrap(outcome);
+}
+
+function failIfDenied({ facts: { denials } }: Root): void {
+  if (denials === 0) return;
+  const message = `${denials} of the run's tool calls were refused, and --fail-on-denial is set.`;
+  throw new Failure('result_invalid', `${message} Allow them with --allow, or change the prompt.`);
+}
+
+/** `--require-tool`. It reads the run's events, so it holds for any engine. */
+class RequiredTools implements Sink {
+  readonly #missing: Set<string>;
+
+  constructor(names: readonly string[]) {
+    this.#missing = new Set(names);
+  }
+
+  write(event: RunEvent): void {
+    if (event.type !== 'tool_use' || event.status !== 'completed') return;
+    const { tool, state } = event.part;
+    const succeeded = findBuiltinTool(tool)?.succeeded?.(state.metadata) ?? true;
+    // Such a call has only been handed to another invocation.
+    if (succeeded && !state.metadata.background) this.#missing.delete(tool);
+  }
+
+  check(): void {
+    if (this.#missing.size === 0) return;
+    const message = `The run ended, but no call to ${[...this.#missing].join(' or ')} had succeeded, as --require-tool demands.`;
+    throw new Failure('result_invalid', `${message} Ask for it in the prompt, and check that it is allowed.`);
+  }
+}
