@@ -21,7 +21,7 @@ export const glob: Tool = defineTool({
   parallel: true,
   access: ({ path = '.' }, dir) => accessTo('glob', dir, path),
   async run({ pattern, path = '.' }, context) {
-    const { dir, signal } = context;
+    const { dir } = context;
     const folder = realPath(dir, path);
     if (!statOf(folder).isDirectory()) throw new Failure('tool_error', `${path} is a file. Give a folder as the path.`);
     return runSearch(folder, context, async (search) => {

@@ -40,7 +40,7 @@ export const grep: Tool = defineTool({
   parallel: true,
   access: ({ path = '.' }, dir) => accessTo('grep', dir, path),
   async run({ pattern, path = '.', include }, context) {
-    const { dir, signal, secrets } = context;
+    const { dir, secrets } = context;
     const root = realPath(dir, path);
     const [folder, target] = statOf(root).isDirectory() ? [root, '.'] : [dirname(root), `./${basename(root)}`];
     // In order, so that the search can stop as soon as the output is full.

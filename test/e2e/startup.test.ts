@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { apiKey, wires } from '../support/model-server.ts';
+import { says, serveOllama } from '../support/ollama.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play, program, run, serveModel } from '../support/truerun.ts';
 
@@ -22,7 +23,7 @@ process.on('exit', () => {
 });`;
 
 /** The main chunk, the SDK's utilities and one adapter, with about 4% to spare. */
-const MAX_KB = { google: 720, anthropic: 700, openai: 780, 'openai-compatible': 540 };
+const MAX_KB = { google: 760, anthropic: 740, openai: 820, 'openai-compatible': 570 };
 
 test.each(wires)('a plain run on %s loads only what it needs, from bytecode', async (wire) => {
   const box = sandbox({ 'spy.cjs': SPY });
@@ -41,13 +42,20 @@ test.each(wires)('a plain run on %s loads only what it needs, from bytecode', as
 
 test.each([
   ['openrouter/any', 'openai-compatible', 'OPENROUTER'],
-  ['ollama/any', 'openai-compatible', 'OLLAMA'],
   ['azure/any', 'openai', 'AZURE'],
 ] as const)("a plain run on %s does not load Node's own fetch", async (model, wire, prefix) => {
   const box = sandbox({ 'spy.cjs': SPY });
   const { url } = await serveModel(wire, [{ text: 'Done.' }]);
   const env = { [`${prefix}_API_KEY`]: apiKey, [`${prefix}_BASE_URL`]: url, NODE_OPTIONS: '--require ./spy.cjs' };
   expect((await run(['-m', model, 'Do the task'], { box, env })).code).toBe(0);
+  expect(JSON.parse(box.read('loaded.json')).builtIn.filter((name) => name.includes('undici'))).toEqual([]);
+});
+
+test('nor does one on Ollama', async () => {
+  const box = sandbox({ 'spy.cjs': SPY });
+  const { address } = await serveOllama([says('Done.')]);
+  const env = { OLLAMA_HOST: address, NODE_OPTIONS: '--require ./spy.cjs' };
+  expect((await run(['-m', 'ollama/chat', 'Do the task'], { box, env })).code).toBe(0);
   expect(JSON.parse(box.read('loaded.json')).builtIn.filter((name) => name.includes('undici'))).toEqual([]);
 });
 

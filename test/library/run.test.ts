@@ -49,7 +49,7 @@ test.each([
   [{ deny: 'edit' }, 'deny'],
   [{ traceparent: 3 }, 'traceparent'],
   [{ model: { modelId: 'an-embedder' } }, 'language model'],
-  [{ timeout: 'soon' }, '--timeout'],
+  [{ timeout: 'soon' }, 'timeout must be'],
   [{ editsOff: false }, 'editsOff'],
   [{ outputSchema: z.object({ a: z.string() }) }, 'z.toJSONSchema'],
   [{ extraTools: { read: tool({ inputSchema: z.object({}), execute: () => '' }) } }, '"read"'],

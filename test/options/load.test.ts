@@ -50,7 +50,8 @@ test("a later source's rules come after an earlier one's, for an agent too", asy
   const both = (permission: object) => json({ permission, agent: { a: { permission } } });
   const config = await load(
     { [USER]: both({ bash: { 'rm *': 'ask', '*': 'allow' } }), 'repo/c.json': both({ bash: { 'rm *': 'deny' } }) },
-    { TRUERUN_CONFIG: 'c.json' },
+    {},
+    'c.json',
   );
   expect(json(config.permission)).toBe('{"bash":{"*":"allow","rm *":"deny"}}');
   expect(json(config.agent?.a?.permission)).toBe(json(config.permission));

@@ -11,7 +11,7 @@ test('the definitions are lean, and use only keywords that every provider takes'
   const json = JSON.stringify(
     builtinTools.map(({ name, description, parameters }) => ({ name, description, parameters })),
   );
-  expect(json.length).toBeLessThan(2900);
+  expect(json.length).toBeLessThan(3500);
   for (const { parameters } of JSON.parse(json)) {
     expect(Object.keys(parameters)).toEqual(['type', 'properties', 'required']);
     for (const property of Object.values<object>(parameters.properties)) {

@@ -107,7 +107,8 @@ test('grep keeps the white space at the end of a line', async () => {
 });
 
 test('a folder with too many files is refused', async () => {
-  const search = new Search(folderWith({ a: '', b: '', c: '' }), new AbortController().signal);
+  const { dir, context } = toolbox({ a: '', b: '', c: '' });
+  const search = new Search(dir, context);
   expect((await search.listFiles(3)).size).toBe(3);
   await expect(search.listFiles(2)).rejects.toThrow('more than 2 files. Give a smaller folder');
 });

@@ -49,5 +49,5 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
   const output = async (name: string, input: object) => (await call(name, input)).output;
   const decide = async (name: string, input: object, by = policy) =>
     by.decide(await tool(name).access(tool(name).parse(input), dir));
-  return { dir, policy, environment, secrets, aborter, call, output, decide };
+  return { dir, policy, context, environment, secrets, aborter, call, output, decide };
 }

@@ -16,7 +16,7 @@ const OWN_FILES = ['aictrl', 'config', 'truerun'].flatMap((name) => [`${name}.js
 export interface ConfigOptions {
   dir: string;
   env: Env;
-  /** From `--config`. */
+  /** From `--config` or TRUERUN_CONFIG. */
   file?: string | undefined;
   secrets: Secrets;
 }
@@ -29,8 +29,7 @@ export async function loadConfig({ dir, env, file, secrets }: ConfigOptions): Pr
   }
   const sources: Source[] = [];
   for (const path of findOwnFiles(configFolder(env))) sources.push(await fromFile(path));
-  const named = file;
-  if (named) sources.push(await fromFile(resolve(dir, named)));
+  if (file) sources.push(await fromFile(resolve(dir, file)));
   const { TRUERUN_CONFIG_CONTENT: content, TRUERUN_PERMISSION: rules } = env;
   if (content) sources.push({ name: 'TRUERUN_CONFIG_CONTENT', text: content, folder: dir });
   if (rules) sources.push({ name: 'TRUERUN_PERMISSION', text: rules, folder: dir, key: 'permission' });
