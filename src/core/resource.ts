@@ -1,7 +1,7 @@
 // What the environment says about a run: its resource, its CI job and its caller's span.
 import { parseTraceParent } from '@opentelemetry/core';
-import type { Env } from '../util/env.ts';
 import type { Attributes } from '../protocol/events.ts';
+import type { Env } from '../util/env.ts';
 import { newID } from '../util/ids.ts';
 import { version } from '../util/version.ts';
 import type { SpanIDs } from './tracer.ts';

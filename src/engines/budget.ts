@@ -1,8 +1,8 @@
-import { Failure } from '../protocol/failure.ts';
-import type { Usage } from '../protocol/usage.ts';
+import type { Scope } from '../core/scope.ts';
 import type { Model } from '../model/model.ts';
 import type { RunSpec } from '../options/spec.ts';
-import type { Scope } from '../core/scope.ts';
+import { Failure } from '../protocol/failure.ts';
+import type { Usage } from '../protocol/usage.ts';
 
 /** At all depths together. Children that each start more would otherwise multiply until memory runs out. */
 const MAX_CHILDREN = 500;

@@ -1,5 +1,5 @@
-import type { Env } from '../util/env.ts';
 import { looksLikeAName, isSecretName, type Secrets } from '../core/secrets.ts';
+import type { Env } from '../util/env.ts';
 
 const KEYS = [
   'ANTHROPIC_API_KEY',
@@ -39,20 +39,21 @@ const WITHHELD = new Set([
 /** A key that is a plain word may be the name of a folder too, and programs cannot do without these. */
 const HOLDS_PATHS = /(PATH|HOME|DIR|^PWD)$/;
 
-const CREDENTIAL_NAME =
-  /(token|secret|passw(or)?d|passphrase|credentials?|(^|_)(pass|pat|auth|cookie|dsn)|_pwd|(api|access|private)_?key|webhook(_url)?|connection_?string)(_|$)/i;
-/** These say where a credential is, or how it is used. */
-const ABOUT_A_CREDENTIAL = /_(file|path|dir|sock|name|id|user(name)?|type|method|mode|endpoint|(?<!webhook_)ur[il])$/i;
-/** `KEY` alone also names cache keys, ticket keys and public keys, so the value must look like a credential too. */
-const KEY_NAME = /^(?!.*(public|cache|project|gpg_key$)).*(^|_)key$/i;
-const MIN_KEY_LENGTH = 16;
+const CREDENTIAL_WORD =
+  '(token|secret|passw(or)?d|passphrase|credentials?|(^|_)(pass|pat|auth|cookie|dsn)|_pwd|(api|access|private)_?key|webhook(_url)?|connection_?string)';
+/** A name that ends like this holds a credential, whatever its value looks like. */
+const SURE_NAME = new RegExp(`${CREDENTIAL_WORD}$`, 'i');
+/** Names such as AUTH_REGION and CACHE_KEY hold settings as often as credentials, so the value must look random too. */
+const LIKELY_NAME = new RegExp(`^(?!.*(public|cache|project|gpg_key$)).*(${CREDENTIAL_WORD}_|(^|_)key$)`, 'i');
+const RANDOM_VALUE = /^(?=.*\d)(?=.*[a-z])(?!.*:\/\/)(?=.*[a-z\d+/]{16})\S+$/i;
+/** These say where a credential is, or whose it is. */
+const ABOUT_A_CREDENTIAL = /_(file|path|dir|sock|name|id|user(name)?|domain|host|url)$/i;
 const URL_PASSWORD = /:\/\/[^\s:/@]*:([^\s/]+)@/;
 
 /** The credential in an environment variable, if it has one: its whole value, or the password of a URL in it. */
 export function findCredential(name: string, value: string): string | undefined {
   const isNamed =
-    (CREDENTIAL_NAME.test(name) && !ABOUT_A_CREDENTIAL.test(name)) ||
-    (KEY_NAME.test(name) && value.length >= MIN_KEY_LENGTH && !looksLikeAName(value));
+    SURE_NAME.test(name) || (LIKELY_NAME.test(name) && !ABOUT_A_CREDENTIAL.test(name) && RANDOM_VALUE.test(value));
   const isPathOrNumber = /^(\/[\w.-]+)+\.\w+$|^\d{1,9}$/.test(value);
   return URL_PASSWORD.exec(value)?.[1] ?? (isNamed && !isPathOrNumber ? value : undefined);
 }

@@ -18,8 +18,10 @@ export interface RunningProcess {
   exited: Promise<{ code: number | null; signal: NodeJS.Signals | null }>;
   /** Resolves once it has exited and its pipes have closed. A process that it started may keep them open. */
   closed: Promise<void>;
+  /** Whether the process, or any that it started, still runs. */
+  isRunning: () => Promise<boolean>;
   /** Ends the process and all that it started. */
-  stop(): Promise<void>;
+  stop: () => Promise<void>;
 }
 
 export interface Environment {

@@ -1,8 +1,8 @@
 import { execFile, type ExecFileException } from 'node:child_process';
 import { promisify } from 'node:util';
+import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
 import type { Env } from '../util/env.ts';
-import { Failure } from '../protocol/failure.ts';
 import { errorCode, errorMessage } from '../util/errors.ts';
 import { isInside } from '../util/paths.ts';
 

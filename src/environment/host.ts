@@ -27,7 +27,11 @@ export class HostEnvironment implements Environment {
 
   async start({ program, args, cwd, env, stdio }: ProcessRequest): Promise<RunningProcess> {
     const child = await this.#processes.spawn(program, args, { cwd, env: { ...this.variables, ...env }, stdio });
-    return track(child, () => this.#processes.stop(child));
+    return {
+      ...track(child),
+      isRunning: async () => this.#processes.isRunning(child),
+      stop: () => this.#processes.stop(child),
+    };
   }
 
   /** A helper starts no processes of its own, so it is spared the cost of a session and a watchdog. */
@@ -36,7 +40,7 @@ export class HostEnvironment implements Environment {
     const child = spawn(program, args, { cwd, env, stdio });
     await whenStarted(child);
     this.#helpers.add(child.once('exit', () => this.#helpers.delete(child)));
-    return track(child, async () => void child.kill());
+    return { ...track(child), isRunning: async () => this.#helpers.has(child), stop: async () => void child.kill() };
   }
 
   async close(): Promise<void> {
@@ -45,11 +49,10 @@ export class HostEnvironment implements Environment {
   }
 }
 
-function track(child: ChildProcess, stop: () => Promise<void>): RunningProcess {
+function track(child: ChildProcess): Pick<RunningProcess, 'stdio' | 'exited' | 'closed'> {
   return {
     stdio: child.stdio.map((stream) => (stream ?? undefined) as Duplex | undefined),
     exited: new Promise((resolve) => child.once('exit', (code, signal) => resolve({ code, signal }))),
     closed: new Promise((resolve) => child.once('close', () => resolve())),
-    stop,
   };
 }

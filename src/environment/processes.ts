@@ -61,6 +61,11 @@ export class Processes {
     return child;
   }
 
+  /** Whether anything is left of this process's session. */
+  isRunning(child: ChildProcess): boolean {
+    return this.#signal([child], 0);
+  }
+
   /** TERM, then KILL. With no process given, it ends them all. */
   async stop(child?: ChildProcess): Promise<void> {
     const leaders = child ? [child] : [...this.#sessions.keys()];

@@ -2,12 +2,12 @@
 // every run, and asks git only when those leave the answer open.
 import { statSync } from 'node:fs';
 import { basename, isAbsolute, join } from 'node:path';
-import { readText } from '../util/files.ts';
+import type { RepositoryIdentity } from '../session/session.ts';
 import { MIB } from '../util/bytes.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
+import { readText } from '../util/files.ts';
 import { realPath, findRepositoryRoot } from '../util/paths.ts';
-import type { RepositoryIdentity } from '../session/session.ts';
 
 const MAX_GIT_FILE_BYTES = 16 * MIB;
 const GIT_TIMEOUT_MS = 10_000;

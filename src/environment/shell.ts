@@ -3,7 +3,7 @@ import type { Readable } from 'node:stream';
 import type { Env } from '../util/env.ts';
 import type { Environment, RunningProcess } from './environment.ts';
 
-export interface RunningShell extends Pick<RunningProcess, 'closed' | 'stop'> {
+export interface RunningShell extends Pick<RunningProcess, 'closed' | 'isRunning' | 'stop'> {
   output: Readable;
   /** As a shell reports it: 128 plus the number of a signal that ended the command. */
   exitCode: Promise<number>;
@@ -25,7 +25,7 @@ export async function startShell(environment: Environment, line: string, cwd: st
     env: { ...env, ...carriers },
     stdio: ['ignore', 'pipe', 'ignore', 'pipe'],
   });
-  return { output: shell.stdio[1]!, exitCode: readExitCode(shell), closed: shell.closed, stop: () => shell.stop() };
+  return { ...shell, output: shell.stdio[1]!, exitCode: readExitCode(shell) };
 }
 
 /** dash drops a variable with a name such as `npm_config_@acme:registry`, so it crosses the launcher inside another. */

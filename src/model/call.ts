@@ -5,9 +5,9 @@ import type {
   LanguageModelV4Message,
   LanguageModelV4StreamPart,
 } from '@ai-sdk/provider';
-import { MIB } from '../util/bytes.ts';
-import { Failure } from '../protocol/failure.ts';
 import type { Secrets } from '../core/secrets.ts';
+import { Failure } from '../protocol/failure.ts';
+import { MIB } from '../util/bytes.ts';
 import type { Model } from './model.ts';
 import type { ReasoningOptions } from './reasoning.ts';
 import { Reply } from './reply.ts';

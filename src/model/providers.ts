@@ -1,8 +1,8 @@
 // One row for each provider. An adapter is loaded only when its row is used.
 import type { LanguageModelV4 } from '@ai-sdk/provider';
 import type { ModelConfig } from '../options/config/schema.ts';
-import type { Env } from '../util/env.ts';
 import { Failure } from '../protocol/failure.ts';
+import type { Env } from '../util/env.ts';
 import type { Model } from './model.ts';
 import { parseOllamaHost, rejectOllamaChunk } from './ollama/detect.ts';
 import { bedrock, bedrockAnswerLimit, claude, gemini, openrouter, type Reasoning, responses } from './reasoning.ts';

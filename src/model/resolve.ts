@@ -1,8 +1,8 @@
 import type { JSONObject } from '@ai-sdk/provider';
 import type { Config, ProviderConfig } from '../options/config/schema.ts';
 import type { ModelChoice } from '../options/spec.ts';
-import type { Env } from '../util/env.ts';
 import { Failure } from '../protocol/failure.ts';
+import type { Env } from '../util/env.ts';
 import type { Model } from './model.ts';
 import { OllamaDetector } from './ollama/detect.ts';
 import { describeModel } from './prices.ts';

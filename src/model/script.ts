@@ -8,10 +8,10 @@ import {
 } from '@ai-sdk/provider';
 import { simulateReadableStream } from 'ai';
 import { z } from 'zod';
-import { describeFileError, readText } from '../util/files.ts';
 import { parseJsonc } from '../options/config/jsonc.ts';
-import { MIB } from '../util/bytes.ts';
 import { Failure } from '../protocol/failure.ts';
+import { MIB } from '../util/bytes.ts';
+import { describeFileError, readText } from '../util/files.ts';
 import type { ModelRequest } from './call.ts';
 import { scenarios } from './scenarios.ts';
 

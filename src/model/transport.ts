@@ -1,8 +1,8 @@
 // All calls to a model go through here.
 import type { Readable } from 'node:stream';
+import { type HttpRequest, type HttpResponse, request } from '../net/http.ts';
 import { MIB } from '../util/bytes.ts';
 import { IdleTimer } from '../util/idle-timer.ts';
-import { type HttpRequest, type HttpResponse, request } from '../net/http.ts';
 import { Mender } from './mend.ts';
 import type { Watch } from './watch.ts';
 

@@ -1,5 +1,5 @@
-import type { Env } from '../util/env.ts';
 import { Failure } from '../protocol/failure.ts';
+import type { Env } from '../util/env.ts';
 
 const THIS_MACHINE = /^((.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
 

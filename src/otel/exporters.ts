@@ -12,8 +12,8 @@ import { OTLPTraceExporter as ProtobufTraces } from '@opentelemetry/exporter-tra
 import { ConsoleLogRecordExporter } from '@opentelemetry/sdk-logs';
 import { ConsoleMetricExporter } from '@opentelemetry/sdk-metrics';
 import { ConsoleSpanExporter } from '@opentelemetry/sdk-trace';
-import type { Env } from '../util/env.ts';
 import { agentFor } from '../net/http.ts';
+import type { Env } from '../util/env.ts';
 import { otlpSetting, type Route } from './settings.ts';
 
 /** What the exporters of all three signals have in common. */

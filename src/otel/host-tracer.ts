@@ -7,9 +7,9 @@ import {
   trace,
   type TracerProvider,
 } from '@opentelemetry/api';
-import { version } from '../util/version.ts';
 import type { Sink } from '../core/feed.ts';
 import { type AdoptHostSpan, formatTraceparent } from '../core/tracer.ts';
+import { version } from '../util/version.ts';
 import { endSpanCopy } from './span-copy.ts';
 
 export interface Host extends Sink {

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { Sink } from '../core/feed.ts';
 import type { EventOf, RunEvent } from '../protocol/events.ts';
 import { errorMessage } from '../util/errors.ts';
-import type { Sink } from '../core/feed.ts';
 import type { ExportOptions, ExportPipeline } from './pipeline.ts';
 
 /** By then the first request is with the model, and the SDK loads while the run would only wait. */

@@ -1,8 +1,8 @@
-// The log is one more view of the events. It holds no content, so it is safe to print and to export.
-import type { Attributes, EndEvent, EventOf, RunEvent, StartEvent } from '../protocol/events.ts';
 import { CONTENT_ATTRIBUTES } from '../core/attributes.ts';
 import type { Sink } from '../core/feed.ts';
 import { statusMessage } from '../core/verdict.ts';
+// The log is one more view of the events. It holds no content, so it is safe to print and to export.
+import type { Attributes, EndEvent, EventOf, RunEvent, StartEvent } from '../protocol/events.ts';
 
 /** Each level with its OpenTelemetry severity number. */
 export const severities = { debug: 5, info: 9, warn: 13, error: 17 } as const;

@@ -1,7 +1,7 @@
 // Metrics are counted from the same end lines as everything else. No id of a run, session or call is ever on one.
 import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
-import type { EndEvent, RunEvent } from '../protocol/events.ts';
 import { REASON_ATTRIBUTE } from '../core/attributes.ts';
+import type { EndEvent, RunEvent } from '../protocol/events.ts';
 
 // The boundaries that the GenAI conventions advise.
 const TOKENS = Array.from({ length: 14 }, (_, power) => 4 ** power);

@@ -1,8 +1,8 @@
 // A twin is the copy of one of our spans in another tracer: the exporter's, or a host application's.
 import { type HrTime, type Span, SpanStatusCode } from '@opentelemetry/api';
-import type { Verdict } from '../protocol/events.ts';
 import { REASON_ATTRIBUTE } from '../core/attributes.ts';
 import { statusMessage } from '../core/verdict.ts';
+import type { Verdict } from '../protocol/events.ts';
 
 export const hrTime = (unixNano: string): HrTime => [Number(unixNano.slice(0, -9)), Number(unixNano.slice(-9))];
 

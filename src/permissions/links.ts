@@ -2,8 +2,8 @@
 import { type Dirent, readdirSync } from 'node:fs';
 import { join, sep } from 'node:path';
 import { orUndefined } from '../util/errors.ts';
-import { type Guard, GUARDED_PATHS } from './guards.ts';
 import { isInside, realPath } from '../util/paths.ts';
+import { type Guard, GUARDED_PATHS } from './guards.ts';
 
 /** An absolute path that goes through a link, and the real path that it leads to. */
 export interface Link {

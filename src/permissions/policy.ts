@@ -1,11 +1,11 @@
 import { isAbsolute, join, resolve } from 'node:path';
 import type { Env } from '../util/env.ts';
+import { isInside, linkNames, realPath, shownPath } from '../util/paths.ts';
 import type { Access } from './access.ts';
 import { type Decision, decisionOf, type Finding } from './decision.ts';
 import { createGuards, type Guard } from './guards.ts';
 import { ALLOWED, Layer } from './layer.ts';
 import { findGuardedLinks, type Link, namesThrough } from './links.ts';
-import { isInside, linkNames, realPath, shownPath } from '../util/paths.ts';
 import type { Place } from './patterns.ts';
 import {
   type Matching,

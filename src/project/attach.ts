@@ -1,9 +1,9 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { isShellPipe, describeFileError, readFileOrPipe, decodeText } from '../util/files.ts';
-import { MIB } from '../util/bytes.ts';
 import { Failure } from '../protocol/failure.ts';
+import { MIB } from '../util/bytes.ts';
 import { errorCode } from '../util/errors.ts';
+import { isShellPipe, describeFileError, readFileOrPipe, decodeText } from '../util/files.ts';
 import { detectMedia } from '../util/media.ts';
 import { follow } from './links.ts';
 import type { MessagePart, ReadRules } from './types.ts';

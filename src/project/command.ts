@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
-import { type Env, resolveFrom } from '../util/env.ts';
-import { isShellPipe } from '../util/files.ts';
-import { MIB } from '../util/bytes.ts';
 import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
+import { MIB } from '../util/bytes.ts';
+import { type Env, resolveFrom } from '../util/env.ts';
+import { isShellPipe } from '../util/files.ts';
 import { attach } from './attach.ts';
 import { NOT_READABLE } from './links.ts';
 import { describeSkillFolder } from './skills.ts';

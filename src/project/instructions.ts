@@ -1,6 +1,6 @@
 import { dirname, join, relative } from 'node:path';
-import { isPresent } from '../util/files.ts';
 import { configFolder, resolveFrom } from '../util/env.ts';
+import { isPresent } from '../util/files.ts';
 import { realPath, findRepositoryRoot } from '../util/paths.ts';
 import type { Reader, ReadOptions } from './reader.ts';
 import type { Project, ProjectOptions } from './types.ts';

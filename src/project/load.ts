@@ -1,9 +1,9 @@
 import { basename, join } from 'node:path';
-import { isPresent } from '../util/files.ts';
-import { configFolder } from '../util/env.ts';
 import { ignoredVariables } from '../options/config/variables.ts';
 import { Failure } from '../protocol/failure.ts';
+import { configFolder } from '../util/env.ts';
 import { errorMessage } from '../util/errors.ts';
+import { isPresent } from '../util/files.ts';
 import { builtInAgents, builtInCommands } from './built-in.ts';
 import type { Definition, Kind } from './definitions.ts';
 import { loadInstructions } from './instructions.ts';

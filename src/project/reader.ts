@@ -1,8 +1,8 @@
 import { readdirSync } from 'node:fs';
-import { isPresent, describeFileError, readText } from '../util/files.ts';
-import { MIB } from '../util/bytes.ts';
 import { Failure } from '../protocol/failure.ts';
+import { MIB } from '../util/bytes.ts';
 import { errorCode } from '../util/errors.ts';
+import { isPresent, describeFileError, readText } from '../util/files.ts';
 import { shownPath } from '../util/paths.ts';
 import { follow } from './links.ts';
 import type { ReadRules } from './types.ts';

@@ -1,10 +1,5 @@
 import { lstatSync, readlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { isPresent, describeFileError, readBytes, readText } from '../util/files.ts';
-import type { NotReviewed } from '../protocol/events.ts';
-import { Failure } from '../protocol/failure.ts';
-import { orUndefined } from '../util/errors.ts';
-import type { CommandOptions } from './command.ts';
 import {
   DIFF,
   type Git,
@@ -14,6 +9,11 @@ import {
   splitRecords,
   tooLarge,
 } from '../environment/git.ts';
+import type { NotReviewed } from '../protocol/events.ts';
+import { Failure } from '../protocol/failure.ts';
+import { orUndefined } from '../util/errors.ts';
+import { isPresent, describeFileError, readBytes, readText } from '../util/files.ts';
+import type { CommandOptions } from './command.ts';
 import { NOT_READABLE } from './links.ts';
 import { findUnseenChanges } from './unseen-changes.ts';
 

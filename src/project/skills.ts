@@ -1,8 +1,8 @@
 import { basename, dirname, join } from 'node:path';
-import { isPresent } from '../util/files.ts';
-import { configFolder, resolveFrom } from '../util/env.ts';
 import { isOn } from '../options/config/variables.ts';
 import { Failure } from '../protocol/failure.ts';
+import { configFolder, resolveFrom } from '../util/env.ts';
+import { isPresent } from '../util/files.ts';
 import { isObject } from '../util/json.ts';
 import { byName, checkName } from './names.ts';
 import type { Reader } from './reader.ts';

@@ -1,6 +1,6 @@
 // Reads the entries of an agent's `tools` and `disallowedTools`, in our own spelling or in Claude Code's.
 import { PATH_PERMISSIONS, type Rule } from '../permissions/rules.ts';
-import { legalName } from '../tools/mcp/names.ts';
+import { legalName } from '../permissions/tool-names.ts';
 
 /** The permission behind each tool's name, in lower case. */
 const PERMISSIONS = new Map(

@@ -1,7 +1,7 @@
 import type { LanguageModelV4FilePart, LanguageModelV4TextPart } from '@ai-sdk/provider';
 import type { Config } from '../options/config/schema.ts';
-import type { Env } from '../util/env.ts';
 import type { PermissionConfig } from '../permissions/policy.ts';
+import type { Env } from '../util/env.ts';
 
 export interface Agent {
   name: string;

@@ -1,10 +1,10 @@
 // Finds changes that git's diff does not show, without running any program that a repository's config names.
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
-import { isPresent, readBytes } from '../util/files.ts';
+import { DIFF, MAX_DIFF_BYTES, openRepository, type Repository } from '../environment/git.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
-import { DIFF, MAX_DIFF_BYTES, openRepository, type Repository } from '../environment/git.ts';
+import { isPresent, readBytes } from '../util/files.ts';
 
 const SUBMODULE_MODE = '160000';
 const FILE_MODE = /^100/;

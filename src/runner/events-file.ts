@@ -1,9 +1,9 @@
 import { closeSync, constants, fstatSync, mkdirSync, openSync, realpathSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { Env } from '../util/env.ts';
-import { Failure } from '../protocol/failure.ts';
-import { errorCode, errorMessage, orUndefined } from '../util/errors.ts';
 import type { Sink } from '../core/feed.ts';
+import { Failure } from '../protocol/failure.ts';
+import type { Env } from '../util/env.ts';
+import { errorCode, errorMessage, orUndefined } from '../util/errors.ts';
 import { type NamedFiles, objectionToEvents, tryStat } from './overwrite.ts';
 import { RestorableFile } from './restorable-file.ts';
 

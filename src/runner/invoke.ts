@@ -1,14 +1,14 @@
-import type { Env } from '../util/env.ts';
-import type { RunResult } from '../protocol/events.ts';
-import { Failure } from '../protocol/failure.ts';
-import { errorMessage } from '../util/errors.ts';
-import { Secrets } from '../core/secrets.ts';
-import { registerSecrets } from '../environment/credentials.ts';
-import { capturesContent, parseParent, readResource, rootAttributes } from '../core/resource.ts';
 import type { InvocationFacts } from '../core/facts.ts';
 import { Feed, type Sink } from '../core/feed.ts';
+import { capturesContent, parseParent, readResource, rootAttributes } from '../core/resource.ts';
 import { Scope } from '../core/scope.ts';
+import { Secrets } from '../core/secrets.ts';
 import { type AdoptHostSpan, InvocationTracer } from '../core/tracer.ts';
+import { registerSecrets } from '../environment/credentials.ts';
+import type { RunResult } from '../protocol/events.ts';
+import { Failure } from '../protocol/failure.ts';
+import type { Env } from '../util/env.ts';
+import { errorMessage } from '../util/errors.ts';
 
 /** The bytes of the last event besides the answer, with some to spare. */
 const LAST_LINE_OVERHEAD = 4096;

@@ -3,15 +3,15 @@ import { accessSync, constants, lstatSync, mkdirSync, rmSync, statSync } from 'n
 import { dirname, join, resolve } from 'node:path';
 import { compileSchema } from '../engines/native/output-schema.ts';
 import { StructuredResult } from '../engines/native/structured-result.ts';
-import { decodeDocument, describeFileError, readFileOrPipe, readText } from '../util/files.ts';
-import { configFolder, dataFolder, resolveFrom } from '../util/env.ts';
 import { parseJsonc } from '../options/config/jsonc.ts';
-import { MIB } from '../util/bytes.ts';
-import { Failure } from '../protocol/failure.ts';
-import { errorCode, orUndefined } from '../util/errors.ts';
-import { isInside, realPath } from '../util/paths.ts';
-import { replaceFile } from '../tools/replace.ts';
 import { findUnsafeLink } from '../project/links.ts';
+import { Failure } from '../protocol/failure.ts';
+import { replaceFile } from '../tools/replace.ts';
+import { MIB } from '../util/bytes.ts';
+import { configFolder, dataFolder, resolveFrom } from '../util/env.ts';
+import { errorCode, orUndefined } from '../util/errors.ts';
+import { decodeDocument, describeFileError, readFileOrPipe, readText } from '../util/files.ts';
+import { isInside, realPath } from '../util/paths.ts';
 import type { Commit } from './invoke.ts';
 import { pinOutputPath } from './output-path.ts';
 import { findRole, isStreamOrEmpty, listNamedFiles, type UsedFile } from './overwrite.ts';
@@ -25,7 +25,7 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
   const { outputSchema, outputResult } = setup.spec;
   if (outputSchema === undefined) throw new Failure('invalid_input', '--output-result needs --output-schema.');
   const schema = typeof outputSchema === 'string' ? await readSchema(resolve(setup.dir, outputSchema)) : outputSchema;
-  const result = new StructuredResult(await compileSchema(schema), setup.spec.outputSchemaRetries);
+  const result = new StructuredResult(await compileSchema(schema), setup.spec.outputSchemaRetries, setup.secrets);
   if (outputResult === undefined) return { result, commit: undefined };
 
   const path = resolve(setup.dir, outputResult);

@@ -1,11 +1,11 @@
 // A slip in the name of an output must not cost the user a file.
 import { type BigIntStats, closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
 import { isAbsolute, resolve } from 'node:path';
+import type { RunInput } from '../options/spec.ts';
+import { findUnsafeLink } from '../project/links.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { realPath } from '../util/paths.ts';
-import { findUnsafeLink } from '../project/links.ts';
-import type { RunInput } from '../options/spec.ts';
 
 /** The options that name files which a run uses. */
 export interface NamedFiles extends Pick<

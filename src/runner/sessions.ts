@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
-import { dataFolder, type Env } from '../util/env.ts';
-import { Failure } from '../protocol/failure.ts';
 import { MASK, type Secrets } from '../core/secrets.ts';
+import { identifyRepository, isSameRepository } from '../environment/repository.ts';
+import type { RunSpec } from '../options/spec.ts';
+import { Failure } from '../protocol/failure.ts';
 import { findProjectIdentity, type ProjectIdentity, type Session } from '../session/session.ts';
 import { SessionStore } from '../session/store.ts';
-import type { RunSpec } from '../options/spec.ts';
-import { identifyRepository, isSameRepository } from '../environment/repository.ts';
+import { dataFolder, type Env } from '../util/env.ts';
 import type { Setup } from './setup.ts';
 
 export function openStore(env: Env, secrets?: Secrets): SessionStore {

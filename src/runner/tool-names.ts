@@ -1,12 +1,12 @@
-// Checks that the tools which a run's options and rules name exist.
-import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import type { AgentContext } from '../engines/native/context.ts';
 import { canBeAllowed, type OfferedTools } from '../engines/native/offered-tools.ts';
-import { Failure } from '../protocol/failure.ts';
+// Checks that the tools which a run's options and rules name exist.
+import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import type { Policy } from '../permissions/policy.ts';
 import { parseRuleFlag } from '../permissions/rules.ts';
+import { legalName } from '../permissions/tool-names.ts';
 import { wildcard } from '../permissions/wildcard.ts';
-import { legalName } from '../tools/mcp/names.ts';
+import { Failure } from '../protocol/failure.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
 import type { Tool } from '../tools/tool.ts';
 import type { Setup } from './setup.ts';

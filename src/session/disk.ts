@@ -2,9 +2,9 @@
 // NAME.title, a copy that spares a listing from reading whole transcripts. No file stays open between calls.
 import fs from 'node:fs';
 import { join } from 'node:path';
+import type { Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { ignoring, errorMessage, orUndefined } from '../util/errors.ts';
-import type { Secrets } from '../core/secrets.ts';
 import { headerLine, parseTranscript } from './format.ts';
 import { lock } from './lock.ts';
 import { readSettings, type SessionEntry, type Header, type Transcript, type Writer } from './session.ts';

@@ -3,9 +3,9 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
+import { ignoring, orUndefined } from '../util/errors.ts';
 import { newID } from '../util/ids.ts';
 import { findOwner, ownerName } from '../util/process-info.ts';
-import { ignoring, orUndefined } from '../util/errors.ts';
 
 export interface Lock {
   /** False once the lock was taken for stale, as it is by a process on another machine that shares the folder. */

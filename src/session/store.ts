@@ -1,8 +1,8 @@
 import { join } from 'node:path';
+import { Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { errorMessage } from '../util/errors.ts';
 import { newID } from '../util/ids.ts';
-import { Secrets } from '../core/secrets.ts';
 import { DiskShelf } from './disk.ts';
 import { Session, type SessionEntry, type Transcript, type Writer } from './session.ts';
 import { MemoryShelf, type Hold, type Shelf, type Spine } from './shelf.ts';

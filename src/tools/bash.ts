@@ -2,13 +2,13 @@ import { isUtf8 } from 'node:buffer';
 import { isAbsolute } from 'node:path';
 import type { Readable } from 'node:stream';
 import { z } from 'zod';
-import { startShell } from '../environment/shell.ts';
-import { Failure } from '../protocol/failure.ts';
 import type { Secrets } from '../core/secrets.ts';
+import { startShell } from '../environment/shell.ts';
 import { accessTo } from '../permissions/access.ts';
+import { Failure } from '../protocol/failure.ts';
 import { createQueue } from '../util/concurrency.ts';
-import { statOf } from './files.ts';
 import { isInside, realPath } from '../util/paths.ts';
+import { statOf } from './files.ts';
 import { maskTail, NOT_UTF8_NOTE } from './output.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { fromWholeCharacter, MAX_BYTES, tail, withNote } from './truncate.ts';
@@ -83,7 +83,12 @@ async function runCommand(command: string, cwd: string, limit: number, context: 
     const note = `Stopped after ${limit} ms. If it needs longer, raise timeout or set background.`;
     throw new Failure('tool_timeout', withNote(output, note));
   }
-  return { output: exit ? withNote(output, `Exit code ${exit}`) : output || '[No output.]', metadata: { exit } };
+  const leftover = { isRunning: shell.isRunning, stop: shell.stop };
+  return {
+    leftover,
+    output: exit ? withNote(output, `Exit code ${exit}`) : output || '[No output.]',
+    metadata: { exit },
+  };
 }
 
 /**

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { Failure } from '../protocol/failure.ts';
 import { MASK } from '../core/secrets.ts';
-import { sharedEnds } from './diff.ts';
 import { accessTo } from '../permissions/access.ts';
+import { Failure } from '../protocol/failure.ts';
+import { sharedEnds } from './diff.ts';
 import { AROUND_MASK, changeFile, MAX_CHANGED_FILE_BYTES, resultTooLarge } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';
 

@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import * as fs from 'node:fs';
 import { resolve } from 'node:path';
-import { MIB } from '../util/bytes.ts';
+import { MASK } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { coversAll, type FileView, hashContent } from '../session/file-view.ts';
-import { MASK } from '../core/secrets.ts';
+import { MIB } from '../util/bytes.ts';
 import { realPath, shownPath } from '../util/paths.ts';
 import { diffOf } from './diff.ts';
 import { replaceFile } from './replace.ts';

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { Failure } from '../protocol/failure.ts';
 import { accessTo } from '../permissions/access.ts';
-import { statOf } from './files.ts';
+import { Failure } from '../protocol/failure.ts';
 import { realPath, shownPath } from '../util/paths.ts';
+import { statOf } from './files.ts';
 import { decode, globArguments, type RawText, runSearch } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 

@@ -1,10 +1,10 @@
 import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
-import { MIB } from '../util/bytes.ts';
 import { MASK } from '../core/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
-import { statOf } from './files.ts';
+import { MIB } from '../util/bytes.ts';
 import { realPath, shownPath } from '../util/paths.ts';
+import { statOf } from './files.ts';
 import { decode, globArguments, type RawText, runSearch, type Search } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 

@@ -1,7 +1,7 @@
+import { MASK, type Secrets } from '../core/secrets.ts';
 // Keys are masked before output is cut, since the part of a key that a cut leaves can no longer be recognised.
 import { Failure } from '../protocol/failure.ts';
 import { errorMessage } from '../util/errors.ts';
-import { MASK, type Secrets } from '../core/secrets.ts';
 import type { Tool } from './tool.ts';
 import { truncate } from './truncate.ts';
 

@@ -1,14 +1,14 @@
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
 import { type FileView, hashContent } from '../session/file-view.ts';
-import { accessTo } from '../permissions/access.ts';
+import { detectMedia } from '../util/media.ts';
+import { realPath, shownPath } from '../util/paths.ts';
 import { maskExcerpt } from './diff.ts';
 import { bomLength, MAX_CHANGED_FILE_BYTES, statOf } from './files.ts';
 import { startOfLine } from './lines.ts';
-import { detectMedia } from '../util/media.ts';
-import { realPath, shownPath } from '../util/paths.ts';
 import { findSkillHolding } from './skill.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';

@@ -5,8 +5,8 @@
 // name, and the original is then renamed back.
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { findOwner, ownerName } from '../util/process-info.ts';
 import { ignoring, orUndefined } from '../util/errors.ts';
+import { findOwner, ownerName } from '../util/process-info.ts';
 
 const { O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY, COPYFILE_EXCL, COPYFILE_FICLONE } = fs.constants;
 const RECORD_PREFIX = 'edit+';

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { resolve } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
-import { isInside, findRepositoryRoot } from '../util/paths.ts';
 import { createQueue } from '../util/concurrency.ts';
+import { isInside, findRepositoryRoot } from '../util/paths.ts';
 import { NOT_UTF8_NOTE } from './output.ts';
 import type { ToolContext, ToolResult } from './tool.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';

@@ -1,11 +1,11 @@
 import { realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
-import { readText } from '../util/files.ts';
-import { Failure } from '../protocol/failure.ts';
 import { MAX_DOCUMENT_BYTES } from '../project/reader.ts';
 import { describeSkillFolder } from '../project/skills.ts';
 import type { Skill } from '../project/types.ts';
+import { Failure } from '../protocol/failure.ts';
+import { readText } from '../util/files.ts';
 import { isInside } from '../util/paths.ts';
 import { defineTool, type Tool } from './tool.ts';
 

@@ -1,13 +1,13 @@
 import type { JSONSchema7 } from '@ai-sdk/provider';
 import { z } from 'zod';
-import type { Environment } from '../environment/environment.ts';
+import type { Secrets } from '../core/secrets.ts';
+import type { Environment, RunningProcess } from '../environment/environment.ts';
+import type { Access } from '../permissions/access.ts';
+import type { Project } from '../project/types.ts';
 import type { EventBody } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { FileView } from '../session/file-view.ts';
-import type { Secrets } from '../core/secrets.ts';
-import type { Access } from '../permissions/access.ts';
 import { refuseUnknownArguments } from './unknown-arguments.ts';
-import type { Project } from '../project/types.ts';
 
 export interface ToolContext {
   callID: string;
@@ -47,6 +47,8 @@ export interface ToolResult {
   media?: { mediaType: string; data: string }[];
   /** For front ends; the model never sees it. */
   metadata?: Record<string, unknown>;
+  /** What the call started, which may still run after it, as with `&` in a command. */
+  leftover?: Pick<RunningProcess, 'isRunning' | 'stop'>;
   /** What the model now knows of a file. It is stored with the result. */
   view?: FileView | undefined;
 }

@@ -1,14 +1,14 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
-import { MIB, readAll } from '../util/bytes.ts';
-import { Failure } from '../protocol/failure.ts';
-import { errorCode, errorMessage } from '../util/errors.ts';
-import { version } from '../util/version.ts';
 import { request, type HttpResponse } from '../net/http.ts';
-import { within } from '../util/abort.ts';
-import { createQueue } from '../util/concurrency.ts';
-import { detectMedia } from '../util/media.ts';
 import type { Access } from '../permissions/access.ts';
+import { Failure } from '../protocol/failure.ts';
+import { within } from '../util/abort.ts';
+import { MIB, readAll } from '../util/bytes.ts';
+import { createQueue } from '../util/concurrency.ts';
+import { errorCode, errorMessage } from '../util/errors.ts';
+import { detectMedia } from '../util/media.ts';
+import { version } from '../util/version.ts';
 import { NOT_UTF8_NOTE, withOutputLimit } from './output.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { Failure } from '../protocol/failure.ts';
 import { accessTo } from '../permissions/access.ts';
+import { Failure } from '../protocol/failure.ts';
 import { BOM, changeFile, type OldFile } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';
 

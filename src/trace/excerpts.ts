@@ -1,8 +1,8 @@
 // What a drawing keeps of each line's content. Everything here is bounded, and printable.
 import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
 import { builtinTools, findBuiltinTool } from '../tools/registry.ts';
-import { formatCount, formatDuration } from './format.ts';
 import { clip, oneLine, printable } from '../util/text.ts';
+import { formatCount, formatDuration } from './format.ts';
 
 const MAX_EXCERPT = 2000;
 const MAX_SUBJECT = 120;

@@ -1,13 +1,13 @@
 import { StringDecoder } from 'node:string_decoder';
 import { z } from 'zod';
-import { MIB } from '../util/bytes.ts';
 import { eventSchema, type RunEvent } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
+import { MIB } from '../util/bytes.ts';
 import { errorMessage } from '../util/errors.ts';
 import { tryParseJSON } from '../util/json.ts';
+import { oneLine } from '../util/text.ts';
 import { Damage } from './damage.ts';
 import { formatCount } from './format.ts';
-import { oneLine } from '../util/text.ts';
 
 /** In characters. */
 export const MAX_LINE: number = 128 * MIB;

@@ -1,17 +1,17 @@
-// Ends a stream whose writer cannot, with the lines that the writer would have used.
-import type { Env } from '../util/env.ts';
-import type { EventBody, RunEvent, StartEvent } from '../protocol/events.ts';
-import { Failure, type FailureReason } from '../protocol/failure.ts';
-import { Secrets } from '../core/secrets.ts';
-import { unknownCounts, singleCallUsage } from '../protocol/usage.ts';
-import { type Entry, isPrelude, Ledger } from './ledger.ts';
-import { parseParent, readResource } from '../core/resource.ts';
 import type { Facts, SessionFacts } from '../core/facts.ts';
 import { Feed } from '../core/feed.ts';
-import { endEvents, invocationEndEvents } from '../core/span-events.ts';
+import { parseParent, readResource } from '../core/resource.ts';
 import { Scope } from '../core/scope.ts';
+import { Secrets } from '../core/secrets.ts';
+import { endEvents, invocationEndEvents } from '../core/span-events.ts';
 import { InvocationTracer } from '../core/tracer.ts';
 import { endAttributes, readVerdict } from '../core/verdict.ts';
+import type { EventBody, RunEvent, StartEvent } from '../protocol/events.ts';
+import { Failure, type FailureReason } from '../protocol/failure.ts';
+import { unknownCounts, singleCallUsage } from '../protocol/usage.ts';
+// Ends a stream whose writer cannot, with the lines that the writer would have used.
+import type { Env } from '../util/env.ts';
+import { type Entry, isPrelude, Ledger } from './ledger.ts';
 
 /** What stands in for the first line of a run that never wrote one. */
 export interface Unstarted {

@@ -3,8 +3,8 @@
 import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
 import type { Reason } from '../protocol/reasons.ts';
 import { addUsage, noUsage, unknownCounts, type Usage, singleCallUsage } from '../protocol/usage.ts';
-import { attributesOf, type Detail, detailsOf, excerpt, findCallSubject } from './excerpts.ts';
 import { oneLine } from '../util/text.ts';
+import { attributesOf, type Detail, detailsOf, excerpt, findCallSubject } from './excerpts.ts';
 import { failureMessage, isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';
 import type { Report } from './verifier.ts';
 

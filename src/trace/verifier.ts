@@ -1,10 +1,10 @@
 import type { RunEvent, RunResult } from '../protocol/events.ts';
 import { type Reason, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
+import { oneLine } from '../util/text.ts';
 import { Damage, DAMAGED } from './damage.ts';
 import { plural } from './format.ts';
 import { Ledger } from './ledger.ts';
 import { lineFault } from './order.ts';
-import { oneLine } from '../util/text.ts';
 
 const MAX_MESSAGE = 1000;
 

@@ -1,3 +1,4 @@
+import { clip } from '../util/text.ts';
 // A trace in a terminal.
 import {
   durationOf,
@@ -13,7 +14,6 @@ import {
   stateOf,
   summaryOf,
 } from './outline.ts';
-import { clip } from '../util/text.ts';
 import type { Trace } from './tree.ts';
 
 const MAX_ROWS = 200;

@@ -1,3 +1,5 @@
+import { IdleTimer } from './idle-timer.ts';
+
 /** Throws the abort's cause at once, whether or not the work heeds the signal. */
 export function unlessAborted<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
@@ -18,11 +20,11 @@ export async function within<T>(
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const limit = new AbortController();
-  const timer = ms > 0 ? setTimeout(() => limit.abort(late), ms) : undefined;
+  const timer = ms > 0 ? new IdleTimer(ms, () => limit.abort(late)) : undefined;
   const either = AbortSignal.any([signal, limit.signal]);
   try {
     return await unlessAborted(either, () => work(either));
   } finally {
-    clearTimeout(timer);
+    timer?.clear();
   }
 }

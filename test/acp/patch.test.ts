@@ -2,8 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { patchOf } from '../../src/frontends/acp/tools.ts';
 import { Secrets } from '../../src/core/secrets.ts';
+import { patchOf } from '../../src/frontends/acp/tools.ts';
 import { diffOf } from '../../src/tools/diff.ts';
 import { sandbox } from '../support/sandbox.ts';
 

@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { hasTextCall } from '../../src/engines/native/text-calls.ts';
+import { builtinTools } from '../../src/tools/registry.ts';
 import type { ModelRequest, Turn } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play } from '../support/truerun.ts';
@@ -84,10 +85,16 @@ describe('a call that is written as text', () => {
     '[write(filePath="a", content="b")]',
     'Action: write\nAction Input: {}',
     json,
+    `I will write the file now.\n\`\`\`json\n${json}\n\`\`\``,
+    `Let me write it:\n\n\`\`\`xml\n${invoke}\n\`\`\``,
+    'Writing.\n{"arguments": {"filePath": "a"}, "type": "function", "name": "write"}',
+    '{"action": "write", "action_input": {"filePath": "a"}}',
+    'functions.write:0{"filePath": "a"}',
+    'write(filePath="a", content="b")',
     `Here goes:\n${json}`,
     `\`\`\`json\n${json}\n\`\`\``,
     JSON.stringify({ tool_calls: [{ function: JSON.parse(json) }] }),
-  ])('is seen in %j', (text) => expect(hasTextCall(text, ['read', 'write'])).toBe(true));
+  ])('is seen in %j', (text) => expect(hasTextCall(text, builtinTools)).toBe(true));
 
   test.each([
     `The log shows:\n\n\`\`\`xml\n${invoke}\n\`\`\``,
@@ -98,7 +105,12 @@ describe('a call that is written as text', () => {
     `A call looks like this:\n\`\`\`json\n${json}\n\`\`\``,
     '{"name": "left-pad", "arguments": 2}',
     'Action: read the docs.',
-  ])('is not seen in %j', (text) => expect(hasTextCall(text, ['read', 'write'])).toBe(false));
+    JSON.stringify({ findings: [{ note: `The parser drops <tool_call>${json}</tool_call>` }] }),
+    'The parser fails when <tool_call> is split over two chunks. [high]',
+    '<task>\n  <title>Fix login</title>\n</task>',
+    '<api>\n  <function name="createServer" line="12"/>\n</api>',
+    '<state id="a">\n  <invoke name="timer" src="t.scxml"/>\n</state>',
+  ])('is not seen in %j', (text) => expect(hasTextCall(text, builtinTools)).toBe(false));
 });
 
 describe('an empty answer', () => {
@@ -129,6 +141,15 @@ describe('an answer while a background command runs', () => {
     expect(result.text).toContain('3 failed');
   });
 
+  test('also when the shell put it there with &', async () => {
+    const box = sandbox();
+    const line = '(until [ -e go ]; do sleep 0.01; done; touch ran) > log 2>&1 &';
+    const wait = () => (box.write('go', ''), call('background', { id: 'tests', action: 'wait' }));
+    const turns = bySession({ Do: [{ calls: [{ ...bash(line).calls![0]!, id: 'tests' }] }, start[1]!, wait, done] });
+    const { result, all } = await play('openai', turns, flags, { box });
+    expect([result.text, box.read('ran'), all('warning')]).toEqual(['Done.', '', []]);
+  });
+
   test('or stop it, after a wait that runs out', async () => {
     const actions = [{ action: 'wait', timeout: 1 }, { action: 'stop' }].map((more) =>
       call('background', { id: 'tests', ...more }),
@@ -155,6 +176,7 @@ describe('a structured result', () => {
     ['a failed edit before it', together(badEdit, give(true))],
     ['a failed edit after it', together(give(true), badEdit)],
     ['a command that exits 1', together(bash('false'), give(true))],
+    ['the output of a command that exits 0', together(bash('echo 3 failed | tail'), give(true))],
     ['a refused call', together(read('.env'), give(true))],
     ['a server', together(bash('sleep 600', { background: true }), give(true))],
   ])('waits until the model has seen %s', async (_name, turn) => {
@@ -166,6 +188,11 @@ describe('a structured result', () => {
     const tests = bash('sleep 0.2; echo 3 failed', { background: true, timeout: 60_000 });
     const turns = bySession({ Do: [tests, give(true), (request) => give(!lastMessage(request).includes('3 failed'))] });
     expect((await play('anthropic', turns, flags, withSchema())).result.output).toEqual({ passed: false });
+  });
+
+  test('is taken beside a command whose output the model has already seen', async () => {
+    const { result } = await play('anthropic', [together(bash('echo passed'), give(true))], flags, withSchema());
+    expect(result).toMatchObject({ exitCode: 0, usage: { calls: 2 } });
   });
 
   test('is taken at once beside calls that succeed', async () => {

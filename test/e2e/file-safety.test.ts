@@ -1,6 +1,6 @@
+import { execFileSync } from 'node:child_process';
 import { cpSync, linkSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import type { ModelRequest, Turn } from '../support/model-server.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import type { RunResult } from '../../src/protocol/events.ts';
 import type * as Library from '../../src/index.ts';
+import type { RunResult } from '../../src/protocol/events.ts';
 import { startAcp } from '../support/acp-client.ts';
 import type { Turn } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';

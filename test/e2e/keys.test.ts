@@ -100,3 +100,19 @@ test('one line of a private key is masked', async () => {
   const turns = [bash('echo "$DEPLOY_PRIVATE_KEY" | sed -n 2p'), done];
   expect(resultsIn((await play('openai', turns, ['--allow', 'bash'], { env })).requests[1])).toEqual(['[masked]\n']);
 });
+
+test.each([
+  ['COOKIE_DOMAIN', 'expressjs.com'],
+  ['AUTH_HEADER', 'Authorization'],
+  ['AUTH_REGION', 'us-east-1'],
+  ['PASS_THROUGH_ENV', 'NODE_ENV'],
+  ['SECRET_BACKEND', 'secretsmanager'],
+  ['JIRA_KEY', 'CHECKOUT-12345678'],
+])('%s=%s is a setting', (name, value) => expect(findCredential(name, value)).toBeUndefined());
+
+test('a result that no longer fits its schema once a key is masked is not accepted', async () => {
+  const schema = { type: 'object', properties: { id: { type: 'string', minLength: 20 } } };
+  const box = sandbox({ 'schema.json': JSON.stringify(schema) });
+  const { result } = await play('openai', [call('StructuredOutput', { id: apiKey })], SCHEMA, { box });
+  expect(result.terminalReason).toBe('result_invalid');
+});

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { calcPrice } from '@pydantic/genai-prices';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { unknownCounts, singleCallUsage } from '../../src/protocol/usage.ts';
 import { describeModel, type Row } from '../../src/model/prices.ts';
+import { unknownCounts, singleCallUsage } from '../../src/protocol/usage.ts';
 import { providers, snapshot } from './snapshot-prices.ts';
 
 const saved = (provider: string): Row[] => JSON.parse(readFileSync(`src/model/prices/${provider}.json`, 'utf8'));

@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { Secrets } from '../../src/core/secrets.ts';
 import { loadConfig } from '../../src/options/config/load.ts';
 import { Failure } from '../../src/protocol/failure.ts';
-import { Secrets } from '../../src/core/secrets.ts';
 import { type Files, scratch } from '../project/folder.ts';
 
 const USER = 'config/truerun/config.json';

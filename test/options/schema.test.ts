@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
+import { Secrets } from '../../src/core/secrets.ts';
 import { loadConfig } from '../../src/options/config/load.ts';
 import { configSchema } from '../../src/options/config/schema.ts';
-import { Secrets } from '../../src/core/secrets.ts';
 import { scratch } from '../project/folder.ts';
 
 test('the published schema is the one that checks config', async () => {

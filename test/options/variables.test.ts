@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { loadConfig } from '../../src/options/config/load.ts';
 import { Secrets } from '../../src/core/secrets.ts';
+import { loadConfig } from '../../src/options/config/load.ts';
 import { loadProject } from '../../src/project/load.ts';
 import { type Files, scratch } from '../project/folder.ts';
 

@@ -2,11 +2,11 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Failure } from '../../src/protocol/failure.ts';
 import { Secrets } from '../../src/core/secrets.ts';
 import { withoutKeys, registerSecrets } from '../../src/environment/credentials.ts';
 import type { Policy, PolicyOptions } from '../../src/permissions/policy.ts';
 import { wildcard } from '../../src/permissions/wildcard.ts';
+import { Failure } from '../../src/protocol/failure.ts';
 import { folderWith, toolbox } from '../tools/toolbox.ts';
 
 const policyOf = (options: Partial<PolicyOptions> = {}) => toolbox({}, { dir: '/no/work', ...options }).policy;

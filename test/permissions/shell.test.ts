@@ -3,8 +3,8 @@ import { chmodSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Failure } from '../../src/protocol/failure.ts';
 import type { PolicyOptions } from '../../src/permissions/policy.ts';
+import { Failure } from '../../src/protocol/failure.ts';
 import { toolbox } from '../tools/toolbox.ts';
 
 const answer = async (command: string, options: Partial<PolicyOptions>) =>

@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { loadProject } from '../../src/project/load.ts';
 import { findSkillHolding, skill as tool } from '../../src/tools/skill.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
-import { loadProject } from '../../src/project/load.ts';
 import { put, scratch } from './folder.ts';
 
 async function setUp() {

@@ -9,8 +9,8 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import type { RunEvent } from '../../src/protocol/events.ts';
-import { orUndefined } from '../../src/util/errors.ts';
 import { verify } from '../../src/trace/verify.ts';
+import { orUndefined } from '../../src/util/errors.ts';
 import { modelServer } from '../support/model-server.ts';
 import { counts, type Finding, judge, type Seen, type Served, triesAt } from './oracle.ts';
 import { attemptOf, dice, type Plan, planOf, TOKEN } from './plan.ts';
@@ -88,6 +88,7 @@ async function play(plan: Plan, home: string): Promise<Seen> {
   const server = await modelServer(plan.wire, ({ messages }, index) => {
     // However a child ends, its parent must go on.
     if (messages[0]!.text.includes('child')) return d.pick([{ text: 'Helped.' }, { status: 400 }, { cutAt: 50 }]);
+    if (messages.at(-1)!.text.startsWith('This is still running')) return plan.steps.at(-1)!;
     const step = messages.filter(({ results }) => results.length > 0).length;
     served.push({ ...attemptOf(plan, step, triesAt(served, step), index), step, afterSignal: signalled });
     if (step === signalAtStep) reached('request');

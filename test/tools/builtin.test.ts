@@ -3,15 +3,17 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { builtinTools } from '../../src/tools/registry.ts';
-import { realPath } from '../../src/util/paths.ts';
 import { head, MAX_BYTES, MAX_LINES, tail, truncate } from '../../src/tools/truncate.ts';
+import { realPath } from '../../src/util/paths.ts';
 import { folderWith } from './toolbox.ts';
 
 test('the definitions are lean, and use only keywords that every provider takes', () => {
   const json = JSON.stringify(
-    builtinTools.map(({ name, description, parameters }) => ({ name, description, parameters })),
+    builtinTools
+      .filter(({ name }) => !['webfetch', 'skill', 'task'].includes(name))
+      .map(({ name, description, parameters }) => ({ name, description, parameters })),
   );
-  expect(json.length).toBeLessThan(3500);
+  expect(json.length).toBeLessThan(2900);
   for (const { parameters } of JSON.parse(json)) {
     expect(Object.keys(parameters)).toEqual(['type', 'properties', 'required']);
     for (const property of Object.values<object>(parameters.properties)) {

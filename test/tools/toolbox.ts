@@ -3,11 +3,11 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { Secrets } from '../../src/core/secrets.ts';
+import { HostEnvironment } from '../../src/environment/host.ts';
 import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
 import { type SessionEntry, findViews } from '../../src/session/session.ts';
 import { builtinTools } from '../../src/tools/registry.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
-import { HostEnvironment } from '../../src/environment/host.ts';
 
 export function folderWith(files: Record<string, string | Uint8Array> = {}) {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), 'truerun-tools-')));
@@ -42,7 +42,7 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
   };
   const tool = (name: string) => builtinTools.find((candidate) => candidate.name === name)!;
   const call = async (name: string, input: object) => {
-    const { view, ...result } = await tool(name).run(tool(name).parse(input), context);
+    const { view, leftover: _, ...result } = await tool(name).run(tool(name).parse(input), context);
     entries.push({ type: 'message', id: '', message: { role: 'tool', content: [] }, files: view && [view] });
     return result;
   };

@@ -3,9 +3,9 @@ import { createServer, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
-import { Failure } from '../../src/protocol/failure.ts';
 import { Secrets } from '../../src/core/secrets.ts';
 import { webFetch } from '../../src/net/fetch.ts';
+import { Failure } from '../../src/protocol/failure.ts';
 import type { Access, ToolContext } from '../../src/tools/tool.ts';
 import { webfetch } from '../../src/tools/webfetch.ts';
 

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Failure } from '../../src/protocol/failure.ts';
-import { verify } from '../../src/trace/verify.ts';
 import { seal } from '../../src/trace/seal.ts';
+import { verify } from '../../src/trace/verify.ts';
 import { anyRun, attempt, busy, errorFinish, record, session, sourceOf, tool } from './streams.ts';
 
 const lost = new Failure('lost', 'The worker died.');

@@ -1,13 +1,13 @@
 // Real streams, written by the scopes that a run uses.
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
-import type { RunEvent } from '../../src/protocol/events.ts';
-import { Failure, type FailureReason, unwrap } from '../../src/protocol/failure.ts';
-import { Secrets } from '../../src/core/secrets.ts';
-import { unknownCounts, singleCallUsage } from '../../src/protocol/usage.ts';
 import { Feed } from '../../src/core/feed.ts';
 import { Scope } from '../../src/core/scope.ts';
+import { Secrets } from '../../src/core/secrets.ts';
 import { InvocationTracer } from '../../src/core/tracer.ts';
+import type { RunEvent } from '../../src/protocol/events.ts';
+import { Failure, type FailureReason, unwrap } from '../../src/protocol/failure.ts';
+import { unknownCounts, singleCallUsage } from '../../src/protocol/usage.ts';
 
 export type Work = (scope: Scope<any>) => Promise<unknown>;
 

@@ -1,25 +1,57 @@
 // Calls that the agent does not wait for. Their results reach it through its inbox.
-import { Failure, type Outcome } from '../../protocol/failure.ts';
-import { orUndefined } from '../../util/errors.ts';
-import { reasons } from '../../protocol/reasons.ts';
-import type { Session } from '../../session/session.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
+import { Failure, type Outcome } from '../../protocol/failure.ts';
+import { reasons } from '../../protocol/reasons.ts';
+import type { Session } from '../../session/session.ts';
 import { defineTool, type Tool, type ToolResult } from '../../tools/tool.ts';
-import type { Inbox, BackgroundJob } from './inbox.ts';
-import { type Detach, sessionFacts, type AgentContext } from './context.ts';
-import type { ToolCall } from './transcript.ts';
-import { z } from 'zod';
-import { isObject } from '../../util/json.ts';
 import { within } from '../../util/abort.ts';
+import { orUndefined } from '../../util/errors.ts';
+import { isObject } from '../../util/json.ts';
+import { type Detach, sessionFacts, type AgentContext } from './context.ts';
+import type { Inbox, BackgroundJob, RunningJob } from './inbox.ts';
+import type { ToolCall } from './transcript.ts';
 
+const LEFTOVER_POLL_MS = 100;
 const RESULT = /^Background call \S+ (ended|failed):/;
 
 /** The job that a call asks for, if it asks to run in the background. */
 export function findBackgroundJob({ id, input }: ToolCall, tool: Tool | undefined): BackgroundJob | undefined {
   if (!isObject(input)) return undefined;
   const mode = tool?.background?.(input);
-  return mode && { callID: id, summary: String(input[tool!.subject!]), awaited: mode.awaited };
+  return mode && { callID: id, summary: summarize(input, tool!), awaited: mode.awaited };
+}
+
+function summarize(input: ToolCall['input'], { subject = '' }: Tool): string {
+  return String((input as Record<string, unknown>)[subject]);
+}
+
+/** Treats whatever a finished command may have left running as background work, until it is found to have ended. */
+export function watchLeftover(
+  inbox: Inbox,
+  { id, input }: ToolCall,
+  tool: Tool,
+  leftover: NonNullable<ToolResult['leftover']>,
+): void {
+  const job: RunningJob = {
+    ...leftover,
+    callID: id,
+    summary: summarize(input, tool),
+    awaited: false,
+    async wait(signal) {
+      while (await leftover.isRunning()) await sleep(LEFTOVER_POLL_MS, undefined, { signal });
+      inbox.note(`What call ${id} left running has ended. Its exit code is not known, so read what it wrote.`);
+    },
+  };
+  inbox.jobs.add(job);
+}
+
+/** Forgets the leftovers that have ended, and returns the jobs that remain. */
+export async function listRunningJobs({ jobs }: Inbox): Promise<RunningJob[]> {
+  await Promise.all([...jobs].map(async (job) => (await job.isRunning?.()) === false && jobs.delete(job)));
+  return [...jobs];
 }
 
 /** The result that the model gets at once for a call that goes into the background. */
@@ -38,7 +70,7 @@ export async function reportWhenEnded(
   ended: Promise<Outcome<ToolResult> | undefined>,
 ): Promise<void> {
   const outcome = await ended;
-  for (const job of inbox.jobs) if (job.callID === callID) inbox.jobs.delete(job);
+  for (const job of inbox.jobs) if (job.callID === callID && !job.isRunning) inbox.jobs.delete(job);
   if (!outcome || reasons[outcome.reason].stop === 'cancelled') return;
   const result = outcome.reason === 'completed' ? `ended:\n${outcome.value.output}` : `failed:\n${outcome.message}`;
   inbox.note(`Background call ${callID} ${result}`.toWellFormed(), outcome.reason === 'completed');
@@ -73,8 +105,8 @@ export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boole
 }
 
 /** Tells the model, once for each job, that its answer would stop work that still runs. It returns whether it did. */
-export function remindOfBackground(inbox: Inbox): boolean {
-  const jobs = [...inbox.jobs].filter((job) => !job.awaited && !job.reminded);
+export async function remindOfBackground(inbox: Inbox): Promise<boolean> {
+  const jobs = (await listRunningJobs(inbox)).filter((job) => !job.awaited && !job.reminded);
   if (jobs.length === 0) return false;
   for (const job of jobs) job.reminded = true;
   const list = jobs.map(({ callID, summary }) => `- ${callID}: ${summary}`).join('\n');
@@ -141,19 +173,19 @@ export function backgroundTool(inbox: Inbox): Tool {
     parallel: false,
     access: () => [],
     async run({ id, action, timeout = DEFAULT_WAIT_MS }, { signal }) {
-      const job = [...inbox.jobs].find(({ callID }) => callID === id);
+      const jobs = await listRunningJobs(inbox);
+      const job = jobs.find(({ callID }) => callID === id);
       if (!job) {
-        const running = [...inbox.jobs].map(({ callID }) => callID).join(', ') || 'none';
+        const running = jobs.map(({ callID }) => callID).join(', ') || 'none';
         return { output: `${id} is not running. If it has ended, its result is in a message. Running: ${running}.` };
       }
       if (action === 'stop') {
-        job.stop();
-        await job.ended;
+        await job.stop();
         inbox.note(`Background call ${id} was stopped.`);
         return { output: 'Stopped.' };
       }
       const late = new Failure('tool_timeout', `It is still running after ${timeout} ms. Wait longer, or stop it.`);
-      await within(Math.min(timeout, MAX_WAIT_MS), late, signal, () => job.ended);
+      await within(Math.min(timeout, MAX_WAIT_MS), late, signal, (limited) => job.wait(limited));
       return { output: 'It has ended. Its result follows in a message.' };
     },
   });

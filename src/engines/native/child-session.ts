@@ -1,17 +1,17 @@
-import { Failure } from '../../protocol/failure.ts';
-import { newID } from '../../util/ids.ts';
-import type { Session } from '../../session/session.ts';
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
+import { parseEffort } from '../../model/reasoning.ts';
+import { Failure } from '../../protocol/failure.ts';
+import type { Session } from '../../session/session.ts';
 import type { Task, ToolResult } from '../../tools/tool.ts';
 import { truncate } from '../../tools/truncate.ts';
+import { newID } from '../../util/ids.ts';
 import { noteLostJobs } from './background.ts';
-import { parseEffort } from '../../model/reasoning.ts';
+import { sessionFacts, type AgentContext } from './context.ts';
 import { Inbox } from './inbox.ts';
+import { runLoop } from './loop.ts';
 import { offerTools } from './offered-tools.ts';
 import { maskForModel } from './transcript.ts';
-import { runLoop } from './loop.ts';
-import { sessionFacts, type AgentContext } from './context.ts';
 
 /** A child session beneath a `task` call. Its failure is that call's error: only the parent decides its own ending. */
 export async function runChild(span: Scope<ToolFacts>, parent: AgentContext, task: Task): Promise<ToolResult> {

@@ -1,12 +1,12 @@
-// Makes room by appending a summary of the older messages. History is never rewritten, so a failure changes nothing.
-import { Failure, type Outcome } from '../../protocol/failure.ts';
-import { newID } from '../../util/ids.ts';
-import { currentRequest, buildHistory, shorten } from '../../session/history.ts';
-import type { SessionEntry, Message, MessageEntry } from '../../session/session.ts';
 import type { CompactionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-import { callWithRetries } from './model-call.ts';
+// Makes room by appending a summary of the older messages. History is never rewritten, so a failure changes nothing.
+import { Failure, type Outcome } from '../../protocol/failure.ts';
+import { currentRequest, buildHistory, shorten } from '../../session/history.ts';
+import type { SessionEntry, Message, MessageEntry } from '../../session/session.ts';
+import { newID } from '../../util/ids.ts';
 import type { AgentContext } from './context.ts';
+import { callWithRetries } from './model-call.ts';
 
 /** Of the window, apart from what no summary can shrink. */
 const COMPACT_ABOVE = 0.8;

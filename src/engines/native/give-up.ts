@@ -1,6 +1,6 @@
 import { Failure } from '../../protocol/failure.ts';
-import { isObject } from '../../util/json.ts';
 import type { Tool } from '../../tools/tool.ts';
+import { isObject } from '../../util/json.ts';
 import type { ToolCall } from './transcript.ts';
 
 /** The model's way to say that it failed. No rule or list takes it away, and the loop acts on the call. */

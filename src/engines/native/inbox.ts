@@ -1,6 +1,6 @@
+import type { MessagePart } from '../../project/types.ts';
 import { unlessAborted } from '../../util/abort.ts';
 import { newID } from '../../util/ids.ts';
-import type { MessagePart } from '../../project/types.ts';
 
 /** A message that waits to join the conversation. */
 export interface PendingMessage {
@@ -30,8 +30,10 @@ export interface BackgroundJob {
 
 export interface RunningJob extends BackgroundJob {
   /** Resolves once its result is in the inbox. */
-  ended: Promise<void>;
-  stop(): void;
+  wait(signal: AbortSignal): Promise<void>;
+  stop(): Promise<void>;
+  /** Present for what a finished command left running, which sends no word when it ends. */
+  isRunning?: () => Promise<boolean>;
 }
 
 /** What reaches a session between its turns: the user's messages, our nudges, and the results of background work. */

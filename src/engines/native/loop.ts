@@ -1,18 +1,18 @@
 import { existsSync } from 'node:fs';
-import { Failure } from '../../protocol/failure.ts';
 import type { SessionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-import { awaitBackground, remindOfBackground } from './background.ts';
-import { runToolCalls } from './tool-batch.ts';
-import { failIfGivenUp } from './give-up.ts';
-import { LoopDetector } from '../loop-detector.ts';
-import { RESULT_TOOL } from './structured-result.ts';
-import type { AgentContext } from './context.ts';
-import { TurnRunner } from './turn-runner.ts';
-import type { ToolCall } from './transcript.ts';
-import { hasTextCall } from './text-calls.ts';
+import { Failure } from '../../protocol/failure.ts';
 import type { Answer } from '../engine.ts';
+import { LoopDetector } from '../loop-detector.ts';
+import { awaitBackground, remindOfBackground } from './background.ts';
+import type { AgentContext } from './context.ts';
+import { failIfGivenUp } from './give-up.ts';
 import type { OfferedTools } from './offered-tools.ts';
+import { RESULT_TOOL } from './structured-result.ts';
+import { hasTextCall } from './text-calls.ts';
+import { runToolCalls } from './tool-batch.ts';
+import type { ToolCall } from './transcript.ts';
+import { TurnRunner } from './turn-runner.ts';
 
 const MAX_TEXT_CALLS = 2;
 const CALL_AS_TEXT =
@@ -52,7 +52,7 @@ export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext,
       if (postponed) await awaitBackground(scope, inbox);
       else if (calls.some(({ name }) => name === RESULT_TOOL)) result?.reject(scope);
       checkProgress(calls, outputs);
-    } else if (hasTextCall(text, [...tools.all.keys()])) {
+    } else if (hasTextCall(text, tools.offered)) {
       if (++textCalls > MAX_TEXT_CALLS) throw keptWritingCalls(context);
       inbox.note(CALL_AS_TEXT);
     } else if (await awaitBackground(scope, inbox)) {
@@ -61,7 +61,7 @@ export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext,
     } else if (result) {
       result.reject(scope);
       inbox.note(`Give your result by calling ${RESULT_TOOL}. Text is not accepted.`);
-    } else if (remindOfBackground(inbox)) {
+    } else if (await remindOfBackground(inbox)) {
       heldAnswer = text;
     } else if (isEmpty && !heldAnswer && !wasEmpty && turns.hasTurnLeft) {
       wasEmpty = true;

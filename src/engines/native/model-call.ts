@@ -1,20 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Failure, type Outcome } from '../../protocol/failure.ts';
-import { reasons, TEMPORARY_FAILURE } from '../../protocol/reasons.ts';
-import { ProviderFailure, safeCode } from '../../model/refusal.ts';
+import type { AttemptFacts } from '../../core/facts.ts';
+import type { Delta } from '../../core/feed.ts';
 import type { Scope } from '../../core/scope.ts';
-import type { AgentContext } from './context.ts';
-import { newID } from '../../util/ids.ts';
 import { MASK } from '../../core/secrets.ts';
-import { splitCost, type Usage, singleCallUsage } from '../../protocol/usage.ts';
 import { callModel, type ModelRequest } from '../../model/call.ts';
 import { classify, type TurnEnding } from '../../model/classify.ts';
 import { billIn } from '../../model/counts.ts';
 import type { Model } from '../../model/model.ts';
+import { ProviderFailure, safeCode } from '../../model/refusal.ts';
 import type { Reply } from '../../model/reply.ts';
-import type { AttemptFacts } from '../../core/facts.ts';
-import type { Delta } from '../../core/feed.ts';
+import { Failure, type Outcome } from '../../protocol/failure.ts';
+import { reasons, TEMPORARY_FAILURE } from '../../protocol/reasons.ts';
+import { splitCost, type Usage, singleCallUsage } from '../../protocol/usage.ts';
+import { newID } from '../../util/ids.ts';
 import { conventionalMessages } from '../message-capture.ts';
+import type { AgentContext } from './context.ts';
 
 const FIRST_DELAY_MS = 500;
 const MAX_DELAY_MS = 30_000;

@@ -2,9 +2,9 @@ import type { LanguageModelV4FunctionTool } from '@ai-sdk/provider';
 import type { Decision } from '../../permissions/policy.ts';
 import type { Tool } from '../../tools/tool.ts';
 import { backgroundTool } from './background.ts';
+import type { RunContext, AgentContext } from './context.ts';
 import { giveUpTool } from './give-up.ts';
 import type { StructuredResult } from './structured-result.ts';
-import type { RunContext, AgentContext } from './context.ts';
 
 /** How far child sessions nest beneath the root. */
 const MAX_DEPTH = 3;

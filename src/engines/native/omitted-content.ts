@@ -1,9 +1,9 @@
+import type { MessagePart } from '../../project/types.ts';
 // What a model refuses of its history must not end the work, nor every later run of its session.
 import { Failure } from '../../protocol/failure.ts';
 import { withoutReasoning } from '../../session/history.ts';
 import type { Message, Session } from '../../session/session.ts';
 import type { ToolResult } from '../../tools/tool.ts';
-import type { MessagePart } from '../../project/types.ts';
 
 const STAND_IN =
   '[An image or a PDF is left out here, since the request could not hold it. Read it again if you need it.]';

@@ -3,8 +3,8 @@ import type { JSONSchema7 } from '@ai-sdk/provider';
 import type { Ajv, ErrorObject } from 'ajv';
 import { fullFormats } from 'ajv-formats/dist/formats.js';
 import { Failure } from '../../protocol/failure.ts';
-import { errorMessage, orUndefined } from '../../util/errors.ts';
 import { toPortableSchema } from '../../tools/portable-schema.ts';
+import { errorMessage, orUndefined } from '../../util/errors.ts';
 
 export interface OutputSchema {
   /** The schema in a form that every provider takes, which may be looser. */

@@ -1,7 +1,7 @@
+import type { Scope } from '../../core/scope.ts';
+import { MASK, type Secrets } from '../../core/secrets.ts';
 // `--output-schema`: the model gives its result through a tool whose parameters are the user's schema.
 import { Failure } from '../../protocol/failure.ts';
-import { MASK } from '../../core/secrets.ts';
-import type { Scope } from '../../core/scope.ts';
 import type { Tool } from '../../tools/tool.ts';
 import type { OutputSchema } from './output-schema.ts';
 
@@ -13,8 +13,9 @@ export class StructuredResult {
   readonly #retries: number;
   #errors: string[] = [];
   #rejections = 0;
+  #lastReports: string[] = [];
 
-  constructor({ parameters, errorsIn }: OutputSchema, retries: number) {
+  constructor({ parameters, errorsIn }: OutputSchema, retries: number, secrets: Secrets) {
     this.#retries = retries;
     this.tool = {
       name: RESULT_TOOL,
@@ -25,7 +26,8 @@ export class StructuredResult {
       parallel: false,
       access: () => [],
       parse: (value) => {
-        this.#errors = errorsIn(value);
+        // The caller gets the value with its keys masked, so that is what must fit.
+        this.#errors = errorsIn(secrets.serialize(value).value);
         if (this.#errors.length === 0) return value;
         throw new Failure('tool_invalid_input', `The result does not fit the schema:\n${this.#errors.join('\n')}`);
       },
@@ -33,12 +35,19 @@ export class StructuredResult {
         if (this.accepted) throw new Error('A result was already accepted.');
         this.accepted = { value };
         context.emit({ type: 'structured_output', value });
-        if (context.secrets.foundInJSON(JSON.stringify(value))) {
+        if (secrets.foundInJSON(JSON.stringify(value))) {
           context.emit({ type: 'warning', message: `The result held a key, which is shown as ${MASK}.` });
         }
         return { output: 'Accepted.' };
       },
     };
+  }
+
+  /** Takes the output that came in the same turn as a result, and returns whether any of it is new to the model. */
+  noteReports(reports: string[]): boolean {
+    const isNew = reports.some((report) => !this.#lastReports.includes(report));
+    this.#lastReports = reports;
+    return isNew;
   }
 
   /** Forgets the accepted result, so that the model can give another after more work. */

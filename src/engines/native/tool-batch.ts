@@ -9,6 +9,7 @@ import type { AgentContext } from './context.ts';
 import type { Inbox } from './inbox.ts';
 import type { OfferedTools } from './offered-tools.ts';
 import { TurnAttachments } from './omitted-content.ts';
+import type { StructuredResult } from './structured-result.ts';
 import { runToolCall } from './tool-call.ts';
 import { storeResult, type ToolCall } from './transcript.ts';
 
@@ -19,6 +20,8 @@ interface ShownResult {
   text: string;
   media: MessagePart[];
   succeeded: boolean;
+  /** A command or a child may report bad news and still succeed, as `npm test | tail` does. */
+  isReport: boolean;
 }
 
 export interface BatchResult {
@@ -44,10 +47,12 @@ export async function runToolCalls(
     const result = outcome.reason === 'completed' ? outcome.value : undefined;
     // A call that has only gone into the background has no metadata to judge yet.
     const { metadata } = result ?? {};
+    const tool = tools.all.get(call.name);
     return {
+      isReport: tool?.kind === 'execute' || tool?.kind === 'delegate',
       text: storeResult(context.session, call, outcome),
       media: attachments.take(call.id, result?.media ?? []),
-      succeeded: !!result && (!metadata || (tools.all.get(call.name)?.succeeded?.(metadata) ?? true)),
+      succeeded: !!result && (!metadata || (tool?.succeeded?.(metadata) ?? true)),
     };
   };
 
@@ -56,7 +61,7 @@ export async function runToolCalls(
   const results: ShownResult[] = [];
   for (const group of groupParallel(others, tools))
     results.push(...(await limit.map(group, (call) => runAndStore(call))));
-  const unseen = resultCalls.length > 0 ? findUnseen(results, context.inbox) : undefined;
+  const unseen = resultCalls.length > 0 ? await findUnseen(results, context.inbox, tools.result!) : undefined;
   const refusal = unseen
     ? new Failure('tool_error', `Not accepted yet, since ${unseen}. Read the outcome, then call this again.`)
     : undefined;
@@ -70,10 +75,12 @@ export async function runToolCalls(
 }
 
 /** What the model must see before its result can be believed, if anything. */
-function findUnseen(results: ShownResult[], inbox: Inbox): string | undefined {
+async function findUnseen(results: ShownResult[], inbox: Inbox, result: StructuredResult): Promise<string | undefined> {
   if (!results.every(({ succeeded }) => succeeded)) return 'another call of this turn failed';
   const isAwaited = [...inbox.jobs].some((job) => job.awaited);
-  if (isAwaited || remindOfBackground(inbox)) return 'background work is still running';
+  if (isAwaited || (await remindOfBackground(inbox))) return 'background work is still running';
+  const reports = results.flatMap(({ isReport, text }) => (isReport ? text : []));
+  if (result.noteReports(reports)) return 'you have not read the output of this turn';
   return inbox.messages.length > 0 ? 'a message is waiting for you' : undefined;
 }
 

@@ -7,7 +7,7 @@ import { findViews } from '../../session/session.ts';
 import type { Tool, ToolContext, ToolResult } from '../../tools/tool.ts';
 import { unlessAborted } from '../../util/abort.ts';
 import { errorMessage } from '../../util/errors.ts';
-import { describeStart, findBackgroundJob, reportWhenEnded, runDetached } from './background.ts';
+import { describeStart, findBackgroundJob, reportWhenEnded, runDetached, watchLeftover } from './background.ts';
 import { runChild } from './child-session.ts';
 import type { AgentContext } from './context.ts';
 import type { OfferedTools } from './offered-tools.ts';
@@ -50,11 +50,17 @@ export function runToolCall(
         return { output: (facts.output = describeStart(job, true)) };
       }
       if (job) {
-        const stop = (): void => span.abort(new Failure('abandoned', 'The model stopped it.'));
-        inbox.jobs.add({ ...job, stop, ended: reportWhenEnded(inbox, job, ended) });
+        const reported = reportWhenEnded(inbox, job, ended);
+        const stop = (): Promise<void> => {
+          span.abort(new Failure('abandoned', 'The model stopped it.'));
+          return reported;
+        };
+        inbox.jobs.add({ ...job, stop, wait: () => reported });
         answer({ reason: 'completed', value: { output: describeStart(job, false) } });
       }
-      return work(span);
+      const result = await work(span);
+      if (result.leftover && !detach) watchLeftover(inbox, call, tool, result.leftover);
+      return result;
     });
     void ended.then(answer);
   });

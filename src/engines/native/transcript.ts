@@ -1,16 +1,16 @@
 // What the loop adds to a session. Whatever a model once said, the history must stay acceptable to every provider.
 import type { LanguageModelV4ToolCall } from '@ai-sdk/provider';
+import type { Scope } from '../../core/scope.ts';
+import { findAttachedFiles } from '../../project/attached-files.ts';
 import type { Outcome } from '../../protocol/failure.ts';
-import { newID } from '../../util/ids.ts';
-import { isObject, tryParseJSON } from '../../util/json.ts';
-import { orUndefined } from '../../util/errors.ts';
 import { toTokenBuckets } from '../../protocol/usage.ts';
 import type { Message, Session } from '../../session/session.ts';
-import type { Scope } from '../../core/scope.ts';
 import type { ToolResult } from '../../tools/tool.ts';
-import { findAttachedFiles } from '../../project/attached-files.ts';
-import type { Turn } from './model-call.ts';
+import { orUndefined } from '../../util/errors.ts';
+import { newID } from '../../util/ids.ts';
+import { isObject, tryParseJSON } from '../../util/json.ts';
 import type { AgentContext } from './context.ts';
+import type { Turn } from './model-call.ts';
 
 export interface ToolCall {
   /** Unique in its session. */

@@ -1,16 +1,16 @@
+import type { Scope } from '../../core/scope.ts';
+import type { Model } from '../../model/model.ts';
 // Gets whole messages from the model: it makes room for each turn, and continues one that was cut or paused.
 import { Failure } from '../../protocol/failure.ts';
-import type { Model } from '../../model/model.ts';
 import { buildHistory } from '../../session/history.ts';
 import type { Message } from '../../session/session.ts';
-import type { Scope } from '../../core/scope.ts';
-import { callWithRetries, type Turn } from './model-call.ts';
 import { compact, isNearlyFull } from './compaction.ts';
-import { systemPrompt } from './system-prompt.ts';
 import type { AgentContext } from './context.ts';
+import { callWithRetries, type Turn } from './model-call.ts';
 import type { OfferedTools } from './offered-tools.ts';
-import { type ToolCall, maskForModel, storePendingMessages, storeTurn } from './transcript.ts';
 import { OmittedContent } from './omitted-content.ts';
+import { systemPrompt } from './system-prompt.ts';
+import { type ToolCall, maskForModel, storePendingMessages, storeTurn } from './transcript.ts';
 
 const MAX_CONTINUATIONS = 2;
 /** The most turns that one message may take. */

@@ -1,7 +1,7 @@
-import { unlessAborted } from '../../util/abort.ts';
-import { newID } from '../../util/ids.ts';
 import type { Secrets } from '../../core/secrets.ts';
 import type { Session } from '../../session/session.ts';
+import { unlessAborted } from '../../util/abort.ts';
+import { newID } from '../../util/ids.ts';
 import { type Client, type Question, type State, textBlock, type Update } from './client.ts';
 import type { Ending } from './ending.ts';
 

@@ -1,6 +1,6 @@
+import type { Project } from '../../project/types.ts';
 // Slash commands. The local ones need no model, and their messages are not stored.
 import { Failure } from '../../protocol/failure.ts';
-import type { Project } from '../../project/types.ts';
 import type { SlashCommand } from './client.ts';
 import type { LiveSession } from './session.ts';
 

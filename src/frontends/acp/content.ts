@@ -1,12 +1,12 @@
 // Between ACP's content blocks and the parts of a message.
 import { fileURLToPath } from 'node:url';
 import type { ContentBlock } from '@agentclientprotocol/sdk/experimental/v2/unstable';
-import { Failure } from '../../protocol/failure.ts';
-import { errorMessage } from '../../util/errors.ts';
-import { textParts } from '../../runner/request.ts';
-import { detectMedia } from '../../util/media.ts';
 import { fileToPart, taggedPart } from '../../project/attach.ts';
 import type { MessagePart } from '../../project/types.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { textParts } from '../../runner/request.ts';
+import { errorMessage } from '../../util/errors.ts';
+import { detectMedia } from '../../util/media.ts';
 import { textBlock } from './client.ts';
 
 /** The blocks that we offer to take. The SDK has checked their shapes. */

@@ -1,14 +1,14 @@
 import { isAbsolute } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { RequestError, type SessionInfo } from '@agentclientprotocol/sdk/experimental/v2/unstable';
-import type { Env } from '../../util/env.ts';
-import { Failure } from '../../protocol/failure.ts';
 import { Secrets } from '../../core/secrets.ts';
 import { registerSecrets } from '../../environment/credentials.ts';
-import { Conversation } from '../../runner/conversation.ts';
 import type { RunSpec } from '../../options/spec.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { Conversation } from '../../runner/conversation.ts';
 import { openStore } from '../../runner/sessions.ts';
 import { findAgent, setUp } from '../../runner/setup.ts';
+import type { Env } from '../../util/env.ts';
 import { realPath } from '../../util/paths.ts';
 import type { Client } from './client.ts';
 import { errorOf } from './ending.ts';

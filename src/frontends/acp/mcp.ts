@@ -1,6 +1,6 @@
+import { isSecretName, type Secrets } from '../../core/secrets.ts';
 import type { McpConfig } from '../../options/config/schema.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { isSecretName, type Secrets } from '../../core/secrets.ts';
 
 type Pairs = { name: string; value: string }[];
 

@@ -1,7 +1,7 @@
+import type { Delta, Sink } from '../../core/feed.ts';
 import type { PermissionRequest } from '../../engines/native/context.ts';
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
 import { addUsage, noUsage, type Usage } from '../../protocol/usage.ts';
-import type { Delta, Sink } from '../../core/feed.ts';
 import { findBuiltinTool } from '../../tools/registry.ts';
 import { Incidents } from './air.ts';
 import { Calls } from './calls.ts';

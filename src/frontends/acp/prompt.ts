@@ -1,7 +1,7 @@
 import type { ContentBlock } from '@agentclientprotocol/sdk/experimental/v2/unstable';
-import { newID } from '../../util/ids.ts';
-import { emptyPrompt } from '../../runner/request.ts';
 import type { MessagePart } from '../../project/types.ts';
+import { emptyPrompt } from '../../runner/request.ts';
+import { newID } from '../../util/ids.ts';
 import { partsOf } from './content.ts';
 import type { Ending } from './ending.ts';
 

@@ -1,7 +1,7 @@
 import type { Inbox } from '../../engines/native/inbox.ts';
+import type { MessagePart } from '../../project/types.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Conversation } from '../../runner/conversation.ts';
-import type { MessagePart } from '../../project/types.ts';
 import type { Channel } from './channel.ts';
 import type { Ending } from './ending.ts';
 import type { Prompt } from './prompt.ts';

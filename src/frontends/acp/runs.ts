@@ -1,10 +1,10 @@
+import type { Sink } from '../../core/feed.ts';
 import type { AskPermission, PermissionRequest } from '../../engines/native/context.ts';
 import type { RunEvent } from '../../protocol/events.ts';
 import type { Failure } from '../../protocol/failure.ts';
 import type { Reason } from '../../protocol/reasons.ts';
 import { type Invocation, invoke, type Root, withDeadline } from '../../runner/invoke.ts';
 import type { Setup } from '../../runner/setup.ts';
-import type { Sink } from '../../core/feed.ts';
 import type { Channel } from './channel.ts';
 import { safeMessage } from './ending.ts';
 import { Projection } from './projection.ts';

@@ -1,6 +1,6 @@
 import { agentProtocolRouter, ndJsonStream } from '@agentclientprotocol/sdk/experimental/v2/unstable';
-import { MIB } from '../../util/bytes.ts';
 import type { Failure } from '../../protocol/failure.ts';
+import { MIB } from '../../util/bytes.ts';
 import type { Host, HostOptions } from './host.ts';
 import { v1 } from './v1.ts';
 import { v2 } from './v2.ts';

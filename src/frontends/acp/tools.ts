@@ -2,9 +2,9 @@
 import { resolve } from 'node:path';
 import type { EventOf } from '../../protocol/events.ts';
 import { type Reason, reasons } from '../../protocol/reasons.ts';
-import { fenced } from '../../util/text.ts';
-import { findBuiltinTool } from '../../tools/registry.ts';
 import type { Diff } from '../../tools/diff.ts';
+import { findBuiltinTool } from '../../tools/registry.ts';
+import { fenced } from '../../util/text.ts';
 import type { Call, CallStatus, Progress } from './client.ts';
 import { safeMessage } from './ending.ts';
 

@@ -1,8 +1,8 @@
 // Version 1: a prompt is answered when its work ends. It has no stop reason for a failure, so that is an error.
 import * as acp from '@agentclientprotocol/sdk/unstable';
 import { reasons } from '../../protocol/reasons.ts';
-import { version } from '../../util/version.ts';
 import { fenced } from '../../util/text.ts';
+import { version } from '../../util/version.ts';
 import { AIR_OFFER, speaksAir } from './air.ts';
 import { type Client, type Progress, type Setting, textBlock, type Update } from './client.ts';
 import type { Prompt } from './prompt.ts';

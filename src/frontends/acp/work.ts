@@ -1,8 +1,8 @@
 // The kinds of foreground work. Each runs inside one root span and fails by throwing, so all are reported alike.
 import { Failure } from '../../protocol/failure.ts';
-import { newID } from '../../util/ids.ts';
 import type { Root } from '../../runner/invoke.ts';
 import { readRequest } from '../../runner/request.ts';
+import { newID } from '../../util/ids.ts';
 import type { Call, CallStatus, Question } from './client.ts';
 import { localCommands } from './commands.ts';
 import type { Prompt } from './prompt.ts';

@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
-import { MAX_FRAME_MIB, serveAcp } from '../acp/serve.ts';
+import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
 import type { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor } from '../../protocol/reasons.ts';
-import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
 import { printable } from '../../util/text.ts';
+import { MAX_FRAME_MIB, serveAcp } from '../acp/serve.ts';
 import { observe, type ObserverFlags } from './observers.ts';
 import { exit, stderr, stdout } from './outlet.ts';
 import { onStop } from './signals.ts';

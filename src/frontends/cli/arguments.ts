@@ -2,8 +2,8 @@
 import { isUtf8 } from 'node:buffer';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { orUndefined } from '../../util/errors.ts';
 import { tryStat } from '../../runner/overwrite.ts';
+import { orUndefined } from '../../util/errors.ts';
 
 const MAX_NAMED = 5;
 

@@ -1,10 +1,10 @@
 // What export has to say about itself. It goes to stderr, and never into the stream, which no OTEL_* setting changes.
 import { Writable } from 'node:stream';
-import type { Env } from '../../util/env.ts';
 import { Secrets } from '../../core/secrets.ts';
 import { registerSecrets } from '../../environment/credentials.ts';
-import { oneLine } from '../../util/text.ts';
 import type { Warn } from '../../otel/settings.ts';
+import type { Env } from '../../util/env.ts';
+import { oneLine } from '../../util/text.ts';
 import { stderr } from './outlet.ts';
 
 /** Past this many different warnings, more would only fill a server's memory and its log. */

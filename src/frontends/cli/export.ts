@@ -1,12 +1,12 @@
 import { stat } from 'node:fs/promises';
-import type { Env } from '../../util/env.ts';
+import { ExportPipeline } from '../../otel/pipeline.ts';
+import { readExportRoutes } from '../../otel/settings.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { plural } from '../../trace/format.ts';
 import { fileChunks, type StreamSource } from '../../trace/read.ts';
-import { Verifier, verify } from '../../trace/verify.ts';
-import { ExportPipeline } from '../../otel/pipeline.ts';
-import { readExportRoutes } from '../../otel/settings.ts';
 import { sealLedger } from '../../trace/seal.ts';
+import { Verifier, verify } from '../../trace/verify.ts';
+import type { Env } from '../../util/env.ts';
 import { keepConsoleOffStdout, safeLine, warner } from './diagnostics.ts';
 
 const LOST = new Failure('lost', 'The stream stops short, so its process must have died.');

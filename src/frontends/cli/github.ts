@@ -1,10 +1,10 @@
 // What a run tells GitHub Actions: an annotation, a job summary and, for the action, the step's outputs.
 import { randomUUID } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
-import type { Env } from '../../util/env.ts';
 import type { RunResult } from '../../protocol/events.ts';
-import { errorMessage } from '../../util/errors.ts';
 import { formatDuration, formatUsage } from '../../trace/format.ts';
+import type { Env } from '../../util/env.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { clip, fenced, printable } from '../../util/text.ts';
 import { complain, stderr } from './outlet.ts';
 

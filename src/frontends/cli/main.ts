@@ -1,10 +1,10 @@
 import { Argument, Command, CommanderError } from 'commander';
+import { integer } from '../../options/option-types.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor, reasons } from '../../protocol/reasons.ts';
-import { version } from '../../util/version.ts';
-import { integer } from '../../options/option-types.ts';
-import { printable } from '../../util/text.ts';
 import type { StreamSource } from '../../trace/read.ts';
+import { printable } from '../../util/text.ts';
+import { version } from '../../util/version.ts';
 import type { AcpFlags } from './acp.ts';
 import { findNonUtf8 } from './arguments.ts';
 import { agentFlags, formatOption, refuseSecondValues, runFlags, serviceFlags } from './flags.ts';

@@ -1,8 +1,8 @@
 import { fstatSync, writeFileSync } from 'node:fs';
 import { Writable } from 'node:stream';
 import { Failure } from '../../protocol/failure.ts';
-import { errorCode, errorMessage } from '../../util/errors.ts';
 import type { RestorableFile } from '../../runner/restorable-file.ts';
+import { errorCode, errorMessage } from '../../util/errors.ts';
 import { printable } from '../../util/text.ts';
 
 /** CI systems obey some of what is written to their logs, and keep every frame of an animation. */

@@ -1,7 +1,7 @@
 // Tells a pipeline that is slow from a pipe that a parent holds open and never uses. Only Linux's /proc can tell.
 import { constants, lstatSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
-import { processStat } from '../../util/process-info.ts';
 import { orUndefined } from '../../util/errors.ts';
+import { processStat } from '../../util/process-info.ts';
 
 /** Whether some process is there to produce what stdin, a pipe, will give. */
 export function hasProducer(): boolean {

@@ -1,9 +1,9 @@
+import type { Sink } from '../../core/feed.ts';
+import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { type Invocation, invoke, type Root } from '../../runner/invoke.ts';
-import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
 import { runJob } from '../../runner/job.ts';
 import { isSameFile } from '../../runner/overwrite.ts';
-import type { Sink } from '../../core/feed.ts';
 import { describeUnattached } from './arguments.ts';
 import { safeLine } from './diagnostics.ts';
 import { observe, type ObserverFlags } from './observers.ts';

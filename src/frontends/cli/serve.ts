@@ -2,14 +2,14 @@
 import { randomBytes } from 'node:crypto';
 import { setFlagsFromString } from 'node:v8';
 import { parseDuration } from '../../options/duration.ts';
-import { Failure } from '../../protocol/failure.ts';
-import { exitCodeFor } from '../../protocol/reasons.ts';
 import { integer } from '../../options/option-types.ts';
 import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { exitCodeFor } from '../../protocol/reasons.ts';
+import { printable } from '../../util/text.ts';
 import { ServerPolicy } from '../service/ceiling.ts';
 import { type Service, type ServiceSettings, startServer, startWorker } from '../service/service.ts';
 import { Worker } from '../service/worker.ts';
-import { printable } from '../../util/text.ts';
 import { observe, type ObserverFlags } from './observers.ts';
 import { exit, stderr } from './outlet.ts';
 import { onStop } from './signals.ts';

@@ -1,9 +1,9 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { dataFolder, type Env } from '../../util/env.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { readSettings, type SessionEntry, type Message } from '../../session/session.ts';
 import { SessionStore, type SessionInfo } from '../../session/store.ts';
+import { dataFolder, type Env } from '../../util/env.ts';
 import { printable } from '../../util/text.ts';
 
 /** The text that `truerun sessions` prints. */

@@ -1,11 +1,11 @@
 // A run neither hangs on an idle pipe nor drops its input.
 import { fstatSync } from 'node:fs';
-import { decodeText } from '../../util/files.ts';
+import { Failure } from '../../protocol/failure.ts';
+import type { Root } from '../../runner/invoke.ts';
 import { unlessAborted, within } from '../../util/abort.ts';
 import { MIB, readAll } from '../../util/bytes.ts';
-import { Failure } from '../../protocol/failure.ts';
 import { errorMessage } from '../../util/errors.ts';
-import type { Root } from '../../runner/invoke.ts';
+import { decodeText } from '../../util/files.ts';
 import { complain } from './outlet.ts';
 
 const WAIT_MS = 3000;

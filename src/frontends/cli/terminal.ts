@@ -1,10 +1,10 @@
+import type { Delta, Sink } from '../../core/feed.ts';
 // The default format: the answer on stdout, and what a person wants to know about the run on stderr.
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
+import { findBuiltinTool } from '../../tools/registry.ts';
 import { findCallSubject } from '../../trace/excerpts.ts';
 import { formatDuration, formatUsage, plural } from '../../trace/format.ts';
 import { oneLine, printable } from '../../util/text.ts';
-import type { Delta, Sink } from '../../core/feed.ts';
-import { findBuiltinTool } from '../../tools/registry.ts';
 import { isNews, stderr, stdout } from './outlet.ts';
 import { Progress } from './progress.ts';
 

@@ -1,14 +1,14 @@
 import { writeFile } from 'node:fs/promises';
+import { findUnsafeLink } from '../../project/links.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { errorMessage, orUndefined } from '../../util/errors.ts';
 import { isSameFile, readStart } from '../../runner/overwrite.ts';
 import { drawPage } from '../../trace/page.ts';
-import { printable } from '../../util/text.ts';
 import type { StreamSource } from '../../trace/read.ts';
 import { TraceBuilder } from '../../trace/tree.ts';
 import { verify } from '../../trace/verify.ts';
 import { drawWaterfall } from '../../trace/waterfall.ts';
-import { findUnsafeLink } from '../../project/links.ts';
+import { errorMessage, orUndefined } from '../../util/errors.ts';
+import { printable } from '../../util/text.ts';
 
 /** How every release's page begins. */
 const PAGE_START = /^<!doctype html>.*content="default-src 'none'.*truerun/is;

@@ -1,10 +1,10 @@
 import { PassThrough } from 'node:stream';
+import { joinHost } from '../../otel/host-tracer.ts';
 import type { RunEvent, RunResult } from '../../protocol/events.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { EventsFile } from '../../runner/events-file.ts';
 import { invoke } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
-import { joinHost } from '../../otel/host-tracer.ts';
 import { parseRunOptions, type RunOptions } from './options.ts';
 
 export interface Run extends AsyncIterable<RunEvent> {

@@ -1,10 +1,10 @@
 import type { ToolResultOutput } from '@ai-sdk/provider-utils';
 import { asSchema, type FlexibleSchema } from 'ai';
 import { Failure } from '../../protocol/failure.ts';
-import { errorMessage } from '../../util/errors.ts';
 import { withOutputLimit } from '../../tools/output.ts';
 import type { Tool } from '../../tools/tool.ts';
 import { refuseUnknownArguments } from '../../tools/unknown-arguments.ts';
+import { errorMessage } from '../../util/errors.ts';
 
 /** A tool of the host's own, in the shape that the AI SDK's `tool()` gives. It fails by throwing. */
 export interface ExtraTool {

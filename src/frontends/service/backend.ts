@@ -1,7 +1,7 @@
+import type { Sink } from '../../core/feed.ts';
+import type { RunResult } from '../../protocol/events.ts';
 // Where runs wait and their streams are kept: on local disk, or in Valkey.
 import type { Env } from '../../util/env.ts';
-import type { RunResult } from '../../protocol/events.ts';
-import type { Sink } from '../../core/feed.ts';
 import type { Changes } from './changes.ts';
 import type { RunRequest } from './request.ts';
 

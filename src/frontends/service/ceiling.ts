@@ -1,17 +1,17 @@
 // A request can narrow what the server allows, and never widen it. All of that rule is here.
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { configFolder, dataFolder, type Env } from '../../util/env.ts';
-import { configuredModels } from '../../options/config/models.ts';
-import { Failure } from '../../protocol/failure.ts';
-import { orUndefined } from '../../util/errors.ts';
 import { Secrets } from '../../core/secrets.ts';
 import { scenarios } from '../../model/scenarios.ts';
-import type { Policy } from '../../permissions/policy.ts';
-import type { JobOptions } from '../../runner/job.ts';
+import { configuredModels } from '../../options/config/models.ts';
 import { parseSpec, type RunSpec } from '../../options/spec.ts';
+import type { Policy } from '../../permissions/policy.ts';
+import { Failure } from '../../protocol/failure.ts';
+import type { JobOptions } from '../../runner/job.ts';
 import { openStore } from '../../runner/sessions.ts';
 import { findAgent, type Setup, setUp } from '../../runner/setup.ts';
+import { configFolder, dataFolder, type Env } from '../../util/env.ts';
+import { orUndefined } from '../../util/errors.ts';
 import { isInside, realPath, shownPath } from '../../util/paths.ts';
 import type { Order } from './backend.ts';
 import { lowerLimits, refuseHigher } from './limits.ts';

@@ -1,11 +1,11 @@
+import type { Sink } from '../../core/feed.ts';
+import { Secrets } from '../../core/secrets.ts';
 // The two ways in which lines get into a stored stream. Either way, the exporter and the log hear of a line only once
 // it is stored, so they can never tell of an ending that the stream does not have.
 import type { RunEvent } from '../../protocol/events.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { Secrets } from '../../core/secrets.ts';
-import { isEnd, isStart } from '../../trace/spans.ts';
-import type { Sink } from '../../core/feed.ts';
 import { seal } from '../../trace/seal.ts';
+import { isEnd, isStart } from '../../trace/spans.ts';
 import type { BackendOptions, Batch, Head } from './backend.ts';
 
 /** Rejects if the lines were not stored. */

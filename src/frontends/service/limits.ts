@@ -1,6 +1,6 @@
+import { duration } from '../../options/option-types.ts';
 // A request may lower the server's limits, and never raise them.
 import { OPTION_LIST, OPTIONS, parseSpec, type RunSpec } from '../../options/spec.ts';
-import { duration } from '../../options/option-types.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { RequestLimits } from './request.ts';
 

@@ -2,8 +2,8 @@
 import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { Failure } from '../../protocol/failure.ts';
-import { errorMessage } from '../../util/errors.ts';
 import { type Lock, lock } from '../../session/lock.ts';
+import { errorMessage } from '../../util/errors.ts';
 import type { Backend, BackendOptions, Batch, Head, Order, Page, Run, Ticket } from './backend.ts';
 import { Changes } from './changes.ts';
 import { cancelled, closeStream, lost } from './journal.ts';

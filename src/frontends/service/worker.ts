@@ -1,7 +1,7 @@
+import type { Sink } from '../../core/feed.ts';
 import type { Failure } from '../../protocol/failure.ts';
 import { type Invocation, invoke } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
-import type { Sink } from '../../core/feed.ts';
 import type { Order, Ticket } from './backend.ts';
 import type { ServerPolicy } from './ceiling.ts';
 import { type Append, Journal, lost } from './journal.ts';

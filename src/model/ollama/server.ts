@@ -2,8 +2,8 @@
 // one request among several.
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { MIB } from '../../util/bytes.ts';
 import { request } from '../../net/http.ts';
+import { MIB } from '../../util/bytes.ts';
 import { objectIn } from '../json.ts';
 import type { Settings } from '../providers.ts';
 import { releaseBody, requestModel, watches } from '../transport.ts';

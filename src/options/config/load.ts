@@ -1,9 +1,9 @@
 import { accessSync, constants } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
+import type { Secrets } from '../../core/secrets.ts';
+import { Failure } from '../../protocol/failure.ts';
 import { MIB } from '../../util/bytes.ts';
 import { configFolder, type Env } from '../../util/env.ts';
-import { Failure } from '../../protocol/failure.ts';
-import type { Secrets } from '../../core/secrets.ts';
 import { isPresent, decodeDocument, describeFileError, readFileOrPipe } from '../../util/files.ts';
 import type { Source } from './parse.ts';
 import type { Config } from './schema.ts';

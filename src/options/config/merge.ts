@@ -1,6 +1,6 @@
-import { isObject } from '../../util/json.ts';
 import { type Action, type PermissionConfig, type Rule, parseRules } from '../../permissions/rules.ts';
 import { wildcard } from '../../permissions/wildcard.ts';
+import { isObject } from '../../util/json.ts';
 import type { Config } from './schema.ts';
 
 type Rules = Exclude<PermissionConfig, Action>;

@@ -1,9 +1,9 @@
 import { findNodeAtLocation, type Node } from 'jsonc-parser';
+import { isSecretName, type Secrets } from '../../core/secrets.ts';
 import { MIB } from '../../util/bytes.ts';
 import { type Env, resolveFrom } from '../../util/env.ts';
-import { isSecretName, type Secrets } from '../../core/secrets.ts';
-import { validate, ConfigError } from './check.ts';
 import { describeFileError, readText } from '../../util/files.ts';
+import { validate, ConfigError } from './check.ts';
 import { type Named, refusal, treeOf } from './jsonc.ts';
 import { mergeConfig } from './merge.ts';
 import { type Config, configSchema } from './schema.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { errorMessage } from '../../util/errors.ts';
 import type { Action } from '../../permissions/rules.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { parseDuration } from '../duration.ts';
 
 const text = z.string();

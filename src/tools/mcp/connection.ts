@@ -8,13 +8,13 @@ import {
   type Tool,
 } from '@modelcontextprotocol/client';
 import { z } from 'zod';
-import type { McpConfig } from '../../options/config/schema.ts';
-import { MIB } from '../../util/bytes.ts';
-import { STDERR_FOLLOWS } from '../../protocol/failure.ts';
-import { errorCode, errorMessage } from '../../util/errors.ts';
 import type { Secrets } from '../../core/secrets.ts';
-import { version } from '../../util/version.ts';
 import type { Environment, RunningProcess } from '../../environment/environment.ts';
+import type { McpConfig } from '../../options/config/schema.ts';
+import { STDERR_FOLLOWS } from '../../protocol/failure.ts';
+import { MIB } from '../../util/bytes.ts';
+import { errorCode, errorMessage } from '../../util/errors.ts';
+import { version } from '../../util/version.ts';
 import { RemoteTransport, STREAM_ENDED } from './remote.ts';
 import { ProcessTransport } from './stdio.ts';
 

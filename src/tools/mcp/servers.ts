@@ -1,14 +1,14 @@
 import type { McpConfig } from '../../options/config/schema.ts';
+import { toolNames } from '../../permissions/tool-names.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { errorMessage } from '../../util/errors.ts';
 import { unlessAborted } from '../../util/abort.ts';
+import { errorMessage } from '../../util/errors.ts';
 import { isObject } from '../../util/json.ts';
 import { withOutputLimit } from '../output.ts';
+import { toPortableSchema } from '../portable-schema.ts';
 import type { Tool } from '../tool.ts';
 import { refuseUnknownArguments } from '../unknown-arguments.ts';
 import type { Listing, Surroundings } from './connection.ts';
-import { toolNames } from './names.ts';
-import { toPortableSchema } from '../portable-schema.ts';
 import { resultOf } from './result.ts';
 import { Server } from './server.ts';
 

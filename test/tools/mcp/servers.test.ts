@@ -6,11 +6,11 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Secrets } from '../../../src/core/secrets.ts';
+import { HostEnvironment } from '../../../src/environment/host.ts';
 import type { McpConfig } from '../../../src/options/config/schema.ts';
 import { Failure } from '../../../src/protocol/failure.ts';
-import { Secrets } from '../../../src/core/secrets.ts';
 import { connectServers } from '../../../src/tools/mcp/servers.ts';
-import { HostEnvironment } from '../../../src/environment/host.ts';
 import type { ToolContext } from '../../../src/tools/tool.ts';
 import { alive } from '../../support/alive.ts';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { toolNames } from '../../../src/tools/mcp/names.ts';
+import { toolNames } from '../../../src/permissions/tool-names.ts';
 import { toPortableSchema } from '../../../src/tools/portable-schema.ts';
 
 test('any tools get distinct names that every provider accepts', () => {
