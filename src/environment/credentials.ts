@@ -1,39 +1,16 @@
 import { looksLikeAName, isSecretName, type Secrets } from '../core/secrets.ts';
+import { providerSecretFileVariables, providerSecretVariables } from '../model/providers/index.ts';
 import type { Env } from '../util/env.ts';
 
-const KEYS = [
-  'ANTHROPIC_API_KEY',
-  'ANTHROPIC_AUTH_TOKEN',
-  'AWS_ACCESS_KEY_ID',
-  'AWS_BEARER_TOKEN_BEDROCK',
-  'AWS_CONTAINER_AUTHORIZATION_TOKEN',
-  'AWS_SECRET_ACCESS_KEY',
-  'AWS_SESSION_TOKEN',
-  'AZURE_API_KEY',
-  'AZURE_CLIENT_CERTIFICATE_PASSWORD',
-  'AZURE_CLIENT_SECRET',
-  'AZURE_OPENAI_API_KEY',
-  'AZURE_PASSWORD',
-  'GEMINI_API_KEY',
-  'GOOGLE_API_KEY',
-  'GOOGLE_GENERATIVE_AI_API_KEY',
-  'GOOGLE_VERTEX_API_KEY',
-  'IDENTITY_HEADER',
-  'MSI_SECRET',
-  'OLLAMA_API_KEY',
-  'OPENAI_API_KEY',
-  'OPENAI_COMPATIBLE_API_KEY',
-  'OPENROUTER_API_KEY',
-  'TRUERUN_TOKEN',
-];
+const KEYS = [...providerSecretVariables, 'TRUERUN_TOKEN'];
 const HEADERS = ['', 'TRACES_', 'METRICS_', 'LOGS_'].map((signal) => `OTEL_EXPORTER_OTLP_${signal}HEADERS`);
-/** The last three are no secrets themselves: they hold some, or lead to one. */
+/** Besides the keys, these are variables that contain a secret or lead to one. */
 const WITHHELD = new Set([
   ...KEYS,
   ...HEADERS,
   'TRUERUN_QUEUE',
   'TRUERUN_CONFIG_CONTENT',
-  'GOOGLE_APPLICATION_CREDENTIALS',
+  ...providerSecretFileVariables,
 ]);
 
 /** A key that is a plain word may be the name of a folder too, and programs cannot do without these. */

@@ -9,7 +9,7 @@ import type {
 } from '@ai-sdk/provider';
 import { type StreamingToolCallDelta, StreamingToolCallTracker } from '@ai-sdk/provider-utils';
 import { createOpenRouter } from '@openrouter/ai-sdk-provider';
-import type { Settings } from './providers.ts';
+import type { Settings } from './providers/index.ts';
 
 interface Chunk {
   choices?: { delta?: { tool_calls?: StreamingToolCallDelta[] } }[];

@@ -6,7 +6,7 @@ import type { Env } from '../util/env.ts';
 import type { Model } from './model.ts';
 import { OllamaDetector } from './ollama/detect.ts';
 import { describeModel } from './prices.ts';
-import { type Provider, providers, type Settings } from './providers.ts';
+import { type Provider, providers, type Settings } from './providers/index.ts';
 import { modelFetch } from './transport.ts';
 
 /** Fails before any request is made: `invalid_input` for a bad name or setting, and `auth` for a missing key. */

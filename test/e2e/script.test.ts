@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { providers } from '../../src/model/providers.ts';
+import { providers } from '../../src/model/providers/index.ts';
 import { scenarios } from '../../src/model/scenarios.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { inProcess } from '../support/trial.ts';

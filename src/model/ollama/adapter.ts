@@ -11,7 +11,7 @@ import type {
 import { createOllama, type OllamaClient } from 'ai-sdk-ollama';
 import type { ModelConfig } from '../../options/config/schema.ts';
 import { Failure } from '../../protocol/failure.ts';
-import type { Settings } from '../providers.ts';
+import type { Settings } from '../providers/index.ts';
 import { type Chunk, OllamaServer } from './server.ts';
 import { isRelease, KEEP_WHOLE_PROMPT, rejectCutPrompt, rejectFullWindow, rejectOldVersion } from './window.ts';
 

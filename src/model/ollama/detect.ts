@@ -3,7 +3,7 @@
 // every run, and the rest of the folder only for Ollama.
 import type { LanguageModelV4 } from '@ai-sdk/provider';
 import type { ModelConfig } from '../../options/config/schema.ts';
-import type { Settings } from '../providers.ts';
+import type { Settings } from '../providers/index.ts';
 
 const PORT = '11434';
 

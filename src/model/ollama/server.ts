@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { request } from '../../net/http.ts';
 import { MIB } from '../../util/bytes.ts';
 import { objectIn } from '../json.ts';
-import type { Settings } from '../providers.ts';
+import type { Settings } from '../providers/index.ts';
 import { releaseBody, requestModel, watches } from '../transport.ts';
 import { OVERFLOW_ADVICE } from './window.ts';
 

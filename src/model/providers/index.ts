@@ -1,11 +1,11 @@
 // One row for each provider. An adapter is loaded only when its row is used.
 import type { LanguageModelV4 } from '@ai-sdk/provider';
-import type { ModelConfig } from '../options/config/schema.ts';
-import { Failure } from '../protocol/failure.ts';
-import type { Env } from '../util/env.ts';
-import type { Model } from './model.ts';
-import { parseOllamaHost, rejectOllamaChunk } from './ollama/detect.ts';
-import { bedrock, bedrockAnswerLimit, claude, gemini, openrouter, type Reasoning, responses } from './reasoning.ts';
+import type { ModelConfig } from '../../options/config/schema.ts';
+import { Failure } from '../../protocol/failure.ts';
+import type { Env } from '../../util/env.ts';
+import type { Model } from '../model.ts';
+import { parseOllamaHost, rejectOllamaChunk } from '../ollama/detect.ts';
+import { bedrock, bedrockAnswerLimit, claude, gemini, openrouter, type Reasoning, responses } from '../reasoning.ts';
 
 /** What an adapter is made from: the provider's `options` in config, over its environment variables. */
 export interface Settings {
@@ -29,6 +29,10 @@ export interface Provider {
   namespace?: string;
   /** The variables that may hold each setting, the usual one first. */
   variables: { [Name in keyof Settings]?: string[] };
+  /** The variables that hold its other secrets, besides the key. */
+  secretVariables?: string[];
+  /** The variables that name a file with its secrets. */
+  secretFileVariables?: string[];
   /** What it does without a key. By default it cannot be used. */
   keyless?: 'anonymous' | 'identity';
   /** An identity is looked for only when one of these is set. */
@@ -102,6 +106,7 @@ export const providers: Record<string, Provider> = {
     system: 'anthropic',
     namespace: 'anthropic',
     variables: { apiKey: ['ANTHROPIC_API_KEY'], baseURL: ['ANTHROPIC_BASE_URL'] },
+    secretVariables: ['ANTHROPIC_AUTH_TOKEN'],
     baseURL: 'https://api.anthropic.com/v1',
     // At the top of the request this caches the whole conversation, with no mark that moves from turn to turn.
     options: async (modelID, wish) => ({ ...ephemeral.anthropic, ...(await claude(modelID, wish)) }),
@@ -138,7 +143,7 @@ export const providers: Record<string, Provider> = {
     baseURL: 'http://127.0.0.1:11434',
     parseBaseURL: parseOllamaHost,
     create: async (modelID, settings, _env, config) =>
-      (await import('./ollama/adapter.ts')).ollamaModel(modelID, settings, config),
+      (await import('../ollama/adapter.ts')).ollamaModel(modelID, settings, config),
   },
   openrouter: {
     npm: '@openrouter/ai-sdk-provider',
@@ -148,7 +153,7 @@ export const providers: Record<string, Provider> = {
     baseURL: 'https://openrouter.ai/api/v1',
     forClaude: { cacheMarks: { system: ephemeral, last: ephemeral } },
     options: openrouter,
-    create: async (modelID, settings) => (await import('./openrouter.ts')).openrouterModel(modelID, settings),
+    create: async (modelID, settings) => (await import('../openrouter.ts')).openrouterModel(modelID, settings),
   },
   azure: {
     npm: '@ai-sdk/azure',
@@ -160,6 +165,13 @@ export const providers: Record<string, Provider> = {
       resourceName: ['AZURE_RESOURCE_NAME'],
     },
     keyless: 'identity',
+    secretVariables: [
+      'AZURE_CLIENT_CERTIFICATE_PASSWORD',
+      'AZURE_CLIENT_SECRET',
+      'AZURE_PASSWORD',
+      'IDENTITY_HEADER',
+      'MSI_SECRET',
+    ],
     identityVariables: ['AZURE_CLIENT_ID', 'AZURE_TOKEN_CREDENTIALS', 'IDENTITY_ENDPOINT', 'MSI_ENDPOINT'],
     options: responses,
     async create(modelID, settings) {
@@ -179,6 +191,7 @@ export const providers: Record<string, Provider> = {
       project: ['GOOGLE_VERTEX_PROJECT', 'GOOGLE_CLOUD_PROJECT'],
       location: ['GOOGLE_VERTEX_LOCATION', 'GOOGLE_CLOUD_LOCATION'],
     },
+    secretFileVariables: ['GOOGLE_APPLICATION_CREDENTIALS'],
     keyless: 'identity',
     options: gemini,
     async create(modelID, settings, env) {
@@ -205,6 +218,12 @@ export const providers: Record<string, Provider> = {
       baseURL: ['AWS_ENDPOINT_URL_BEDROCK_RUNTIME', 'AMAZON_BEDROCK_BASE_URL'],
       region: ['AWS_REGION', 'AWS_DEFAULT_REGION'],
     },
+    secretVariables: [
+      'AWS_ACCESS_KEY_ID',
+      'AWS_CONTAINER_AUTHORIZATION_TOKEN',
+      'AWS_SECRET_ACCESS_KEY',
+      'AWS_SESSION_TOKEN',
+    ],
     keyless: 'identity',
     options: bedrock,
     forClaude: { cacheMarks: { system: cachePoint, last: cachePoint }, answerLimit: bedrockAnswerLimit },
@@ -220,3 +239,14 @@ export const providers: Record<string, Provider> = {
     },
   },
 };
+
+/** Every environment variable that holds a provider's key or another of its secrets. */
+export const providerSecretVariables: string[] = Object.values(providers).flatMap((provider) => [
+  ...(provider.variables.apiKey ?? []),
+  ...(provider.secretVariables ?? []),
+]);
+
+/** Every environment variable that names a file with a provider's secrets. */
+export const providerSecretFileVariables: string[] = Object.values(providers).flatMap(
+  (provider) => provider.secretFileVariables ?? [],
+);
