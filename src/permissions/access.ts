@@ -11,7 +11,7 @@ export interface Access {
   aliases?: string[];
 }
 
-/** The policy adds `external_directory` for a path that leads out of the workspace. */
+/** The access that a call needs for one path. The policy adds `external_directory` if it is outside the workspace. */
 export function accessTo(permission: string, dir: string, path: string): Access[] {
   const aliases = linkNames(dir, path);
   return [{ permission, patterns: [shownPath(dir, realPath(dir, path))], ...(aliases.length > 0 && { aliases }) }];

@@ -1,5 +1,6 @@
-import { type Action, flagFor, type Ruling, stricter } from './rules.ts';
+import { type Action, formatFlag, type Outcome, stricter } from './rules.ts';
 
+/** The policy's answer for one call, with the permission and the patterns that decided it. */
 export interface Decision {
   action: Action;
   permission: string;
@@ -8,8 +9,8 @@ export interface Decision {
   fix: string;
 }
 
-/** The ruling on one path, command or name. */
-export interface Finding extends Ruling {
+/** The outcome for one path, command or name. */
+export interface PatternOutcome extends Outcome {
   permission: string;
   pattern: string;
 }
@@ -17,15 +18,15 @@ export interface Finding extends Ruling {
 const MAX_FLAGS_NAMED = 5;
 const MAX_PATTERN_SHOWN = 200;
 
-/** The strictest of the findings. */
-export function decisionOf(findings: Finding[]): Decision {
-  if (findings.length === 0) return { action: 'allow', permission: '*', patterns: [], fix: '' };
-  const { action, permission } = findings.reduce(stricter);
-  const alike = findings.filter((finding) => finding.action === action && finding.permission === permission);
-  const patterns = [...new Set(alike.map((finding) => finding.pattern))];
-  const fix = fixFor(findings.filter((finding) => finding.action !== 'allow'));
+/** The decision for a whole call, which is the strictest of its outcomes. */
+export function combineOutcomes(outcomes: PatternOutcome[]): Decision {
+  if (outcomes.length === 0) return { action: 'allow', permission: '*', patterns: [], fix: '' };
+  const { action, permission } = outcomes.reduce(stricter);
+  const alike = outcomes.filter((outcome) => outcome.action === action && outcome.permission === permission);
+  const patterns = [...new Set(alike.map((outcome) => outcome.pattern))];
+  const fix = describeFix(outcomes.filter((outcome) => outcome.action !== 'allow'));
   // A model that is refused `npm test | tail` would otherwise conclude that it cannot run the tests.
-  const part = findings.find((finding) => finding.action === 'allow' && finding.permission === 'bash');
+  const part = outcomes.find((outcome) => outcome.action === 'allow' && outcome.permission === 'bash');
   const hint =
     fix && part && permission === 'bash'
       ? ` Alone, this part would run: ${part.pattern.slice(0, MAX_PATTERN_SHOWN)}`
@@ -33,15 +34,15 @@ export function decisionOf(findings: Finding[]): Decision {
   return { action, permission, patterns, fix: fix + hint };
 }
 
-function fixFor(refused: Finding[]): string {
+function describeFix(refused: PatternOutcome[]): string {
   if (refused.length === 0) return '';
-  const because = refused.find((finding) => finding.because)?.because;
+  const because = refused.find((outcome) => outcome.because)?.because;
   if (because) return `No --allow can permit this: ${because}.`;
-  const flags = new Set(refused.map((finding) => flagFor('allow', ruleFor(finding))));
+  const flags = new Set(refused.map((outcome) => formatFlag('allow', formatRule(outcome))));
   return `To permit this, run with ${[...flags].slice(0, MAX_FLAGS_NAMED).join(' ')}.`;
 }
 
-function ruleFor({ permission, pattern }: Finding): string {
+function formatRule({ permission, pattern }: PatternOutcome): string {
   if (pattern === '*') return permission;
   return `${permission}:${pattern.length > MAX_PATTERN_SHOWN ? `${pattern.slice(0, MAX_PATTERN_SHOWN)}*` : pattern}`;
 }

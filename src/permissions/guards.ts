@@ -1,4 +1,8 @@
+import { type Dirent, readdirSync } from 'node:fs';
+import { join, sep } from 'node:path';
 import type { Env } from '../util/env.ts';
+import { orUndefined } from '../util/errors.ts';
+import { isInside, realPath } from '../util/paths.ts';
 import type { Action } from './rules.ts';
 
 /**
@@ -84,12 +88,12 @@ const EFFECTS: Record<GuardedPaths['kind'], Omit<Guard, 'covers'>> = {
   runsLater: { permissions: ['edit'], action: 'ask' },
 };
 
-/** `asRulesSee` turns a variable's value into the path that rules are tried on. */
-export function createGuards(env: Env, asRulesSee: (path: string) => string): Guard[] {
+/** Compiles the table, and the files that variables name. `toRulePath` gives a file's path as rules see it. */
+export function createGuards(env: Env, toRulePath: (path: string) => string): Guard[] {
   const files = SECRET_FILE_VARIABLES.flatMap(
     (name) => (name === 'KUBECONFIG' ? env[name]?.split(':') : env[name]) ?? [],
   ).filter(Boolean);
-  const rows = files.map((file): GuardedPaths => ({ kind: 'secret', names: [asRulesSee(file)] }));
+  const rows = files.map((file): GuardedPaths => ({ kind: 'secret', names: [toRulePath(file)] }));
   return [...GUARDED_PATHS, ...rows].map(({ kind, names, except }) => {
     const [guarded, spared] = [compileNames(names), except && compileNames(except)];
     return { ...EFFECTS[kind], covers: (path) => guarded.test(path) && !spared?.test(path) };
@@ -104,7 +108,51 @@ function compileNames(names: string[]): RegExp {
   return new RegExp(`(?:^|/)(?:${sources.join('|')})`, 'i');
 }
 
-/** `*.pem` and `*.env` name what they match; `*` and `src/*` only happen to. */
+/** Whether a pattern names guarded files on purpose, as `*.pem` does. `*` and `src/*` only happen to match them. */
 export function namesGuard(pattern: string, guard: Guard): boolean {
   return guard.covers(pattern) || guard.covers(pattern.replaceAll('*', ''));
+}
+
+/** An absolute path that goes through a link, and its real path. A guard or rule on the name covers the target too. */
+export interface Link {
+  name: string;
+  target: string;
+}
+
+/** Those of the paths that go through a link. A link to `dir` or above would close every file, so it is left out. */
+export function resolveLinks(dir: string, paths: string[]): Link[] {
+  return [...new Set(paths)]
+    .map((name) => ({ name, target: realPath(dir, name) }))
+    .filter(({ name, target }) => name !== target && !isInside(target, dir));
+}
+
+/** The guarded links directly in a folder, and guarded paths there that go through a link. */
+export function findGuardedLinks(dir: string, guards: Guard[]): Link[] {
+  const entries = list(dir);
+  const present = new Set(entries.map(({ name }) => name));
+  const paths = entries
+    .filter((entry) => entry.isSymbolicLink() && guards.some((guard) => guard.covers(entry.name)))
+    .map(({ name }) => join(dir, name));
+  for (const { kind, names } of GUARDED_PATHS) {
+    for (const name of names.filter((each) => present.has(each.split('/')[0]!))) {
+      const path = join(dir, name.replace(/\/$/, ''));
+      const inside = kind === 'runsLater' ? list(path).filter((entry) => entry.isSymbolicLink()) : [];
+      paths.push(path, ...inside.map((entry) => join(path, entry.name)));
+    }
+  }
+  // `.env` is often a link to `.env.example`, which stays an ordinary file under its own name.
+  return resolveLinks(dir, paths).filter(
+    ({ target }) => !/\.env[^/]*[._-](example|sample|template|dist)$/i.test(target),
+  );
+}
+
+/** The names that these links give to a real path. */
+export function namesThrough(links: Link[], path: string): string[] {
+  return links
+    .filter(({ target }) => isInside(target, path))
+    .map(({ name, target }) => name + path.slice(target === sep ? 0 : target.length));
+}
+
+function list(folder: string): Dirent[] {
+  return orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? [];
 }

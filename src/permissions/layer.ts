@@ -1,55 +1,61 @@
-import { type Guard, namesGuard } from './guards.ts';
-import { type Link, linksAmong } from './links.ts';
-import { literalStart, type Place } from './patterns.ts';
+import { type Guard, type Link, namesGuard, resolveLinks } from './guards.ts';
+import { literalStart, type PatternBase } from './patterns.ts';
 import {
   checkPattern,
-  type Matching,
+  type CompiledRule,
   PATH_PERMISSIONS,
-  rulesOn,
-  type Ruling,
-  type SourcedRule,
+  compileRules,
+  type Outcome,
+  type ExplainedRule,
   stricter,
   STRICTNESS,
 } from './rules.ts';
 
-export const ALLOWED: Ruling = { action: 'allow' };
+export const ALLOWED: Outcome = { action: 'allow' };
 
-/** Ends the known start of a command whose rest the shell works out as it runs. No real command holds it. */
+/** Marks where the known part of a command ends and a run-time expansion begins. No real command contains it. */
 export const UNKNOWN = '\0';
 
 /** One list of rules, in which the last match wins. What no rule matches is left to the other layers. */
-export class Layer {
-  readonly rules: SourcedRule[];
-  readonly #place: Place;
-  readonly #byPermission = new Map<string, Matching[]>();
+export class RuleLayer {
+  readonly rules: ExplainedRule[];
+  readonly #base: PatternBase;
+  readonly #byPermission = new Map<string, CompiledRule[]>();
   #links: Link[] | undefined;
 
-  constructor(rules: SourcedRule[], place: Place) {
-    for (const rule of rules) checkPattern(rule, place);
+  constructor(rules: ExplainedRule[], base: PatternBase) {
+    for (const rule of rules) checkPattern(rule, base);
     this.rules = rules;
-    this.#place = place;
+    this.#base = base;
   }
 
-  judge(permission: string, matches: (rule: Matching) => boolean): Ruling {
-    return this.#on(permission).find(matches) ?? ALLOWED;
+  /** The last rule on this permission that matches. With none, the layer allows the call. */
+  judge(permission: string, matches: (rule: CompiledRule) => boolean): Outcome {
+    return this.#rulesFor(permission).find(matches) ?? ALLOWED;
   }
 
   /** Only a rule that names a guarded path opens it. */
-  judgeGuarded(permission: string, guard: Guard, matches: (rule: Matching) => boolean): Ruling {
+  judgeGuarded(permission: string, guard: Guard, matches: (rule: CompiledRule) => boolean): Outcome {
     return (
-      this.#on(permission).find((rule) => matches(rule) && namesGuard(rule.pattern, guard)) ?? { action: guard.action }
+      this.#rulesFor(permission).find((rule) => matches(rule) && namesGuard(rule.pattern, guard)) ?? {
+        action: guard.action,
+      }
     );
   }
 
-  /** As `judge`, unless the winning rule also matches a path that is judged anyway, and so has had its say. */
-  judgeFurther(permission: string, matches: (rule: Matching) => boolean, judged: (rule: Matching) => boolean): Ruling {
-    const rule = this.#on(permission).find(matches);
+  /** Judges another name of a path. A rule that also matches the path's own name is skipped, since it counts there. */
+  judgeOtherName(
+    permission: string,
+    matches: (rule: CompiledRule) => boolean,
+    judged: (rule: CompiledRule) => boolean,
+  ): Outcome {
+    const rule = this.#rulesFor(permission).find(matches);
     return rule && !judged(rule) ? rule : ALLOWED;
   }
 
-  /** As `judge`, but a denial counts only if no later rule could open something beneath the path. */
-  judgeWhole(permission: string, matches: (rule: Matching) => boolean): Ruling {
-    const last = this.#on(permission).find((rule) => rule.action !== 'deny' || matches(rule));
+  /** Judges a whole folder. A denial counts only if no later rule could allow something inside it. */
+  judgeFolder(permission: string, matches: (rule: CompiledRule) => boolean): Outcome {
+    const last = this.#rulesFor(permission).find((rule) => rule.action !== 'deny' || matches(rule));
     return last?.action === 'deny' ? last : ALLOWED;
   }
 
@@ -57,42 +63,43 @@ export class Layer {
   links(dir: string): Link[] {
     if (this.#links) return this.#links;
     const restrictions = [...PATH_PERMISSIONS]
-      .flatMap((name) => this.#on(name))
+      .flatMap((name) => this.#rulesFor(name))
       .filter(({ action }) => action !== 'allow');
     const paths = restrictions.flatMap(({ pattern }) => {
       // `**/secrets` names the one at the top, among others.
       const fromTop = pattern.replace(/^\*\*\//, '');
-      return [literalStart(fromTop, this.#place.dir), literalStart(fromTop, dir)];
+      return [literalStart(fromTop, this.#base.dir), literalStart(fromTop, dir)];
     });
-    return (this.#links = linksAmong(dir, paths));
+    return (this.#links = resolveLinks(dir, paths));
   }
 
-  /** Another name for a command, such as `rm x` for `/bin/rm x`, meets only the rules that spell a command out. */
-  judgeAlias(permission: string, alias: string): Ruling {
+  /** Judges another form of a command, such as `rm x` for `/bin/rm x`. Only rules that name a command apply to it. */
+  judgeAlias(permission: string, alias: string): Outcome {
     const known = alias.endsWith(UNKNOWN) ? alias.slice(0, -1) : undefined;
-    let ruling = ALLOWED;
-    for (const rule of this.#on(permission)) {
+    let outcome = ALLOWED;
+    for (const rule of this.#rulesFor(permission)) {
       if (rule.pattern === '*') break;
-      if (rule.matches(alias)) return stricter(ruling, rule);
+      if (rule.matches(alias)) return stricter(outcome, rule);
       if (known === undefined || !rule.pattern.startsWith(known)) continue;
       const because = `what it expands to could match the rule "${rule.pattern}", so it must be written out`;
-      ruling = stricter(ruling, { action: rule.action, because });
+      outcome = stricter(outcome, { action: rule.action, because });
     }
-    return ruling;
+    return outcome;
   }
 
-  best(permission: string): Ruling {
-    let best: Ruling | undefined;
-    for (const rule of this.#on(permission)) {
+  /** The most permissive outcome that any call under this permission can get. */
+  best(permission: string): Outcome {
+    let best: Outcome | undefined;
+    for (const rule of this.#rulesFor(permission)) {
       if (!best || STRICTNESS[rule.action] < STRICTNESS[best.action] || rule.action === best.action) best = rule;
       if (rule.pattern === '*') return best;
     }
     return ALLOWED;
   }
 
-  #on(permission: string): Matching[] {
+  #rulesFor(permission: string): CompiledRule[] {
     let rules = this.#byPermission.get(permission);
-    if (!rules) this.#byPermission.set(permission, (rules = rulesOn(permission, this.rules, this.#place)));
+    if (!rules) this.#byPermission.set(permission, (rules = compileRules(permission, this.rules, this.#base)));
     return rules;
   }
 }

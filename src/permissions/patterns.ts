@@ -6,7 +6,8 @@ import { isAbsolute, join, normalize, resolve } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
 import { isInside, linkNames, realPath } from '../util/paths.ts';
 
-export interface Place {
+/** The folders that relative patterns and `~` start from. */
+export interface PatternBase {
   dir: string;
   home: string | undefined;
 }
@@ -14,6 +15,7 @@ export interface Place {
 const MAX_ALTERNATIVES = 256;
 const INNERMOST_BRACES = /(?<!\$)\{([^{}]+)\}/;
 
+/** Each pattern that shows a mistake, with the advice to give for it. */
 type Mistakes = [sign: RegExp, fix: string][];
 
 const NEGATION = 'Patterns cannot be negated. In config, deny "*" and then allow the exceptions';
@@ -60,10 +62,10 @@ const MISTAKES: Record<string, Mistakes> = {
 };
 
 /** The permissions that take a pattern. */
-export const WITH_PATTERNS: string[] = Object.keys(MISTAKES);
+export const PATTERN_PERMISSIONS: string[] = Object.keys(MISTAKES);
 
 /** How to correct a restriction's pattern, if it would not match what it seems to mean. */
-export function findMistake(permission: string, pattern: string, { dir }: Place): string | undefined {
+export function findMistake(permission: string, pattern: string, { dir }: PatternBase): string | undefined {
   const mistakes = MISTAKES[permission] ?? [];
   const isPath = mistakes.includes(PATH_MISTAKES.at(-1)!);
   const written = /\{\w+\.\.\w+\}/.test(pattern) ? 'Ranges are not expanded. Write {1,2,3} or [1-3]' : undefined;
@@ -75,12 +77,12 @@ export function findMistake(permission: string, pattern: string, { dir }: Place)
 }
 
 /** The patterns that a rule on paths stands for. The text as written is always one, for names such as `{a,b}`. */
-export function pathReadings(pattern: string, restricts: boolean, place: Place): string[] {
+export function pathReadings(pattern: string, restricts: boolean, base: PatternBase): string[] {
   const readings = [...new Set([pattern, ...expandBraces(pattern)])].flatMap((written) => {
-    const path = plainPath(written, place);
+    const path = normalizePath(written, base);
     // In .gitignore and in Claude Code's rules, a leading slash stands for the project's root.
-    const anchored = restricts && /^\/[^/]/.test(written) && !isInside(place.dir, path);
-    return anchored ? [path, plainPath(written.slice(1), place)] : [path];
+    const anchored = restricts && /^\/[^/]/.test(written) && !isInside(base.dir, path);
+    return anchored ? [path, normalizePath(written.slice(1), base)] : [path];
   });
   return [...new Set(readings)];
 }
@@ -109,7 +111,7 @@ function otherReadings(permission: string, pattern: string): string[] {
   return [url, url.replace(/^((?:[^/]*\/\/)?[^/]+)\/?$/, '$1/*')];
 }
 
-/** Spacing counts for nothing, in a rule or in a command. */
+/** Collapses whitespace, which is ignored in both rules and commands. */
 export function singleSpaced(text: string): string {
   return text.trim().replace(/\s+/g, ' ');
 }
@@ -134,7 +136,7 @@ function expand(pattern: string, group: RegExp, choices: (match: RegExpExecArray
 }
 
 /** One spelling for the many that people use, such as `./src/`, `src/**`, `a//b` and `~/src`. */
-function plainPath(pattern: string, { dir, home }: Place): string {
+function normalizePath(pattern: string, { dir, home }: PatternBase): string {
   const written = pattern.replace(/^~(?=\/|$)/, () => home ?? homedir()).replace(/(?<=.)\/\*{0,2}$/, '');
   const tidy = written && normalize(written);
   const path = /^\.\.?(\/|$)/.test(written) || /^\.\.?(\/|$)/.test(tidy) ? resolve(dir, tidy) : tidy;

@@ -2,20 +2,19 @@ import { isAbsolute, join, resolve } from 'node:path';
 import type { Env } from '../util/env.ts';
 import { isInside, linkNames, realPath, shownPath } from '../util/paths.ts';
 import type { Access } from './access.ts';
-import { type Decision, decisionOf, type Finding } from './decision.ts';
-import { createGuards, type Guard } from './guards.ts';
-import { ALLOWED, Layer } from './layer.ts';
-import { findGuardedLinks, type Link, namesThrough } from './links.ts';
-import type { Place } from './patterns.ts';
+import { type Decision, combineOutcomes, type PatternOutcome } from './decision.ts';
+import { createGuards, findGuardedLinks, type Guard, type Link, namesThrough } from './guards.ts';
+import { ALLOWED, RuleLayer } from './layer.ts';
+import type { PatternBase } from './patterns.ts';
 import {
-  type Matching,
+  type CompiledRule,
   PATH_PERMISSIONS,
   type PermissionConfig,
   type Rule,
   parseRuleFlag,
   parseRules,
-  type Ruling,
-  type SourcedRule,
+  type Outcome,
+  type ExplainedRule,
   stricter,
 } from './rules.ts';
 
@@ -46,20 +45,23 @@ export interface PolicyOptions {
   editsOff?: boolean;
 }
 
+/** What an agent's definition adds to the run's rules. */
 export interface AgentRules {
   permission?: PermissionConfig;
   /** The user's own rules may widen config, though never a flag. Those from the workspace only narrow. */
   trusted: boolean;
   readOnly?: boolean;
   /** More rules in the form of `--deny`, whose paths start in the workspace. */
-  deny?: string[] | undefined;
+  deny?: readonly string[] | undefined;
+  /** Lists of rules that only narrow. In each the last match wins, and an allow is just an exception to that list. */
+  limits?: ExplainedRule[][];
 }
 
 /** What all the policies of one run share. Its paths are real. */
-interface Ground extends Place {
+interface SharedState extends PatternBase {
   root: string;
-  config: SourcedRule[];
-  flags: SourcedRule[];
+  config: ExplainedRule[];
+  flags: ExplainedRule[];
   guards: Guard[];
   privateFolders: string[];
   namedFiles: string[];
@@ -81,11 +83,11 @@ const READ_ONLY: PermissionConfig = { '*': 'deny', ...Object.fromEntries(READING
 
 /** What an agent may do: the strictest answer of its own rules and of each ancestor's. */
 export class Policy {
-  readonly #ground: Ground;
+  readonly #shared: SharedState;
   /** For this agent and each ancestor: the defaults, config and flags. Only these can open a guarded path. */
-  readonly #bases: Layer[];
+  readonly #bases: RuleLayer[];
   /** The layers that only narrow, then the bases. */
-  readonly #layers: Layer[];
+  readonly #layers: RuleLayer[];
   readonly #parent: Policy | undefined;
 
   static create(options: PolicyOptions): Policy {
@@ -94,7 +96,7 @@ export class Policy {
     const root = options.root ?? dir;
     const real = (paths: string[] = []): string[] => paths.map((path) => realPath(dir, path));
     const configs: PermissionConfig[] = [DEFAULTS, editsOff ? { edit: 'deny' } : {}, ...config];
-    const ground = {
+    const shared = {
       dir,
       root,
       home: env.HOME,
@@ -108,40 +110,43 @@ export class Policy {
       granted: new Set<string>(),
       reachedAs: new Map<string, Set<string>>(),
     };
-    return new Policy(ground, { trusted: true });
+    return new Policy(shared, { trusted: true });
   }
 
-  private constructor(ground: Ground, { permission, trusted, readOnly, deny = [] }: AgentRules, parent?: Policy) {
-    const given = [...ground.config, ...(trusted ? parseRules(permission) : []), ...ground.flags];
-    const base = new Layer(given, { dir: ground.root, home: ground.home });
+  private constructor(shared: SharedState, agent: AgentRules, parent?: Policy) {
+    const { permission, trusted, readOnly, deny = [] } = agent;
+    const given = [...shared.config, ...(trusted ? parseRules(permission) : []), ...shared.flags];
+    const base = new RuleLayer(given, { dir: shared.root, home: shared.home });
     const limits = [
+      ...(agent.limits ?? []),
       deny.map((rule) => parseRuleFlag('deny', rule)),
       readOnly ? parseRules(READ_ONLY, 'this agent only reads') : [],
       trusted ? [] : parseRules(permission, "the agent's own rules restrict it"),
-    ].flatMap((rules) => (rules.length > 0 ? new Layer(rules, ground) : []));
-    this.#ground = ground;
+    ].flatMap((rules) => (rules.length > 0 ? new RuleLayer(rules, shared) : []));
+    this.#shared = shared;
     this.#parent = parent;
     this.#bases = [base, ...(parent ? parent.#bases : [])];
     this.#layers = [...limits, ...(parent ? parent.#layers : []), base];
-    if (ground.checkRule) this.checkRules(ground.checkRule);
+    if (shared.checkRule) this.checkRules(shared.checkRule);
   }
 
-  /** Puts each rule to `check`, which may throw: this agent's now, and any later agent's as it starts. */
+  /** Calls `check`, which may throw, on each of this agent's rules now, and on any later agent's as it starts. */
   checkRules(check: (rule: Rule) => void): void {
-    this.#ground.checkRule = check;
+    this.#shared.checkRule = check;
     for (const layer of this.#layers) for (const rule of layer.rules) check(rule);
   }
 
+  /** The policy for another agent in this one's place. The limits of its ancestors still apply. */
   forAgent(agent: AgentRules): Policy {
-    return new Policy(this.#ground, agent, this.#parent);
+    return new Policy(this.#shared, agent, this.#parent);
   }
 
   /** As `forAgent`, but never more than this policy. */
   forChild(agent: AgentRules): Policy {
-    return new Policy(this.#ground, agent, this);
+    return new Policy(this.#shared, agent, this);
   }
 
-  /** This agent's base, and then what narrows it. */
+  /** This agent's base rules, and then those that narrow them. */
   get rules(): Rule[] {
     const limits = this.#layers.filter((layer) => !this.#bases.includes(layer));
     return [this.#bases[0]!, ...limits].flatMap((layer) =>
@@ -151,34 +156,34 @@ export class Policy {
 
   /** The strictest answer. Paths must be real: absolute, or relative to the workspace. */
   decide(access: Access[]): Decision {
-    const findings = access.flatMap(({ permission, patterns, aliases = [] }) =>
+    const outcomes = access.flatMap(({ permission, patterns, aliases = [] }) =>
       patterns.flatMap((pattern) => {
         if (PATH_PERMISSIONS.has(permission)) {
-          const { dir, reachedAs } = this.#ground;
+          const { dir, reachedAs } = this.#shared;
           const path = resolve(dir, pattern);
           if (aliases.length > 0) reachedAs.set(path, new Set([...(reachedAs.get(path) ?? []), ...aliases]));
-          return this.#onPath(permission, path, aliases);
+          return this.#judgePath(permission, path, aliases);
         }
-        const rulings = this.#layers.flatMap((layer) => [
+        const outcomes = this.#layers.flatMap((layer) => [
           layer.judge(permission, (rule) => rule.matches(pattern)),
           ...aliases.map((alias) => layer.judgeAlias(permission, alias)),
         ]);
-        return this.#finding(permission, pattern, rulings);
+        return this.#combine(permission, pattern, outcomes);
       }),
     );
-    return decisionOf(findings);
+    return combineOutcomes(outcomes);
   }
 
   /** The best that any call under this permission can get. */
   best(permission: string): Decision {
     const { action, because } = this.#layers.map((layer) => layer.best(permission)).reduce(stricter);
-    return decisionOf([{ action, because, permission, pattern: '*' }]);
+    return combineOutcomes([{ action, because, permission, pattern: '*' }]);
   }
 
   /** Whether the file that a path leads to may be read unasked, under each name that it has on the way. */
   mayRead(path: string): boolean {
-    const { dir } = this.#ground;
-    return this.#onPath('read', realPath(dir, path), linkNames(dir, path)).every(({ action }) => action === 'allow');
+    const { dir } = this.#shared;
+    return this.#judgePath('read', realPath(dir, path), linkNames(dir, path)).every(({ action }) => action === 'allow');
   }
 
   /**
@@ -187,12 +192,12 @@ export class Policy {
    */
   mayShow(path: string, searched?: string): boolean {
     const links = searched
-      ? [...(this.#ground.reachedAs.get(searched) ?? [])].map((name) => ({ name, target: searched }))
+      ? [...(this.#shared.reachedAs.get(searched) ?? [])].map((name) => ({ name, target: searched }))
       : [];
     const aliases = namesThrough(links, path);
     const isApproved = !!searched && isInside(searched, path);
     if (isApproved && this.#isKeptFromSearches(path, searched, aliases)) return false;
-    return this.#onPath('read', path, aliases).every(
+    return this.#judgePath('read', path, aliases).every(
       ({ action, permission }) =>
         action === 'allow' || (action === 'ask' && permission === 'external_directory' && isApproved),
     );
@@ -200,56 +205,56 @@ export class Policy {
 
   /** An editor's "always": the same question is not asked again. It never lifts a denial. */
   grant({ action, permission, patterns }: Decision): void {
-    if (action === 'ask') for (const pattern of patterns) this.#ground.granted.add(`${permission}:${pattern}`);
+    if (action === 'ask') for (const pattern of patterns) this.#shared.granted.add(`${permission}:${pattern}`);
   }
 
   /** `--deny grep:logs` must hold for a search of the folder above too. */
   #isKeptFromSearches(path: string, searched: string, aliases: string[]): boolean {
     const names = [path, ...this.#otherNames(path, aliases)];
-    const rulings = this.#layers.flatMap((layer) =>
+    const outcomes = this.#layers.flatMap((layer) =>
       names.flatMap((name) =>
         SEARCHES.map((search) =>
-          layer.judgeFurther(search, this.#matcher(layer, name), this.#matcher(layer, searched)),
+          layer.judgeOtherName(search, this.#matcher(layer, name), this.#matcher(layer, searched)),
         ),
       ),
     );
-    return rulings.some(({ action }) => action !== 'allow');
+    return outcomes.some(({ action }) => action !== 'allow');
   }
 
-  #onPath(permission: string, path: string, aliases: string[]): Finding[] {
-    const { dir, root, guards, privateFolders, namedFiles, eventFiles, readableFolders } = this.#ground;
+  #judgePath(permission: string, path: string, aliases: string[]): PatternOutcome[] {
+    const { dir, root, guards, privateFolders, namedFiles, eventFiles, readableFolders } = this.#shared;
     const shown = shownPath(root, path);
     const others = this.#otherNames(path, aliases);
     const use = permission === 'edit' ? 'edit' : 'read';
     const readable = use === 'read' && readableFolders.some((folder) => isInside(folder, path));
-    const never = (because: string): Finding[] => [{ action: 'deny', because, permission, pattern: shown }];
+    const never = (because: string): PatternOutcome[] => [{ action: 'deny', because, permission, pattern: shown }];
     if (!readable && privateFolders.some((folder) => [path, ...others].some((name) => isInside(folder, name)))) {
       return never("truerun's own config and sessions are private");
     }
     if (use === 'edit' && namedFiles.includes(path)) return never('the run itself uses this file');
     if (eventFiles.includes(path)) return never('the run writes its own events to this file');
 
-    const findings: Finding[] = [];
-    const add = (name: string, on: string, layers: Layer[], judge: (layer: Layer) => Ruling): void => {
-      findings.push(this.#finding(name, shownPath(root, on), layers.map(judge)));
+    const outcomes: PatternOutcome[] = [];
+    const add = (name: string, on: string, layers: RuleLayer[], judge: (layer: RuleLayer) => Outcome): void => {
+      outcomes.push(this.#combine(name, shownPath(root, on), layers.map(judge)));
     };
-    const addRuled = (name: string): void =>
+    const addFromRules = (name: string): void =>
       add(name, path, this.#layers, (layer) => layer.judge(name, this.#matcher(layer, path)));
     const isSearch = SEARCHES.includes(permission);
 
-    addRuled(permission);
+    addFromRules(permission);
     // A search of what may not be read is refused, since "no matches" would be a wrong answer.
     if (isSearch) {
       add('read', path, this.#layers, (layer) => {
         // `.*` matches the workspace, whose name is `.`, and yet not all that is in it.
         const matchers = [path, join(path, 'x')].map((each) => this.#matcher(layer, each));
-        return layer.judgeWhole('read', (rule) => matchers.every((matches) => matches(rule)));
+        return layer.judgeFolder('read', (rule) => matchers.every((matches) => matches(rule)));
       });
     }
     for (const other of others) {
       for (const name of isSearch ? [permission, 'read'] : [permission]) {
         add(name, other, this.#layers, (layer) =>
-          layer.judgeFurther(name, this.#matcher(layer, other), this.#matcher(layer, path)),
+          layer.judgeOtherName(name, this.#matcher(layer, other), this.#matcher(layer, path)),
         );
       }
     }
@@ -259,30 +264,30 @@ export class Policy {
         add(use, name, this.#bases, (layer) => layer.judgeGuarded(use, guard, this.#matcher(layer, name)));
       }
     }
-    if (!readable && !isInside(dir, path)) addRuled('external_directory');
-    return findings;
+    if (!readable && !isInside(dir, path)) addFromRules('external_directory');
+    return outcomes;
   }
 
   /** The names that a call used for a real path, and those that guarded or restricted links give it. */
   #otherNames(path: string, aliases: string[]): string[] {
-    const { dir, root, guards } = this.#ground;
-    this.#ground.guardedLinks ??= [...new Set([dir, root])].flatMap((folder) => findGuardedLinks(folder, guards));
-    const links = [this.#ground.guardedLinks, ...this.#layers.map((layer) => layer.links(dir))];
+    const { dir, root, guards } = this.#shared;
+    this.#shared.guardedLinks ??= [...new Set([dir, root])].flatMap((folder) => findGuardedLinks(folder, guards));
+    const links = [this.#shared.guardedLinks, ...this.#layers.map((layer) => layer.links(dir))];
     return [...aliases, ...links.flatMap((each) => namesThrough(each, path))];
   }
 
   /** Whether a rule of this layer matches an absolute path. The paths of a base start at the root. */
-  #matcher(layer: Layer, path: string): (rule: Matching) => boolean {
-    const { dir, root } = this.#ground;
-    const from = (folder: string, rule: Matching): boolean =>
+  #matcher(layer: RuleLayer, path: string): (rule: CompiledRule) => boolean {
+    const { dir, root } = this.#shared;
+    const from = (folder: string, rule: CompiledRule): boolean =>
       rule.matches(isAbsolute(rule.pattern) ? path : shownPath(folder, path));
     if (root === dir || !this.#bases.includes(layer)) return (rule) => from(dir, rule);
     return (rule) => from(root, rule) || (rule.action !== 'allow' && from(dir, rule));
   }
 
-  #finding(permission: string, pattern: string, rulings: Ruling[]): Finding {
-    const { action, because } = rulings.reduce(stricter, ALLOWED);
-    const granted = action === 'ask' && this.#ground.granted.has(`${permission}:${pattern}`);
+  #combine(permission: string, pattern: string, outcomes: Outcome[]): PatternOutcome {
+    const { action, because } = outcomes.reduce(stricter, ALLOWED);
+    const granted = action === 'ask' && this.#shared.granted.has(`${permission}:${pattern}`);
     return { action: granted ? 'allow' : action, because, permission, pattern };
   }
 }

@@ -1,8 +1,16 @@
 import { Failure } from '../protocol/failure.ts';
-import { findMistake, pathReadings, type Place, textReadings, WITH_PATTERNS, withContents } from './patterns.ts';
+import {
+  findMistake,
+  pathReadings,
+  type PatternBase,
+  textReadings,
+  PATTERN_PERMISSIONS,
+  withContents,
+} from './patterns.ts';
 import { glob, type Matcher, wildcard } from './wildcard.ts';
 
 export type Action = 'allow' | 'ask' | 'deny';
+/** Rules as config writes them: by permission, and then by pattern. */
 export type PermissionConfig = Action | Record<string, Action | Record<string, Action>>;
 
 export interface Rule {
@@ -11,16 +19,17 @@ export interface Rule {
   action: Action;
 }
 
-/** An answer, with the reason that no `--allow` can change it, if so. */
-export interface Ruling {
+/** What the rules say. `because` is set when no `--allow` can change it, and gives the reason. */
+export interface Outcome {
   action: Action;
   because?: string;
 }
 
-export type SourcedRule = Rule & Ruling;
+/** A rule, with the reason to give when it refuses a call. */
+export type ExplainedRule = Rule & Outcome;
 
-/** One reading of a rule's pattern, made ready for one permission. */
-export interface Matching extends SourcedRule {
+/** One reading of a rule's pattern, compiled for one permission. */
+export interface CompiledRule extends ExplainedRule {
   matches: Matcher;
 }
 
@@ -28,41 +37,45 @@ const MAX_RULES = 2000;
 const MAX_PATTERN_LENGTH = 4096;
 
 export const STRICTNESS: Record<Action, number> = { allow: 0, ask: 1, deny: 2 };
+/** The permissions whose patterns are paths. */
 export const PATH_PERMISSIONS: ReadonlySet<string> = new Set(['read', 'edit', 'glob', 'grep', 'external_directory']);
 
-/** The first of the strictest. */
-export function stricter<T extends Ruling>(a: T, b: T): T {
+/** The stricter of the two, or the first if they are equal. */
+export function stricter<T extends Outcome>(a: T, b: T): T {
   return STRICTNESS[b.action] > STRICTNESS[a.action] ? b : a;
 }
 
-export function parseRules(config: PermissionConfig = {}, because?: string): SourcedRule[] {
-  const rules = entriesOf(config).flatMap(([permission, patterns]) =>
-    entriesOf(patterns).map(([pattern, action]) => ({ permission, pattern, action, because })),
+/** Flattens config into a list of rules, in order. It throws `invalid_input` for a bad one. */
+export function parseRules(config: PermissionConfig = {}, because?: string): ExplainedRule[] {
+  const rules = listEntries(config).flatMap(([permission, patterns]) =>
+    listEntries(patterns).map(([pattern, action]) => ({ permission, pattern, action, because })),
   );
   if (rules.length > MAX_RULES) refuse(`There are over ${MAX_RULES} permission rules. Merge some with *.`);
-  return rules.map(checked);
+  return rules.map(normalizeRule);
 }
 
-function entriesOf<T>(value: Action | Record<string, T>): [string, T | Action][] {
+function listEntries<T>(value: Action | Record<string, T>): [string, T | Action][] {
   return typeof value === 'object' && value !== null ? Object.entries(value) : [['*', value]];
 }
 
-export function parseRuleFlag(action: 'allow' | 'deny', value: string): SourcedRule {
+/** Parses the value of `--allow` or `--deny`. It throws `invalid_input` for a bad one. */
+export function parseRuleFlag(action: 'allow' | 'deny', value: string): ExplainedRule {
   const [, permission, pattern = '*'] = /^([\w.*-]+)(?::\s*(\S.*))?$/s.exec(value.trim()) ?? [];
-  const flag = flagFor(action, value);
+  const flag = formatFlag(action, value);
   if (!permission) refuse(`${flag} is not a rule. Write PERMISSION or PERMISSION:PATTERN, as in 'bash:npm test *'.`);
-  if (pattern !== '*' && ![...WITH_PATTERNS, 'write'].some(wildcard(permission.toLowerCase()))) {
-    refuse(`${flag} would never match. Only these take a pattern: ${WITH_PATTERNS.join(', ')}.`);
+  if (pattern !== '*' && ![...PATTERN_PERMISSIONS, 'write'].some(wildcard(permission.toLowerCase()))) {
+    refuse(`${flag} would never match. Only these take a pattern: ${PATTERN_PERMISSIONS.join(', ')}.`);
   }
-  return checked({ permission, pattern, action, because: action === 'deny' ? `${flag} forbids it` : undefined });
+  return normalizeRule({ permission, pattern, action, because: action === 'deny' ? `${flag} forbids it` : undefined });
 }
 
-/** Quoted, so that it can be pasted into a shell. */
-export function flagFor(action: Action, rule: string): string {
+/** A rule as a flag, quoted so that it can be pasted into a shell. */
+export function formatFlag(action: Action, rule: string): string {
   return `--${action} ${/^[\w:./-]+$/.test(rule) ? rule : `'${rule.replaceAll("'", "'\\''")}'`}`;
 }
 
-function checked(rule: SourcedRule): SourcedRule {
+/** Checks a rule's length and action, and turns `write` into `edit`. */
+export function normalizeRule(rule: ExplainedRule): ExplainedRule {
   if (rule.permission.length + rule.pattern.length > MAX_PATTERN_LENGTH) {
     refuse(`A permission rule is over ${MAX_PATTERN_LENGTH} characters. Shorten it with *.`);
   }
@@ -75,19 +88,19 @@ function refuse(message: string): never {
 }
 
 /** Throws `invalid_input` for a `deny` or `ask` whose pattern would not restrict what it seems to. */
-export function checkPattern({ permission, pattern, action }: Rule, place: Place): void {
+export function checkPattern({ permission, pattern, action }: Rule, base: PatternBase): void {
   if (action === 'allow' || pattern === '*') return;
-  const fixes = WITH_PATTERNS.filter(wildcard(permission.toLowerCase())).map((name) =>
-    findMistake(name, pattern, place),
+  const fixes = PATTERN_PERMISSIONS.filter(wildcard(permission.toLowerCase())).map((name) =>
+    findMistake(name, pattern, base),
   );
   // A rule on several permissions, such as `*:secrets`, needs to suit only one of them.
   if (fixes.includes(undefined)) return;
-  const fix = fixes[0] ?? `Only these take a pattern: ${WITH_PATTERNS.join(', ')}`;
+  const fix = fixes[0] ?? `Only these take a pattern: ${PATTERN_PERMISSIONS.join(', ')}`;
   refuse(`The ${action} rule "${permission}:${pattern}" would not match as it is written. ${fix}.`);
 }
 
 /** The rules on one permission, the last first, since the last that matches wins. */
-export function rulesOn(permission: string, rules: SourcedRule[], place: Place): Matching[] {
+export function compileRules(permission: string, rules: ExplainedRule[], base: PatternBase): CompiledRule[] {
   return rules
     .filter((rule) => wildcard(rule.permission.toLowerCase())(permission.toLowerCase()))
     .flatMap((rule) => {
@@ -97,7 +110,7 @@ export function rulesOn(permission: string, rules: SourcedRule[], place: Place):
         const readings = textReadings(permission, rule.pattern, restricts).toReversed();
         return readings.map((pattern) => ({ ...rule, pattern, matches: compile(pattern) }));
       }
-      return pathReadings(rule.pattern, restricts, place).map((pattern) => {
+      return pathReadings(rule.pattern, restricts, base).map((pattern) => {
         const forms = withContents(pattern).map(compile);
         return { ...rule, pattern, matches: (path: string) => forms.some((matches) => matches(path)) };
       });

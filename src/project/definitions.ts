@@ -1,7 +1,7 @@
 // Reads an agent or a command from a Markdown file. Any part that might be a restriction is understood or refused.
 import type { z } from 'zod';
-import { validate, ConfigError } from '../options/config/check.ts';
 import { agentSchema, commandSchema } from '../options/config/schema.ts';
+import { validate, ConfigError } from '../options/config/validate.ts';
 import { isObject } from '../util/json.ts';
 import { parseBoolean, parseFrontMatter, splitFrontMatter } from './front-matter.ts';
 

@@ -3,16 +3,12 @@ import { parseRules } from '../permissions/rules.ts';
 import { builtInAgents, builtInCommands } from './built-in.ts';
 import type { Definition } from './definitions.ts';
 import { byName } from './names.ts';
-import type { ToolFields } from './tool-limits.ts';
 import type { Agent, Command } from './types.ts';
 
 /** Collects agents and commands. The user's adjust what is there; the workspace's may only add new names. */
 export class Registry {
   readonly commands: Map<string, Command> = byName(builtInCommands);
-  /** Each agent as it was defined, before its tools were limited. */
-  readonly #defined = byName(builtInAgents);
   readonly #agents = byName(builtInAgents);
-  readonly #toolFields = new Map<string, ToolFields[]>();
   readonly #disabled = new Set<string>();
   readonly #defaultAgent: string;
 
@@ -31,27 +27,24 @@ export class Registry {
     trusted: boolean,
     warn: (problem: string) => void,
   ): Promise<void> {
-    const before = this.#defined.get(name);
+    const before = this.#agents.get(name);
     if (before && !trusted) throw nameTaken('an agent', name);
     const { tools, disallowedTools, disable, permissionMode, maxSteps, maxTurns, ...fields } = given;
-    const defined: Agent = { name, description: '', mode: 'all', trusted, ...before, ...fields };
-    if (fields.permission) defined.permission = mergePermissions(before?.permission, fields.permission);
-    if (!trusted) defined.fromWorkspace = true;
-    if (permissionMode === 'plan') defined.readOnly = true;
+    const agent: Agent = { name, description: '', mode: 'all', trusted, ...before, ...fields };
+    if (fields.permission) agent.permission = mergePermissions(before?.permission, fields.permission);
+    if (permissionMode === 'plan') agent.readOnly = true;
     const steps = [fields.steps, maxSteps, maxTurns].filter((count) => count !== undefined);
-    if (steps.length > 0) defined.steps = Math.min(...steps);
+    if (steps.length > 0) agent.steps = Math.min(...steps);
 
-    // A file's limits and config's both hold.
-    const toolFields = [...(this.#toolFields.get(name) ?? [])];
-    if (tools !== undefined || disallowedTools !== undefined) toolFields.push({ tools, disallowedTools });
-    let agent = defined;
-    for (const limits of toolFields) agent = (await import('./tool-limits.ts')).limitTools(agent, limits, warn);
+    if (tools !== undefined || disallowedTools !== undefined) {
+      const { parseToolLimits } = await import('./tool-limits.ts');
+      // A file's limits and config's both hold.
+      agent.limits = [...(before?.limits ?? []), parseToolLimits({ tools, disallowedTools }, warn)];
+    }
     // Rules that the policy would refuse are found now, while the file can be named.
     parseRules(agent.permission);
 
-    this.#defined.set(name, defined);
     this.#agents.set(name, agent);
-    this.#toolFields.set(name, toolFields);
     if (disable) this.#disabled.add(name);
     else if (disable === false) this.#disabled.delete(name);
   }
@@ -73,5 +66,5 @@ function nameTaken(what: string, name: string): Error {
 function widens(chosen: Agent | undefined, usual: Agent | undefined): boolean {
   if (!chosen || chosen === usual) return false;
   const grants = chosen.trusted && parseRules(chosen.permission).some(({ action }) => action !== 'deny');
-  return Boolean(grants || usual?.permission || (usual?.readOnly && !chosen.readOnly));
+  return Boolean(grants || usual?.permission || usual?.limits?.flat().length || (usual?.readOnly && !chosen.readOnly));
 }

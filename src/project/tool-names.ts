@@ -1,6 +1,6 @@
+import { legalToolName } from '../permissions/mcp-names.ts';
 // Reads the entries of an agent's `tools` and `disallowedTools`, in our own spelling or in Claude Code's.
 import { PATH_PERMISSIONS, type Rule } from '../permissions/rules.ts';
-import { legalName } from '../permissions/tool-names.ts';
 
 /** The permission behind each tool's name, in lower case. */
 const PERMISSIONS = new Map(
@@ -55,7 +55,7 @@ function externalName(name: string): string {
   if (!server) return name.replaceAll(':', '_');
   if (server === '*') return `*_${tool}`;
   const [first = '', ...rest] = tool.split('*');
-  const ours = [legalName([server, first]), ...rest].join('*');
+  const ours = [legalToolName([server, first]), ...rest].join('*');
   return ours.length > HASHED_NAME.over ? `${ours.slice(0, HASHED_NAME.keeps)}_*` : ours;
 }
 

@@ -1,6 +1,6 @@
 import type { LanguageModelV4FilePart, LanguageModelV4TextPart } from '@ai-sdk/provider';
 import type { Config } from '../options/config/schema.ts';
-import type { PermissionConfig } from '../permissions/policy.ts';
+import type { ExplainedRule, PermissionConfig } from '../permissions/rules.ts';
 import type { Env } from '../util/env.ts';
 
 export interface Agent {
@@ -13,11 +13,10 @@ export interface Agent {
   temperature?: number;
   steps?: number;
   permission?: PermissionConfig;
-  /** What its `tools` and `disallowedTools` turn off, in the form of `--deny`. */
-  deny?: string[];
-  /** False when its rules may only narrow: the workspace gave it, or it has a list of tools. */
+  /** What its `tools` and `disallowedTools` turn off. These rules only narrow. */
+  limits?: ExplainedRule[][];
+  /** False when the workspace gave it. Its `permission` then only narrows. */
   trusted: boolean;
-  fromWorkspace?: boolean;
   readOnly?: boolean;
 }
 

@@ -2,9 +2,9 @@ import type { AgentContext } from '../engines/native/context.ts';
 import { canBeAllowed, type OfferedTools } from '../engines/native/offered-tools.ts';
 // Checks that the tools which a run's options and rules name exist.
 import { RESULT_TOOL } from '../engines/native/structured-result.ts';
+import { legalToolName } from '../permissions/mcp-names.ts';
 import type { Policy } from '../permissions/policy.ts';
 import { parseRuleFlag } from '../permissions/rules.ts';
-import { legalName } from '../permissions/tool-names.ts';
 import { wildcard } from '../permissions/wildcard.ts';
 import { Failure } from '../protocol/failure.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
@@ -32,7 +32,7 @@ export function checkToolNames(
   const mayBeMissing = (name: string): boolean =>
     !!findBuiltinTool(name) ||
     name === RESULT_TOOL ||
-    absent.some((server) => name.startsWith(legalName([server, ''])));
+    absent.some((server) => name.startsWith(legalToolName([server, ''])));
 
   checkRuleNames(setup, policy, [...all.values()], mayBeMissing);
   const named = [

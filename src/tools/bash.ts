@@ -51,7 +51,7 @@ export const bash: Tool = defineTool({
   sideEffects: true,
   parallel: false,
   async access({ command, workdir = '.' }, dir) {
-    const { accessOfLine } = await import('../permissions/shell.ts');
+    const { findShellAccess: accessOfLine } = await import('../permissions/shell.ts');
     const cwd = realPath(dir, workdir);
     // The folder is passed as it was written, so that a link on the way is judged by its name too.
     const written = isAbsolute(workdir) ? workdir : `${dir}/${workdir}`;

@@ -88,7 +88,6 @@ describe('agents and commands', () => {
       permission: { edit: 'deny' },
       prompt: 'Read {file:x}\n---\nmore',
       trusted: false,
-      fromWorkspace: true,
     });
     expect(warnings).toEqual([]);
   });

@@ -138,7 +138,7 @@ describe("an agent's tools", () => {
     const entry = fc.oneof(name, fc.constantFrom('Bash(git *)', 'Bash(* --force)', 'Edit(a)', 'mcp__db'));
     const tools = fc.oneof(fc.array(entry, { maxLength: 4 }), fc.dictionary(name, fc.boolean()));
     // Only built-in permissions take a pattern.
-    const rule = fc.oneof(fc.tuple(name, action), fc.tuple(fc.constantFrom('bash', 'edit'), patterns));
+    const rule = fc.oneof(fc.tuple(name, action), fc.tuple(fc.constantFrom('bash', 'edit', '*'), patterns));
     const rules = fc.array(rule).map((entries) => Object.fromEntries(entries));
     const accesses = ['bash:ls', 'bash:git log', 'bash:git push --force', 'edit:a', 'edit:b', 'db_get', 'db_drop'];
     const decider = async (a: object) => {
@@ -161,6 +161,25 @@ describe("an agent's tools", () => {
     );
     expect(['read:a', 'grep:a', 'edit:a'].map(policyFor(agents.get('a')!))).toEqual(['allow', 'deny', 'deny']);
     expect(['bash:ls', 'edit:a'].map(policyFor(agents.get('b')!))).toEqual(['allow', 'deny']);
+  });
+
+  test("keep the agent's own allow, and are named in a refusal", async () => {
+    const { agents, warnings } = await load({
+      [`${OWN}/agents/a.md`]: markdown('tools: Read, Bash\ndisallowedTools: Bash(rm *)\npermission:\n  bash: allow'),
+    });
+    expect([policyFor(agents.get('a')!)('bash:ls'), warnings]).toEqual(['allow', []]);
+    const base = Policy.create({
+      dir: '/',
+      env: {},
+      config: [],
+      allow: [],
+      deny: [],
+      privateFolders: [],
+      namedFiles: [],
+    });
+    const policy = base.forAgent(agents.get('a')!);
+    expect(policy.best('edit').fix).toContain(`the agent's "tools"`);
+    expect(policy.decide([{ permission: 'bash', patterns: ['rm a'] }]).fix).toContain('"disallowedTools"');
   });
 
   test('stop a write in a real run, from a file or from config', async () => {

@@ -1,5 +1,5 @@
 import { resolveModel } from '../../model/resolve.ts';
-import { configuredModels } from '../../options/config/models.ts';
+import { configuredModels } from '../../options/config/load.ts';
 import type { Agent } from '../../project/types.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Conversation } from '../../runner/conversation.ts';

@@ -3,7 +3,7 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Secrets } from '../../core/secrets.ts';
 import { scenarios } from '../../model/scenarios.ts';
-import { configuredModels } from '../../options/config/models.ts';
+import { configuredModels } from '../../options/config/load.ts';
 import { parseSpec, type RunSpec } from '../../options/spec.ts';
 import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
@@ -124,13 +124,13 @@ export class ServerPolicy {
 /** Whichever agent is chosen, it is held to the server's own as a child is to its parent. */
 function capped(setup: Setup, deny: string[] | undefined): Policy {
   const own = findAgent(setup, setup.spec.agent);
-  return setup.policy.forAgent({ ...own, deny: [...(own.deny ?? []), ...(deny ?? [])] }).forChild(own);
+  return setup.policy.forAgent({ ...own, deny }).forChild(own);
 }
 
 function modelsOf({ spec, env, config, project }: Setup, offered: string[]): Set<unknown> {
   const usual = spec.model ?? (env.TRUERUN_MODEL || config.model);
   const definitions = [
-    ...[...project.agents.values()].filter(({ fromWorkspace }) => !fromWorkspace),
+    ...[...project.agents.values()].filter(({ trusted }) => trusted),
     ...[...project.commands.values()].filter(({ trusted }) => trusted),
   ];
   // A server with no real model is there to be tried out.

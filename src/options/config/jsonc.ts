@@ -4,29 +4,30 @@ import { Failure } from '../../protocol/failure.ts';
 
 const MAX_DEPTH = 64;
 
-export interface Named {
+/** A text, and the name that errors give for it. */
+export interface NamedText {
   name: string;
   text: string;
 }
 
-export function parseJsonc(source: Named): unknown {
-  const tree = treeOf(source);
+export function parseJsonc(source: NamedText): unknown {
+  const tree = parseJsoncTree(source);
   // The parser's objects have no prototype, which other libraries expect.
   return tree && structuredClone(getNodeValue(tree));
 }
 
-/** Nothing, for a file with only comments or blank lines. */
-export function treeOf(source: Named): Node | undefined {
+/** The syntax tree, or undefined for a text with only comments or blank lines. */
+export function parseJsoncTree(source: NamedText): Node | undefined {
   let depth = 0;
   const enter = (offset: number): void => {
-    if (++depth > MAX_DEPTH) throw refusal(source, offset, `this is nested more than ${MAX_DEPTH} deep. Flatten it`);
+    if (++depth > MAX_DEPTH) throw errorAt(source, offset, `this is nested more than ${MAX_DEPTH} deep. Flatten it`);
   };
   const leave = (): number => depth--;
   const onError = (code: ParseError['error'], offset: number): never => {
     const problem = printParseErrorCode(code)
       .replace(/\B[A-Z]/g, ' $&')
       .toLowerCase();
-    throw refusal(source, offset, `${problem}. Write JSON, with text in "double quotes"; comments are allowed`);
+    throw errorAt(source, offset, `${problem}. Write JSON, with text in "double quotes"; comments are allowed`);
   };
   visit(
     source.text,
@@ -36,7 +37,8 @@ export function treeOf(source: Named): Node | undefined {
   return parseTree(source.text);
 }
 
-export function refusal({ name, text }: Named, offset: number, problem: string): Failure {
+/** An `invalid_input` failure that names the line and column of an offset. */
+export function errorAt({ name, text }: NamedText, offset: number, problem: string): Failure {
   const lines = text.slice(0, offset).split('\n');
   return new Failure('invalid_input', `${name}:${lines.length}:${lines.at(-1)!.length + 1}: ${problem}.`);
 }

@@ -5,7 +5,7 @@ import { Failure } from '../../protocol/failure.ts';
 import { MIB } from '../../util/bytes.ts';
 import { configFolder, type Env } from '../../util/env.ts';
 import { isPresent, decodeDocument, describeFileError, readFileOrPipe } from '../../util/files.ts';
-import type { Source } from './parse.ts';
+import type { ConfigSource } from './parse.ts';
 import type { Config } from './schema.ts';
 import { isOn } from './variables.ts';
 
@@ -27,9 +27,9 @@ export async function loadConfig({ dir, env, file, secrets }: ConfigOptions): Pr
     const fix = 'Move its files to $XDG_CONFIG_HOME/truerun, or name its config with --config, and unset it.';
     throw new Failure('invalid_input', `TRUERUN_CONFIG_DIR is not read, so its rules would not apply. ${fix}`);
   }
-  const sources: Source[] = [];
-  for (const path of findOwnFiles(configFolder(env))) sources.push(await fromFile(path));
-  if (file) sources.push(await fromFile(resolve(dir, file)));
+  const sources: ConfigSource[] = [];
+  for (const path of findOwnFiles(configFolder(env))) sources.push(await readSource(path));
+  if (file) sources.push(await readSource(resolve(dir, file)));
   const { TRUERUN_CONFIG_CONTENT: content, TRUERUN_PERMISSION: rules } = env;
   if (content) sources.push({ name: 'TRUERUN_CONFIG_CONTENT', text: content, folder: dir });
   if (rules) sources.push({ name: 'TRUERUN_PERMISSION', text: rules, folder: dir, key: 'permission' });
@@ -53,10 +53,17 @@ function findOwnFiles(folder: string | undefined): string[] {
   return OWN_FILES.map((name) => join(folder, name)).filter(isPresent);
 }
 
-async function fromFile(path: string): Promise<Source> {
+async function readSource(path: string): Promise<ConfigSource> {
   try {
     return { name: path, text: decodeDocument(await readFileOrPipe(path, MAX_CONFIG_BYTES)), folder: dirname(path) };
   } catch (error) {
     throw new Failure('invalid_input', `Cannot read the config file ${path}: ${describeFileError(error)}.`);
   }
+}
+
+/** Every PROVIDER/MODEL that the config describes. */
+export function configuredModels({ provider = {} }: Config): string[] {
+  return Object.entries(provider).flatMap(([name, { models = {} }]) =>
+    Object.keys(models).map((id) => `${name}/${id}`),
+  );
 }

@@ -8,7 +8,7 @@ type Rules = Exclude<PermissionConfig, Action>;
 /** Objects merge key by key and other values replace, except that instructions, skill folders and rules add up. */
 export function mergeConfig(earlier: Config, layer: unknown, check: (sum: unknown) => Config): Config {
   const config = check(overlay(earlier, layer));
-  // All that the layer says is in the sum, which has just passed.
+  // The merged config has just passed the check, and it holds everything in this layer.
   const later = layer as Config;
   if (earlier.instructions && later.instructions) config.instructions = union(earlier.instructions, later.instructions);
   if (earlier.skills?.paths && later.skills?.paths) {
@@ -26,27 +26,27 @@ export function mergeConfig(earlier: Config, layer: unknown, check: (sum: unknow
  * permission that both name moves to the end, and takes along every rule that it passes and that applies to it.
  */
 export function mergePermissions(earlier: PermissionConfig | undefined, later: PermissionConfig): Rules {
-  const merged = new Map<string, Rules[string]>(Object.entries(spelledOut(earlier ?? {})));
-  for (const [name, given] of Object.entries(spelledOut(later))) {
+  const merged = new Map<string, Rules[string]>(Object.entries(toObjectForm(earlier ?? {})));
+  for (const [name, given] of Object.entries(toObjectForm(later))) {
     const added = parseRules({ [name]: given });
     if (added.length === 0) continue;
     let key = name;
     // A wildcard cannot move past the names that it covers, but `**` means the same as `*`.
     while (merged.has(key) && key.includes('*')) key = key.replace('*', '**');
     const place = [...merged.keys()].indexOf(key);
-    const rules = place < 0 ? given : joined(parseRules(Object.fromEntries([...merged].slice(place))), added);
+    const rules = place < 0 ? given : joinRules(parseRules(Object.fromEntries([...merged].slice(place))), added);
     merged.delete(key);
     merged.set(key, rules);
   }
   return Object.fromEntries(merged);
 }
 
-function spelledOut(config: PermissionConfig): Rules {
+function toObjectForm(config: PermissionConfig): Rules {
   return typeof config === 'string' ? { '*': config } : config;
 }
 
 /** One permission's new rules, after those that already apply to it. */
-function joined(before: Rule[], added: Rule[]): Record<string, Action> {
+function joinRules(before: Rule[], added: Rule[]): Record<string, Action> {
   const name = added[0]!.permission.toLowerCase();
   const actions = new Map<string, Action>();
   for (const { permission, pattern, action } of [...before, ...added]) {

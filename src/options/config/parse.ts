@@ -3,10 +3,10 @@ import { isSecretName, type Secrets } from '../../core/secrets.ts';
 import { MIB } from '../../util/bytes.ts';
 import { type Env, resolveFrom } from '../../util/env.ts';
 import { describeFileError, readText } from '../../util/files.ts';
-import { validate, ConfigError } from './check.ts';
-import { type Named, refusal, treeOf } from './jsonc.ts';
+import { type NamedText, errorAt, parseJsoncTree } from './jsonc.ts';
 import { mergeConfig } from './merge.ts';
 import { type Config, configSchema } from './schema.ts';
+import { validate, ConfigError } from './validate.ts';
 
 const MAX_INCLUDED_BYTES = MIB;
 
@@ -14,7 +14,8 @@ const MAX_INCLUDED_BYTES = MIB;
 const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0headers\0/;
 const HOLDS_VARIABLES = /^mcp\0[^\0]*\0environment\0/;
 
-export interface Source extends Named {
+/** One file or variable that holds config. */
+export interface ConfigSource extends NamedText {
   /** What `{file:}` starts from. */
   folder: string;
   /** The source holds only the value of this key. */
@@ -23,9 +24,9 @@ export interface Source extends Named {
 
 type Path = (string | number)[];
 
-/** Lays one JSONC source over the config so far. A source may give only a part of an entry, so the sum is checked. */
-export function applySource(config: Config, source: Source, env: Env, secrets: Secrets): Config {
-  const tree = treeOf(source);
+/** Lays one JSONC source over the config so far. A source may give only a part of an entry, so the result is checked. */
+export function applySource(config: Config, source: ConfigSource, env: Env, secrets: Secrets): Config {
+  const tree = parseJsoncTree(source);
   if (!tree) return config;
   const fill = (text: string, path: Path): string => {
     const filled = substitute(text, path, source.folder, env);
@@ -36,24 +37,24 @@ export function applySource(config: Config, source: Source, env: Env, secrets: S
   };
   const start = source.key ? [source.key] : [];
   try {
-    const value = valueOf(tree, start, fill);
+    const value = readValue(tree, start, fill);
     return mergeConfig(config, source.key ? { [source.key]: value } : value, (sum) => validate(configSchema, sum));
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    throw refusal(source, offsetOf(tree, error.path.slice(start.length) as Path), error.message);
+    throw errorAt(source, findOffset(tree, error.path.slice(start.length) as Path), error.message);
   }
 }
 
-function valueOf(node: Node, path: Path, fill: (text: string, path: Path) => string): unknown {
+function readValue(node: Node, path: Path, fill: (text: string, path: Path) => string): unknown {
   if (node.type === 'string') return fill(node.value as string, path);
-  if (node.type === 'array') return node.children!.map((item, index) => valueOf(item, [...path, index], fill));
+  if (node.type === 'array') return node.children!.map((item, index) => readValue(item, [...path, index], fill));
   if (node.type !== 'object') return node.value;
   const entries = new Map<string, unknown>();
   for (const { children } of node.children!) {
     const key = children![0]!.value as string;
     if (entries.has(key)) throw new ConfigError([...path, key], 'is given twice. Join the two, or remove one');
     if (key === '__proto__') throw new ConfigError([...path, key], 'cannot be a name. Choose another');
-    entries.set(key, valueOf(children![1]!, [...path, key], fill));
+    entries.set(key, readValue(children![1]!, [...path, key], fill));
   }
   return Object.fromEntries(entries);
 }
@@ -74,8 +75,8 @@ function substitute(text: string, path: Path, folder: string, env: Env): string 
 }
 
 /** Where the key is written, or else the nearest one above it. */
-function offsetOf(tree: Node, path: Path): number {
+function findOffset(tree: Node, path: Path): number {
   const node = findNodeAtLocation(tree, path);
-  if (!node) return offsetOf(tree, path.slice(0, -1));
+  if (!node) return findOffset(tree, path.slice(0, -1));
   return (node.parent?.type === 'property' ? node.parent : node).offset;
 }

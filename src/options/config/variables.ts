@@ -16,6 +16,7 @@ const UNSUPPORTED = {
   ENABLE_EXA: 'Offer a search tool through "mcp" in config',
 };
 
+/** Whether an environment variable is set to `true` or `1`. */
 export function isOn(value: string | undefined): boolean {
   return /^(true|1)$/i.test(value ?? '');
 }

@@ -1,5 +1,5 @@
 import type { McpConfig } from '../../options/config/schema.ts';
-import { toolNames } from '../../permissions/tool-names.ts';
+import { assignToolNames } from '../../permissions/mcp-names.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { unlessAborted } from '../../util/abort.ts';
 import { errorMessage } from '../../util/errors.ts';
@@ -49,7 +49,7 @@ export async function connectServers(
   };
   try {
     const offers = (await unlessAborted(options.signal, () => Promise.all(servers.map(start)))).flat();
-    const names = toolNames(
+    const names = assignToolNames(
       offers.map(({ server, listing }) => [server.name, listing.name]),
       options.reserved,
     );

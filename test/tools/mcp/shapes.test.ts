@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { toolNames } from '../../../src/permissions/tool-names.ts';
+import { assignToolNames } from '../../../src/permissions/mcp-names.ts';
 import { toPortableSchema } from '../../../src/tools/portable-schema.ts';
 
 test('any tools get distinct names that every provider accepts', () => {
@@ -10,7 +10,7 @@ test('any tools get distinct names that every provider accepts', () => {
   );
   fc.assert(
     fc.property(fc.array(fc.tuple(word, word), { size: 'medium' }), (pairs) => {
-      const names = toolNames(pairs, ['a_a']);
+      const names = assignToolNames(pairs, ['a_a']);
       expect(new Set([...names, 'a_a']).size).toBe(pairs.length + 1);
       for (const name of names) expect(name).toMatch(/^[A-Za-z][\w-]{0,63}$/);
     }),
@@ -20,7 +20,7 @@ test('any tools get distinct names that every provider accepts', () => {
 
 test('names are SERVER_TOOL where they can be', () => {
   expect(
-    toolNames(
+    assignToolNames(
       [
         ['git hub', 'issues.list'],
         ['1password', 'get'],

@@ -28,21 +28,21 @@ const KINDS: Record<string, string> = {
   array: 'a list in [ ]',
 };
 
-/** Throws the first `Fault`. */
+/** Parses a value with a schema. It throws a `ConfigError` for the first fault. */
 export function validate<T>(schema: z.ZodType<T>, value: unknown): T {
   const parsed = schema.safeParse(value, { jitless: true, error: explain });
   if (parsed.success) return parsed.data;
   const { issues } = parsed.error;
   // A misspelt key also leaves the right one missing, and the spelling is the cause.
-  throw faultOf(issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0]!, []);
+  throw toConfigError(issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0]!, []);
 }
 
-function faultOf(issue: z.core.$ZodIssue, parent: PropertyKey[]): ConfigError {
+function toConfigError(issue: z.core.$ZodIssue, parent: PropertyKey[]): ConfigError {
   const path = [...parent, ...issue.path];
   if (issue.code === 'unrecognized_keys') return new ConfigError([...path, issue.keys[0]!], issue.message);
-  if (issue.code === 'invalid_key') return faultOf(issue.issues[0]!, path);
+  if (issue.code === 'invalid_key') return toConfigError(issue.issues[0]!, path);
   const deeper = issue.code === 'invalid_union' && issue.errors.flat().find((inner) => inner.path.length > 0);
-  return deeper ? faultOf(deeper, path) : new ConfigError(path, issue.message);
+  return deeper ? toConfigError(deeper, path) : new ConfigError(path, issue.message);
 }
 
 function explain(issue: z.core.$ZodRawIssue): string | undefined {
