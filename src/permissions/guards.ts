@@ -1,5 +1,5 @@
 import { type Dirent, readdirSync } from 'node:fs';
-import { join, sep } from 'node:path';
+import { dirname, join, sep } from 'node:path';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { isInside, realPath } from '../util/paths.ts';
@@ -15,6 +15,9 @@ export interface GuardedPaths {
   names: string[];
   except?: string[];
 }
+
+const MAX_SCANNED_FOLDERS = 2000;
+const NOT_SCANNED = new Set(['.git', 'node_modules']);
 
 const TEMPLATES = ['example', 'sample', 'template', 'dist'].flatMap((word) => [
   ...['.', '_', '-'].flatMap((mark) => [`*${mark}${word}`, `*${mark}${word}.env`]),
@@ -126,9 +129,49 @@ export function resolveLinks(dir: string, paths: string[]): Link[] {
     .filter(({ name, target }) => name !== target && !isInside(target, dir));
 }
 
-/** The guarded links directly in a folder, and guarded paths there that go through a link. */
-export function findGuardedLinks(dir: string, guards: Guard[]): Link[] {
-  const entries = list(dir);
+/**
+ * The guarded links that a run has come across, so that their targets are guarded under their own names too. Folders
+ * are listed as calls need them, and each only once.
+ */
+export class GuardedLinks {
+  readonly found: Link[] = [];
+  readonly #root: string;
+  readonly #guards: Guard[];
+  /** The subfolders of each folder that was listed. */
+  readonly #listed = new Map<string, string[]>();
+
+  constructor(root: string, guards: Guard[]) {
+    this.#root = root;
+    this.#guards = guards;
+  }
+
+  /** Looks in a folder and in each one above it, up to the root. */
+  scanUp(folder: string): void {
+    for (let at = folder; isInside(this.#root, at) && !this.#listed.has(at); at = dirname(at)) this.#scan(at);
+  }
+
+  /** Looks in a folder and in those beneath it, the nearest first, up to a limit. */
+  scanDown(folder: string): void {
+    this.scanUp(folder);
+    const queue = [folder];
+    for (const next of queue) queue.push(...this.#scan(next).slice(0, MAX_SCANNED_FOLDERS - queue.length));
+  }
+
+  #scan(folder: string): string[] {
+    let subfolders = this.#listed.get(folder);
+    if (subfolders) return subfolders;
+    const entries = list(folder);
+    this.found.push(...findGuardedLinks(folder, entries, this.#guards));
+    subfolders = entries
+      .filter((entry) => entry.isDirectory() && !NOT_SCANNED.has(entry.name))
+      .map(({ name }) => join(folder, name));
+    this.#listed.set(folder, subfolders);
+    return subfolders;
+  }
+}
+
+/** The guarded links among a folder's entries, and the guarded paths there that go through a link. */
+function findGuardedLinks(dir: string, entries: Dirent[], guards: Guard[]): Link[] {
   const present = new Set(entries.map(({ name }) => name));
   const paths = entries
     .filter((entry) => entry.isSymbolicLink() && guards.some((guard) => guard.covers(entry.name)))

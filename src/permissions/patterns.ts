@@ -21,6 +21,7 @@ type Mistakes = [sign: RegExp, fix: string][];
 const NEGATION = 'Patterns cannot be negated. In config, deny "*" and then allow the exceptions';
 const REGEX = 'It is not read as a regular expression. Use * for any text, and {a,b} for alternatives';
 const LIST = 'Give each pattern a rule of its own, or write {a,b}';
+const SPACED_LIST = `${LIST}. For a space in a name, write ?`;
 
 /** These are tried on each alternative, once braces are expanded. */
 const NAME_MISTAKES: Mistakes = [
@@ -33,6 +34,8 @@ const NAME_MISTAKES: Mistakes = [
 ];
 const PATH_MISTAKES: Mistakes = [
   ...NAME_MISTAKES,
+  // The part before the space is a whole pattern already, since it ends in an extension, a slash or a slash and stars.
+  [/(\.[a-z]\w*|\.\*|\/\**|\w\*)\s+\S*[*./]/i, SPACED_LIST],
   [/^\$\{?[A-Z_]{2}|^~\w+\//, 'Variables are not expanded. Write the path out, or start it with ~/'],
   [/^[^{]*\}|\{[^}]*$/, 'Its braces do not pair up. Quote the rule, and write {a,b}'],
   [/\[[^\]]*$|\[:\w+:\]/, 'Write a set of characters as [abc] or [a-z]'],
@@ -49,7 +52,7 @@ const MISTAKES: Record<string, Mistakes> = {
     [/^!/, NEGATION],
     [/^(?!\*|https?[:*])/i, 'It is tried on the whole URL. Write it as https://example.com/*'],
     [/\\|\||\$$/, REGEX],
-    [/,\s*(\*|http)/i, LIST],
+    [/[,\s]\s*(\*|http)/i, LIST],
   ],
   bash: [
     [/^\s*$/, 'Its pattern is empty. Write * for everything'],
@@ -71,9 +74,12 @@ export function findMistake(permission: string, pattern: string, { dir }: Patter
   const written = /\{\w+\.\.\w+\}/.test(pattern) ? 'Ranges are not expanded. Write {1,2,3} or [1-3]' : undefined;
   const alternatives = expandBraces(pattern).filter((each) => each !== '' || pattern === '');
   const fix = written ?? mistakes.find(([sign]) => alternatives.some((each) => sign.test(each)))?.[1];
+  if (!isPath) return fix;
+  const exists = (path: string): boolean => path !== '' && existsSync(resolve(dir, path.replace(/\/\*+$/, '')));
+  const words = pattern.split(/\s+/);
+  const pathFix = fix ?? (words.length > 1 && words.every(exists) ? SPACED_LIST : undefined);
   // A file may really have such a name.
-  const exists = (): boolean => pattern !== '' && existsSync(resolve(dir, pattern.replace(/\/\*+$/, '')));
-  return fix && isPath && exists() ? undefined : fix;
+  return pathFix && exists(pattern) ? undefined : pathFix;
 }
 
 /** The patterns that a rule on paths stands for. The text as written is always one, for names such as `{a,b}`. */

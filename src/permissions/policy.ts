@@ -1,9 +1,9 @@
-import { isAbsolute, join, resolve } from 'node:path';
+import { dirname, isAbsolute, join, resolve } from 'node:path';
 import type { Env } from '../util/env.ts';
 import { isInside, linkNames, realPath, shownPath } from '../util/paths.ts';
 import type { Access } from './access.ts';
 import { type Decision, combineOutcomes, type PatternOutcome } from './decision.ts';
-import { createGuards, findGuardedLinks, type Guard, type Link, namesThrough } from './guards.ts';
+import { createGuards, GuardedLinks, type Guard, namesThrough } from './guards.ts';
 import { ALLOWED, RuleLayer } from './layer.ts';
 import type { PatternBase } from './patterns.ts';
 import {
@@ -68,8 +68,7 @@ interface SharedState extends PatternBase {
   eventFiles: string[];
   readableFolders: string[];
   granted: Set<string>;
-  /** Looked up when a path is first judged. */
-  guardedLinks?: Link[];
+  guardedLinks: GuardedLinks;
   /** The other names by which calls reached a real path. A search of it judges its results by them too. */
   reachedAs: Map<string, Set<string>>;
   /** Set once the run's tools are known. */
@@ -96,13 +95,15 @@ export class Policy {
     const root = options.root ?? dir;
     const real = (paths: string[] = []): string[] => paths.map((path) => realPath(dir, path));
     const configs: PermissionConfig[] = [DEFAULTS, editsOff ? { edit: 'deny' } : {}, ...config];
+    const guards = createGuards(env, (file) => shownPath(root, realPath(dir, file)));
     const shared = {
       dir,
       root,
       home: env.HOME,
       config: configs.flatMap((rules) => parseRules(rules)),
       flags: [...allow.map((rule) => parseRuleFlag('allow', rule)), ...deny.map((rule) => parseRuleFlag('deny', rule))],
-      guards: createGuards(env, (file) => shownPath(root, realPath(dir, file))),
+      guards,
+      guardedLinks: new GuardedLinks(root, guards),
       privateFolders: real(options.privateFolders),
       namedFiles: real(options.namedFiles),
       readableFolders: real(options.readableFolders),
@@ -117,11 +118,13 @@ export class Policy {
     const { permission, trusted, readOnly, deny = [] } = agent;
     const given = [...shared.config, ...(trusted ? parseRules(permission) : []), ...shared.flags];
     const base = new RuleLayer(given, { dir: shared.root, home: shared.home });
+    // No flag widens an agent that lists its tools, so its own restrictions narrow as a workspace agent's do.
+    const listsTools = agent.limits?.flat().some(({ action }) => action === 'allow');
     const limits = [
       ...(agent.limits ?? []),
       deny.map((rule) => parseRuleFlag('deny', rule)),
       readOnly ? parseRules(READ_ONLY, 'this agent only reads') : [],
-      trusted ? [] : parseRules(permission, "the agent's own rules restrict it"),
+      trusted && !listsTools ? [] : parseRules(permission, "the agent's own rules restrict it"),
     ].flatMap((rules) => (rules.length > 0 ? new RuleLayer(rules, shared) : []));
     this.#shared = shared;
     this.#parent = parent;
@@ -159,7 +162,9 @@ export class Policy {
     const outcomes = access.flatMap(({ permission, patterns, aliases = [] }) =>
       patterns.flatMap((pattern) => {
         if (PATH_PERMISSIONS.has(permission)) {
-          const { dir, reachedAs } = this.#shared;
+          const { dir, reachedAs, guardedLinks } = this.#shared;
+          // A search shows files that nobody named, so the links to them are looked for throughout the workspace.
+          if (permission === 'grep') guardedLinks.scanDown(dir);
           const path = resolve(dir, pattern);
           if (aliases.length > 0) reachedAs.set(path, new Set([...(reachedAs.get(path) ?? []), ...aliases]));
           return this.#judgePath(permission, path, aliases);
@@ -270,9 +275,9 @@ export class Policy {
 
   /** The names that a call used for a real path, and those that guarded or restricted links give it. */
   #otherNames(path: string, aliases: string[]): string[] {
-    const { dir, root, guards } = this.#shared;
-    this.#shared.guardedLinks ??= [...new Set([dir, root])].flatMap((folder) => findGuardedLinks(folder, guards));
-    const links = [this.#shared.guardedLinks, ...this.#layers.map((layer) => layer.links(dir))];
+    const { dir, guardedLinks } = this.#shared;
+    for (const folder of [dir, dirname(path)]) guardedLinks.scanUp(folder);
+    const links = [guardedLinks.found, ...this.#layers.map((layer) => layer.links(dir))];
     return [...aliases, ...links.flatMap((each) => namesThrough(each, path))];
   }
 

@@ -43,8 +43,8 @@ export async function readRequest(
 /** A workspace's command replaces the user's `default_agent` only with an agent that has restrictions. */
 function findCommandAgent({ agent: name, trusted }: Command, setup: Setup): string | undefined {
   if (name === undefined) return undefined;
-  const { readOnly, permission } = findAgent(setup, name);
-  return trusted || !setup.config.default_agent || readOnly || permission ? name : undefined;
+  const { readOnly, permission, limits } = findAgent(setup, name);
+  return trusted || !setup.config.default_agent || readOnly || permission || limits ? name : undefined;
 }
 
 /** Blank text gives no part. */

@@ -51,11 +51,14 @@ export const bash: Tool = defineTool({
   sideEffects: true,
   parallel: false,
   async access({ command, workdir = '.' }, dir) {
-    const { findShellAccess: accessOfLine } = await import('../permissions/shell.ts');
+    const { findShellAccess } = await import('../permissions/shell.ts');
     const cwd = realPath(dir, workdir);
     // The folder is passed as it was written, so that a link on the way is judged by its name too.
     const written = isAbsolute(workdir) ? workdir : `${dir}/${workdir}`;
-    return [...accessOfLine(command, written), ...(isInside(dir, cwd) ? [] : accessTo('external_directory', dir, cwd))];
+    return [
+      ...findShellAccess(command, written),
+      ...(isInside(dir, cwd) ? [] : accessTo('external_directory', dir, cwd)),
+    ];
   },
   async run({ command, timeout = 0, workdir = '.', background }, context) {
     const cwd = realPath(context.dir, workdir);

@@ -154,3 +154,20 @@ test('any text, over a sound config, loads or is refused with a place', async ()
     { seed: 1, numRuns: 2000 },
   );
 });
+
+test.each(['config.yaml', 'config.yml', 'config.toml', 'truerun.json5', 'config', 'settings.json', 'config.json.txt'])(
+  "a %s in the user's folder is refused, since its rules would not apply",
+  async (name) => {
+    const files = { [`config/truerun/${name}`]: '{}', [USER]: '{}' };
+    await expect(load(files)).rejects.toMatchObject({
+      reason: 'invalid_input',
+      message: expect.stringContaining(name),
+    });
+    expect(await load(files, {}, `../config/truerun/${name}`)).toEqual({});
+  },
+);
+
+test("backups and other files in the user's folder are left alone", async () => {
+  const names = ['config.json.bak', 'config.json~', 'ci.json', 'notes.yaml', 'config/a'];
+  expect(await load(Object.fromEntries(names.map((name) => [`config/truerun/${name}`, 'x'])))).toEqual({});
+});

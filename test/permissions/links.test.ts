@@ -35,6 +35,7 @@ test.each<[Record<string, string>, string]>([
   [{ 'pkg/.env': '../vault/a' }, 'pkg/.env'],
   [{ 'pkg/.env': '../vault/a' }, 'missing/../pkg//.env'],
   [{ notes: 'pkg/.env', 'pkg/.env': '../vault/a' }, 'notes'],
+  [{ 'pkg/.env': 'envs/production' }, 'pkg/envs/production'],
   [{ 'pkg/.git': '../vault' }, 'pkg/.git/a'],
   [{ '.git': 'vault' }, 'vault/a'],
   [{ '.aws': 'vault' }, 'vault/credentials'],
@@ -63,6 +64,16 @@ test.each(['secrets', './secrets/**', '**/secrets', '{secrets,b}', '/secrets'])(
     expect(await output('glob', { pattern: 'a' })).toBe('src/a');
   },
 );
+
+test.each([
+  [{ 'vault/.env': 'a' }, '.'],
+  [{ 'apps/web/.env': '../../vault/a' }, '.'],
+  [{ 'apps/web/.env': '../../vault/a' }, 'vault'],
+])('with the links %j, a search of %s leaves out the target', async (links, path) => {
+  const { output, decide } = linked(links);
+  await decide('grep', { pattern: 'hunter', path });
+  expect(await output('grep', { pattern: 'hunter', path })).not.toContain('hunter2');
+});
 
 test('a search through a link judges what it finds by that name too', async () => {
   const { action, output } = linked({ 'pkg/private': '../vault' }, { deny: ['read:*/private/a'] });

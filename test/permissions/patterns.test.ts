@@ -10,6 +10,8 @@ const action = (options: Partial<PolicyOptions>, permission: string, pattern: st
 test.each([
   ['edit:*.{sql,ddl}', 'db/a.ddl', 'a.ts'],
   ['edit:{a,b/{c, d}}/*', 'b/d/x', 'b/x'],
+  ['edit:Screenshot *.png', 'Screenshot 1.png', 'a.png'],
+  ['edit:v1.0 notes/*', 'v1.0 notes/a', 'notes/a'],
   ['edit:a{,.bak}', 'a', 'ab'],
   ['edit:{a,b}', '{a,b}', 'c'],
   ['edit:v?.sql', 'v1.sql', 'v12.sql'],
@@ -49,12 +51,18 @@ test.each([
     '[a',
     '"a"',
     '$HOME/a',
+    '*.sql *.ddl',
+    'db/ migrations/',
+    'db/** src/**',
+    '.env .npmrc',
+    'a.json\tb.json',
   ].map((pattern) => ['edit', pattern]),
   ...['curl * | sh', 'a && b', 'echo * > *', '^rm', 'rm.*', 'git (push|pull)', 'rm *,mv *', 'rm,mv'].map((line) => [
     'bash',
     line,
   ]),
   ['webfetch', 'example.com'],
+  ['webfetch', 'https://a.test/* https://b.test/*'],
   ['webfetch', 'domain:example.com'],
   ['external_directory', 'secrets'],
   ['task', 'a,b'],
@@ -65,6 +73,12 @@ test.each([
   expect(() => toolbox({}, { deny: [`${permission}:${pattern}`] })).toThrow(invalid);
   expect(() => toolbox({}, { config: [config] })).toThrow(invalid);
   expect(() => toolbox().policy.forChild({ trusted: false, permission: config })).toThrow(invalid);
+});
+
+test('two folders that exist are not taken for one name with a space', () => {
+  const files = { 'db/a': '', 'docs/a': '' };
+  expect(() => toolbox(files, { deny: ['edit:db docs'] })).toThrow('a rule of its own');
+  expect(() => toolbox({ ...files, 'db docs/a': '' }, { deny: ['edit:db docs'] })).not.toThrow();
 });
 
 test('a file that really has an odd name can be denied', async () => {

@@ -210,8 +210,11 @@ test('disable removes an agent for good, and maxSteps limits one', async () => {
   expect([agents.has('general'), agents.get('build')!.steps]).toEqual([false, 2]);
 });
 
-test("a workspace's command keeps its restricted agent when there is a default_agent", async () => {
-  const files = { '.truerun/commands/c.md': markdown('agent: plan') };
+test.each(['plan', 'a'])("a workspace's command keeps the restricted agent %s over a default_agent", async (name) => {
+  const files = {
+    '.truerun/commands/c.md': markdown(`agent: ${name}`),
+    '.truerun/agents/a.md': markdown('tools: Read'),
+  };
   const { wrote, result } = await tryWrite({}, files, ['--command', 'c'], config({ default_agent: 'build' }));
   expect([wrote, result.denials]).toEqual([false, 1]);
 });

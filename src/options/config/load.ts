@@ -1,10 +1,12 @@
-import { accessSync, constants } from 'node:fs';
+import { accessSync, constants, readdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { Secrets } from '../../core/secrets.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { MIB } from '../../util/bytes.ts';
 import { configFolder, type Env } from '../../util/env.ts';
-import { isPresent, decodeDocument, describeFileError, readFileOrPipe } from '../../util/files.ts';
+import { orUndefined } from '../../util/errors.ts';
+import { isPresent, isShellPipe, decodeDocument, describeFileError, readFileOrPipe } from '../../util/files.ts';
+import { isInside, realPath } from '../../util/paths.ts';
 import type { ConfigSource } from './parse.ts';
 import type { Config } from './schema.ts';
 import { isOn } from './variables.ts';
@@ -12,6 +14,8 @@ import { isOn } from './variables.ts';
 const MAX_CONFIG_BYTES = 4 * MIB;
 /** The names of config files in the user's folder, each laid over the one before. */
 const OWN_FILES = ['aictrl', 'config', 'truerun'].flatMap((name) => [`${name}.json`, `${name}.jsonc`]);
+/** Names that people give to config, whether or not we read them. */
+const LOOKS_LIKE_CONFIG = /^\.?(aictrl|config|truerun|settings)(rc)?(\.(json[c5]?|ya?ml|toml|ini|conf|cfg|txt))*$/i;
 
 export interface ConfigOptions {
   dir: string;
@@ -28,8 +32,10 @@ export async function loadConfig({ dir, env, file, secrets }: ConfigOptions): Pr
     throw new Failure('invalid_input', `TRUERUN_CONFIG_DIR is not read, so its rules would not apply. ${fix}`);
   }
   const sources: ConfigSource[] = [];
-  for (const path of findOwnFiles(configFolder(env))) sources.push(await readSource(path));
-  if (file) sources.push(await readSource(resolve(dir, file)));
+  const named = file && resolve(dir, file);
+  for (const path of findOwnFiles(configFolder(env), named)) sources.push(await readSource(path, true));
+  if (named)
+    sources.push(await readSource(named, !isShellPipe(named) && !isInside(dir, realPath(dir, dirname(named)))));
   const { TRUERUN_CONFIG_CONTENT: content, TRUERUN_PERMISSION: rules } = env;
   if (content) sources.push({ name: 'TRUERUN_CONFIG_CONTENT', text: content, folder: dir });
   if (rules) sources.push({ name: 'TRUERUN_PERMISSION', text: rules, folder: dir, key: 'permission' });
@@ -42,7 +48,7 @@ export async function loadConfig({ dir, env, file, secrets }: ConfigOptions): Pr
   return sources.reduce<Config>((config, source) => applySource(config, source, env, secrets), {});
 }
 
-function findOwnFiles(folder: string | undefined): string[] {
+function findOwnFiles(folder: string | undefined, named: string | undefined): string[] {
   if (!folder || !isPresent(folder)) return [];
   try {
     // A folder that cannot be entered would look empty, and its rules would be lost.
@@ -50,12 +56,20 @@ function findOwnFiles(folder: string | undefined): string[] {
   } catch (error) {
     throw new Failure('invalid_input', `Cannot read the config folder ${folder}: ${describeFileError(error)}.`);
   }
-  return OWN_FILES.map((name) => join(folder, name)).filter(isPresent);
+  const own = OWN_FILES.map((name) => join(folder, name)).filter(isPresent);
+  const unread = orUndefined(() => readdirSync(folder, { withFileTypes: true }))
+    ?.filter((entry) => LOOKS_LIKE_CONFIG.test(entry.name) && !entry.isDirectory())
+    .map(({ name }) => join(folder, name))
+    .find((path) => ![...own, named].some((read) => read && realPath(folder, read) === realPath(folder, path)));
+  if (!unread) return own;
+  const fix = 'Write its settings as JSON in config.json, and remove or rename it.';
+  throw new Failure('invalid_input', `${unread} is not read, so its rules would not apply. ${fix}`);
 }
 
-async function readSource(path: string): Promise<ConfigSource> {
+async function readSource(path: string, isOutsideWorkspace: boolean): Promise<ConfigSource> {
   try {
-    return { name: path, text: decodeDocument(await readFileOrPipe(path, MAX_CONFIG_BYTES)), folder: dirname(path) };
+    const text = decodeDocument(await readFileOrPipe(path, MAX_CONFIG_BYTES));
+    return { name: path, text, folder: dirname(path), isOutsideWorkspace };
   } catch (error) {
     throw new Failure('invalid_input', `Cannot read the config file ${path}: ${describeFileError(error)}.`);
   }

@@ -6,6 +6,7 @@ import { describeFileError, readText } from '../../util/files.ts';
 import { type NamedText, errorAt, parseJsoncTree } from './jsonc.ts';
 import { mergeConfig } from './merge.ts';
 import { type Config, configSchema } from './schema.ts';
+import { anchorCommand } from './server-command.ts';
 import { validate, ConfigError } from './validate.ts';
 
 const MAX_INCLUDED_BYTES = MIB;
@@ -20,6 +21,8 @@ export interface ConfigSource extends NamedText {
   folder: string;
   /** The source holds only the value of this key. */
   key?: keyof Config;
+  /** It is the user's own file, so the programs that it names must not come from the workspace. */
+  isOutsideWorkspace?: boolean;
 }
 
 type Path = (string | number)[];
@@ -38,7 +41,13 @@ export function applySource(config: Config, source: ConfigSource, env: Env, secr
   const start = source.key ? [source.key] : [];
   try {
     const value = readValue(tree, start, fill);
-    return mergeConfig(config, source.key ? { [source.key]: value } : value, (sum) => validate(configSchema, sum));
+    const layer = source.key ? { [source.key]: value } : value;
+    const merged = mergeConfig(config, layer, (sum) => validate(configSchema, sum));
+    for (const [name, server] of Object.entries(source.isOutsideWorkspace ? (merged.mcp ?? {}) : {})) {
+      const isGivenHere = findNodeAtLocation(tree, ['mcp', name, 'command']);
+      if (server.type === 'local' && isGivenHere) server.command = anchorCommand(server.command, source.folder);
+    }
+    return merged;
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
     throw errorAt(source, findOffset(tree, error.path.slice(start.length) as Path), error.message);
