@@ -4,8 +4,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Secrets } from '../../src/core/secrets.ts';
 import { withoutKeys, registerSecrets } from '../../src/environment/credentials.ts';
-import { lastLine, linesAt } from '../../src/frontends/service/lines.ts';
-import { Turns } from '../../src/frontends/service/turns.ts';
+import { readLastLine, readLines } from '../../src/frontends/service/queue/run-file.ts';
+import { ResourceLocks } from '../../src/frontends/service/resource-locks.ts';
 import { sandbox } from '../support/sandbox.ts';
 
 test('lines of any length come back whole, and a torn one never does', () => {
@@ -17,10 +17,10 @@ test('lines of any length come back whole, and a torn one never does', () => {
     writeFileSync(path, bytes);
     const read: string[] = [];
     for (let page, offset = 0; offset < bytes.length; read.push(...page)) {
-      [page, offset] = linesAt(path, offset, bytes.length);
+      [page, offset] = readLines(path, offset, bytes.length);
     }
     expect(read).toEqual(lines);
-    expect(lastLine(path, bytes.length)).toBe(torn || (lines.at(-1) ?? ''));
+    expect(readLastLine(path, bytes.length)).toBe(torn || (lines.at(-1) ?? ''));
   });
   fc.assert(property, { seed: 6, numRuns: 60 });
 });
@@ -29,11 +29,11 @@ test('work starts only after all earlier work with an overlapping claim has ende
   const claims = fc.subarray(['/r', '/r/a', '/r/a/x', '/r/ab', 'session 1', 'session 12']);
   const overlap = (a: string, b: string) => `${a}/`.startsWith(`${b}/`) || `${b}/`.startsWith(`${a}/`);
   const property = fc.asyncProperty(fc.scheduler(), fc.array(claims, { maxLength: 8 }), async (scheduler, all) => {
-    const turns = new Turns();
+    const locks = new ResourceLocks();
     const ended = new Set<number>();
     const jumped: number[] = [];
     const taken = all.map((own, at) =>
-      turns.take(own, async () => {
+      locks.withLocks(own, async () => {
         const open = all.slice(0, at).filter((_, earlier) => !ended.has(earlier));
         if (open.flat().some((held) => own.some((claim) => overlap(held, claim)))) jumped.push(at);
         await scheduler.schedule(Promise.resolve());

@@ -7,7 +7,7 @@ import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor } from '../../protocol/reasons.ts';
 import { printable } from '../../util/text.ts';
-import { ServerPolicy } from '../service/ceiling.ts';
+import { ServerPolicy } from '../service/policy.ts';
 import { type Service, type ServiceSettings, startServer, startWorker } from '../service/service.ts';
 import { Worker } from '../service/worker.ts';
 import { observe, type ObserverFlags } from './observers.ts';
@@ -47,17 +47,17 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   // Under these names, the token and the queue's password are masked in streams and kept from tools.
   const env = { ...process.env, TRUERUN_TOKEN: token, TRUERUN_QUEUE: queue };
   const spec = parseSpec(flags, env, flagName);
-  const [ceiling, observers] = await Promise.all([
+  const [policy, observers] = await Promise.all([
     ServerPolicy.create(spec, flags.offerModel ?? [], env),
     observe(flags, env),
   ]);
-  const worker = new Worker(ceiling, observers.sinks);
+  const worker = new Worker(policy, observers.sinks);
   const drainMs = parseDuration(flags.drain, '--drain');
 
   let stop!: (cause: Failure) => void;
   const stopped = new Promise<Failure>((resolve) => (stop = resolve));
   const settings: ServiceSettings = {
-    ceiling,
+    policy,
     worker,
     observers: observers.sinks,
     env,

@@ -8,11 +8,11 @@ import { getRequestListener } from '@hono/node-server';
 import { Failure } from '../../protocol/failure.ts';
 import { dataFolder } from '../../util/env.ts';
 import { errorMessage } from '../../util/errors.ts';
-import { createApp } from './app.ts';
-import type { BackendOptions } from './backend.ts';
-import type { ServerPolicy } from './ceiling.ts';
-import { LocalBackend } from './local.ts';
-import { problem } from './problem.ts';
+import { createApp } from './http/app.ts';
+import { problem } from './http/problem.ts';
+import type { ServerPolicy } from './policy.ts';
+import type { BackendOptions } from './queue/backend.ts';
+import { LocalBackend } from './queue/local.ts';
 import type { Worker } from './worker.ts';
 
 /** Longer than a load balancer's usual minute, so that it never reuses a connection just as we close it. */
@@ -21,15 +21,16 @@ const KEEP_ALIVE_MS = 75_000;
 const LAST_READ_MS = 1000;
 
 export interface ServiceSettings extends BackendOptions {
-  ceiling: ServerPolicy;
+  policy: ServerPolicy;
   worker: Worker;
   concurrency: number;
   leaseMs: number;
   evicted(cause: Failure): void;
 }
 
+/** A server or a worker that has started. */
 export interface Service {
-  /** One line, for whoever started it. */
+  /** The line to print at start-up. */
   greeting: string;
   /** Call it once the worker is draining. */
   close(): Promise<void>;
@@ -39,11 +40,11 @@ export async function startServer(
   settings: ServiceSettings,
   { host, port, token, queue }: { host: string; port: number; token: string; queue: string | undefined },
 ): Promise<Service> {
-  const { ceiling, worker } = settings;
+  const { policy, worker } = settings;
   const backend = queue
-    ? await (await import('./shared.ts')).SharedBackend.open({ ...settings, url: queue }, 'impatient')
-    : new LocalBackend(worker, { ...settings, folder: folderOf(ceiling) });
-  const app = createApp({ backend, ceiling, token, isDraining: () => worker.draining });
+    ? await (await import('./queue/redis.ts')).RedisBackend.open({ ...settings, url: queue }, 'failFast')
+    : new LocalBackend(worker, { ...settings, folder: localQueueFolder(policy) });
+  const app = createApp({ backend, policy, token, isDraining: () => worker.draining });
   // The port comes first, so that no stored run starts in a server that then cannot.
   const listener = getRequestListener((request) => started.then(() => app.fetch(request)), {
     errorHandler: () => problem(400, 'The request is not valid HTTP.'),
@@ -58,7 +59,7 @@ export async function startServer(
   await started;
   const url = `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
   return {
-    greeting: `Listening on ${url} for runs in ${ceiling.root}${queue ? ', which workers take from the queue' : ''}`,
+    greeting: `Listening on ${url} for runs in ${policy.root}${queue ? ', which workers take from the queue' : ''}`,
     async close() {
       await worker.drain();
       const idle = setInterval(() => server.closeIdleConnections(), 10);
@@ -72,18 +73,21 @@ export async function startServer(
 }
 
 export async function startWorker(settings: ServiceSettings, url: string): Promise<Service> {
-  const [{ SharedBackend }, { Consumer }] = await Promise.all([import('./shared.ts'), import('./consumer.ts')]);
-  const backend = await SharedBackend.open({ ...settings, url }, 'patient');
-  const consumer = new Consumer(backend, settings.worker, { ...settings, url });
+  const [{ RedisBackend }, { RedisConsumer }] = await Promise.all([
+    import('./queue/redis.ts'),
+    import('./queue/redis-consumer.ts'),
+  ]);
+  const backend = await RedisBackend.open({ ...settings, url }, 'wait');
+  const consumer = new RedisConsumer(backend, settings.worker, { ...settings, url });
   await consumer.start();
   return {
-    greeting: `Taking runs in ${settings.ceiling.root} from the queue, ${settings.concurrency} at a time`,
+    greeting: `Taking runs in ${settings.policy.root} from the queue, ${settings.concurrency} at a time`,
     close: () => consumer.close().then(() => backend.close()),
   };
 }
 
-/** Inside our data folder, which no run may read or write. Each root has its own. */
-function folderOf({ env, root }: ServerPolicy): string {
+/** The local queue's folder. It is inside our data folder, which no run may read or write. Each root has its own. */
+function localQueueFolder({ env, root }: ServerPolicy): string {
   const data = dataFolder(env);
   if (!data) throw new Failure('setup_failed', 'There is no folder for runs. Set HOME or XDG_DATA_HOME.');
   return join(data, 'service', createHash('sha256').update(root).digest('hex').slice(0, 16));

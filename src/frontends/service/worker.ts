@@ -2,22 +2,22 @@ import type { Sink } from '../../core/feed.ts';
 import type { Failure } from '../../protocol/failure.ts';
 import { type Invocation, invoke } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
-import type { Order, Ticket } from './backend.ts';
-import type { ServerPolicy } from './ceiling.ts';
-import { type Append, Journal, lost } from './journal.ts';
-import { Turns } from './turns.ts';
+import type { ServerPolicy } from './policy.ts';
+import type { AcceptedRequest, QueuedRun } from './queue/backend.ts';
+import { type Append, StreamWriter, lostFailure } from './queue/stream-writer.ts';
+import { ResourceLocks } from './resource-locks.ts';
 
 /** The runs of this process, whichever queue they came from. */
 export class Worker {
   /** Once set, a queue hands over no more runs. */
   draining = false;
-  readonly #ceiling: ServerPolicy;
+  readonly #policy: ServerPolicy;
   readonly #observers: Sink[];
-  readonly #turns = new Turns();
+  readonly #locks = new ResourceLocks();
   readonly #live = new Map<string, { invocation: Invocation; stored: Promise<unknown> }>();
 
-  constructor(ceiling: ServerPolicy, observers: Sink[]) {
-    this.#ceiling = ceiling;
+  constructor(policy: ServerPolicy, observers: Sink[]) {
+    this.#policy = policy;
     this.#observers = observers;
   }
 
@@ -26,30 +26,30 @@ export class Worker {
   }
 
   /** Does `work` once no earlier run needs the same session, or may write in the same folder. */
-  inTurn<T>(order: Order, work: () => Promise<T>): Promise<T> {
-    return this.#turns.take(this.#ceiling.claims(order), work);
+  withLocks<T>(request: AcceptedRequest, work: () => Promise<T>): Promise<T> {
+    return this.#locks.withLocks(this.#policy.resourcesToLock(request), work);
   }
 
-  mustWait(order: Order): boolean {
-    return this.#turns.before(this.#ceiling.claims(order)).length > 0;
+  mustWait(request: AcceptedRequest): boolean {
+    return this.#locks.blockers(this.#policy.resourcesToLock(request)).length > 0;
   }
 
   /** Rejects if the stream could not be stored to its end. Someone must then close it. */
-  async run({ head: { id, traceparent }, order }: Ticket, append: Append): Promise<void> {
-    const { env } = this.#ceiling;
+  async run({ meta: { id, traceparent }, request }: QueuedRun, append: Append): Promise<void> {
+    const { env } = this.#policy;
     const appendOrStop: Append = (batch) =>
       append(batch).catch((error: unknown) => {
-        this.stop(id, lost());
+        this.stop(id, lostFailure());
         throw error;
       });
-    const journal = new Journal(appendOrStop, this.#observers);
-    const options = { command: 'serve', env, sinks: [journal], traceparent, invocationID: id };
+    const writer = new StreamWriter(appendOrStop, this.#observers);
+    const options = { command: 'serve', env, sinks: [writer], traceparent, invocationID: id };
     const invocation = invoke(options, async (root) => {
       // With its first line stored, a run can no longer be taken for one that is yet to start.
       await root.waitForSinks();
-      return runJob(root, ...this.#ceiling.job(order));
+      return runJob(root, ...this.#policy.prepareJob(request));
     });
-    const stored = invocation.result.then(() => journal.drained());
+    const stored = invocation.result.then(() => writer.drained());
     this.#live.set(id, { invocation, stored });
     await stored.finally(() => this.#live.delete(id));
   }

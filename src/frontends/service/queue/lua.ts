@@ -9,10 +9,10 @@
 
 /** The braces keep all keys in one slot of a cluster. */
 export const PREFIX = '{truerun}';
-export const CHANGES: string = `${PREFIX}:changes`;
-export const CANCELS: string = `${PREFIX}:cancels`;
+export const CHANGES_CHANNEL: string = `${PREFIX}:changes`;
+export const CANCELS_CHANNEL: string = `${PREFIX}:cancels`;
 
-const PRELUDE = `
+const HELPERS = `
 local function key(name) return '${PREFIX}:' .. name end
 local function holderOf(id) return redis.call('HGET', key('run:' .. id), 'holder') end
 -- A store that is out of memory refuses a script only at its first write, and never for a deletion.
@@ -63,7 +63,7 @@ redis.call('ZREM', key('queued'), id)
 redis.call('ZADD', key('leases'), now() + leaseMs, id)
 return 'ours'`,
 
-  /** Gives 0 to one who does not hold the run, and for lines that would leave a gap. */
+  /** Returns 0 if the caller does not hold the run, or if the lines would leave a gap. */
   append: `
 evenIfFull()
 local id, holder, from, ends, retentionMs = unpack(ARGV, 1, 5)
@@ -82,14 +82,14 @@ if ends == '1' then
   redis.call('PEXPIRE', run, retentionMs)
   redis.call('PEXPIRE', events, retentionMs)
 end
-redis.call('PUBLISH', '${CHANGES}', ends .. id)
+redis.call('PUBLISH', '${CHANGES_CHANNEL}', ends .. id)
 return 1`,
 
   cancel: `
 evenIfFull()
 local id = ARGV[1]
 if holderOf(id) then redis.call('HSET', key('run:' .. id), 'cancel', 1) end
-return redis.call('PUBLISH', '${CANCELS}', id)`,
+return redis.call('PUBLISH', '${CANCELS_CHANNEL}', id)`,
 
   /** Renews a worker's leases, and says of each run whether it is to go on. */
   renew: `
@@ -117,8 +117,8 @@ end
 return ids`,
 };
 
-export type Script = keyof typeof bodies;
-export const scripts: [Script, string][] = Object.entries(bodies).map(([name, body]) => [
-  name as Script,
-  PRELUDE + body,
+export type ScriptName = keyof typeof bodies;
+export const scripts: [ScriptName, string][] = Object.entries(bodies).map(([name, body]) => [
+  name as ScriptName,
+  HELPERS + body,
 ]);

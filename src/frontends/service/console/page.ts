@@ -1,7 +1,7 @@
 // The page at /. It is the same for everyone and holds no data: its script asks for that with the reader's token.
 import { createHash } from 'node:crypto';
-import { stylesheet } from '../../trace/page.ts';
-import { script } from './page-script.ts';
+import { stylesheet } from '../../../trace/page.ts';
+import { script } from './script.ts';
 
 const style = `${stylesheet}
 [hidden] { display: none !important; }

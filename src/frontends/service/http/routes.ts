@@ -1,8 +1,8 @@
 // The routes, declared once for the checks and for /openapi.json.
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
-import { eventSchema } from '../../protocol/events.ts';
-import { requestSchema } from './request.ts';
+import { eventSchema } from '../../../protocol/events.ts';
+import { requestSchema } from '../request.ts';
 
 const MAX_PAGE = 200;
 const MAX_KEY_LENGTH = 255;

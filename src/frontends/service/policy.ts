@@ -1,10 +1,11 @@
-// A request can narrow what the server allows, and never widen it. All of that rule is here.
+// A request can narrow what the server allows, and never widen it. This file enforces that rule.
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Secrets } from '../../core/secrets.ts';
 import { scenarios } from '../../model/scenarios.ts';
 import { configuredModels } from '../../options/config/load.ts';
-import { parseSpec, type RunSpec } from '../../options/spec.ts';
+import { duration } from '../../options/option-types.ts';
+import { OPTION_LIST, OPTIONS, parseSpec, type RunSpec } from '../../options/spec.ts';
 import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { JobOptions } from '../../runner/job.ts';
@@ -13,16 +14,16 @@ import { findAgent, type Setup, setUp } from '../../runner/setup.ts';
 import { configFolder, dataFolder, type Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { isInside, realPath, shownPath } from '../../util/paths.ts';
-import type { Order } from './backend.ts';
-import { lowerLimits, refuseHigher } from './limits.ts';
-import type { RunRequest } from './request.ts';
+import type { AcceptedRequest } from './queue/backend.ts';
+import type { RequestLimits, RunRequest } from './request.ts';
 
+/** The folders, models, permissions and limits that a server allows its requests. */
 export class ServerPolicy {
   /** A real path. */
   readonly root: string;
   readonly env: Env;
-  /** A run in the root that asks for nothing. */
-  readonly #own: Setup;
+  /** The set-up of a run that has only the server's own flags. */
+  readonly #setup: Setup;
   readonly #models: Set<unknown>;
 
   /** A bad config fails here, before any request is taken. `offered` has more models that a request may name. */
@@ -34,49 +35,50 @@ export class ServerPolicy {
     findAgent(own, own.spec.agent);
     this.root = own.dir;
     this.env = own.env;
-    this.#own = own;
-    this.#models = modelsOf(own, offered);
+    this.#setup = own;
+    this.#models = listOfferedModels(own, offered);
   }
 
   /** Checks a request as it arrives. What is stored holds none of our keys, even if the caller pasted one in. */
-  accept(request: RunRequest): Order {
-    const { spec, secrets } = this.#own;
-    refuseHigher(request, spec);
+  accept(request: RunRequest): AcceptedRequest {
+    const { spec, secrets } = this.#setup;
+    refuseHigherLimits(request, spec);
     this.#checkRequestedModel(request.model);
-    capped(this.#own, request.deny);
+    capPermissions(this.#setup, request.deny);
     if (request.sessionId !== undefined && !spec.save) {
       throw refusal('This server stores no sessions (--no-save). Leave sessionId out.');
     }
-    const dir = shownPath(this.root, this.#folder(request.dir ?? '.'));
+    const dir = shownPath(this.root, this.#resolveFolder(request.dir ?? '.'));
     const limits = lowerLimits(request, spec);
     return secrets.serialize({ ...request, ...limits, dir, serverDeny: [...spec.deny] }).value;
   }
 
-  /** Checks it again as it starts: the disk may have changed, and a worker has flags of its own. */
-  job({ serverDeny, deny, ...order }: Order): [RunSpec, JobOptions] {
-    const { spec } = this.#own;
-    this.#checkRequestedModel(order.model);
-    const dir = resolve(this.root, order.dir);
+  /** Checks a request again as its run starts, since the disk may have changed and a worker has its own flags. */
+  prepareJob({ serverDeny, deny, ...request }: AcceptedRequest): [RunSpec, JobOptions] {
+    const { spec } = this.#setup;
+    this.#checkRequestedModel(request.model);
+    const dir = resolve(this.root, request.dir);
     const confirm = (real: string): void => {
-      if (real !== dir) throw refusal(`dir "${order.dir}" became a link after the run was accepted. Submit it again.`);
+      if (real !== dir)
+        throw refusal(`dir "${request.dir}" became a link after the run was accepted. Submit it again.`);
     };
-    confirm(this.#folder(order.dir));
+    confirm(this.#resolveFolder(request.dir));
     const denied = [...new Set([...spec.deny, ...serverDeny])];
     const restrict = (setup: Setup): Setup => {
       confirm(realPath(dir, '.'));
-      this.#checkSession(order.sessionId, dir);
-      return { ...setup, policy: capped({ ...setup, spec }, deny) };
+      this.#checkSession(request.sessionId, dir);
+      return { ...setup, policy: capPermissions({ ...setup, spec }, deny) };
     };
     return [
-      parseSpec({ ...spec, ...order, ...lowerLimits(order, spec), dir, deny: denied }, this.env),
+      parseSpec({ ...spec, ...request, ...lowerLimits(request, spec), dir, deny: denied }, this.env),
       { env: this.env, editsOff: true, rulesRoot: this.root, checkModel: (model) => this.#checkModel(model), restrict },
     ];
   }
 
-  /** What a run must have to itself: its session, and its folder if it may write there. */
-  claims({ dir, sessionId, agent = '', deny }: Order): string[] {
-    const { project, config } = this.#own;
-    const policy = capped(this.#own, deny);
+  /** The resources that a run must lock: its session, and its folder if it may write there. */
+  resourcesToLock({ dir, sessionId, agent = '', deny }: AcceptedRequest): string[] {
+    const { project, config } = this.#setup;
+    const policy = capPermissions(this.#setup, deny);
     const mayWrite =
       ['edit', 'bash'].some((permission) => policy.best(permission).action === 'allow') ||
       Object.values(config.mcp ?? {}).some(({ type, enabled }) => type === 'local' && enabled !== false);
@@ -86,12 +88,12 @@ export class ServerPolicy {
     ];
   }
 
-  #folder(dir: string): string {
+  #resolveFolder(dir: string): string {
     const real = realPath(this.root, dir);
     const ours = [configFolder(this.env), dataFolder(this.env)].flatMap((own) => (own ? realPath(own, '.') : []));
     const within = isInside(this.root, real) && !ours.some((own) => isInside(own, real));
     if (within && orUndefined(() => statSync(real).isDirectory())) return real;
-    // One answer for all, so that a caller learns nothing of what lies outside.
+    // Every case gets the same message, so that a caller learns nothing about what is outside the root.
     throw refusal(`dir "${dir}" is no folder that a run may work in. Name one beneath the server's --dir.`);
   }
 
@@ -121,13 +123,14 @@ export class ServerPolicy {
   }
 }
 
-/** Whichever agent is chosen, it is held to the server's own as a child is to its parent. */
-function capped(setup: Setup, deny: string[] | undefined): Policy {
+/** The permissions of a request. Whichever agent it chooses gets no more than the server's own agent has. */
+function capPermissions(setup: Setup, deny: string[] | undefined): Policy {
   const own = findAgent(setup, setup.spec.agent);
   return setup.policy.forAgent({ ...own, deny }).forChild(own);
 }
 
-function modelsOf({ spec, env, config, project }: Setup, offered: string[]): Set<unknown> {
+/** The models that a request may name. */
+function listOfferedModels({ spec, env, config, project }: Setup, offered: string[]): Set<unknown> {
   const usual = spec.model ?? (env.TRUERUN_MODEL || config.model);
   const definitions = [
     ...[...project.agents.values()].filter(({ trusted }) => trusted),
@@ -146,4 +149,32 @@ function isScriptFile(model: string): boolean {
 
 function refusal(message: string): Failure {
   return new Failure('invalid_input', message);
+}
+
+type LimitName = keyof RequestLimits;
+
+const LIMIT_NAMES = OPTION_LIST.flatMap(([name, { http }]) => (http === 'limit' ? (name as LimitName) : []));
+
+/** Everywhere but in `maxRetries`, 0 turns a limit off, and so asks for the most. */
+function effectiveLimit(spec: RunSpec, name: LimitName): number {
+  return spec[name] || (name === 'maxRetries' ? 0 : Infinity);
+}
+
+/** Throws if the request asks for a looser limit than the server has. */
+export function refuseHigherLimits(asked: RequestLimits, server: RunSpec): void {
+  const requested = parseSpec({ ...server, ...asked }, {});
+  const name = LIMIT_NAMES.find((limit) => effectiveLimit(requested, limit) > effectiveLimit(server, limit));
+  if (!name) return;
+  const most = `${effectiveLimit(server, name)}${OPTIONS[name].type === duration ? 'ms' : ''}`;
+  throw new Failure('invalid_input', `${name} is ${asked[name]}, which is looser than this server's ${most}.`);
+}
+
+/** The lower of each limit. One that both leave off is left out. */
+export function lowerLimits(asked: RequestLimits, server: RunSpec): RequestLimits {
+  const requested = parseSpec({ ...server, ...asked }, {});
+  const lower = LIMIT_NAMES.map((name) => [
+    name,
+    Math.min(effectiveLimit(server, name), effectiveLimit(requested, name)),
+  ]);
+  return Object.fromEntries(lower.filter(([, size]) => size !== Infinity)) as RequestLimits;
 }

@@ -1,20 +1,20 @@
 import { STATUS_CODES } from 'node:http';
 import { HTTPException } from 'hono/http-exception';
-import { Failure } from '../../protocol/failure.ts';
-import { errorMessage } from '../../util/errors.ts';
+import { Failure } from '../../../protocol/failure.ts';
+import { errorMessage } from '../../../util/errors.ts';
 
 const RETRY_AFTER = { 'retry-after': '5' };
 const HEADERS: Record<number, object> = { 401: { 'www-authenticate': 'Bearer' }, 429: RETRY_AFTER, 503: RETRY_AFTER };
 
-/** An error as RFC 9457 has it. */
+/** An error response in the format of RFC 9457. */
 export function problem(status: number, detail: string): Response {
   const headers = { 'content-type': 'application/problem+json', ...HEADERS[status] };
   const document = { type: 'about:blank', title: STATUS_CODES[status], status, detail };
   return new Response(JSON.stringify(document), { status, headers });
 }
 
-/** What a route throws is the caller's fault, or else the store's. */
-export function problemOf(error: unknown): Response {
+/** The response for an error that a route threw. What is not the caller's fault is taken to be the store's. */
+export function errorToProblem(error: unknown): Response {
   if (error instanceof HTTPException) {
     return problem(error.status, error.status === 415 ? 'Send Content-Type: application/json.' : error.message);
   }

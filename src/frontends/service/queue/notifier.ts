@@ -1,12 +1,12 @@
 import { EventEmitter } from 'node:events';
 
-/** A notice can be lost with a connection, so everyone looks again this often. It also paces keep-alives. */
+/** A notification can be lost with a connection, so readers also poll this often. It paces keep-alives too. */
 const LOOK_AGAIN_MS = 5000;
-/** A crowd is woken less often, and reads more each time, so that it cannot take the processor from the runs. */
+/** The more readers a run has, the less often they are woken, so that they cannot take the CPU from the runs. */
 const PAUSE_PER_READER_MS = 2;
 
-/** Tells those who wait on a run that there is more to read. It never carries lines, so nobody can fall behind it. */
-export class Changes {
+/** Tells a run's readers that there is more to read. It carries no lines, so a slow reader builds up no backlog. */
+export class RunNotifier {
   readonly #emitter = new EventEmitter().setMaxListeners(0);
   /** Runs whose readers are about to be woken. */
   readonly #due = new Set<string>();

@@ -1,14 +1,23 @@
 // The back end that needs no other service: one process, with its queue and its streams in one folder.
 import { join } from 'node:path';
 import PQueue from 'p-queue';
-import { Failure } from '../../protocol/failure.ts';
-import { type Lock, lock } from '../../session/lock.ts';
-import { errorMessage } from '../../util/errors.ts';
-import type { Backend, BackendOptions, Batch, Head, Order, Page, Run, Ticket } from './backend.ts';
-import { Changes } from './changes.ts';
-import { cancelled, closeStream, lost } from './journal.ts';
+import { Failure } from '../../../protocol/failure.ts';
+import { type Lock, lock } from '../../../session/lock.ts';
+import { errorMessage } from '../../../util/errors.ts';
+import type { Worker } from '../worker.ts';
+import type {
+  Backend,
+  BackendOptions,
+  LineBatch,
+  RunMeta,
+  AcceptedRequest,
+  StreamPage,
+  StoredRun,
+  QueuedRun,
+} from './backend.ts';
+import { RunNotifier } from './notifier.ts';
 import { RunFile } from './run-file.ts';
-import type { Worker } from './worker.ts';
+import { cancelledFailure, sealStream, lostFailure } from './stream-writer.ts';
 
 const MAX_SWEEP_MS = 10_000;
 
@@ -20,14 +29,14 @@ export interface LocalOptions extends BackendOptions {
 }
 
 export class LocalBackend implements Backend {
-  readonly changes: Changes = new Changes();
+  readonly notifier: RunNotifier = new RunNotifier();
   readonly #worker: Worker;
   readonly #options: LocalOptions;
   readonly #lock: Lock;
   readonly #slots: PQueue;
   /** Oldest first. */
   readonly #runs = new Map<string, RunFile>();
-  /** Started, with nobody left to end their streams. */
+  /** Runs that started, but whose streams have no writer any more and must be sealed. */
   readonly #orphans = new Map<RunFile, Failure>();
   #waiting = 0;
   #serial = 0;
@@ -45,13 +54,13 @@ export class LocalBackend implements Backend {
     }
   }
 
-  /** Takes up what an earlier process left. */
+  /** Resumes the queue that an earlier process left, and seals the runs that it had started. */
   async start(): Promise<void> {
-    for (const run of RunFile.allIn(this.#options.folder)) {
+    for (const run of RunFile.loadAll(this.#options.folder)) {
       this.#serial = run.serial;
       try {
-        if (run.state === 'running') this.#orphans.set(run, lost());
-        if (run.state === 'queued') this.#enqueue(run, run.ticket().order);
+        if (run.state === 'running') this.#orphans.set(run, lostFailure());
+        if (run.state === 'queued') this.#enqueue(run, run.readQueuedRun().request);
         this.#runs.set(run.id, run);
       } catch (error) {
         this.#options.warn(`Run ${run.id} cannot be read, and is left out: ${errorMessage(error)}`);
@@ -61,40 +70,40 @@ export class LocalBackend implements Backend {
     this.#sweeper = setInterval(() => void this.#sweep(), Math.min(MAX_SWEEP_MS, this.#options.retentionMs));
   }
 
-  async submit(ticket: Ticket): Promise<Head | 'full'> {
-    const { id } = ticket.head;
+  async submit(queued: QueuedRun): Promise<RunMeta | 'full'> {
+    const { id } = queued.meta;
     const earlier = this.#runs.get(id);
-    if (earlier) return earlier.head();
+    if (earlier) return earlier.readMeta();
     if (this.#waiting >= this.#options.maxWaiting) return 'full';
     this.#checkLock();
     const run = new RunFile(this.#options.folder, ++this.#serial, id);
-    run.create(ticket);
+    run.create(queued);
     this.#runs.set(id, run);
-    this.#enqueue(run, ticket.order);
+    this.#enqueue(run, queued.request);
     await run.sync();
-    return ticket.head;
+    return queued.meta;
   }
 
-  async get(id: string): Promise<Run | undefined> {
+  async get(id: string): Promise<StoredRun | undefined> {
     return this.#runs.get(id)?.view();
   }
 
-  async list(limit: number, after: string | undefined): Promise<Run[]> {
+  async list(limit: number, after: string | undefined): Promise<StoredRun[]> {
     const runs = [...this.#runs.values()];
     const end = after === undefined ? runs.length : runs.findLastIndex(({ id }) => id === after);
     const page = runs.slice(Math.max(0, end - limit), Math.max(0, end));
     return page.toReversed().map((run) => run.view());
   }
 
-  reader(id: string, from: number): () => Promise<Page> {
+  reader(id: string, from: number): () => Promise<StreamPage> {
     const read = this.#runs.get(id)!.reader(from);
     return async () => read();
   }
 
   async cancel(id: string): Promise<void> {
     const run = this.#runs.get(id);
-    if (run && this.#leaveQueue(run)) await this.#seal(run, cancelled());
-    else this.#worker.stop(id, cancelled());
+    if (run && this.#leaveQueue(run)) await this.#seal(run, cancelledFailure());
+    else this.#worker.stop(id, cancelledFailure());
   }
 
   async check(): Promise<void> {
@@ -106,19 +115,19 @@ export class LocalBackend implements Backend {
     this.#lock.release();
   }
 
-  /** A run takes a slot only once it has its turn, so one busy folder cannot hold up the others. */
-  #enqueue(run: RunFile, order: Order): void {
+  /** A run takes a slot only once it has its locks, so one busy folder cannot hold up the others. */
+  #enqueue(run: RunFile, request: AcceptedRequest): void {
     this.#waiting++;
-    void this.#worker.inTurn(order, () => this.#slots.add(this.#perform.bind(this, run)));
+    void this.#worker.withLocks(request, () => this.#slots.add(this.#perform.bind(this, run)));
   }
 
   async #perform(run: RunFile): Promise<void> {
     if (this.#worker.draining || !this.#leaveQueue(run)) return;
     try {
-      await this.#worker.run(run.ticket(), (batch) => this.#append(run, batch));
+      await this.#worker.run(run.readQueuedRun(), (batch) => this.#append(run, batch));
     } catch (error) {
       this.#options.warn(`The stream of ${run.id} could not be stored: ${errorMessage(error)}`);
-      await this.#seal(run, lost());
+      await this.#seal(run, lostFailure());
     }
   }
 
@@ -129,10 +138,10 @@ export class LocalBackend implements Backend {
     return true;
   }
 
-  async #append(run: RunFile, batch: Batch): Promise<void> {
+  async #append(run: RunFile, batch: LineBatch): Promise<void> {
     this.#checkLock();
     await run.append(batch);
-    this.changes.announce(run.id, batch.ends);
+    this.notifier.announce(run.id, batch.ends);
   }
 
   /** If the disk refuses, the next sweep tries again. */
@@ -140,7 +149,7 @@ export class LocalBackend implements Backend {
     this.#orphans.delete(run);
     try {
       this.#checkLock();
-      await closeStream(run.head(), run.salvage(), cause, (batch) => this.#append(run, batch), this.#options);
+      await sealStream(run.readMeta(), run.salvage(), cause, (batch) => this.#append(run, batch), this.#options);
     } catch (error) {
       this.#orphans.set(run, cause);
       this.#options.warn(`The stream of ${run.id} could not be ended: ${errorMessage(error)}`);
@@ -158,7 +167,7 @@ export class LocalBackend implements Backend {
     }
   }
 
-  /** A server in another container cannot tell that we live, and takes the lock for stale. */
+  /** A server in another container cannot see that this process is alive, and may take over the lock as stale. */
   #checkLock(): void {
     if (this.#lock.held()) return;
     const message = `${this.#options.folder} was removed, or another server took it over. ${ELSEWHERE}`;

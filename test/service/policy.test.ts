@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { lowerLimits, refuseHigher } from '../../src/frontends/service/limits.ts';
+import { lowerLimits, refuseHigherLimits } from '../../src/frontends/service/policy.ts';
 import { parseSpec } from '../../src/options/spec.ts';
 import { apiKey } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
@@ -152,7 +152,7 @@ test("a run's limits are the lowest of the request's, the server's and the worke
   };
   const property = fc.property(limits, limits, limits, (asked, server, worker) => {
     const wanted = sizes({ ...server, ...asked });
-    const check = expect(() => refuseHigher(asked, parseSpec(server, {})));
+    const check = expect(() => refuseHigherLimits(asked, parseSpec(server, {})));
     if (wanted.some((size, at) => size > sizes(server)[at])) {
       check.toThrow();
       return;
