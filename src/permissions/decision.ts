@@ -1,4 +1,4 @@
-import { type Action, formatFlag, type Outcome, stricter } from './rules.ts';
+import { type Action, formatFlag, type RuleOutcome, stricter } from './rules.ts';
 
 /** The policy's answer for one call, with the permission and the patterns that decided it. */
 export interface Decision {
@@ -10,7 +10,7 @@ export interface Decision {
 }
 
 /** The outcome for one path, command or name. */
-export interface PatternOutcome extends Outcome {
+export interface PatternOutcome extends RuleOutcome {
   permission: string;
   pattern: string;
 }

@@ -5,13 +5,13 @@ import {
   type CompiledRule,
   PATH_PERMISSIONS,
   compileRules,
-  type Outcome,
+  type RuleOutcome,
   type ExplainedRule,
   stricter,
   STRICTNESS,
 } from './rules.ts';
 
-export const ALLOWED: Outcome = { action: 'allow' };
+export const ALLOWED: RuleOutcome = { action: 'allow' };
 
 /** Marks where the known part of a command ends and a run-time expansion begins. No real command contains it. */
 export const UNKNOWN = '\0';
@@ -30,12 +30,12 @@ export class RuleLayer {
   }
 
   /** The last rule on this permission that matches. With none, the layer allows the call. */
-  judge(permission: string, matches: (rule: CompiledRule) => boolean): Outcome {
+  judge(permission: string, matches: (rule: CompiledRule) => boolean): RuleOutcome {
     return this.#rulesFor(permission).find(matches) ?? ALLOWED;
   }
 
   /** Only a rule that names a guarded path opens it. */
-  judgeGuarded(permission: string, guard: Guard, matches: (rule: CompiledRule) => boolean): Outcome {
+  judgeGuarded(permission: string, guard: Guard, matches: (rule: CompiledRule) => boolean): RuleOutcome {
     return (
       this.#rulesFor(permission).find((rule) => matches(rule) && namesGuard(rule.pattern, guard)) ?? {
         action: guard.action,
@@ -48,13 +48,13 @@ export class RuleLayer {
     permission: string,
     matches: (rule: CompiledRule) => boolean,
     judged: (rule: CompiledRule) => boolean,
-  ): Outcome {
+  ): RuleOutcome {
     const rule = this.#rulesFor(permission).find(matches);
     return rule && !judged(rule) ? rule : ALLOWED;
   }
 
   /** Judges a whole folder. A denial counts only if no later rule could allow something inside it. */
-  judgeFolder(permission: string, matches: (rule: CompiledRule) => boolean): Outcome {
+  judgeFolder(permission: string, matches: (rule: CompiledRule) => boolean): RuleOutcome {
     const last = this.#rulesFor(permission).find((rule) => rule.action !== 'deny' || matches(rule));
     return last?.action === 'deny' ? last : ALLOWED;
   }
@@ -74,7 +74,7 @@ export class RuleLayer {
   }
 
   /** Judges another form of a command, such as `rm x` for `/bin/rm x`. Only rules that name a command apply to it. */
-  judgeAlias(permission: string, alias: string): Outcome {
+  judgeAlias(permission: string, alias: string): RuleOutcome {
     const known = alias.endsWith(UNKNOWN) ? alias.slice(0, -1) : undefined;
     let outcome = ALLOWED;
     for (const rule of this.#rulesFor(permission)) {
@@ -88,8 +88,8 @@ export class RuleLayer {
   }
 
   /** The most permissive outcome that any call under this permission can get. */
-  best(permission: string): Outcome {
-    let best: Outcome | undefined;
+  best(permission: string): RuleOutcome {
+    let best: RuleOutcome | undefined;
     for (const rule of this.#rulesFor(permission)) {
       if (!best || STRICTNESS[rule.action] < STRICTNESS[best.action] || rule.action === best.action) best = rule;
       if (rule.pattern === '*') return best;

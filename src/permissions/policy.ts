@@ -13,7 +13,7 @@ import {
   type Rule,
   parseRuleFlag,
   parseRules,
-  type Outcome,
+  type RuleOutcome,
   type ExplainedRule,
   stricter,
 } from './rules.ts';
@@ -240,7 +240,7 @@ export class Policy {
     if (eventFiles.includes(path)) return never('the run writes its own events to this file');
 
     const outcomes: PatternOutcome[] = [];
-    const add = (name: string, on: string, layers: RuleLayer[], judge: (layer: RuleLayer) => Outcome): void => {
+    const add = (name: string, on: string, layers: RuleLayer[], judge: (layer: RuleLayer) => RuleOutcome): void => {
       outcomes.push(this.#combine(name, shownPath(root, on), layers.map(judge)));
     };
     const addFromRules = (name: string): void =>
@@ -290,7 +290,7 @@ export class Policy {
     return (rule) => from(root, rule) || (rule.action !== 'allow' && from(dir, rule));
   }
 
-  #combine(permission: string, pattern: string, outcomes: Outcome[]): PatternOutcome {
+  #combine(permission: string, pattern: string, outcomes: RuleOutcome[]): PatternOutcome {
     const { action, because } = outcomes.reduce(stricter, ALLOWED);
     const granted = action === 'ask' && this.#shared.granted.has(`${permission}:${pattern}`);
     return { action: granted ? 'allow' : action, because, permission, pattern };

@@ -20,13 +20,13 @@ export interface Rule {
 }
 
 /** What the rules say. `because` is set when no `--allow` can change it, and gives the reason. */
-export interface Outcome {
+export interface RuleOutcome {
   action: Action;
   because?: string;
 }
 
 /** A rule, with the reason to give when it refuses a call. */
-export type ExplainedRule = Rule & Outcome;
+export type ExplainedRule = Rule & RuleOutcome;
 
 /** One reading of a rule's pattern, compiled for one permission. */
 export interface CompiledRule extends ExplainedRule {
@@ -41,7 +41,7 @@ export const STRICTNESS: Record<Action, number> = { allow: 0, ask: 1, deny: 2 };
 export const PATH_PERMISSIONS: ReadonlySet<string> = new Set(['read', 'edit', 'glob', 'grep', 'external_directory']);
 
 /** The stricter of the two, or the first if they are equal. */
-export function stricter<T extends Outcome>(a: T, b: T): T {
+export function stricter<T extends RuleOutcome>(a: T, b: T): T {
   return STRICTNESS[b.action] > STRICTNESS[a.action] ? b : a;
 }
 

@@ -5,7 +5,7 @@ import { MIB } from '../util/bytes.ts';
 import { errorCode } from '../util/errors.ts';
 import { isShellPipe, describeFileError, readFileOrPipe, decodeText } from '../util/files.ts';
 import { detectMedia } from '../util/media.ts';
-import { follow } from './links.ts';
+import { resolveReadableLink } from './links.ts';
 import type { MessagePart, ReadRules } from './types.ts';
 
 const MAX_ATTACHED_BYTES = 32 * MIB;
@@ -20,9 +20,9 @@ export async function attach(paths: readonly string[], rules: ReadRules): Promis
   const parts: MessagePart[] = [];
   for (const path of new Set(paths)) {
     try {
-      const real = isShellPipe(path) ? path : follow(resolve(rules.dir, path), rules);
+      const real = isShellPipe(path) ? path : resolveReadableLink(resolve(rules.dir, path), rules);
       const isFolder = statSync(real).isDirectory();
-      const bytes = isFolder ? Buffer.from(listing(real)) : await readFileOrPipe(real, MAX_ATTACHED_BYTES);
+      const bytes = isFolder ? Buffer.from(listFolder(real)) : await readFileOrPipe(real, MAX_ATTACHED_BYTES);
       total += bytes.length;
       if (total > MAX_ATTACHED_BYTES) throw new Error(`the files pass ${MAX_ATTACHED_BYTES / MIB} MiB; attach fewer`);
       parts.push(isFolder ? taggedPart('folder', path, bytes.toString()) : fileToPart(path, bytes));
@@ -34,19 +34,21 @@ export async function attach(paths: readonly string[], rules: ReadRules): Promis
   return parts;
 }
 
+/** An image or a PDF becomes a file part, and anything else becomes tagged text. */
 export function fileToPart(path: string, bytes: Buffer): MessagePart {
   const mediaType = detectMedia(bytes)?.mediaType;
   if (!mediaType) return taggedPart('file', path, decodeText(bytes));
   return { type: 'file', filename: basename(path), mediaType, data: { type: 'data', data: bytes.toString('base64') } };
 }
 
-function listing(folder: string): string {
+function listFolder(folder: string): string {
   const entries = readdirSync(folder, { withFileTypes: true });
   const names = entries.map((entry) => entry.name + (entry.isDirectory() ? '/' : '')).sort();
   const more = names.length > MAX_LISTED ? [`(and ${names.length - MAX_LISTED} more)`] : [];
   return [...names.slice(0, MAX_LISTED), ...more].join('\n');
 }
 
+/** Wraps text in a tag that tells the model where it came from. */
 export function taggedPart(tag: string, path: string, text: string): MessagePart {
   return { type: 'text', text: `<${tag} path=${JSON.stringify(path)}>\n${text}\n</${tag}>` };
 }

@@ -3,7 +3,7 @@ import { tryParseJSON } from '../util/json.ts';
 import { realPath, shownPath } from '../util/paths.ts';
 import type { MessagePart } from './types.ts';
 
-/** A text file as `tagged` in attach.ts writes it. */
+/** A text file as `taggedPart` in attach.ts writes it. */
 const ATTACHED_FILE = /^<file path=(".*")>\n([^]*)\n<\/file>$/;
 
 /** The text files that a user's message shows to the model, if there are any. */

@@ -2,13 +2,13 @@ import { existsSync } from 'node:fs';
 import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
-import { type Env, resolveFrom } from '../util/env.ts';
+import { resolveFrom } from '../util/env.ts';
 import { isShellPipe } from '../util/files.ts';
 import { attach } from './attach.ts';
 import { NOT_READABLE } from './links.ts';
 import { describeSkillFolder } from './skills.ts';
 import { parseTemplate, type Token } from './template.ts';
-import type { Command, MessagePart, ReadRules } from './types.ts';
+import type { Command, CommandOptions, MessagePart } from './types.ts';
 
 const MAX_EXPANDED_CHARACTERS = 32 * MIB;
 
@@ -16,30 +16,24 @@ const MAX_EXPANDED_CHARACTERS = 32 * MIB;
 const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g;
 const MENTION = /(?<![^\s(])@([^\s`]*[^\s`.,;:!?)])/g;
 
-export interface CommandOptions extends ReadRules {
-  /** As `mayRead`, but a link is not followed: a diff shows where it points, and never what is there. */
-  mayShow: (path: string) => boolean;
-  env: Env;
-  signal: AbortSignal;
-}
-
-export interface Expansion {
+export interface ExpandedCommand {
   parts: MessagePart[];
   /** The changed files that a review left out, and the warning that names them. Both are absent if there are none. */
   notReviewed?: NotReviewed[] | undefined;
   warning?: string | undefined;
 }
 
+/** Splits text into words at spaces, keeping a quoted word whole. */
 export function splitArguments(text: string): string[] {
   return Array.from(text.matchAll(WORD), ([word, double, single]) => double ?? single ?? word);
 }
 
-/** `args` is the words as a shell gave them, or one string that is still to be split. */
+/** Fills in a command's template. `args` is the words as a shell gave them, or one string that is still to be split. */
 export async function expandCommand(
   command: Command,
   args: readonly string[] | string,
   options: CommandOptions,
-): Promise<Expansion> {
+): Promise<ExpandedCommand> {
   const words = typeof args === 'string' ? splitArguments(args) : args;
   const typedFrom = (index: number): string => {
     if (typeof args !== 'string') return args.slice(index).join(' ');

@@ -11,23 +11,24 @@ const KINDS = {
   command: { schema: commandSchema, body: 'template' },
 };
 
-export type Kind = keyof typeof KINDS;
-export type Definition<K extends Kind> = z.output<(typeof KINDS)[K]['schema']>;
+export type DefinitionKind = keyof typeof KINDS;
+/** An agent or a command, as its file or config gives it. */
+export type Definition<K extends DefinitionKind> = z.output<(typeof KINDS)[K]['schema']>;
 
 const NUMBERS = new Set(['temperature', 'steps', 'maxSteps', 'maxTurns']);
 /** These only describe the file to people, so ignoring them changes nothing. */
 const DESCRIPTIVE =
   /^(name|title|display[-_]?name|colou?r|icon|emoji|argument-hint|version|authors?|license|tags|keywords|category|examples?|metadata|created|updated|hidden|when[-_]to[-_]use)$/i;
 /** Other agents act on these, but none of them is a restriction. In a command, `allowed-tools` grants tools. */
-const UNSUPPORTED: Record<Kind, RegExp> = {
+const UNSUPPORTED: Record<DefinitionKind, RegExp> = {
   agent: /^(top_p|skills|memory|effort|reasoningEffort|textVerbosity|background|capabilities)$/,
   command: /^(allowed-tools|subtask|effort)$/,
 };
 /** A model id becomes a part of a URL, so a stranger's may not climb out of its place there. */
 const PLAIN_MODEL = /^(?!script\/)(?!.*\.\.)[\w.-]+\/[\w.:@/-]+$/i;
 
-/** It throws a clause that names the line and the fix. */
-export async function parseDefinition<K extends Kind>(
+/** Parses an agent or a command. The error that it throws names the line and the fix. */
+export async function parseDefinition<K extends DefinitionKind>(
   text: string,
   { kind, trusted }: { kind: K; trusted: boolean },
   warn: (problem: string) => void,

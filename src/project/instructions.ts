@@ -2,13 +2,19 @@ import { dirname, join, relative } from 'node:path';
 import { configFolder, resolveFrom } from '../util/env.ts';
 import { isPresent } from '../util/files.ts';
 import { realPath, findRepositoryRoot } from '../util/paths.ts';
-import type { Reader, ReadOptions } from './reader.ts';
+import type { DocumentReader, ReadOptions } from './reader.ts';
 import type { Project, ProjectOptions } from './types.ts';
 
 const NAME = 'AGENTS.md';
 
-/** Paths are given as they would be on any machine, so that a provider's prompt cache outlives the checkout. */
-export async function loadInstructions(options: ProjectOptions, reader: Reader): Promise<Project['instructions']> {
+/**
+ * Reads the instruction files. Their paths are the same on every machine, so that a provider's prompt cache stays
+ * valid.
+ */
+export async function loadInstructions(
+  options: ProjectOptions,
+  reader: DocumentReader,
+): Promise<Project['instructions']> {
   const { dir, env, config, isolated } = options;
   const instructions: Project['instructions'] = [];
   const add = async (file: string, path: string, how?: ReadOptions): Promise<void> => {
@@ -24,27 +30,27 @@ export async function loadInstructions(options: ProjectOptions, reader: Reader):
 
   for (const folder of isolated ? [] : fromRepositoryRoot(dir)) {
     const file = join(folder, NAME);
-    // Above the workspace the rules refuse everything, so the usual link to the file's twin is let through.
-    const isTwin = (path: string): boolean => folder !== dir && realPath(dir, path) === join(folder, 'CLAUDE.md');
-    const mayRead = (path: string): boolean => isTwin(path) || options.mayRead(path);
+    // Above the workspace the rules refuse everything, but the common link from AGENTS.md to CLAUDE.md is allowed.
+    const isClaudeFile = (path: string): boolean => folder !== dir && realPath(dir, path) === join(folder, 'CLAUDE.md');
+    const mayRead = (path: string): boolean => isClaudeFile(path) || options.mayRead(path);
     if (isPresent(file)) await add(file, relative(dir, file), { rules: { dir: folder, mayRead } });
   }
 
   for (const entry of config.instructions ?? []) {
     const pattern = resolveFrom(dir, entry, env);
-    const files = isPresent(pattern) ? [pattern] : await matches(entry.startsWith('~/') ? pattern : entry, dir);
+    const files = isPresent(pattern) ? [pattern] : await expandGlob(entry.startsWith('~/') ? pattern : entry, dir);
     if (files.length === 0) reader.warn(entry, 'is in "instructions" but names no file. Correct or remove it');
     for (const file of files) await add(file, file === pattern ? entry : relative(dir, file));
   }
   return instructions;
 }
 
-/** Outside a repository, the workspace alone. */
+/** The folders from the repository's root down to the workspace. Outside a repository, only the workspace. */
 function fromRepositoryRoot(dir: string, root = findRepositoryRoot(dir) ?? dir): string[] {
   return dir === root ? [dir] : [...fromRepositoryRoot(dirname(dir), root), dir];
 }
 
-async function matches(pattern: string, cwd: string): Promise<string[]> {
+async function expandGlob(pattern: string, cwd: string): Promise<string[]> {
   if (!/[*?[{]/.test(pattern)) return [];
   const { glob } = await import('tinyglobby');
   const ignore = ['**/node_modules/**'];

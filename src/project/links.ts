@@ -4,10 +4,13 @@ import { orUndefined } from '../util/errors.ts';
 import { isInside, realPath } from '../util/paths.ts';
 import type { ReadRules } from './types.ts';
 
+/** The reason to give when the rules hide a file. */
 export const NOT_READABLE = 'the permission rules do not let this run read it';
 
-/** The real path. A link in the workspace is a stranger's choice of file, so where it leads must pass the rules. */
-export function follow(path: string, rules: ReadRules): string {
+/**
+ * The real path. It throws if a link in the workspace, which may be a stranger's, leads to a file that the rules hide.
+ */
+export function resolveReadableLink(path: string, rules: ReadRules): string {
   const real = realpathSync.native(path);
   if (real !== path && usesLinkIn(rules.dir, path) && !rules.mayRead(path)) {
     throw new Error(`it leads through a link to ${real}, and ${NOT_READABLE}`);

@@ -5,11 +5,11 @@ import { configFolder } from '../util/env.ts';
 import { errorMessage } from '../util/errors.ts';
 import { isPresent } from '../util/files.ts';
 import { builtInAgents, builtInCommands } from './built-in.ts';
-import type { Definition, Kind } from './definitions.ts';
+import type { Definition, DefinitionKind } from './definitions.ts';
 import { loadInstructions } from './instructions.ts';
 import { byName, checkName } from './names.ts';
-import { Reader } from './reader.ts';
-import { Registry } from './registry.ts';
+import { DocumentReader } from './reader.ts';
+import { DefinitionRegistry } from './registry.ts';
 import { loadSkills } from './skills.ts';
 import type { Project, ProjectOptions } from './types.ts';
 
@@ -23,8 +23,8 @@ const OTHER_FORMAT = /^([^.]+)(\.md)?\.(markdown|mdx|txt|ya?ml|jsonc?|toml)$/i;
 /** Built-ins, then the user's files, then config, each over the last. The workspace may only add new names. */
 export async function loadProject(options: ProjectOptions): Promise<Project> {
   const { dir, env, config, isolated } = options;
-  const reader = new Reader(options);
-  const registry = new Registry(config.default_agent ?? 'build');
+  const reader = new DocumentReader(options);
+  const registry = new DefinitionRegistry(config.default_agent ?? 'build');
   const skipped: Project['skipped'] = { agent: new Map(), command: new Map() };
 
   const addFiles = async (root: string | undefined, trusted: boolean): Promise<void> => {
@@ -79,7 +79,7 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
 }
 
 /** Names that start with a dot are left out, since editors and macOS put such files beside the real ones. */
-function listDefinitions(reader: Reader, root: string, kind: Kind, trusted: boolean): string[] {
+function listDefinitions(reader: DocumentReader, root: string, kind: DefinitionKind, trusted: boolean): string[] {
   const files = [kind, `${kind}s`].flatMap((name) => reader.list(join(root, name), { required: trusted }));
   const builtIn = kind === 'agent' ? builtInAgents : builtInCommands;
   for (const file of trusted ? files : []) {

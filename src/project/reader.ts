@@ -4,7 +4,7 @@ import { MIB } from '../util/bytes.ts';
 import { errorCode } from '../util/errors.ts';
 import { isPresent, describeFileError, readText } from '../util/files.ts';
 import { shownPath } from '../util/paths.ts';
-import { follow } from './links.ts';
+import { resolveReadableLink } from './links.ts';
 import type { ReadRules } from './types.ts';
 
 export const MAX_DOCUMENT_BYTES = MIB;
@@ -19,7 +19,7 @@ export interface ReadOptions {
 }
 
 /** Reads instructions, agents, commands and skills. One with a fault is skipped with a warning, unless it is required. */
-export class Reader {
+export class DocumentReader {
   readonly warnings: string[] = [];
   readonly #rules: ReadRules;
   readonly #seen = new Set<string>();
@@ -39,7 +39,7 @@ export class Reader {
   /** The paths in a folder, sorted. One that is not there is empty. */
   list(folder: string, { required }: ReadOptions = {}): string[] {
     try {
-      const names = isPresent(folder) ? readdirSync(follow(folder, this.#rules)) : [];
+      const names = isPresent(folder) ? readdirSync(resolveReadableLink(folder, this.#rules)) : [];
       return names.sort().map((name) => `${folder}/${name}`);
     } catch (error) {
       if (errorCode(error) !== 'ENOTDIR') this.#skip(folder, error, required);
@@ -58,7 +58,7 @@ export class Reader {
       if (++this.#tried > MAX_DOCUMENTS || this.#characters > MAX_TOTAL_CHARACTERS) {
         throw new Error(`a run reads at most ${MAX_DOCUMENTS} such files, of ${MAX_TOTAL_CHARACTERS / MIB} MiB in all`);
       }
-      const real = follow(path, rules);
+      const real = resolveReadableLink(path, rules);
       if (this.#seen.has(`${role}\0${real}`)) return undefined;
       this.#seen.add(`${role}\0${real}`);
       const text = readText(real, MAX_DOCUMENT_BYTES);

@@ -6,7 +6,7 @@ import { byName } from './names.ts';
 import type { Agent, Command } from './types.ts';
 
 /** Collects agents and commands. The user's adjust what is there; the workspace's may only add new names. */
-export class Registry {
+export class DefinitionRegistry {
   readonly commands: Map<string, Command> = byName(builtInCommands);
   readonly #agents = byName(builtInAgents);
   readonly #disabled = new Set<string>();

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { lstatSync, readlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import {
@@ -11,12 +12,15 @@ import {
 } from '../environment/git.ts';
 import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
+import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
-import { isPresent, describeFileError, readBytes, readText } from '../util/files.ts';
-import type { CommandOptions } from './command.ts';
+import { describeFileError, isPresent, readBytes, readText } from '../util/files.ts';
 import { NOT_READABLE } from './links.ts';
-import { findUnseenChanges } from './unseen-changes.ts';
+import type { CommandOptions } from './types.ts';
 
+const SUBMODULE_MODE = '160000';
+const FILE_MODE = /^100/;
+const SHA1_LENGTH = 40;
 const DEEPEN =
   'In a shallow clone, fetch it with its history first (fetch-depth: 0 on GitHub, GIT_DEPTH: 0 on GitLab).';
 
@@ -34,7 +38,8 @@ const REASONS = {
 /** Notes a changed file that the model will not see. The first reason for a path stands. */
 type LeaveOut = (path: string, reason: keyof typeof REASONS, detail?: string) => void;
 
-export interface Changes {
+/** What a review shows the model, and the changed files that it leaves out. */
+export interface ReviewInput {
   /** For the model. */
   text: string;
   notReviewed?: NotReviewed[];
@@ -42,10 +47,10 @@ export interface Changes {
 }
 
 /** All that differs between the work tree and the point where it left `base`, or else the last commit. */
-export async function describeChanges(base: string | undefined, options: CommandOptions): Promise<Changes> {
+export async function describeChanges(base: string | undefined, options: CommandOptions): Promise<ReviewInput> {
   const repository = await openRepository(options.dir, options.env, options.signal);
   const { root, git } = repository;
-  const since = base === undefined ? await lastCommit(git) : await forkPoint(git, base);
+  const since = base === undefined ? await findLastCommit(git) : await findForkPoint(git, base);
   const leftOut = new Map<string, { reason: string; detail: string }>();
   const leaveOut: LeaveOut = (name, reason, detail = REASONS[reason]) => {
     const path = name.replace(/\/$/, '');
@@ -135,13 +140,13 @@ async function trackedDiff(
   return hidden.length > 0 ? diff + (await patch('--text', ...against, '--', ...hidden.map(literal))) : diff;
 }
 
-/** Before the first commit, the empty tree. */
-async function lastCommit(git: Git): Promise<string> {
-  return (await commitOf(git, 'HEAD')) || (await git('hash-object', '-t', 'tree', '/dev/null')).trim();
+/** HEAD, or the empty tree if there is no commit yet. */
+async function findLastCommit(git: Git): Promise<string> {
+  return (await resolveCommit(git, 'HEAD')) || (await git('hash-object', '-t', 'tree', '/dev/null')).trim();
 }
 
-async function forkPoint(git: Git, base: string): Promise<string> {
-  const commit = await commitOf(git, base);
+async function findForkPoint(git: Git, base: string): Promise<string> {
+  const commit = await resolveCommit(git, base);
   if (!commit) {
     const fix = `The first argument of review is a branch, tag or commit, such as origin/main. ${DEEPEN}`;
     throw new Failure('invalid_input', `This checkout has no commit named "${base}". ${fix}`);
@@ -151,7 +156,7 @@ async function forkPoint(git: Git, base: string): Promise<string> {
   return shared;
 }
 
-async function commitOf(git: Git, name: string): Promise<string> {
+async function resolveCommit(git: Git, name: string): Promise<string> {
   if (/^[-^]|\0/.test(name)) return '';
   return (await git('rev-parse', '--verify', '--quiet', `${name}^{commit}`)).trim();
 }
@@ -198,4 +203,58 @@ function asNewFile(root: string, name: string): string {
   const [a, b] = [`a/${name}`, `b/${name}`].map((side) => (/[\p{Cc}"\\]/u.test(side) ? JSON.stringify(side) : side));
   const header = [`diff --git ${a} ${b}`, `new file mode ${link ? 120000 : 100644}`, '--- /dev/null', `+++ ${b}`];
   return [...header, `@@ -0,0 +1,${lines.length} @@`, ...lines.map((line) => `+${line}`), ''].join('\n');
+}
+
+interface UnseenChanges {
+  /** Submodules that are at another commit, or have changes of their own. */
+  submodules: string[];
+  /** Changed files that are marked assume-unchanged or skip-worktree. */
+  hidden: string[];
+}
+
+/** Finds changes that git's diff does not show, without running any program that a repository's config names. */
+async function findUnseenChanges(
+  { root, git, listIndex }: Repository,
+  since: string,
+  options: { env: Env; signal: AbortSignal },
+): Promise<UnseenChanges> {
+  const raw = await git(...DIFF, '--raw', '-z', since);
+  const moved = [...raw.matchAll(/:(\d+) (\d+) [^\0]*\0([^\0]*)\0/g)].filter((entry) =>
+    [entry[1], entry[2]].includes(SUBMODULE_MODE),
+  );
+  const submodules = new Set(moved.map((entry) => entry[3]!));
+  const hidden: string[] = [];
+  for (const [, tag, mode, id, name] of (await listIndex()).matchAll(/(\S) (\d+) (\w+) \d\t([^\0]*)\0/g)) {
+    if (mode === SUBMODULE_MODE) {
+      if (!submodules.has(name!) && (await hasChanges(join(root, name!), id!, options))) submodules.add(name!);
+    } else if (/[a-zS]/.test(tag!) && FILE_MODE.test(mode!)) {
+      const path = join(root, name!);
+      // A sparse checkout leaves its skipped files out on purpose.
+      if (isPresent(path) ? !holdsBlob(path, id!) : !/s/i.test(tag!)) hidden.push(name!);
+    }
+  }
+  return { submodules: [...submodules], hidden };
+}
+
+/** A submodule that cannot be examined counts as changed. */
+async function hasChanges(dir: string, commit: string, options: { env: Env; signal: AbortSignal }): Promise<boolean> {
+  if (!isPresent(join(dir, '.git'))) return false;
+  try {
+    const repository = await openRepository(dir, options.env, options.signal);
+    if (repository.root !== dir) return true;
+    if (await repository.git(...DIFF, '--numstat', commit)) return true;
+    const { names, unreadable } = await repository.listUntracked(['.']);
+    const { submodules, hidden } = await findUnseenChanges(repository, commit, options);
+    return [names, unreadable, submodules, hidden].some((list) => list.length > 0);
+  } catch {
+    options.signal.throwIfAborted();
+    return true;
+  }
+}
+
+function holdsBlob(path: string, id: string): boolean {
+  const bytes = orUndefined(() => readBytes(path, MAX_DIFF_BYTES));
+  if (!bytes) return false;
+  const hash = createHash(id.length === SHA1_LENGTH ? 'sha1' : 'sha256');
+  return hash.update(`blob ${bytes.length}\0`).update(bytes).digest('hex') === id;
 }

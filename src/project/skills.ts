@@ -5,7 +5,7 @@ import { configFolder, resolveFrom } from '../util/env.ts';
 import { isPresent } from '../util/files.ts';
 import { isObject } from '../util/json.ts';
 import { byName, checkName } from './names.ts';
-import type { Reader } from './reader.ts';
+import type { DocumentReader } from './reader.ts';
 import type { Command, Skill, ProjectOptions } from './types.ts';
 
 /** A skill that only the user may load, as the command that loads it. */
@@ -14,7 +14,7 @@ export type SkillCommand = Command & { skill: Skill };
 /** The first skill of a name wins, and the user's come before the workspace's. `skills` are those for the model. */
 export async function loadSkills(
   options: ProjectOptions,
-  reader: Reader,
+  reader: DocumentReader,
 ): Promise<{ skills: Skill[]; skillCommands: SkillCommand[] }> {
   const skills: Skill[] = [];
   const skillCommands: SkillCommand[] = [];
@@ -49,7 +49,7 @@ export async function loadSkills(
   return { skills: skills.filter(({ name }) => allowed?.includes(name) ?? true), skillCommands };
 }
 
-function skillFolders(options: ProjectOptions, reader: Reader): { folder: string; trusted: boolean }[] {
+function skillFolders(options: ProjectOptions, reader: DocumentReader): { folder: string; trusted: boolean }[] {
   const { dir, env, config, isolated } = options;
   const under = (root: string | undefined): string[] =>
     root && isPresent(root) ? ['skill', 'skills'].flatMap((name) => reader.list(join(root, name))) : [];

@@ -1,12 +1,34 @@
+import { legalToolName } from '../permissions/mcp-names.ts';
 // Turns an agent's `tools` and `disallowedTools` into permission rules that can only narrow.
-import { type ExplainedRule, normalizeRule, type Rule } from '../permissions/rules.ts';
+// Entries may be in our own spelling or in Claude Code's.
+import { type ExplainedRule, normalizeRule, PATH_PERMISSIONS, type Rule } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
-import { isUnknownTool, parseTool, splitToolList } from './tool-names.ts';
 
 const MAX_TOOLS = 200;
 const DENY_ALL: Rule = { permission: '*', pattern: '*', action: 'deny' };
 /** Leaving the workspace is a permission, but not a tool that a list could name. */
 const ALLOW_OUTSIDE: Rule = { permission: 'external_directory', pattern: '*', action: 'allow' };
+
+/** The permission behind each tool's name, in lower case. */
+const PERMISSIONS = new Map(
+  Object.entries({
+    read: ['read', 'notebookread'],
+    edit: ['edit', 'write', 'multiedit', 'notebookedit', 'patch', 'apply_patch'],
+    glob: ['glob', 'ls', 'list'],
+    grep: ['grep'],
+    bash: ['bash', 'shell'],
+    task: ['task', 'agent'],
+    skill: ['skill'],
+    webfetch: ['webfetch'],
+  }).flatMap(([permission, names]) => names.map((name) => [name, permission])),
+);
+
+/** Tools that other agents have and truerun does not. Naming one is no mistake. */
+const ABSENT =
+  /^(todo(read|write)|(web|code|tool)search|bashoutput|kill(bash|shell)|task\w+|(enter|exit)planmode|(askuser)?question|slashcommand|lsp)$/;
+
+/** A longer MCP name keeps this many characters, and ends in a hash. */
+const HASHED_NAME = { over: 64, keeps: 55 };
 
 interface ToolFields {
   tools?: string | string[] | Record<string, boolean> | undefined;
@@ -42,4 +64,58 @@ export function parseToolLimits(fields: ToolFields, warn: (problem: string) => v
 
 function covers(general: string, particular: string): boolean {
   return wildcard(general.toLowerCase())(particular.toLowerCase());
+}
+
+/** Splits `Read, Bash(git add, git commit)` at the commas and spaces outside parentheses. */
+function splitToolList(list: string | string[]): string[] {
+  return [list].flat().flatMap((text) => text.match(/[^\s,(]*\((?:[^()]|\([^()]*\))*\)?[^\s,]*|[^\s,]+/g) ?? []);
+}
+
+/** Whether this entry looks like a mistake. It may still name a tool that a program adds through the library. */
+function isUnknownTool(entry: string): boolean {
+  const name = entry.split('(')[0]!.toLowerCase();
+  return !PERMISSIONS.has(name) && !ABSENT.test(name) && !/[_*]/.test(name);
+}
+
+/** The rules that allow or deny what one entry names. It throws for an entry that no rule can express. */
+function parseTool(entry: string, action: 'allow' | 'deny'): Rule[] {
+  const [, name, specifier] = /^([\w.*:-]+)(?:\((.+)\))?$/s.exec(entry) ?? [];
+  const unreadable = new Error(`"${entry}" is not a tool; write a name such as Read, or a pattern such as Bash(git *)`);
+  if (!name) throw unreadable;
+  const known = PERMISSIONS.get(name.toLowerCase());
+  if (!known) {
+    if (specifier && specifier !== '*') throw unreadable;
+    return [{ permission: externalName(name), pattern: '*', action }];
+  }
+  const whole = /^notebook/i.test(name) ? '*.ipynb' : '*';
+  const patterns = specifier ? parseSpecifier(known, specifier.trim(), action) : [whole];
+  return patterns.map((pattern) => ({ permission: known, pattern, action }));
+}
+
+/** `mcp__server__tool` is our `server_tool`, and `mcp__server` stands for all the tools of that server. */
+function externalName(name: string): string {
+  const [, server, tool = '*'] = /^mcp__(.+?)(?:__(.+))?$/.exec(name) ?? [];
+  if (!server) return name.replaceAll(':', '_');
+  if (server === '*') return `*_${tool}`;
+  const [first = '', ...rest] = tool.split('*');
+  const ours = [legalToolName([server, first]), ...rest].join('*');
+  return ours.length > HASHED_NAME.over ? `${ours.slice(0, HASHED_NAME.keeps)}_*` : ours;
+}
+
+function parseSpecifier(permission: string, specifier: string, action: 'allow' | 'deny'): string[] {
+  // Claude Code starts an absolute path with two slashes, and a path in the project with one.
+  if (PATH_PERMISSIONS.has(permission)) {
+    const path = specifier.replace(/^\//, '');
+    return action === 'deny' ? [...new Set([path, specifier.replace(/^\/\//, '/')])] : [path];
+  }
+  if (permission === 'webfetch' && specifier.startsWith('domain:')) {
+    const host = specifier.slice('domain:'.length).trim().toLowerCase();
+    if (action === 'deny') return [`*://${host}/*`, `*://${host}:*`];
+    // A * in a rule also matches a slash, so it would let any host through.
+    if (host.includes('*')) throw new Error(`WebFetch(${specifier}) cannot be enforced; list each domain in full`);
+    return [`https://${host}/*`, `http://${host}/*`];
+  }
+  // One entry may hold several patterns, as in Task(a, b) or Bash(git add:*, git commit:*).
+  const patterns = specifier.split(permission === 'bash' ? /(?<=\*),/ : ',');
+  return patterns.map((pattern) => pattern.trim().replace(/:\*$/, ' *')).filter(Boolean);
 }

@@ -42,6 +42,7 @@ export interface Skill {
   location: string;
 }
 
+/** The instructions, agents, commands and skills that the user and the workspace provide. */
 export interface Project {
   /** From the most general to the most particular. */
   instructions: { path: string; text: string }[];
@@ -57,6 +58,7 @@ export interface Project {
 /** A piece of the user's message. */
 export type MessagePart = LanguageModelV4TextPart | LanguageModelV4FilePart;
 
+/** What decides whether a file may be read. */
 export interface ReadRules {
   /** The workspace, as a real path. */
   dir: string;
@@ -71,4 +73,12 @@ export interface ProjectOptions extends ReadRules {
   isolated: boolean;
   /** The allow list from `--skill`. */
   skills?: readonly string[] | undefined;
+}
+
+/** What expanding a command needs from the run. */
+export interface CommandOptions extends ReadRules {
+  /** As `mayRead`, but a link is not followed: a diff shows where it points, and never what is there. */
+  mayShow: (path: string) => boolean;
+  env: Env;
+  signal: AbortSignal;
 }

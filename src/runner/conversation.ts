@@ -12,12 +12,12 @@ import type { ModelChoice } from '../options/spec.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
 import type { Session } from '../session/session.ts';
 import type { SessionStore } from '../session/store.ts';
+import { checkToolNames } from './check-tool-names.ts';
 import type { Root } from './invoke.ts';
 import { findNamedModel, type Selection } from './selection.ts';
 import { runEngine } from './session-span.ts';
 import { openSession } from './sessions.ts';
 import { findAgent, keepStoredAgent, type Setup } from './setup.ts';
-import { checkToolNames } from './tool-names.ts';
 import { ToolRegistry } from './tool-registry.ts';
 
 const MAX_TITLE_LENGTH = 80;

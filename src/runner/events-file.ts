@@ -4,7 +4,7 @@ import type { Sink } from '../core/feed.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Env } from '../util/env.ts';
 import { errorCode, errorMessage, orUndefined } from '../util/errors.ts';
-import { type NamedFiles, objectionToEvents, tryStat } from './overwrite.ts';
+import { type NamedFiles, findEventsConflict, tryStat } from './output-paths.ts';
 import { RestorableFile } from './restorable-file.ts';
 
 /** Blocking on a FIFO would stop the whole process, its timers and signal handlers included. */
@@ -15,7 +15,7 @@ const WAIT_FOR_READER_MS = 10_000;
 /** `--events`: each line is in the file before the run goes on, so a killed run leaves all that it had said. */
 export class EventsFile implements Sink {
   readonly #path: string;
-  readonly #objection: () => string | undefined;
+  readonly #findConflict: () => string | undefined;
   readonly #queue: Buffer[] = [];
   #file: number | undefined;
   /** Set when the file is an ordinary one, not a pipe or a device. */
@@ -26,7 +26,7 @@ export class EventsFile implements Sink {
 
   constructor(path: string, inputs: NamedFiles, env: Env) {
     this.#path = path;
-    this.#objection = () => objectionToEvents(path, inputs, env);
+    this.#findConflict = () => findEventsConflict(path, inputs, env);
   }
 
   write(_event: unknown, line: string): void {
@@ -94,9 +94,9 @@ export class EventsFile implements Sink {
   }
 
   #open(): number | undefined {
-    const objection = this.#objection();
-    if (objection) {
-      throw new Failure('invalid_input', `--events would overwrite ${this.#path}, ${objection}. Name another file.`);
+    const conflict = this.#findConflict();
+    if (conflict) {
+      throw new Failure('invalid_input', `--events would overwrite ${this.#path}, ${conflict}. Name another file.`);
     }
     mkdirSync(dirname(this.#path), { recursive: true });
     try {

@@ -21,7 +21,9 @@ export function runJob(root: Root, spec: RunSpec, options: JobOptions): Promise<
     const step = <T>(work: () => Promise<T>): Promise<T> => unlessAborted(root.signal, work);
     const setup = restrict(await step(() => setUp(spec, options, root.feed.secrets)));
     const structured = spec.outputSchema !== undefined || spec.outputResult !== undefined;
-    const output = structured ? await step(async () => (await import('./output.ts')).prepareOutput(setup)) : undefined;
+    const output = structured
+      ? await step(async () => (await import('./structured-output.ts')).prepareOutput(setup))
+      : undefined;
     const selected = { agent: spec.agent, model: spec.model };
     const { parts, selection, notReviewed } = await step(() => readRequest(spec, setup, selected, root.signal));
     root.facts.notReviewed = notReviewed;

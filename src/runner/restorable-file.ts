@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { ignoring, orUndefined } from '../util/errors.ts';
 import { isInside, realPath, findRepositoryRoot } from '../util/paths.ts';
-import { pinOutputPath } from './output-path.ts';
+import { pinOutputPath } from './output-paths.ts';
 
 const CHUNK_BYTES = 64 * 1024;
 

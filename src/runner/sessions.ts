@@ -8,6 +8,7 @@ import { SessionStore } from '../session/store.ts';
 import { dataFolder, type Env } from '../util/env.ts';
 import type { Setup } from './setup.ts';
 
+/** The session store in the user's data folder. It throws if there is no such folder. */
 export function openStore(env: Env, secrets?: Secrets): SessionStore {
   const folder = dataFolder(env);
   if (folder) return new SessionStore(folder, secrets);
@@ -16,23 +17,23 @@ export function openStore(env: Env, secrets?: Secrets): SessionStore {
 }
 
 /** The stored session that the options name, if there is one. */
-function earlierSession(spec: RunSpec, dir: string, store: () => SessionStore): string | undefined {
+function findEarlierSession(spec: RunSpec, dir: string, store: () => SessionStore): string | undefined {
   const { session, sessionId, fork } = spec;
   const sources = [spec.continue, session !== undefined, sessionId !== undefined && !fork].filter(Boolean);
-  if (sources.length > 1) throw refusal('Give only one of --continue, --session and --session-id.');
-  if (fork && sources.length === 0) throw refusal('--fork needs --continue or --session.');
+  if (sources.length > 1) throw invalidInput('Give only one of --continue, --session and --session-id.');
+  if (fork && sources.length === 0) throw invalidInput('--fork needs --continue or --session.');
   if (session !== undefined) return session;
   if (!spec.continue) return sessionId !== undefined && store().has(sessionId) ? sessionId : undefined;
   const latest = store().latest(dir);
   if (latest) return latest;
-  throw refusal(`There is no session to continue in ${dir}. Run once without --continue, or use --session-id.`);
+  throw invalidInput(`There is no session to continue in ${dir}. Run once without --continue, or use --session-id.`);
 }
 
 /** Opens, forks or creates the conversation's session, and gives the store for its children too. */
 export function openSession(setup: Setup, draft: boolean): [Session, SessionStore] {
   const { spec, dir, env, secrets } = setup;
   const disk = (): SessionStore => openStore(env, secrets);
-  const earlier = earlierSession(spec, dir, disk);
+  const earlier = findEarlierSession(spec, dir, disk);
   const store = spec.save ? disk() : new SessionStore(undefined);
   const project = { dir, repository: identifyRepository(dir) };
   const place = { dir, id: spec.sessionId, draft };
@@ -68,14 +69,14 @@ function checkProject(
   const session = `Session ${JSON.stringify(id)}`;
   if (earlier.repository && current.repository) {
     if (isSameRepository(earlier.repository, current.repository, env)) return;
-    throw refusal(
+    throw invalidInput(
       `${session} belongs to another repository, which was in ${earlier.dir}. Use another id, or start a new session.`,
     );
   }
   // A plain folder is known only by its path, and may have become a repository since.
   if (spec.fork || (!earlier.repository && earlier.dir === current.dir)) return;
   const owner = earlier.repository ? `the repository that was in ${earlier.dir}` : `another folder, ${earlier.dir}`;
-  throw refusal(`${session} belongs to ${owner}. Use another id, or copy the session here with --fork.`);
+  throw invalidInput(`${session} belongs to ${owner}. Use another id, or copy the session here with --fork.`);
 }
 
 function storeProject(session: Session, project: ProjectIdentity): void {
@@ -86,6 +87,6 @@ function storeProject(session: Session, project: ProjectIdentity): void {
   session.append({ type: 'settings', project, ...(masked && { masked }) });
 }
 
-function refusal(message: string): Failure {
+function invalidInput(message: string): Failure {
   return new Failure('invalid_input', message);
 }

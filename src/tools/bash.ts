@@ -8,10 +8,9 @@ import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
 import { createQueue } from '../util/concurrency.ts';
 import { isInside, realPath } from '../util/paths.ts';
-import { statOf } from './files.ts';
-import { maskTail, NOT_UTF8_NOTE } from './output.ts';
+import { statFileOrFolder } from './files.ts';
+import { fromWholeCharacter, maskTail, MAX_BYTES, NOT_UTF8_NOTE, tail, withNote } from './output.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
-import { fromWholeCharacter, MAX_BYTES, tail, withNote } from './truncate.ts';
 
 const DEFAULT_TIMEOUT_MS = 120_000;
 /** A longer timer would fire at once. */
@@ -62,7 +61,8 @@ export const bash: Tool = defineTool({
   },
   async run({ command, timeout = 0, workdir = '.', background }, context) {
     const cwd = realPath(context.dir, workdir);
-    if (!statOf(cwd).isDirectory()) throw new Failure('tool_error', `${workdir} is a file. Give a folder as workdir.`);
+    if (!statFileOrFolder(cwd).isDirectory())
+      throw new Failure('tool_error', `${workdir} is a file. Give a folder as workdir.`);
     const limit = Math.min(timeout > 0 ? timeout : background ? Infinity : DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
     const queue = background ? backgroundQueue : foregroundQueue;
     return queue(context.signal, () => runCommand(command, cwd, limit, context));

@@ -1,5 +1,5 @@
 import type { Secrets } from '../core/secrets.ts';
-import { head } from './truncate.ts';
+import { head } from './output.ts';
 
 const CONTEXT_LINES = 3;
 /** The most context on each side, for files whose lines are very long. */
@@ -40,6 +40,7 @@ export function maskExcerpt(secrets: Secrets, before: string, excerpt: string, a
   return masked.slice(sharedStart(masked, secrets.mask(left)), masked.length - sharedEnd(masked, secrets.mask(right)));
 }
 
+/** The changed part of a file, for a front end to show. */
 export interface Diff {
   /** Null for a new file. */
   oldText: string | null;
@@ -49,7 +50,7 @@ export interface Diff {
 }
 
 /** The changed lines with a little context, masked, and cut like any output. */
-export function diffOf(before: string | null, after: string, secrets: Secrets): Diff {
+export function createDiff(before: string | null, after: string, secrets: Secrets): Diff {
   const excerpt = (text: string, from: number, to: number): string => {
     const kept = head(text.slice(from, to));
     return maskExcerpt(secrets, text.slice(0, from), kept, text.slice(from + kept.length)).toWellFormed();

@@ -3,7 +3,7 @@ import { MASK } from '../core/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
 import { sharedEnds } from './diff.ts';
-import { AROUND_MASK, changeFile, MAX_CHANGED_FILE_BYTES, resultTooLarge } from './files.ts';
+import { EDIT_AROUND_KEY, changeFile, MAX_CHANGED_FILE_BYTES, resultTooLarge } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 /** Large texts are handled in blocks, so that memory grows with their size and not with their lines or matches. */
@@ -60,7 +60,7 @@ function withLf(text: string): string {
 
 function* find(text: string, part: string, all = false): Generator<number> {
   const first = text.indexOf(part);
-  if (first < 0 && part.includes(MASK)) throw new Failure('tool_error', `${MASK} stands for a key. ${AROUND_MASK}`);
+  if (first < 0 && part.includes(MASK)) throw new Failure('tool_error', `${MASK} stands for a key. ${EDIT_AROUND_KEY}`);
   if (first < 0) throw new Failure('tool_error', 'oldString is not in the file. Read the file and copy it exactly.');
   if (!all && text.includes(part, first + 1)) {
     throw new Failure('tool_error', 'oldString matches more than once. Add the lines around it, or set replaceAll.');

@@ -6,11 +6,12 @@ import { Failure } from '../protocol/failure.ts';
 import { coversAll, type FileView, hashContent } from '../session/file-view.ts';
 import { MIB } from '../util/bytes.ts';
 import { realPath, shownPath } from '../util/paths.ts';
-import { diffOf } from './diff.ts';
+import { createDiff } from './diff.ts';
 import { replaceFile } from './replace.ts';
 import type { ToolContext, ToolResult } from './tool.ts';
 
-export const AROUND_MASK = 'Leave the key where it is, and edit the text around it.';
+/** The advice for an edit that would touch a masked key. */
+export const EDIT_AROUND_KEY = 'Leave the key where it is, and edit the text around it.';
 export const MAX_CHANGED_FILE_BYTES = 64 * MIB;
 export const BOM = '\ufeff';
 
@@ -25,7 +26,7 @@ export interface OldFile {
 }
 
 /** Refuses what is neither a file nor a folder, since opening a FIFO or a device may never return. */
-export function statOf(path: string): fs.Stats {
+export function statFileOrFolder(path: string): fs.Stats {
   const stats = fs.statSync(path, { throwIfNoEntry: false });
   if (!stats) throw new Failure('tool_error', `${path} does not exist. Check the path, or look for it with glob.`);
   if (stats.isFile() || stats.isDirectory()) return stats;
@@ -60,13 +61,13 @@ export function changeFile(
   if (!after.isWellFormed()) throw new Failure('tool_error', 'The text holds half of a character. Send it whole.');
   const old = before ?? '';
   if (countMasks(after) > countMasks(old) && (secrets.hasMasked || !isReadable || secrets.mask(old) !== old)) {
-    throw new Failure('tool_error', `${MASK} stands for a key, and saving it would lose the key. ${AROUND_MASK}`);
+    throw new Failure('tool_error', `${MASK} stands for a key, and saving it would lose the key. ${EDIT_AROUND_KEY}`);
   }
   replaceFile(path, after, editJournal);
 
   const hash = hashContent([withoutBom(Buffer.from(after))]);
   const view: FileView = { path: name, hash, range: seen === 'all' ? undefined : [0, 0] };
-  if (isReadable) return { metadata: { path, diff: diffOf(before, after, secrets) }, view };
+  if (isReadable) return { metadata: { path, diff: createDiff(before, after, secrets) }, view };
   // Even a hash would tell something of content that the model did not write itself.
   return { metadata: { path }, view: seen === 'nothing' ? undefined : view };
 }
@@ -91,7 +92,7 @@ function countMasks(text: string): number {
 }
 
 function readForChange(path: string): Buffer {
-  const stats = statOf(path);
+  const stats = statFileOrFolder(path);
   if (stats.isDirectory()) throw new Failure('tool_error', `${path} is a folder. Name a file.`);
   if (stats.size > MAX_CHANGED_FILE_BYTES) {
     throw new Failure('tool_error', `${path} is over ${MAX_CHANGED_FILE_BYTES / MIB} MiB. Change it with the shell.`);

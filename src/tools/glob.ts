@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
 import { realPath, shownPath } from '../util/paths.ts';
-import { statOf } from './files.ts';
+import { statFileOrFolder } from './files.ts';
 import { decode, globArguments, type RawText, runSearch } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
@@ -23,7 +23,8 @@ export const glob: Tool = defineTool({
   async run({ pattern, path = '.' }, context) {
     const { dir } = context;
     const folder = realPath(dir, path);
-    if (!statOf(folder).isDirectory()) throw new Failure('tool_error', `${path} is a file. Give a folder as the path.`);
+    if (!statFileOrFolder(folder).isDirectory())
+      throw new Failure('tool_error', `${path} is a file. Give a folder as the path.`);
     return runSearch(folder, context, async (search) => {
       const unignored = await search.listFiles();
       const matching: RawText[] = [];

@@ -4,7 +4,7 @@ import { MASK } from '../core/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
 import { MIB } from '../util/bytes.ts';
 import { realPath, shownPath } from '../util/paths.ts';
-import { statOf } from './files.ts';
+import { statFileOrFolder } from './files.ts';
 import { decode, globArguments, type RawText, runSearch, type Search } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
@@ -42,8 +42,10 @@ export const grep: Tool = defineTool({
   async run({ pattern, path = '.', include }, context) {
     const { dir, secrets } = context;
     const root = realPath(dir, path);
-    const [folder, target] = statOf(root).isDirectory() ? [root, '.'] : [dirname(root), `./${basename(root)}`];
-    // In order, so that the search can stop as soon as the output is full.
+    const [folder, target] = statFileOrFolder(root).isDirectory()
+      ? [root, '.']
+      : [dirname(root), `./${basename(root)}`];
+    // Results are sorted, so that the search can stop as soon as the output is full.
     const args = [...FORMAT, '--crlf', '--sort=path', `--regexp=${pattern}`, target];
     // A file that is named is searched even if it looks binary, as a log with one NUL does.
     if (folder !== root) args.push('--text');

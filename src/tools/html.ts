@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm';
 import Turndown from 'turndown';
 import { Failure } from '../protocol/failure.ts';
-import { withNote } from './truncate.ts';
+import { withNote } from './output.ts';
 
 /** Conversion slows faster than a page grows, and this many elements fill a tool's output several times over. */
 const MAX_ELEMENTS = 20_000;
@@ -9,16 +9,16 @@ const MAX_CONVERSION_MS = 3000;
 
 type Element = { getAttribute(name: string): string | null };
 
-/** A page's words, as Markdown or bare. */
-export function readable(html: string, base: URL, format: 'markdown' | 'text'): string {
+/** Converts a page to Markdown or to plain text. */
+export function convertHtml(html: string, base: URL, format: 'markdown' | 'text'): string {
   const converter = new Turndown({ headingStyle: 'atx', codeBlockStyle: 'fenced', bulletListMarker: '-' })
     .remove((node) => /^(script|style|noscript|template|svg)$/i.test(node.nodeName))
     .addRule('cell', { filter: ['th', 'td'], replacement: (content) => `| ${content.trim().replaceAll('\n', ' ')} ` })
     .addRule('row', { filter: 'tr', replacement: (content) => `\n${content}|\n` })
-    .addRule('link', { filter: 'a', replacement: (content, node) => link(content.trim(), node, 'href', base) })
+    .addRule('link', { filter: 'a', replacement: (content, node) => formatLink(content.trim(), node, 'href', base) })
     .addRule('image', {
       filter: 'img',
-      replacement: (_, node) => link(node.getAttribute('alt'), node, 'src', base, '!'),
+      replacement: (_, node) => formatLink(node.getAttribute('alt'), node, 'src', base, '!'),
     });
   // Backslashes would only mislead a model, which reads the text and never renders it.
   converter.escape = (text) => text;
@@ -45,8 +45,8 @@ export function readable(html: string, base: URL, format: 'markdown' | 'text'): 
   }
 }
 
-/** With a whole address, so that the model can fetch it. */
-function link(label: string | null, node: Element, attribute: string, base: URL, mark = ''): string {
+/** A Markdown link with an absolute URL, so that the model can fetch it. */
+function formatLink(label: string | null, node: Element, attribute: string, base: URL, mark = ''): string {
   const target = URL.parse(node.getAttribute(attribute) ?? 'about:', base.href);
   return label && target && /^(https?|mailto):$/.test(target.protocol)
     ? `${mark}[${label}](${target.href})`

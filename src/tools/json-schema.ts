@@ -1,6 +1,7 @@
 import { isObject } from '../util/json.ts';
 
-export type Schema = Record<string, unknown>;
+/** A JSON Schema from outside, whose keywords may hold anything. */
+export type SchemaObject = Record<string, unknown>;
 
 /** The items of a keyword that should hold a list, or none if it holds something else. */
 export const asList = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
@@ -9,7 +10,8 @@ export const asList = (value: unknown): unknown[] => (Array.isArray(value) ? val
 export function resolveReference(reference: unknown, root: unknown): unknown {
   if (typeof reference !== 'string' || !/^#(\/|$)/.test(reference)) return undefined;
   const keys = reference.split('/').slice(1);
-  return keys.reduce<unknown>((at, key) => (Object(at) as Schema)[key], root);
+  return keys.reduce<unknown>((at, key) => (Object(at) as SchemaObject)[key], root);
 }
 
-export const listedProperties = (schema: Schema): Schema => (isObject(schema.properties) ? schema.properties : {});
+export const listedProperties = (schema: SchemaObject): SchemaObject =>
+  isObject(schema.properties) ? schema.properties : {};

@@ -2,7 +2,7 @@
 // ever loosens a schema, and the server still checks the arguments.
 import type { JSONSchema7 } from '@ai-sdk/provider';
 import { isObject } from '../util/json.ts';
-import { asList, listedProperties, resolveReference, type Schema } from './json-schema.ts';
+import { asList, listedProperties, resolveReference, type SchemaObject } from './json-schema.ts';
 
 /** Deeper levels accept anything. */
 const MAX_DEPTH = 64;
@@ -23,8 +23,8 @@ const HOLD_SCHEMAS = new Set(['items', 'prefixItems', 'additionalProperties', 'a
 const HOLD_NAMED_SCHEMAS = new Set(['properties', 'patternProperties', '$defs', 'definitions']);
 
 /** A plain object at the root, `properties` on every object, and `items` on every array. */
-export function toPortableSchema(root: Schema): JSONSchema7 {
-  const { properties, required } = flattened(root, root, new Set(), 0);
+export function toPortableSchema(root: SchemaObject): JSONSchema7 {
+  const { properties, required } = flatten(root, root, new Set(), 0);
   const kept = Object.entries(root).filter(([key]) => !NOT_AT_THE_ROOT.has(key));
   const schema = {
     ...Object.fromEntries(kept),
@@ -34,24 +34,24 @@ export function toPortableSchema(root: Schema): JSONSchema7 {
     ),
     required: required.length > 0 ? [...new Set(required)].filter((name) => properties.has(name)) : undefined,
   };
-  return mended(schema, 0) as JSONSchema7;
+  return repair(schema, 0) as JSONSchema7;
 }
 
-interface Flat {
+interface FlatSchema {
   /** The forms that each may take. */
   properties: Map<string, Set<unknown>>;
   required: string[];
 }
 
 /** The properties of all the branches. One is required when every alternative requires it. */
-function flattened(schema: unknown, root: Schema, seen: Set<unknown>, depth: number): Flat {
-  const flat: Flat = { properties: new Map(), required: [] };
+function flatten(schema: unknown, root: SchemaObject, seen: Set<unknown>, depth: number): FlatSchema {
+  const flat: FlatSchema = { properties: new Map(), required: [] };
   if (!isObject(schema) || seen.has(schema) || depth > MAX_DEPTH) return flat;
   seen.add(schema);
   const own = listedProperties(schema);
   for (const [name, form] of Object.entries(own)) flat.properties.set(name, new Set([form]));
   const merge = (branch: unknown): string[] => {
-    const { properties, required } = flattened(branch, root, seen, depth + 1);
+    const { properties, required } = flatten(branch, root, seen, depth + 1);
     for (const [name, forms] of properties) {
       if (Object.hasOwn(own, name)) continue;
       if (!flat.properties.has(name)) flat.properties.set(name, new Set());
@@ -67,12 +67,12 @@ function flattened(schema: unknown, root: Schema, seen: Set<unknown>, depth: num
   return flat;
 }
 
-function mended(schema: unknown, depth: number): unknown {
+function repair(schema: unknown, depth: number): unknown {
   if (typeof schema === 'boolean') return schema;
   if (!isObject(schema) || depth > MAX_DEPTH) return {};
-  const inner = (value: unknown): unknown => mended(value, depth + 1);
-  const result = mapped(schema, (value, key) => {
-    if (HOLD_NAMED_SCHEMAS.has(key)) return mapped(isObject(value) ? value : {}, inner);
+  const inner = (value: unknown): unknown => repair(value, depth + 1);
+  const result = mapValues(schema, (value, key) => {
+    if (HOLD_NAMED_SCHEMAS.has(key)) return mapValues(isObject(value) ? value : {}, inner);
     if (HOLD_SCHEMAS.has(key)) return Array.isArray(value) ? value.map(inner) : inner(value);
     return value;
   });
@@ -87,6 +87,6 @@ function mended(schema: unknown, depth: number): unknown {
   return result;
 }
 
-function mapped(object: Schema, change: (value: unknown, key: string) => unknown): Schema {
+function mapValues(object: SchemaObject, change: (value: unknown, key: string) => unknown): SchemaObject {
   return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
 }

@@ -17,7 +17,7 @@ const CANNOT_KEEP = ['EACCES', 'EPERM', 'ETXTBSY', 'EXDEV', 'EMLINK', 'ENOTSUP',
 const STICKY_BIT = 0o1000;
 
 /** A file that is being replaced, and the temporary names beside it. */
-interface Names {
+interface ReplacementPaths {
   path: string;
   copy: string;
   original: string;
@@ -55,7 +55,7 @@ export function recoverEdits(journal: string): void {
   }
 }
 
-function temporaryNames(path: string, token: string): Names {
+function temporaryNames(path: string, token: string): ReplacementPaths {
   const stem = join(dirname(path), `.truerun-${token}`);
   return { path, copy: `${stem}.tmp`, original: `${stem}.original.tmp` };
 }
@@ -68,7 +68,7 @@ function writeRecord(record: string, path: string): void {
   });
 }
 
-function replace(names: Names, text: string): void {
+function replace(names: ReplacementPaths, text: string): void {
   const { path, copy, original } = names;
   const old = statFile(path);
   const canKeep = old && mayRename(path, old) && ignoring(CANNOT_KEEP, () => linkOriginal(names));
@@ -86,13 +86,13 @@ function mayRename(path: string, { uid }: fs.Stats): boolean {
   return [0, uid].includes(process.geteuid?.() ?? 0) || (fs.statSync(dirname(path)).mode & STICKY_BIT) === 0;
 }
 
-function linkOriginal({ path, original }: Names): true {
+function linkOriginal({ path, original }: ReplacementPaths): true {
   withOpenFile(path, O_WRONLY, () => fs.linkSync(path, original));
   return true;
 }
 
 /** If the original is still under its temporary name, it gets the content that is at the path, and moves back. */
-function cleanUp({ path, copy, original }: Names, record: string | undefined): void {
+function cleanUp({ path, copy, original }: ReplacementPaths, record: string | undefined): void {
   fs.rmSync(copy, { force: true });
   const [moved, current] = [statFile(original), statFile(path)];
   if (moved && current && moved.ino !== current.ino) {

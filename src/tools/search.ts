@@ -3,13 +3,12 @@ import { resolve } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
 import { createQueue } from '../util/concurrency.ts';
 import { isInside, findRepositoryRoot } from '../util/paths.ts';
-import { NOT_UTF8_NOTE } from './output.ts';
+import { head, MAX_BYTES, MAX_LINES, NOT_UTF8_NOTE, withNote } from './output.ts';
 import type { ToolContext, ToolResult } from './tool.ts';
-import { head, MAX_BYTES, MAX_LINES, withNote } from './truncate.ts';
 
 /** Symlinks are not followed, so every result is a real path. */
 const WALK = ['--no-config', '--no-messages', '--hidden', '--no-ignore-dot', '--null'];
-/** After the caller's glob, since the last one wins. A line break in a name would pass for the end of a result. */
+/** These follow the caller's glob, since the last one wins. A line break in a name would pass for the end of a result. */
 const SKIPPED = ['--glob=!.git', '--glob=!*\n*'];
 const MAX_FILES = 1_000_000;
 const MAX_SEARCHES = 8;
@@ -20,6 +19,7 @@ const queue = createQueue(5, MAX_SEARCHES);
 /** Bytes from ripgrep, one to a character. Names and lines need not be UTF-8, and stay distinct in this form. */
 export type RawText = string;
 
+/** Decodes ripgrep's bytes as UTF-8. */
 export const decode = (raw: RawText): string => Buffer.from(raw, 'latin1').toString();
 
 /** Waits for its turn, lets `find` add results, and returns them as the tool's output. */
@@ -64,10 +64,10 @@ export class Search {
     const stop = (): void => void ripgrep.stop();
     signal.addEventListener('abort', stop);
     const [input, output, errors] = ripgrep.stdio;
-    let complaint = '';
+    let stderr = '';
     // A broken pipe is reported by the exit that comes with it.
     input?.on('error', () => {}).end(stdin!, 'latin1');
-    errors!.setEncoding('utf8').on('data', (text: string) => (complaint = head(complaint + text)));
+    errors!.setEncoding('utf8').on('data', (text: string) => (stderr = head(stderr + text)));
     try {
       signal.throwIfAborted();
       let rest = '';
@@ -80,10 +80,10 @@ export class Search {
       await ripgrep.closed;
       const { code, signal: killedBy } = await ripgrep.exited;
       signal.throwIfAborted();
-      // 1 is no match, and 2 with no complaint is a file that could not be opened.
-      if (code === 2 && !complaint) this.#notes.add('Some files or folders could not be read, and were not searched.');
+      // 1 is no match, and 2 with no stderr is a file that could not be opened.
+      if (code === 2 && !stderr) this.#notes.add('Some files or folders could not be read, and were not searched.');
       else if (code !== 0 && code !== 1) {
-        throw new Failure('tool_error', `The search failed: ${complaint.trim() || killedBy}`);
+        throw new Failure('tool_error', `The search failed: ${stderr.trim() || killedBy}`);
       }
     } finally {
       signal.removeEventListener('abort', stop);

@@ -15,7 +15,8 @@ const MAX_DESCRIPTION_CHARACTERS = 1024;
 export const skill: Tool = defineTool({
   name: 'skill',
   description: 'Loads the instructions for one kind of task. When a skill fits the task, load it first.',
-  listing: ({ skills }) => [...skills.values()].map(({ name, description }) => `- ${name}: ${brief(description)}`),
+  listing: ({ skills }) =>
+    [...skills.values()].map(({ name, description }) => `- ${name}: ${shortenDescription(description)}`),
   input: z.object({ name: z.string() }),
   permission: 'skill',
   kind: 'read',
@@ -45,7 +46,7 @@ export function findSkillHolding(skills: Map<string, Skill>, realPath: string): 
   return holders.sort((a, b) => dirname(b.location).length - dirname(a.location).length)[0];
 }
 
-function brief(description: string): string {
+function shortenDescription(description: string): string {
   const line = description.replace(/\s+/g, ' ');
   return line.length > MAX_DESCRIPTION_CHARACTERS
     ? `${line.slice(0, MAX_DESCRIPTION_CHARACTERS).toWellFormed()}…`

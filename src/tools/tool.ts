@@ -9,6 +9,7 @@ import { Failure } from '../protocol/failure.ts';
 import type { FileView } from '../session/file-view.ts';
 import { refuseUnknownArguments } from './unknown-arguments.ts';
 
+/** What the run gives to one tool call. */
 export interface ToolContext {
   callID: string;
   /** The workspace, as a real path. */
@@ -32,6 +33,7 @@ export interface ToolContext {
   delegate(task: Task): Promise<ToolResult>;
 }
 
+/** The arguments of the `task` tool. */
 export interface Task {
   description: string;
   prompt: string;

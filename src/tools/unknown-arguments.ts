@@ -2,12 +2,12 @@
 // This checks only names. Values are left to the tool's own validator.
 import { Failure } from '../protocol/failure.ts';
 import { isObject } from '../util/json.ts';
-import { asList, listedProperties, resolveReference, type Schema } from './json-schema.ts';
+import { asList, listedProperties, resolveReference, type SchemaObject } from './json-schema.ts';
 
 const MAX_REPORTED = 10;
 /** Schemas that are combined more deeply than this accept any name. */
 const MAX_DEPTH = 64;
-const OPEN: Schema = { additionalProperties: true };
+const OPEN: SchemaObject = { additionalProperties: true };
 
 /**
  * Throws `tool_invalid_input` if the arguments hold a name, at any depth, that the tool's JSON Schema does not know.
@@ -42,18 +42,25 @@ export function refuseUnknownArguments(tool: string, root: unknown, input: unkno
 }
 
 /** The schema itself, and those that it refers to or combines, without the alternatives that the value rules out. */
-function applicableSchemas(schema: unknown, value: object, root: unknown, seen: Set<unknown>, depth: number): Schema[] {
+function applicableSchemas(
+  schema: unknown,
+  value: object,
+  root: unknown,
+  seen: Set<unknown>,
+  depth: number,
+): SchemaObject[] {
   if (!isObject(schema) || depth > MAX_DEPTH) return schema === false ? [] : [OPEN];
   if (seen.has(schema)) return [];
   seen.add(schema);
-  const expand = (inner: unknown): Schema[] => applicableSchemas(inner, value, root, seen, depth + 1);
+  const expand = (inner: unknown): SchemaObject[] => applicableSchemas(inner, value, root, seen, depth + 1);
   const parts = [...asList(schema.allOf), schema.then, schema.else, ...Object.values(Object(schema.dependentSchemas))];
   const common = [schema, ...parts.filter(isObject).flatMap(expand)];
   if (schema.$ref !== undefined) common.push(...expand(resolveReference(schema.$ref, root)));
   const alternatives = [...asList(schema.anyOf), ...asList(schema.oneOf)]
-    .filter((branch) => mayMatch(resolveReference((Object(branch) as Schema).$ref, root) ?? branch, value))
+    .filter((branch) => mayMatch(resolveReference((Object(branch) as SchemaObject).$ref, root) ?? branch, value))
     .map(expand);
-  const takesAnything = (branch: Schema[]): boolean => branch.length > 0 && !isClosed([...common, ...branch], true);
+  const takesAnything = (branch: SchemaObject[]): boolean =>
+    branch.length > 0 && !isClosed([...common, ...branch], true);
   return [...common, ...alternatives.flat(), ...(isObject(value) && alternatives.some(takesAnything) ? [OPEN] : [])];
 }
 
@@ -62,7 +69,7 @@ function mayMatch(schema: unknown, value: object): boolean {
   if (!isObject(schema)) return true;
   if (schema.type !== undefined && ![schema.type].flat().includes(isObject(value) ? 'object' : 'array')) return false;
   return Object.entries(listedProperties(schema)).every(([name, property]) => {
-    const given = (value as Schema)[name];
+    const given = (value as SchemaObject)[name];
     if (!isObject(property) || given === undefined || typeof given === 'object') return true;
     const tags = 'const' in property ? [property.const] : property.enum;
     return !Array.isArray(tags) || tags.includes(given);
@@ -70,7 +77,7 @@ function mayMatch(schema: unknown, value: object): boolean {
 }
 
 /** An empty `properties` is how servers declare a tool with no arguments, but further in it often means any object. */
-function isClosed(schemas: Schema[], emptyCounts: boolean): boolean {
+function isClosed(schemas: SchemaObject[], emptyCounts: boolean): boolean {
   if (schemas.some((each) => each.additionalProperties || each.unevaluatedProperties || each.patternProperties)) {
     return false;
   }
@@ -80,12 +87,12 @@ function isClosed(schemas: Schema[], emptyCounts: boolean): boolean {
   );
 }
 
-function propertySchemas(schemas: Schema[], name: string): unknown[] {
+function propertySchemas(schemas: SchemaObject[], name: string): unknown[] {
   const listed = schemas.map(listedProperties).flatMap((each) => (Object.hasOwn(each, name) ? [each[name]] : []));
   return listed.length > 0 ? listed : schemas.flatMap((each) => each.additionalProperties ?? []);
 }
 
-function itemSchemas(schemas: Schema[], at: number): unknown[] {
+function itemSchemas(schemas: SchemaObject[], at: number): unknown[] {
   return schemas.flatMap(
     ({ prefixItems, items }) => asList(prefixItems)[at] ?? (Array.isArray(items) ? items[at] : items) ?? [],
   );

@@ -35,21 +35,26 @@ export const webfetch: Tool = defineTool({
   subject: 'url',
   sideEffects: false,
   parallel: true,
-  access: ({ url }) => accessTo(webAddress(url)),
+  access: ({ url }) => accessToUrl(parseWebAddress(url)),
   run: withOutputLimit(({ url, format = 'markdown', timeout = DEFAULT_SECONDS }, context) => {
     const seconds = Math.min(timeout, MAX_SECONDS);
     const late = new Failure(
       'tool_timeout',
       `${url} did not arrive in ${seconds} s. The longest timeout is ${MAX_SECONDS}.`,
     );
-    return fetchPage(webAddress(url), format, (work) => within(seconds * 1000, late, context.signal, work), context);
+    return fetchPage(
+      parseWebAddress(url),
+      format,
+      (work) => within(seconds * 1000, late, context.signal, work),
+      context,
+    );
   }),
 });
 
-const accessTo = (url: URL): Access[] => [{ permission: 'webfetch', patterns: [url.href] }];
+const accessToUrl = (url: URL): Access[] => [{ permission: 'webfetch', patterns: [url.href] }];
 
 /** Rules see the URL as it will be sent. With a user name in it, `https://a.example@b.example` would pass for a. */
-function webAddress(text: string, base?: URL): URL {
+function parseWebAddress(text: string, base?: URL): URL {
   const url = URL.parse(text, base?.href);
   if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return Object.assign(url, { hash: '' });
   const problem = `${JSON.stringify(text)} is not a whole http:// or https:// URL without a user name.`;
@@ -64,9 +69,9 @@ type Timed = <T>(work: (signal: AbortSignal) => Promise<T>) => Promise<T>;
 async function fetchPage(url: URL, format: Format, timed: Timed, context: ToolContext): Promise<ToolResult> {
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     const reply = await queue(context.signal, () => timed((signal) => download(url, format, signal)));
-    if (typeof reply !== 'string') return resultOf(reply, format);
-    url = webAddress(reply, url);
-    await context.authorize(accessTo(url));
+    if (typeof reply !== 'string') return convertPage(reply, format);
+    url = parseWebAddress(reply, url);
+    await context.authorize(accessToUrl(url));
   }
   throw new Failure('tool_error', `Gave up at ${url.href} after ${MAX_REDIRECTS} redirects.`);
 }
@@ -89,7 +94,7 @@ async function download(url: URL, format: Format, signal: AbortSignal): Promise<
   }
 }
 
-async function resultOf({ url, status, headers, bytes }: Page, format: Format): Promise<ToolResult> {
+async function convertPage({ url, status, headers, bytes }: Page, format: Format): Promise<ToolResult> {
   const contentType = headers['content-type'] ?? '';
   const metadata = { url: url.href, status, contentType };
   const media = status < 300 ? detectMedia(bytes) : undefined;
@@ -102,7 +107,7 @@ async function resultOf({ url, status, headers, bytes }: Page, format: Format): 
   let text = decoder.decode(bytes);
   const binary = media !== undefined || text.includes('\0');
   if (binary) text = `Its ${bytes.length} bytes are neither text nor an image that is small enough to show.`;
-  else if (isHTML && format !== 'html') text = (await import('./html.ts')).readable(text, url, format);
+  else if (isHTML && format !== 'html') text = (await import('./html.ts')).convertHtml(text, url, format);
   // The note goes first, where a cut does not remove it.
   if (text.includes('\ufffd') && decoder.encoding === 'utf-8' && !isUtf8(bytes)) text = `[${NOT_UTF8_NOTE}]\n${text}`;
   if (binary || status >= 300) {

@@ -2,8 +2,8 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { head, MAX_BYTES, MAX_LINES, tail, truncate } from '../../src/tools/output.ts';
 import { builtinTools } from '../../src/tools/registry.ts';
-import { head, MAX_BYTES, MAX_LINES, tail, truncate } from '../../src/tools/truncate.ts';
 import { realPath } from '../../src/util/paths.ts';
 import { folderWith } from './toolbox.ts';
 

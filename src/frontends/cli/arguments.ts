@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { tryStat } from '../../runner/overwrite.ts';
+import { tryStat } from '../../runner/output-paths.ts';
 import { orUndefined } from '../../util/errors.ts';
 
 const MAX_NAMED = 5;

@@ -3,7 +3,7 @@ import { LiveExport } from '../../otel/live.ts';
 import type { LogLevel } from '../../otel/log.ts';
 import { readExportRoutes } from '../../otel/settings.ts';
 import type { EventsFile } from '../../runner/events-file.ts';
-import type { NamedFiles } from '../../runner/overwrite.ts';
+import type { NamedFiles } from '../../runner/output-paths.ts';
 import type { Env } from '../../util/env.ts';
 import { keepConsoleOffStdout, warner } from './diagnostics.ts';
 import { complain, stderr, STDIO } from './outlet.ts';

@@ -3,7 +3,7 @@ import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { type Invocation, invoke, type Root } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
-import { isSameFile } from '../../runner/overwrite.ts';
+import { isSameFile } from '../../runner/output-paths.ts';
 import { describeUnattached } from './arguments.ts';
 import { safeLine } from './diagnostics.ts';
 import { observe, type ObserverFlags } from './observers.ts';

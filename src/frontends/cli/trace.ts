@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { findUnsafeLink } from '../../project/links.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { isSameFile, readStart } from '../../runner/overwrite.ts';
+import { isSameFile, readStart } from '../../runner/output-paths.ts';
 import { drawPage } from '../../trace/page.ts';
 import type { StreamSource } from '../../trace/read.ts';
 import { TraceBuilder } from '../../trace/tree.ts';

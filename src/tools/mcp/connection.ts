@@ -18,7 +18,8 @@ import { version } from '../../util/version.ts';
 import { RemoteTransport, STREAM_ENDED } from './remote.ts';
 import { ProcessTransport } from './stdio.ts';
 
-export interface Surroundings {
+/** What a server needs from the run. */
+export interface ServerContext {
   environment: Environment;
   traceparent: string;
   /** The keys to mask in an error before it is cut. */
@@ -42,17 +43,18 @@ const listing = z.object({
 });
 const page = z.object({ tools: z.array(listing), nextCursor: z.string().nullish() });
 
-export type Listing = z.output<typeof listing>;
+/** A tool as its server lists it. */
+export type ListedTool = z.output<typeof listing>;
 
-/** One life of a server: one process, or one HTTP session. */
-export class Connection {
+/** One connection to a server: one process, or one HTTP session. A restart makes a new one. */
+export class McpConnection {
   readonly #client: Client;
   readonly #transport: ProcessTransport | RemoteTransport;
   readonly #secrets: Secrets;
 
   /** `probing` asks first for the revisions of the protocol that have no `initialize`. */
-  constructor(config: McpConfig, surroundings: Surroundings, probing: boolean) {
-    this.#secrets = surroundings.secrets;
+  constructor(config: McpConfig, context: ServerContext, probing: boolean) {
+    this.#secrets = context.secrets;
     this.#client = new Client(
       { name: 'truerun', version },
       { versionNegotiation: { mode: probing ? 'auto' : 'legacy' } },
@@ -60,7 +62,7 @@ export class Connection {
     this.#transport =
       config.type === 'remote'
         ? new RemoteTransport(config.url, config.headers)
-        : new ProcessTransport(() => startServer(config, surroundings));
+        : new ProcessTransport(() => startServer(config, context));
   }
 
   get died(): boolean {
@@ -71,9 +73,9 @@ export class Connection {
     return this.#client.connect(this.#transport, { signal, timeout });
   }
 
-  async list(signal: AbortSignal): Promise<Listing[]> {
+  async list(signal: AbortSignal): Promise<ListedTool[]> {
     if (!this.#client.getServerCapabilities()?.tools) return [];
-    const tools = new Map<string, Listing>();
+    const tools = new Map<string, ListedTool>();
     const cursors = new Set<string | undefined>([undefined]);
     let length = 0;
     // A set visits what is added to it on the way, and each cursor only once.
@@ -90,7 +92,7 @@ export class Connection {
   }
 
   call(
-    tool: Listing,
+    tool: ListedTool,
     input: Record<string, unknown>,
     traceparent: string | undefined,
     signal: AbortSignal,
@@ -111,7 +113,7 @@ export class Connection {
     return error instanceof ProtocolError ? error.code === STREAM_ENDED : /^E[A-Z_]+$/.test(errorCode(error) ?? '');
   }
 
-  /** What went wrong, as a sentence, with the process's last words. */
+  /** What went wrong, as a sentence, with the end of the process's stderr. */
   explain(error: unknown): string {
     const local = this.#transport instanceof ProcessTransport ? this.#transport : undefined;
     const status = error instanceof SdkHttpError ? `HTTP ${error.status}: ` : '';
@@ -155,7 +157,7 @@ function dropRelativeFolders(path: string | undefined): string | undefined {
 
 function startServer(
   config: Extract<McpConfig, { type: 'local' }>,
-  { environment, traceparent }: Surroundings,
+  { environment, traceparent }: ServerContext,
 ): Promise<RunningProcess> {
   const [program = '', ...args] = config.command;
   const env = {

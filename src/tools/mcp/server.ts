@@ -3,32 +3,32 @@ import type { McpConfig } from '../../options/config/schema.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { unlessAborted, within } from '../../util/abort.ts';
 import type { ToolContext } from '../tool.ts';
-import { Connection, type Listing, type Surroundings } from './connection.ts';
+import { McpConnection, type ListedTool, type ServerContext } from './connection.ts';
 
-/** A server's `timeout` replaces both. */
+/** A server's own `timeout` replaces both of these. */
 const START_TIMEOUT_MS = 60_000;
 const CALL_TIMEOUT_MS = 120_000;
 
-/** A configured server, through its deaths and restarts. */
-export class Server {
+/** A configured server. It is restarted when its connection breaks. */
+export class McpServer {
   readonly name: string;
   readonly config: McpConfig;
-  readonly #surroundings: Surroundings;
+  readonly #context: ServerContext;
   readonly #closing = new AbortController();
-  #connection!: Connection;
+  #connection!: McpConnection;
   /** By the connection that broke, so that calls which fail together share one restart. */
-  readonly #restarts = new WeakMap<Connection, Promise<void>>();
+  readonly #restarts = new WeakMap<McpConnection, Promise<void>>();
   /** The latest restart. Once one has failed, so does every call. */
   #ready: Promise<void> = Promise.resolve();
 
-  constructor(name: string, config: McpConfig, surroundings: Surroundings) {
+  constructor(name: string, config: McpConfig, context: ServerContext) {
     this.name = name;
     this.config = config;
-    this.#surroundings = surroundings;
+    this.#context = context;
   }
 
   /** Throws `setup_failed`, with a message that a caller may add a sentence to. */
-  async start(): Promise<Listing[]> {
+  async start(): Promise<ListedTool[]> {
     try {
       return await this.#connect((signal) => this.#connection.list(signal));
     } catch (error) {
@@ -40,11 +40,11 @@ export class Server {
   }
 
   async call(
-    tool: Listing,
+    tool: ListedTool,
     input: Record<string, unknown>,
     { traceparent, signal }: ToolContext,
   ): Promise<CallToolResult> {
-    const restart = (broken: Connection): Promise<void> => unlessAborted(signal, () => this.#restart(broken));
+    const restart = (broken: McpConnection): Promise<void> => unlessAborted(signal, () => this.#restart(broken));
     await unlessAborted(signal, () => this.#ready);
     if (this.#connection.died) await restart(this.#connection);
     const connection = this.#connection;
@@ -76,7 +76,7 @@ export class Server {
     await this.#connection.close();
   }
 
-  #restart(broken: Connection): Promise<void> {
+  #restart(broken: McpConnection): Promise<void> {
     const restart = async (): Promise<void> => {
       try {
         await broken.close();
@@ -95,7 +95,7 @@ export class Server {
   async #connect<T>(then: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const open = (probing: boolean, signal: AbortSignal): Promise<void> => {
       signal.throwIfAborted();
-      return (this.#connection = new Connection(this.config, this.#surroundings, probing)).open(signal);
+      return (this.#connection = new McpConnection(this.config, this.#context, probing)).open(signal);
     };
     const ms = this.config.timeout ?? START_TIMEOUT_MS;
     const late = new Error(`it was not ready in ${ms} ms (mcp.${this.name}.timeout)`);

@@ -4,7 +4,7 @@ import { MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE } from './limits.ts';
 
 /** Far more than an error shows, so that the keys in that part are whole when they are masked. */
 const STDERR_TAIL = 64_000;
-/** How long a server has to leave by itself once its input ends, and its pipes to empty once it has left. */
+/** How long a server has to exit once its input ends, and its pipes have to empty after that. */
 const GRACE_MS = 200;
 
 /** A server's process. The library's own transport would end only that process, and not what it started. */
@@ -13,7 +13,7 @@ export class ProcessTransport implements Transport {
   onmessage?: (message: JSONRPCMessage) => void;
   /** Why the process is gone, once it is. */
   ending: string | undefined;
-  /** The end of what it wrote there. */
+  /** The end of what it wrote to stderr. */
   stderr = '';
   readonly #spawn: () => Promise<RunningProcess>;
   readonly #lines = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });

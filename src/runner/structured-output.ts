@@ -13,8 +13,7 @@ import { errorCode, orUndefined } from '../util/errors.ts';
 import { decodeDocument, describeFileError, readFileOrPipe, readText } from '../util/files.ts';
 import { isInside, realPath } from '../util/paths.ts';
 import type { Commit } from './invoke.ts';
-import { pinOutputPath } from './output-path.ts';
-import { findRole, isStreamOrEmpty, listNamedFiles, type UsedFile } from './overwrite.ts';
+import { findRole, isStreamOrEmpty, listNamedFiles, pinOutputPath, type UsedFile } from './output-paths.ts';
 import type { Setup } from './setup.ts';
 
 const MAX_SCHEMA_BYTES = MIB;

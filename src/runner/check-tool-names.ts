@@ -1,6 +1,6 @@
+// Checks that the tools which a run's options and rules name exist.
 import type { AgentContext } from '../engines/native/context.ts';
 import { canBeAllowed, type OfferedTools } from '../engines/native/offered-tools.ts';
-// Checks that the tools which a run's options and rules name exist.
 import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import { legalToolName } from '../permissions/mcp-names.ts';
 import type { Policy } from '../permissions/policy.ts';
@@ -19,7 +19,7 @@ const FOREIGN_PERMISSIONS = new Set(
   ),
 );
 
-/** A misspelt name would otherwise leave a tool out in silence, or fail the run only after it was paid for. */
+/** Throws for an unknown tool name, which would otherwise be ignored or fail the run only after it was paid for. */
 export function checkToolNames(
   setup: Setup,
   { run, agent, policy }: AgentContext,
@@ -76,7 +76,7 @@ function checkRuleNames(
   }
 }
 
-/** It is the arguments that are wrong, though that shows only once the servers have started. */
+/** These count as bad arguments, although they are found only after the servers have started. */
 function badName(message: string): Failure {
   return new Failure('invalid_input', message, 'INVOCATION_INVALID_ARGUMENTS');
 }

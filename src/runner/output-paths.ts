@@ -1,6 +1,6 @@
-// A slip in the name of an output must not cost the user a file.
+// Checks where a run's output files go, so that a mistyped name or a link never overwrites another file.
 import { type BigIntStats, closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
-import { isAbsolute, resolve } from 'node:path';
+import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import type { RunInput } from '../options/spec.ts';
 import { findUnsafeLink } from '../project/links.ts';
 import type { Env } from '../util/env.ts';
@@ -22,13 +22,14 @@ export type UsedFile = [file: string | number, role: string];
 const STREAM_START = '{"type":"invocation_start"';
 const START_BYTES = 4096;
 
+/** A file's status by path or descriptor, or undefined if it cannot be had. */
 export function tryStat(file: string | number): BigIntStats | undefined {
   return orUndefined(() =>
     typeof file === 'number' ? fstatSync(file, { bigint: true }) : statSync(file, { bigint: true }),
   );
 }
 
-/** Whatever their names. A terminal or /dev/null can be shared, so it is never the same. */
+/** Whether two names or descriptors are one file. A terminal or /dev/null can be shared, so it never counts. */
 export function isSameFile(...files: [string | number, string | number]): boolean {
   const [a, b] = files.map(tryStat);
   return a !== undefined && !a.isCharacterDevice() && a.ino === b?.ino && a.dev === b.dev;
@@ -72,13 +73,13 @@ export function readStart(path: string): string {
   }
 }
 
-/** A run that was killed may have left only a part of its first line. */
+/** Whether a file is empty or is an event stream. A killed run may have left only a part of the first line. */
 export function isStreamOrEmpty(path: string): boolean {
   return STREAM_START.startsWith(readStart(path).slice(0, STREAM_START.length));
 }
 
 /** Why the events must not go to this path, as a clause to follow its name. */
-export function objectionToEvents(path: string, inputs: NamedFiles, env: Env): string | undefined {
+export function findEventsConflict(path: string, inputs: NamedFiles, env: Env): string | undefined {
   const role = findRole(path, listNamedFiles({ ...inputs, events: undefined }, env));
   if (role) return `which is ${role}`;
   // The path starts from the current folder, which is often the checkout's root when --dir is a part of it.
@@ -86,4 +87,25 @@ export function objectionToEvents(path: string, inputs: NamedFiles, env: Env): s
   if (link) return `where ${link}`;
   // Instructions, sessions and whatever the model will read are inputs too, and no flag names them.
   return isStreamOrEmpty(path) ? undefined : 'which is not an event stream';
+}
+
+/**
+ * Notes where an output's path leads before the model runs, and returns a function that gives the real place to write
+ * it afterwards. Only links that were there at the start are followed. A new link in place of a folder throws. For a
+ * new link in place of the file, the link's own path is given, and the caller removes it.
+ */
+export function pinOutputPath(path: string): () => string {
+  // `resolve` would drop `link/..` before the link is followed.
+  const steps: { name: string; real: string }[] = [];
+  for (let rest = isAbsolute(path) ? path : `${process.cwd()}/${path}`; dirname(rest) !== rest; rest = dirname(rest)) {
+    steps.unshift({ name: basename(rest), real: realPath('/', rest) });
+  }
+  return () =>
+    steps.reduce((folder, { name, real }, at) => {
+      const plain = join(folder, name);
+      const now = realPath('/', plain);
+      if (now === real || now === plain) return now;
+      if (at === steps.length - 1) return plain;
+      throw new Error(`${plain} was changed during the run, and now leads through a link to ${now}`);
+    }, '/');
 }
