@@ -1,12 +1,12 @@
 import { type Context, type Span, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Attributes, EventBody } from '../protocol/events.ts';
 import { Failure, type Outcome } from '../protocol/failure.ts';
-import { addUsage, noUsage, unknownCounts, type Usage, singleCallUsage } from '../protocol/usage.ts';
+import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { unlessAborted } from '../util/abort.ts';
 import { CONTENT_ATTRIBUTES, describeSpan } from './attributes.ts';
 import type { Facts, InvocationFacts } from './facts.ts';
 import type { Feed } from './feed.ts';
-import { type MirroredSpan, MIRRORED_SPAN } from './mirror.ts';
+import { MIRRORED_SPAN, type MirroredSpan } from './mirror.ts';
 import type { SessionPosition } from './span-events.ts';
 import { formatTraceparent, type InvocationTracer } from './tracer.ts';
 import { endAttributes } from './verdict.ts';

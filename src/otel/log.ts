@@ -1,7 +1,7 @@
+// The log is one more view of the events. It holds no content, so it is safe to print and to export.
 import { CONTENT_ATTRIBUTES } from '../core/attributes.ts';
 import type { Sink } from '../core/feed.ts';
 import { statusMessage } from '../core/verdict.ts';
-// The log is one more view of the events. It holds no content, so it is safe to print and to export.
 import type { Attributes, EndEvent, EventOf, RunEvent, StartEvent } from '../protocol/events.ts';
 
 /** Each level with its OpenTelemetry severity number. */

@@ -1,6 +1,6 @@
 // From events to a collector, through NodeSDK. A live run and `truerun export` both use it.
 import { format } from 'node:util';
-import { diag, DiagLogLevel, type DiagLogger, logs, metrics, trace } from '@opentelemetry/api';
+import { diag, type DiagLogger, DiagLogLevel, logs, metrics, trace } from '@opentelemetry/api';
 import { diagLogLevelFromString } from '@opentelemetry/core';
 import { NodeSDK } from '@opentelemetry/sdk-node';
 import type { Attributes, RunEvent } from '../protocol/events.ts';

@@ -4,11 +4,11 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import type { Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
-import { ignoring, errorMessage, orUndefined } from '../util/errors.ts';
+import { errorMessage, ignoring, orUndefined } from '../util/errors.ts';
 import { headerLine, parseTranscript } from './format.ts';
 import { lock } from './lock.ts';
-import { readSettings, type SessionEntry, type Header, type Transcript, type Writer } from './session.ts';
-import { kindOf, type Hold, type Shelf, type Spine } from './shelf.ts';
+import { type Header, readSettings, type SessionEntry, type Transcript, type Writer } from './session.ts';
+import { type Hold, kindOf, type Shelf, type Spine } from './shelf.ts';
 
 const SUFFIXES = { root: '.jsonl', child: '.child.jsonl' };
 const PRIVATE = { mode: 0o600 };

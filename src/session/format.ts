@@ -1,7 +1,7 @@
 // A session's file is JSON lines: a header, then one line for each entry.
 import { Failure } from '../protocol/failure.ts';
 import { tryParseJSON } from '../util/json.ts';
-import type { SessionEntry, Header, Transcript } from './session.ts';
+import type { Header, SessionEntry, Transcript } from './session.ts';
 
 const VERSION = 1;
 const NEWLINE = 10;

@@ -1,5 +1,5 @@
 import type { LanguageModelV4ToolResultPart } from '@ai-sdk/provider';
-import type { SessionEntry, Message, MessageEntry, SummaryEntry } from './session.ts';
+import type { Message, MessageEntry, SessionEntry, SummaryEntry } from './session.ts';
 
 const MAX_QUOTED_CHARS = 16_000;
 const INTERRUPTED = {

@@ -1,5 +1,5 @@
 import { inUse } from './lock.ts';
-import { readSettings, type SessionEntry, type Header, type Transcript, type Writer } from './session.ts';
+import { type Header, readSettings, type SessionEntry, type Transcript, type Writer } from './session.ts';
 
 /** Enough of a session to sort it by. The rest costs a read, so it waits until it is asked for. */
 export interface Spine {

@@ -5,7 +5,7 @@ import { errorMessage } from '../util/errors.ts';
 import { newID } from '../util/ids.ts';
 import { DiskShelf } from './disk.ts';
 import { Session, type SessionEntry, type Transcript, type Writer } from './session.ts';
-import { MemoryShelf, type Hold, type Shelf, type Spine } from './shelf.ts';
+import { type Hold, MemoryShelf, type Shelf, type Spine } from './shelf.ts';
 
 export interface SessionInfo {
   id: string;

@@ -2,7 +2,7 @@
 // are spelled out again here on purpose: a check that shared the writer's table would share its mistakes.
 import type { EndEvent, EventOf, RunResult } from '../protocol/events.ts';
 import { exitCodeFor, reasons, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
-import { toTokenBuckets, type Usage, singleCallUsage } from '../protocol/usage.ts';
+import { singleCallUsage, toTokenBuckets, type Usage } from '../protocol/usage.ts';
 import type { Entry, Ledger } from './ledger.ts';
 import { failureMessage, millis } from './spans.ts';
 

@@ -1,3 +1,4 @@
+// Ends a stream whose writer cannot, with the lines that the writer would have used.
 import type { Facts, SessionFacts } from '../core/facts.ts';
 import { Feed } from '../core/feed.ts';
 import { parseParent, readResource } from '../core/resource.ts';
@@ -8,8 +9,7 @@ import { InvocationTracer } from '../core/tracer.ts';
 import { endAttributes, readVerdict } from '../core/verdict.ts';
 import type { EventBody, RunEvent, StartEvent } from '../protocol/events.ts';
 import { Failure, type FailureReason } from '../protocol/failure.ts';
-import { unknownCounts, singleCallUsage } from '../protocol/usage.ts';
-// Ends a stream whose writer cannot, with the lines that the writer would have used.
+import { singleCallUsage, unknownCounts } from '../protocol/usage.ts';
 import type { Env } from '../util/env.ts';
 import { type Entry, isPrelude, Ledger } from './ledger.ts';
 

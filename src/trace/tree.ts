@@ -2,7 +2,7 @@
 // verdict to the verifier.
 import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
 import type { Reason } from '../protocol/reasons.ts';
-import { addUsage, noUsage, unknownCounts, type Usage, singleCallUsage } from '../protocol/usage.ts';
+import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { oneLine } from '../util/text.ts';
 import { attributesOf, type Detail, detailsOf, excerpt, findCallSubject } from './excerpts.ts';
 import { failureMessage, isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';

@@ -1,5 +1,5 @@
-import { clip } from '../util/text.ts';
 // A trace in a terminal.
+import { clip } from '../util/text.ts';
 import {
   durationOf,
   extentOf,

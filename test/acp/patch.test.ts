@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Secrets } from '../../src/core/secrets.ts';
-import { patchOf } from '../../src/frontends/acp/tools.ts';
+import { formatPatch } from '../../src/frontends/acp/tool-calls.ts';
 import { createDiff } from '../../src/tools/diff.ts';
 import { sandbox } from '../support/sandbox.ts';
 
@@ -16,7 +16,7 @@ test('git applies the patch of any change, at the line that it names', () => {
     fc.pre(before !== after && after !== '');
     if (before === null) rmSync(`${box.dir}/file`, { force: true });
     else box.write('file', before);
-    const input = patchOf({ ...createDiff(before, after, new Secrets()), path: 'file' });
+    const input = formatPatch({ ...createDiff(before, after, new Secrets()), path: 'file' });
     execFileSync('git', ['apply', '-p0', '--whitespace=nowarn'], { cwd: box.dir, env: box.env, input, stdio: 'pipe' });
     expect(box.read('file')).toBe(after);
   });

@@ -2,17 +2,17 @@ import type { Secrets } from '../../core/secrets.ts';
 import type { Session } from '../../session/session.ts';
 import { unlessAborted } from '../../util/abort.ts';
 import { newID } from '../../util/ids.ts';
-import { type Client, type Question, type State, textBlock, type Update } from './client.ts';
+import { type Client, type Question, type SessionState, textBlock, type Update } from './client.ts';
 import type { Ending } from './ending.ts';
 
 /** All that one session says to the client goes through here, in order and with its keys masked. */
-export class Channel {
+export class ClientChannel {
   readonly client: Client;
   readonly sessionId: string;
   readonly dir: string;
   /** The ids of the calls that run in the background. */
   readonly background: Set<string> = new Set();
-  state: State = 'idle';
+  state: SessionState = 'idle';
   /** What the session has cost so far, as far as prices are known. */
   costUSD = 0;
   closed = false;
@@ -35,18 +35,18 @@ export class Channel {
     this.#written = this.#written.then(() => sent);
   }
 
-  /** Our own words, not a model's. */
+  /** Sends a message from truerun itself, not from a model. */
   say(text: string): void {
     this.send({ sessionUpdate: 'agent_message_chunk', messageId: newID('msg'), content: textBlock(text) });
   }
 
-  /** With no ending it is a snapshot, which says nothing of how any work went. */
-  report(state: State = this.state, ending?: Ending): void {
+  /** Sends the session's state. Without an ending, this says nothing about how any work ended. */
+  reportState(state: SessionState = this.state, ending?: Ending): void {
     this.state = state;
     this.send({ sessionUpdate: 'state', state, background: [...this.background], ending });
   }
 
-  /** The option that the user chose. An error, or an answer that was not offered, chooses none. */
+  /** Returns the option that the user chose. After an error, or an answer that was not offered, there is none. */
   async ask(
     question: Question,
     signal: AbortSignal,

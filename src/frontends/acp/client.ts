@@ -1,12 +1,12 @@
-// What the core says to an editor, whichever version of the protocol it speaks. v1.ts and v2.ts render it.
+// The updates and questions for an editor, in a form common to both protocol versions. v1.ts and v2.ts render them.
 import type * as acp from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import type { Diff } from '../../tools/diff.ts';
 import type { Ending } from './ending.ts';
 
-export type State = 'running' | 'requires_action' | 'idle';
+export type SessionState = 'running' | 'requires_action' | 'idle';
 export type CallStatus = 'pending' | 'in_progress' | 'completed' | 'failed' | 'cancelled';
 
-export interface Call {
+export interface ToolCall {
   toolCallId: string;
   title: string;
   kind: 'read' | 'edit' | 'search' | 'execute' | 'think' | 'fetch' | 'switch_mode' | 'other';
@@ -15,7 +15,7 @@ export interface Call {
   rawInput?: unknown;
 }
 
-export interface Progress {
+export interface CallProgress {
   toolCallId: string;
   status: CallStatus;
   text?: string | undefined;
@@ -24,6 +24,7 @@ export interface Progress {
   child?: string | undefined;
 }
 
+/** An option of the session that the user can choose in the editor. */
 export interface Setting {
   id: 'mode' | 'model';
   name: string;
@@ -44,33 +45,36 @@ type Common =
   | { sessionUpdate: 'notice'; severity: 'warning'; title: string }
   | { sessionUpdate: 'compaction_update'; compactionId: string; status: CallStatus; summary?: Text[]; error?: string };
 
+/** A session update, before it is rendered for one version of the protocol. */
 export type Update =
   | Common
   | { sessionUpdate: 'user'; messageId: string; content: acp.ContentBlock[]; replayed: boolean }
   /** It replaces what the client has under this id: a stored message, or nothing after an attempt that failed. */
   | { sessionUpdate: 'whole'; messageId: string; thought: boolean; content: Text[] }
-  | { sessionUpdate: 'call'; call: Call; progress: Progress }
-  | { sessionUpdate: 'progress'; progress: Progress }
-  | { sessionUpdate: 'state'; state: State; background: string[]; ending?: Ending | undefined }
+  | { sessionUpdate: 'call'; call: ToolCall; progress: CallProgress }
+  | { sessionUpdate: 'progress'; progress: CallProgress }
+  | { sessionUpdate: 'state'; state: SessionState; background: string[]; ending?: Ending | undefined }
   | { sessionUpdate: 'child'; sessionId: string; title?: string; ending?: Ending }
   | { sessionUpdate: 'context'; used: number; size: number | undefined; cost: acp.Cost | undefined }
-  /** The trouble that an AIR record warned of is over. */
+  /** The problem that a JetBrains failure record warned of is over. */
   | { sessionUpdate: 'recovered' }
   | { sessionUpdate: 'settings'; settings: Setting[] };
 
+/** A request for the user's permission. */
 export interface Question {
-  call: Call;
+  call: ToolCall;
   title: string;
   options: { optionId: string; name: string; kind: `${'allow' | 'reject'}_${'once' | 'always'}` }[];
 }
 
+/** The connected editor: what it supports, and how to reach it. */
 export interface Client {
   /** It takes failures as records of JetBrains' AIR extension. */
-  air: boolean;
+  wantsFailureRecords: boolean;
   /** It can show child sessions. */
-  children: boolean;
+  showsChildSessions: boolean;
   /** It can be told of work that no prompt started. */
-  wakes: boolean;
+  acceptsUnpromptedWork: boolean;
   /** Resolves once the update has been written. */
   send(sessionId: string, update: Update): Promise<unknown>;
   /** The id of the option that the user chose, if any. */

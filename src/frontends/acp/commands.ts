@@ -1,22 +1,22 @@
-import type { Project } from '../../project/types.ts';
 // Slash commands. The local ones need no model, and their messages are not stored.
+import type { Project } from '../../project/types.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { SlashCommand } from './client.ts';
-import type { LiveSession } from './session.ts';
+import type { SessionContext } from './session-context.ts';
 
 interface LocalCommand extends SlashCommand {
   /** Gives the answer, in Markdown. */
-  run(session: LiveSession, args: string): string | Promise<string>;
+  run(session: SessionContext, args: string): string | Promise<string>;
 }
 
-const listOf = (items: string[], none: string): string => items.map((item) => `- ${item}`).join('\n') || none;
+const bulletList = (items: string[], none: string): string => items.map((item) => `- ${item}`).join('\n') || none;
 
 export const localCommands: LocalCommand[] = [
   {
     name: 'status',
     description: "Shows the session's id, folder, mode, model and background work",
     run: ({ settings, channel: { sessionId, dir, background, costUSD } }) =>
-      listOf(
+      bulletList(
         [
           `Session: \`${sessionId}\``,
           `Folder: \`${dir}\``,
@@ -33,7 +33,7 @@ export const localCommands: LocalCommand[] = [
     description: 'Turns plan mode on or off',
     async run(session) {
       const planning = session.settings.agent.name !== 'plan';
-      await session.switchMode(planning ? 'plan' : session.settings.builder);
+      await session.switchMode(planning ? 'plan' : session.settings.buildMode);
       return `Plan mode is ${planning ? 'on' : 'off'}.`;
     },
   },
@@ -41,7 +41,7 @@ export const localCommands: LocalCommand[] = [
     name: 'mcp',
     description: 'Lists the MCP servers',
     run: ({ conversation }) =>
-      listOf(
+      bulletList(
         Object.entries(conversation.tools.mcpServers).map(
           ([name, { type, enabled }]) => `${name} (${enabled === false ? 'disabled' : type})`,
         ),
@@ -57,7 +57,7 @@ export const localCommands: LocalCommand[] = [
       const forUser = [...commands.values()].flatMap(({ skill }) =>
         skill ? `/${skill.name}: ${skill.description}` : [],
       );
-      return listOf([...forModel, ...forUser], 'There are no skills.');
+      return bulletList([...forModel, ...forUser], 'There are no skills.');
     },
   },
   {
@@ -72,8 +72,8 @@ export const localCommands: LocalCommand[] = [
   },
 ];
 
-/** Ours come first, and a template of the same name cannot replace one. */
-export function commandsOf({ commands }: Project): SlashCommand[] {
+/** All slash commands. The built-in ones come first, and a project's command of the same name cannot replace one. */
+export function listCommands({ commands }: Project): SlashCommand[] {
   const own = [...localCommands, { name: 'compact', description: 'Summarises the conversation, to make room' }];
   const templates = [...commands.values()]
     .filter(({ name }) => !/\s/.test(name) && !own.some((command) => command.name === name))

@@ -1,4 +1,4 @@
-// Between ACP's content blocks and the parts of a message.
+// Converts between ACP's content blocks and the parts of a message.
 import { fileURLToPath } from 'node:url';
 import type { ContentBlock } from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import { fileToPart, taggedPart } from '../../project/attach.ts';
@@ -16,30 +16,30 @@ type Block =
   | { type: 'resource_link'; uri: string }
   | { type: 'resource'; resource: { uri: string } & ({ text: string } | { blob: string }) };
 
-export function partsOf(blocks: ContentBlock[]): MessagePart[] {
+export function parseContentBlocks(blocks: ContentBlock[]): MessagePart[] {
   return blocks.flatMap((block) => {
     try {
-      return read(block as Block);
+      return parseBlock(block as Block);
     } catch (error) {
       throw new Failure('invalid_input', `The prompt's ${block.type} block cannot be used: ${errorMessage(error)}.`);
     }
   });
 }
 
-function read(block: Block): MessagePart[] {
+function parseBlock(block: Block): MessagePart[] {
   switch (block.type) {
     case 'text':
       return textParts(block.text);
     case 'image':
-      return [decoded('image', block.data, true)];
+      return [decodeFile('image', block.data, true)];
     // The model opens it with its own tools, and so under the permission rules.
     case 'resource_link':
-      return textParts(`@${placeOf(block.uri)}`);
+      return textParts(`@${uriToPath(block.uri)}`);
     case 'resource': {
       const { resource } = block;
-      const place = placeOf(resource.uri);
+      const path = uriToPath(resource.uri);
       return [
-        'text' in resource ? taggedPart('file', place, resource.text.toWellFormed()) : decoded(place, resource.blob),
+        'text' in resource ? taggedPart('file', path, resource.text.toWellFormed()) : decodeFile(path, resource.blob),
       ];
     }
     default:
@@ -48,7 +48,7 @@ function read(block: Block): MessagePart[] {
 }
 
 /** A file that a provider refuses would stay in the history, and fail every later prompt too. */
-function decoded(name: string, base64: string, isImage = false): MessagePart {
+function decodeFile(name: string, base64: string, isImage = false): MessagePart {
   const bytes = Buffer.from(base64, 'base64');
   const media = detectMedia(bytes);
   if (isImage && !media) throw new Error('it is not a PNG, JPEG, GIF or WebP image');
@@ -56,13 +56,13 @@ function decoded(name: string, base64: string, isImage = false): MessagePart {
   return fileToPart(name, bytes);
 }
 
-function placeOf(uri: string): string {
+function uriToPath(uri: string): string {
   const url = URL.parse(uri);
   return url?.protocol === 'file:' && !url.host ? fileURLToPath(url) + url.hash : uri;
 }
 
 /** A stored part of a user's message, for a replay. */
-export function blockOf(part: MessagePart): ContentBlock {
+export function toContentBlock(part: MessagePart): ContentBlock {
   if (part.type === 'text') return textBlock(part.text);
   const { data } = part.data as { data: string };
   const { mediaType: mimeType, filename = 'attachment' } = part;

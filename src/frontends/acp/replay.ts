@@ -1,28 +1,28 @@
 import { findBackgroundResults, parseBackgroundOutput } from '../../engines/native/background.ts';
 import type { MessageEntry } from '../../session/session.ts';
 import { type CallStatus, textBlock, type Update } from './client.ts';
-import { blockOf } from './content.ts';
-import { thoughtID } from './projection.ts';
+import { toContentBlock } from './content.ts';
 import type { LiveSession } from './session.ts';
-import { callOf, shown } from './tools.ts';
+import { describeCall, outputAsMarkdown } from './tool-calls.ts';
+import { thoughtID } from './update-sink.ts';
 
 type Result = { status: CallStatus; text?: string };
 
-const resultOf = (text: string | undefined): Result => ({ status: text === undefined ? 'failed' : 'completed', text });
+const toResult = (text: string | undefined): Result => ({ status: text === undefined ? 'failed' : 'completed', text });
 
 /** Sends the stored conversation under its original ids, in one tick, so that no live update can come between. */
-export function replay({ conversation, channel, runs }: LiveSession): void {
+export function replay({ conversation, channel, invocations }: LiveSession): void {
   const messages = conversation.session.entries.filter((entry) => entry.type === 'message');
-  const results = resultsIn(messages);
+  const results = collectResults(messages);
   // What is stored as the result of a background call says only that it started.
   for (const [id, note] of findBackgroundResults(conversation.session, conversation.inbox))
-    results.set(id, resultOf(parseBackgroundOutput(note)));
+    results.set(id, toResult(parseBackgroundOutput(note)));
   const latest = messages.findLast(({ message }) => message.role === 'assistant');
 
-  const updatesOf = (entry: MessageEntry): Update[] => {
+  const toUpdates = (entry: MessageEntry): Update[] => {
     const { id: messageId, message, synthetic, typed } = entry;
     if (message.role === 'user' && !synthetic) {
-      const content = typed ? [textBlock(typed)] : message.content.map(blockOf);
+      const content = typed ? [textBlock(typed)] : message.content.map(toContentBlock);
       return [{ sessionUpdate: 'user', messageId, content, replayed: true }];
     }
     if (message.role !== 'assistant') return [];
@@ -35,26 +35,30 @@ export function replay({ conversation, channel, runs }: LiveSession): void {
     const calls = message.content.flatMap((part): Update | [] => {
       if (part.type !== 'tool-call') return [];
       const { toolCallId, toolName, input } = part;
-      const result: Result | undefined = runs.isRunning(toolCallId)
+      const result: Result | undefined = invocations.isRunning(toolCallId)
         ? { status: 'in_progress' }
         : results.get(toolCallId);
       // A call that still waits for its turn is announced when it starts.
       if (!result && entry === latest && channel.state !== 'idle') return [];
-      const progress = { toolCallId, status: result?.status ?? 'failed', text: shown(toolName, result?.text) };
-      return { sessionUpdate: 'call', call: callOf(toolCallId, toolName, input, channel.dir), progress };
+      const progress = {
+        toolCallId,
+        status: result?.status ?? 'failed',
+        text: outputAsMarkdown(toolName, result?.text),
+      };
+      return { sessionUpdate: 'call', call: describeCall(toolCallId, toolName, input, channel.dir), progress };
     });
     return [...said, ...calls];
   };
-  for (const entry of messages) for (const update of updatesOf(entry)) channel.send(update);
+  for (const entry of messages) for (const update of toUpdates(entry)) channel.send(update);
 }
 
-/** A stored error has lost its reason, by which alone we could tell that its text is safe to send. */
-function resultsIn(messages: MessageEntry[]): Map<string, Result> {
+/** The text of an error is left out. Its reason is not stored, and only the reason tells whether it is safe to send. */
+function collectResults(messages: MessageEntry[]): Map<string, Result> {
   const results = new Map<string, Result>();
   for (const part of messages.flatMap(({ message }) => (message.role === 'tool' ? message.content : []))) {
     if (part.type !== 'tool-result') continue;
     const { toolCallId, output } = part;
-    results.set(toolCallId, resultOf(output.type === 'text' ? output.value : undefined));
+    results.set(toolCallId, toResult(output.type === 'text' ? output.value : undefined));
   }
   return results;
 }

@@ -1,17 +1,14 @@
 import { agentProtocolRouter, ndJsonStream } from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import type { Failure } from '../../protocol/failure.ts';
 import { MIB } from '../../util/bytes.ts';
-import type { Host, HostOptions } from './host.ts';
-import { v1 } from './v1.ts';
-import { v2 } from './v2.ts';
+import type { AcpOptions, SessionManager, WithSessions } from './session-manager.ts';
+import { createV1Agent } from './v1.ts';
+import { createV2Agent } from './v2.ts';
 
 /** Room for the largest PDF that a model takes, in base64, and more. A longer frame ends the connection. */
 export const MAX_FRAME_MIB = 64;
 
-/** Runs a request's handler on the core. All that it throws is fit to send. */
-export type WithHost = <T>(handler: (host: Host) => T | Promise<T>) => Promise<T>;
-
-export interface Connection {
+export interface AcpConnection {
   /** Resolves when the client's input ends, or its output breaks. */
   closed: Promise<unknown>;
   failAll(cause: Failure): Promise<void>;
@@ -19,27 +16,31 @@ export interface Connection {
   stop(cause?: Failure): Promise<void>;
 }
 
+/** Serves one client on these streams, in whichever version of the protocol it asks for. */
 export function serveAcp(
   input: ReadableStream<Uint8Array>,
   output: WritableStream<Uint8Array>,
-  options: HostOptions,
-): Connection {
-  // The handshake needs none of the core, so it does not wait for it to load.
-  let loaded: Promise<Host> | undefined;
-  const load = async (): Promise<Host> => new (await import('./host.ts')).Host(options);
-  const withHost: WithHost = async (handler) => {
-    const host = await (loaded ??= load());
+  options: AcpOptions,
+): AcpConnection {
+  // The handshake does not need the session manager, so that is loaded on first use.
+  let loaded: Promise<SessionManager> | undefined;
+  const load = async (): Promise<SessionManager> => new (await import('./session-manager.ts')).SessionManager(options);
+  const withSessions: WithSessions = async (handler) => {
+    const manager = await (loaded ??= load());
     try {
-      return await handler(host);
+      return await handler(manager);
     } catch (error) {
-      throw host.rpcError(error);
+      throw manager.rpcError(error);
     }
   };
   const stream = ndJsonStream(output, input, { maxMessageBytes: MAX_FRAME_MIB * MIB });
-  const { closed } = agentProtocolRouter().withV1(v1(withHost)).withV2(v2(withHost)).connect(stream);
+  const { closed } = agentProtocolRouter()
+    .withV1(createV1Agent(withSessions))
+    .withV2(createV2Agent(withSessions))
+    .connect(stream);
   return {
     closed: Promise.resolve(closed),
-    failAll: (cause) => withHost((host) => host.failAll(cause)),
+    failAll: (cause) => withSessions((manager) => manager.failAll(cause)),
     stop: async (cause) => (await loaded)?.stop(cause),
   };
 }

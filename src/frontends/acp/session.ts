@@ -1,47 +1,47 @@
 import { Failure } from '../../protocol/failure.ts';
 import type { Conversation } from '../../runner/conversation.ts';
 import type { Root } from '../../runner/invoke.ts';
-import { Channel } from './channel.ts';
+import { ClientChannel } from './channel.ts';
 import type { Client, SlashCommand } from './client.ts';
-import { commandsOf } from './commands.ts';
+import { listCommands } from './commands.ts';
 import type { Ending } from './ending.ts';
-import { Prompt, type PromptRequest } from './prompt.ts';
-import { Queue } from './queue.ts';
-import { type Run, Runs, type Surroundings } from './runs.ts';
-import { Settings } from './settings.ts';
-import { statusOf } from './tools.ts';
-import { perform } from './work.ts';
+import { runForegroundWork } from './foreground-work.ts';
+import { type AcpOutputs, type OpenInvocation, SessionInvocations } from './invocations.ts';
+import { Prompt, PromptQueue, type PromptRequest } from './prompts.ts';
+import type { SessionContext } from './session-context.ts';
+import { ModeAndModel } from './settings.ts';
+import { toCallStatus } from './tool-calls.ts';
 
 const cancellation = (): Failure => new Failure('cancelled', 'The client cancelled the work.');
 
 /** A session that is open on this connection. It does one piece of foreground work at a time. */
-export class LiveSession {
+export class LiveSession implements SessionContext {
   readonly conversation: Conversation;
-  readonly channel: Channel;
-  readonly settings: Settings;
+  readonly channel: ClientChannel;
+  readonly settings: ModeAndModel;
   readonly commands: SlashCommand[];
-  readonly queue: Queue;
-  readonly runs: Runs;
+  readonly queue: PromptQueue;
+  readonly invocations: SessionInvocations;
   /** Set once it has begun to close. */
   closed: Promise<void> | undefined;
-  #work: { run: Run; prompt: Prompt | undefined } | undefined;
+  #work: { run: OpenInvocation; prompt: Prompt | undefined } | undefined;
   #title: string | undefined;
 
-  constructor(conversation: Conversation, client: Client, surroundings: Surroundings) {
+  constructor(conversation: Conversation, client: Client, outputs: AcpOutputs) {
     const { setup, session, inbox } = conversation;
     this.conversation = conversation;
-    this.channel = new Channel(client, session, setup.secrets);
-    this.settings = new Settings(conversation);
-    this.commands = commandsOf(setup.project);
-    this.queue = new Queue(conversation, this.channel);
-    this.runs = new Runs(setup, this.channel, surroundings);
+    this.channel = new ClientChannel(client, session, setup.secrets);
+    this.settings = new ModeAndModel(conversation);
+    this.commands = listCommands(setup.project);
+    this.queue = new PromptQueue(conversation, this.channel);
+    this.invocations = new SessionInvocations(setup, this.channel, outputs);
     this.#title = session.settings.title;
-    conversation.ask = (request) => this.runs.ask(request);
+    conversation.ask = (request) => this.invocations.ask(request);
     conversation.detach = (callID, work) => this.#detach(callID, work);
     inbox.onArrival = () => this.#next();
   }
 
-  /** What this throws ends no work. `signal` is the request's own. */
+  /** Queues a prompt. If this throws, the running work is not affected. `signal` is that of the request. */
   submit(request: PromptRequest, signal: AbortSignal): Prompt {
     const prompt = new Prompt(request, (name) => this.commands.some((command) => command.name === name));
     this.queue.add(prompt);
@@ -58,7 +58,7 @@ export class LiveSession {
 
   /** Ends the foreground work and the prompts that wait. Background work goes on. */
   cancel(cause: Failure = cancellation()): void {
-    this.queue.quieten();
+    this.queue.deferBackgroundResults();
     this.queue.recall();
     const others = this.queue.waiting.filter((prompt) => prompt !== this.#work?.prompt);
     for (const prompt of others) this.queue.drop(prompt, { stopReason: 'cancelled' });
@@ -68,10 +68,9 @@ export class LiveSession {
   async choose(id: string, value: unknown): Promise<void> {
     await this.settings.choose(id, value);
     // A prompt that follows was meant for the new choice, so it does not join work that runs under the old one.
-    this.queue.shut();
+    this.queue.stopJoining();
   }
 
-  /** A change of our own, which the client must hear of. */
   async switchMode(mode: string): Promise<void> {
     await this.choose('mode', mode);
     this.channel.send({ sessionUpdate: 'settings', settings: this.settings.list() });
@@ -81,7 +80,7 @@ export class LiveSession {
   close(cause: Failure = cancellation()): Promise<void> {
     const close = async (): Promise<void> => {
       this.cancel(cause);
-      await this.runs.abort(cause);
+      await this.invocations.abort(cause);
       await this.conversation.close();
       this.channel.closed = true;
     };
@@ -91,15 +90,18 @@ export class LiveSession {
   #next(): void {
     if (this.#work || this.closed) return;
     const [prompt] = this.queue.waiting;
-    if (!prompt && !(this.queue.hasNews && this.channel.client.wakes)) return;
-    // Work that fails before it has read the news must not be started again for it. A command may not read it at all.
-    if (!prompt?.command) this.queue.quieten();
-    this.channel.report('running');
-    const run = this.runs.start((root) => perform(this, root, prompt), { traceparent: prompt?.traceparent });
+    if (!prompt && !(this.queue.hasBackgroundResults && this.channel.client.acceptsUnpromptedWork)) return;
+    // Work that fails before it has read the background results must not be started again for them. A command may not
+    // read them at all, so they stay pending after one.
+    if (!prompt?.command) this.queue.deferBackgroundResults();
+    this.channel.reportState('running');
+    const run = this.invocations.start((root) => runForegroundWork(this, root, prompt), {
+      traceparent: prompt?.traceparent,
+    });
     this.#work = { run, prompt };
     void run.result.then((result) => {
       if (result.terminalReason === 'lost') this.conversation.tools.restartServers();
-      this.#finish(prompt, run.projection.ending(result));
+      this.#finish(prompt, run.updates.ending(result));
     });
   }
 
@@ -112,7 +114,7 @@ export class LiveSession {
     if (title !== this.#title) channel.send({ sessionUpdate: 'session_info_update', title: (this.#title = title) });
     if (ending.error && !jetbrains && !refused) channel.say(ending.error.message);
     if (jetbrains && !prompt) channel.send({ sessionUpdate: 'session_info_update', _meta: { jetbrains } });
-    channel.report('idle', prompt ? ending : { ...ending, _meta: { quota } });
+    channel.reportState('idle', prompt ? ending : { ...ending, _meta: { quota } });
     queue.recall();
     if (refused) queue.drop(prompt, ending);
     queue.settle(ending);
@@ -120,20 +122,26 @@ export class LiveSession {
     this.#next();
   }
 
-  async #detach<T>(job: string, work: (root: Root) => Promise<T>): Promise<T | undefined> {
+  async #detach<T>(backgroundCallID: string, work: (root: Root) => Promise<T>): Promise<T | undefined> {
     const { channel } = this;
     let outcome: T | undefined;
-    channel.background.add(job);
-    channel.report();
+    channel.background.add(backgroundCallID);
+    channel.reportState();
     const { traceparent } = this.#work?.prompt ?? {};
-    const run = this.runs.start(async (root) => void (outcome = await work(root)), { job, traceparent });
+    const run = this.invocations.start(async (root) => void (outcome = await work(root)), {
+      backgroundCallID,
+      traceparent,
+    });
     const { terminalReason } = await run.result;
-    if (!run.projection.calls.tookOver) {
-      channel.send({ sessionUpdate: 'progress', progress: { toolCallId: job, status: statusOf(terminalReason) } });
+    if (!run.updates.calls.backgroundCallStarted) {
+      channel.send({
+        sessionUpdate: 'progress',
+        progress: { toolCallId: backgroundCallID, status: toCallStatus(terminalReason) },
+      });
     }
     if (terminalReason === 'lost') this.conversation.tools.restartServers();
-    channel.background.delete(job);
-    channel.report();
+    channel.background.delete(backgroundCallID);
+    channel.reportState();
     return outcome;
   }
 }

@@ -8,7 +8,7 @@ import { findAgent, keepStoredAgent } from '../../runner/setup.ts';
 import type { Setting } from './client.ts';
 
 /** A session's mode, which is its agent, and its model. A choice takes the flag's place, and is stored. */
-export class Settings {
+export class ModeAndModel {
   readonly #conversation: Conversation;
   readonly #models: Set<string>;
 
@@ -42,7 +42,7 @@ export class Settings {
   }
 
   /** The mode in which a plan is carried out. */
-  get builder(): string {
+  get buildMode(): string {
     const usual = findAgent(this.#conversation.setup, undefined);
     return usual.readOnly ? 'build' : usual.name;
   }
@@ -70,13 +70,14 @@ export class Settings {
       else if (offered) throw new Failure('invalid_input', `The ${id} must be one of ${offered.join(', ')}.`);
       else throw new Failure('invalid_input', `There is no option "${id}". Use mode or model.`);
     }
-    // Going back to the usual mode leaves no choice behind, which would outrank a command's own agent.
+    // Going back to the default mode clears the choice, which would otherwise override a command's own agent.
     const isUsual = value === findAgent(setup, spec.agent).name;
     if (id === 'mode') selection.agent = isUsual ? spec.agent : (value as string);
     else selection.model = value as string;
     this.store();
   }
 
+  /** Appends the mode and the model to the session, if they have changed. */
   store(): void {
     const { session } = this.#conversation;
     const [stored, agent, model] = [session.settings, this.agent.name, this.model];

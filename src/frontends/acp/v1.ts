@@ -3,15 +3,15 @@ import * as acp from '@agentclientprotocol/sdk/unstable';
 import { reasons } from '../../protocol/reasons.ts';
 import { fenced } from '../../util/text.ts';
 import { version } from '../../util/version.ts';
-import { AIR_OFFER, speaksAir } from './air.ts';
-import { type Client, type Progress, type Setting, textBlock, type Update } from './client.ts';
-import type { Prompt } from './prompt.ts';
-import type { WithHost } from './serve.ts';
+import { type CallProgress, type Client, type Setting, textBlock, type Update } from './client.ts';
+import { FAILURE_RECORDS_OFFER, wantsFailureRecords } from './jetbrains.ts';
+import type { Prompt } from './prompts.ts';
+import type { WithSessions } from './session-manager.ts';
 import type { LiveSession } from './session.ts';
 
 const DISCARDED = '\n\n*(This attempt failed, and its text was discarded.)*\n\n';
 
-export function v1(withHost: WithHost): acp.AgentApp {
+export function createV1Agent(withSessions: WithSessions): acp.AgentApp {
   let client: Client;
   const describe = (session: LiveSession, peer: acp.AgentContext): acp.LoadSessionResponse => {
     // A client drops updates for a session that it has not yet been told of.
@@ -19,7 +19,7 @@ export function v1(withHost: WithHost): acp.AgentApp {
     const settings = session.settings.list();
     const [{ currentValue, options }] = settings as [Setting];
     const availableModes = options.map(({ value, ...mode }) => ({ id: value, ...mode }));
-    return { configOptions: settings.map(optionOf), modes: { currentModeId: currentValue, availableModes } };
+    return { configOptions: settings.map(toConfigOption), modes: { currentModeId: currentValue, availableModes } };
   };
   const opened = (session: LiveSession, peer: acp.AgentContext): acp.NewSessionResponse => {
     return { sessionId: session.channel.sessionId, ...describe(session, peer) };
@@ -27,7 +27,7 @@ export function v1(withHost: WithHost): acp.AgentApp {
   return acp
     .agent({ name: 'truerun' })
     .onRequest('initialize', ({ params, client: peer }) => {
-      client = clientOf(peer, params.clientCapabilities ?? {});
+      client = createClient(peer, params.clientCapabilities ?? {});
       return {
         protocolVersion: 1,
         agentInfo: { name: 'truerun', version },
@@ -38,38 +38,38 @@ export function v1(withHost: WithHost): acp.AgentApp {
           sessionCapabilities: { list: {}, resume: {}, close: {}, delete: {}, fork: {} },
         },
         authMethods: [],
-        _meta: client.air ? AIR_OFFER : undefined,
+        _meta: client.wantsFailureRecords ? FAILURE_RECORDS_OFFER : undefined,
       };
     })
     .onRequest('session/new', ({ params, client: peer }) =>
-      withHost(async (host) => opened(await host.create(client, params), peer)),
+      withSessions(async (manager) => opened(await manager.create(client, params), peer)),
     )
     .onRequest('session/fork', ({ params, client: peer }) =>
-      withHost(async (host) => opened(await host.fork(client, params), peer)),
+      withSessions(async (manager) => opened(await manager.fork(client, params), peer)),
     )
     .onRequest('session/load', ({ params, client: peer }) =>
-      withHost(async (host) => describe(await host.resume(client, params, true), peer)),
+      withSessions(async (manager) => describe(await manager.resume(client, params, true), peer)),
     )
     .onRequest('session/resume', ({ params, client: peer }) =>
-      withHost(async (host) => describe(await host.resume(client, params, false), peer)),
+      withSessions(async (manager) => describe(await manager.resume(client, params, false), peer)),
     )
     .onRequest('session/prompt', ({ params, signal }) =>
-      withHost((host) => respond(host.session(params.sessionId).submit(params, signal))),
+      withSessions((manager) => respond(manager.session(params.sessionId).submit(params, signal))),
     )
     .onRequest('session/set_mode', ({ params }) =>
-      withHost((host) => host.session(params.sessionId).switchMode(params.modeId)),
+      withSessions((manager) => manager.session(params.sessionId).switchMode(params.modeId)),
     )
     .onRequest('session/set_config_option', ({ params }) =>
-      withHost(async (host) => {
-        const session = host.session(params.sessionId);
+      withSessions(async (manager) => {
+        const session = manager.session(params.sessionId);
         await session.choose(params.configId, params.value);
-        return { configOptions: session.settings.list().map(optionOf) };
+        return { configOptions: session.settings.list().map(toConfigOption) };
       }),
     )
-    .onRequest('session/list', ({ params }) => withHost((host) => host.list(params)))
-    .onRequest('session/close', ({ params }) => withHost((host) => host.close(params.sessionId)))
-    .onRequest('session/delete', ({ params }) => withHost((host) => host.delete(params.sessionId)))
-    .onNotification('session/cancel', ({ params }) => withHost((host) => host.cancel(params.sessionId)));
+    .onRequest('session/list', ({ params }) => withSessions((manager) => manager.list(params)))
+    .onRequest('session/close', ({ params }) => withSessions((manager) => manager.close(params.sessionId)))
+    .onRequest('session/delete', ({ params }) => withSessions((manager) => manager.delete(params.sessionId)))
+    .onNotification('session/cancel', ({ params }) => withSessions((manager) => manager.cancel(params.sessionId)));
 }
 
 async function respond(prompt: Prompt): Promise<acp.PromptResponse> {
@@ -92,15 +92,15 @@ async function offerCommands({ channel, commands }: LiveSession, peer: acp.Agent
   await peer.notify('session/update', { sessionId: channel.sessionId, update });
 }
 
-function optionOf(setting: Setting): acp.SessionConfigOption {
+function toConfigOption(setting: Setting): acp.SessionConfigOption {
   return { category: setting.id, type: 'select', ...setting };
 }
 
-function clientOf(peer: acp.AgentContext, capabilities: acp.ClientCapabilities): Client {
+function createClient(peer: acp.AgentContext, capabilities: acp.ClientCapabilities): Client {
   return {
-    air: speaksAir(capabilities._meta),
-    children: !!capabilities.subagents,
-    wakes: false,
+    wantsFailureRecords: wantsFailureRecords(capabilities._meta),
+    showsChildSessions: !!capabilities.subagents,
+    acceptsUnpromptedWork: false,
     send: (sessionId, given) =>
       Promise.all(render(given, capabilities).map((update) => peer.notify('session/update', { sessionId, update }))),
     async ask(sessionId, { call, title, options }, signal) {
@@ -124,7 +124,7 @@ function render(update: Update, { session, subagents }: acp.ClientCapabilities):
       const blocks = update.replayed ? (update.content as acp.ContentBlock[]) : [];
       return blocks.map((content) => ({ sessionUpdate: 'user_message_chunk', messageId: update.messageId, content }));
     }
-    // It cannot take text back.
+    // A v1 client cannot remove text that it has shown.
     case 'whole': {
       const { messageId, content: blocks, thought } = update;
       const sessionUpdate = thought ? 'agent_thought_chunk' : 'agent_message_chunk';
@@ -132,9 +132,9 @@ function render(update: Update, { session, subagents }: acp.ClientCapabilities):
       return added.map((content) => ({ sessionUpdate, messageId, content }));
     }
     case 'call':
-      return [{ sessionUpdate: 'tool_call', ...update.call, ...progressOf(update.progress, !!subagents) }];
+      return [{ sessionUpdate: 'tool_call', ...update.call, ...renderProgress(update.progress, !!subagents) }];
     case 'progress':
-      return [{ sessionUpdate: 'tool_call_update', ...progressOf(update.progress, !!subagents) }];
+      return [{ sessionUpdate: 'tool_call_update', ...renderProgress(update.progress, !!subagents) }];
     case 'child': {
       const { sessionId, title, ending } = update;
       return [
@@ -151,7 +151,7 @@ function render(update: Update, { session, subagents }: acp.ClientCapabilities):
     case 'settings':
       return [
         { sessionUpdate: 'current_mode_update', currentModeId: update.settings[0]!.currentValue },
-        { sessionUpdate: 'config_option_update', configOptions: update.settings.map(optionOf) },
+        { sessionUpdate: 'config_option_update', configOptions: update.settings.map(toConfigOption) },
       ];
     case 'notice':
       return session?.notices ? [update] : [];
@@ -162,8 +162,8 @@ function render(update: Update, { session, subagents }: acp.ClientCapabilities):
   }
 }
 
-function progressOf(
-  { toolCallId, status, text, change, child }: Progress,
+function renderProgress(
+  { toolCallId, status, text, change, child }: CallProgress,
   children: boolean,
 ): Pick<acp.ToolCall, 'toolCallId' | 'status' | 'content'> {
   const content: acp.ToolCallContent[] = child && children ? [{ type: 'session', sessionId: child }] : [];

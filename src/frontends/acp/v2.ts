@@ -1,65 +1,67 @@
 // Version 2: a prompt is answered when it is inserted, and its outcome comes in the idle state.
 import * as acp from '@agentclientprotocol/sdk/experimental/v2/unstable';
 import { version } from '../../util/version.ts';
-import { AIR_CLEAR, AIR_OFFER, speaksAir } from './air.ts';
-import { type Client, type Progress, type Setting, textBlock, type Update } from './client.ts';
+import { type CallProgress, type Client, type Setting, textBlock, type Update } from './client.ts';
 import type { Ending } from './ending.ts';
-import type { WithHost } from './serve.ts';
+import { FAILURE_RECORD_CLEARED, FAILURE_RECORDS_OFFER, wantsFailureRecords } from './jetbrains.ts';
+import type { WithSessions } from './session-manager.ts';
 import type { LiveSession } from './session.ts';
-import { patchOf } from './tools.ts';
+import { formatPatch } from './tool-calls.ts';
 
 const mcp = { stdio: {}, http: {} };
 
-export function v2(withHost: WithHost): acp.AgentApp {
+export function createV2Agent(withSessions: WithSessions): acp.AgentApp {
   let client: Client;
-  const place = <T extends { mcpServers?: acp.McpServer[] }>(params: T): T => {
+  const checkMcpServers = <T extends { mcpServers?: acp.McpServer[] }>(params: T): T => {
     acp.assertSupportedMcpServers(params.mcpServers, mcp);
     return params;
   };
   return acp
     .agent({ name: 'truerun' })
     .onRequest('initialize', ({ params, client: peer }) => {
-      client = clientOf(peer, speaksAir(params.capabilities?._meta));
+      client = createClient(peer, wantsFailureRecords(params.capabilities?._meta));
       return {
         protocolVersion: 2,
         info: { name: 'truerun', version },
         capabilities: { session: { prompt: { image: {}, embeddedContext: {} }, mcp, delete: {}, fork: {} } },
-        _meta: client.air ? AIR_OFFER : undefined,
+        _meta: client.wantsFailureRecords ? FAILURE_RECORDS_OFFER : undefined,
       };
     })
     .onRequest('session/new', ({ params }) =>
-      withHost(async (host) => opened(await host.create(client, place(params)))),
+      withSessions(async (manager) => opened(await manager.create(client, checkMcpServers(params)))),
     )
-    .onRequest('session/fork', ({ params }) => withHost(async (host) => opened(await host.fork(client, place(params)))))
+    .onRequest('session/fork', ({ params }) =>
+      withSessions(async (manager) => opened(await manager.fork(client, checkMcpServers(params)))),
+    )
     .onRequest('session/resume', ({ params, client: peer }) =>
-      withHost(async (host) => {
+      withSessions(async (manager) => {
         const { sessionId, replayFrom } = params;
         if (replayFrom && replayFrom.type !== 'start') {
           throw acp.RequestError.invalidParams(undefined, 'replayFrom must be {"type":"start"}, or be left out');
         }
-        const session = await host.resume(client, place(params), !!replayFrom);
+        const session = await manager.resume(client, checkMcpServers(params), !!replayFrom);
         if (replayFrom)
           void peer
             .notify('session/update', { sessionId, update: { sessionUpdate: 'replay_complete' } })
             .catch(() => {});
-        session.channel.report();
+        session.channel.reportState();
         return describe(session);
       }),
     )
     .onRequest('session/prompt', ({ params, signal }) =>
-      withHost((host) => insert(host.session(params.sessionId), params, signal)),
+      withSessions((manager) => insert(manager.session(params.sessionId), params, signal)),
     )
     .onRequest('session/set_config_option', ({ params }) =>
-      withHost(async (host) => {
-        const session = host.session(params.sessionId);
+      withSessions(async (manager) => {
+        const session = manager.session(params.sessionId);
         await session.choose(params.configId, params.value);
-        return { configOptions: session.settings.list().map(optionOf) };
+        return { configOptions: session.settings.list().map(toConfigOption) };
       }),
     )
-    .onRequest('session/list', ({ params }) => withHost((host) => host.list(params)))
-    .onRequest('session/close', ({ params }) => withHost((host) => host.close(params.sessionId)))
-    .onRequest('session/delete', ({ params }) => withHost((host) => host.delete(params.sessionId)))
-    .onNotification('session/cancel', ({ params }) => withHost((host) => host.cancel(params.sessionId)));
+    .onRequest('session/list', ({ params }) => withSessions((manager) => manager.list(params)))
+    .onRequest('session/close', ({ params }) => withSessions((manager) => manager.close(params.sessionId)))
+    .onRequest('session/delete', ({ params }) => withSessions((manager) => manager.delete(params.sessionId)))
+    .onNotification('session/cancel', ({ params }) => withSessions((manager) => manager.cancel(params.sessionId)));
 }
 
 async function insert(
@@ -83,22 +85,22 @@ function opened(session: LiveSession): acp.NewSessionResponse {
 
 function describe({ settings, commands }: LiveSession): acp.ResumeSessionResponse {
   return {
-    configOptions: settings.list().map(optionOf),
+    configOptions: settings.list().map(toConfigOption),
     availableCommands: commands.map(({ name, description, hint }) => {
       return { type: 'command', name, description, input: hint ? { type: 'text', hint } : undefined };
     }),
   };
 }
 
-function optionOf({ id, ...setting }: Setting): acp.SessionConfigOption {
+function toConfigOption({ id, ...setting }: Setting): acp.SessionConfigOption {
   return { configId: id, category: id, type: 'select', ...setting };
 }
 
-function clientOf(peer: acp.AgentContext, air: boolean): Client {
+function createClient(peer: acp.AgentContext, failureRecords: boolean): Client {
   return {
-    air,
-    children: true,
-    wakes: true,
+    wantsFailureRecords: failureRecords,
+    showsChildSessions: true,
+    acceptsUnpromptedWork: true,
     send: (sessionId, update) => peer.notify('session/update', { sessionId, update: render(update) }),
     async ask(sessionId, { call, title, options }, signal) {
       const params = { sessionId, title, subject: { type: 'tool_call' as const, toolCall: call }, options };
@@ -119,9 +121,9 @@ function render(update: Update): acp.SessionUpdate {
         : { sessionUpdate: 'agent_message', messageId, content };
     }
     case 'call':
-      return { sessionUpdate: 'tool_call_update', ...update.call, ...progressOf(update.progress) };
+      return { sessionUpdate: 'tool_call_update', ...update.call, ...renderProgress(update.progress) };
     case 'progress':
-      return { sessionUpdate: 'tool_call_update', ...progressOf(update.progress) };
+      return { sessionUpdate: 'tool_call_update', ...renderProgress(update.progress) };
     case 'state': {
       const background = update.background.map((toolCallId) => ({ type: 'tool_call' as const, toolCallId }));
       return { sessionUpdate: 'state_update', state: update.state, ...update.ending, background } as acp.SessionUpdate;
@@ -136,9 +138,9 @@ function render(update: Update): acp.SessionUpdate {
     case 'context':
       return { ...update, sessionUpdate: 'usage_update' };
     case 'recovered':
-      return { sessionUpdate: 'session_info_update', _meta: AIR_CLEAR };
+      return { sessionUpdate: 'session_info_update', _meta: FAILURE_RECORD_CLEARED };
     case 'settings':
-      return { sessionUpdate: 'config_option_update', configOptions: update.settings.map(optionOf) };
+      return { sessionUpdate: 'config_option_update', configOptions: update.settings.map(toConfigOption) };
     default:
       return update as acp.SessionUpdate;
   }
@@ -148,12 +150,12 @@ function childState(ending: Ending | undefined): acp.StateUpdate {
   return ending ? ({ state: 'idle', ...ending } as acp.StateUpdate) : { state: 'running' };
 }
 
-function progressOf({ toolCallId, status, text, change, child }: Progress): acp.ToolCallUpdate {
+function renderProgress({ toolCallId, status, text, change, child }: CallProgress): acp.ToolCallUpdate {
   const content: acp.ToolCallContent[] = child ? [{ type: 'session', sessionId: child }] : [];
   if (change) {
     const { path, oldText } = change;
     const changes: acp.DiffChange[] = [oldText === null ? { operation: 'add', path } : { operation: 'modify', path }];
-    content.push({ type: 'diff', changes, patch: { format: 'git_patch', text: patchOf(change) } });
+    content.push({ type: 'diff', changes, patch: { format: 'git_patch', text: formatPatch(change) } });
   } else if (text) content.push({ type: 'content', content: textBlock(text) });
   return { toolCallId, status, content: content.length > 0 ? content : undefined };
 }

@@ -1,8 +1,8 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Failure } from '../../protocol/failure.ts';
-import { readSettings, type SessionEntry, type Message } from '../../session/session.ts';
-import { SessionStore, type SessionInfo } from '../../session/store.ts';
+import { type Message, readSettings, type SessionEntry } from '../../session/session.ts';
+import { type SessionInfo, SessionStore } from '../../session/store.ts';
 import { dataFolder, type Env } from '../../util/env.ts';
 import { printable } from '../../util/text.ts';
 

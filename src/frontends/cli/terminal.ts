@@ -1,5 +1,5 @@
-import type { Delta, Sink } from '../../core/feed.ts';
 // The default format: the answer on stdout, and what a person wants to know about the run on stderr.
+import type { Delta, Sink } from '../../core/feed.ts';
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
 import { findBuiltinTool } from '../../tools/registry.ts';
 import { findCallSubject } from '../../trace/excerpts.ts';

@@ -4,7 +4,7 @@ import { type Invocation, invoke } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
 import type { ServerPolicy } from './policy.ts';
 import type { AcceptedRequest, QueuedRun } from './queue/backend.ts';
-import { type Append, StreamWriter, lostFailure } from './queue/stream-writer.ts';
+import { type Append, lostFailure, StreamWriter } from './queue/stream-writer.ts';
 import { ResourceLocks } from './resource-locks.ts';
 
 /** The runs of this process, whichever queue they came from. */

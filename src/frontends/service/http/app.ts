@@ -9,9 +9,9 @@ import { oneLine } from '../../../util/text.ts';
 import { version } from '../../../util/version.ts';
 import { page } from '../console/page.ts';
 import type { ServerPolicy } from '../policy.ts';
-import type { Backend, RunMeta, AcceptedRequest, StoredRun, QueuedRun } from '../queue/backend.ts';
+import type { AcceptedRequest, Backend, QueuedRun, RunMeta, StoredRun } from '../queue/backend.ts';
 import { canonicalRequest, MAX_BODY_BYTES, type RunRequest } from '../request.ts';
-import { problem, errorToProblem } from './problem.ts';
+import { errorToProblem, problem } from './problem.ts';
 import * as routes from './routes.ts';
 import { asDrawings, asNdjson, asServerSentEvents, follow, streamResponse } from './streams.ts';
 

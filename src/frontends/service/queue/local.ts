@@ -6,18 +6,18 @@ import { type Lock, lock } from '../../../session/lock.ts';
 import { errorMessage } from '../../../util/errors.ts';
 import type { Worker } from '../worker.ts';
 import type {
+  AcceptedRequest,
   Backend,
   BackendOptions,
   LineBatch,
-  RunMeta,
-  AcceptedRequest,
-  StreamPage,
-  StoredRun,
   QueuedRun,
+  RunMeta,
+  StoredRun,
+  StreamPage,
 } from './backend.ts';
 import { RunNotifier } from './notifier.ts';
 import { RunFile } from './run-file.ts';
-import { cancelledFailure, sealStream, lostFailure } from './stream-writer.ts';
+import { cancelledFailure, lostFailure, sealStream } from './stream-writer.ts';
 
 const MAX_SWEEP_MS = 10_000;
 

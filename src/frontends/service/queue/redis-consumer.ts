@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { DelayedError, type Job, Worker as BullWorker } from 'bullmq';
 import { errorMessage } from '../../../util/errors.ts';
 import type { Worker } from '../worker.ts';
-import type { RunMeta, AcceptedRequest, QueuedRun } from './backend.ts';
+import type { AcceptedRequest, QueuedRun, RunMeta } from './backend.ts';
 import { CANCELS_CHANNEL, PREFIX } from './lua.ts';
 import { HEARTBEATS_PER_LEASE, QUEUE_NAME, type RedisBackend, type RedisBackendOptions, runScript } from './redis.ts';
 import { cancelledFailure, lostFailure } from './stream-writer.ts';

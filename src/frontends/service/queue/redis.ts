@@ -5,10 +5,10 @@ import { Redis, type RedisOptions } from 'ioredis';
 import type { RunEvent, RunResult } from '../../../protocol/events.ts';
 import { Failure } from '../../../protocol/failure.ts';
 import { errorMessage } from '../../../util/errors.ts';
-import type { Backend, BackendOptions, RunMeta, StreamPage, StoredRun, QueuedRun } from './backend.ts';
+import type { Backend, BackendOptions, QueuedRun, RunMeta, StoredRun, StreamPage } from './backend.ts';
 import { CHANGES_CHANNEL, PREFIX, type ScriptName, scripts } from './lua.ts';
 import { RunNotifier } from './notifier.ts';
-import { type Append, cancelledFailure, sealStream, lostFailure } from './stream-writer.ts';
+import { type Append, cancelledFailure, lostFailure, sealStream } from './stream-writer.ts';
 
 export const QUEUE_NAME = 'jobs';
 /** How many times a lease is renewed, and checked, within its length. */

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import type { RunEvent } from '../../../protocol/events.ts';
 import { tryParseJSON } from '../../../util/json.ts';
-import type { LineBatch, RunMeta, AcceptedRequest, StreamPage, StoredRun, QueuedRun } from './backend.ts';
+import type { AcceptedRequest, LineBatch, QueuedRun, RunMeta, StoredRun, StreamPage } from './backend.ts';
 
 const PRIVATE = { mode: 0o600 };
 const REQUEST_FILE = /^(\d+)\.(\w+)\.json$/;

@@ -22,13 +22,16 @@ const KINDS: Partial<Record<Reason, Kind>> = {
   internal_error: ['service', ['retry', 'new_session']],
 };
 
-export const AIR_OFFER: Record<string, unknown> = {
+/** The `_meta` of our reply to `initialize`, which says that we send failure records. */
+export const FAILURE_RECORDS_OFFER: Record<string, unknown> = {
   jetbrains: { air: { version: 1, capabilities: ['sessionFailure'] } },
 };
 
-export const AIR_CLEAR: Record<string, unknown> = { jetbrains: { air: { version: 1 } } };
+/** The `_meta` that withdraws a warning record. */
+export const FAILURE_RECORD_CLEARED: Record<string, unknown> = { jetbrains: { air: { version: 1 } } };
 
-export function speaksAir(meta: unknown): boolean {
+/** Whether the `_meta` of a client's capabilities asks for failure records. */
+export function wantsFailureRecords(meta: unknown): boolean {
   type Meta = { jetbrains?: { air?: { version?: number; capabilities?: unknown } } } | null | undefined;
   const { version = 0, capabilities } = (meta as Meta)?.jetbrains?.air ?? {};
   return (
@@ -36,12 +39,12 @@ export function speaksAir(meta: unknown): boolean {
   );
 }
 
-/** The troubles of one turn. Retries, and the failure that ends them, are revisions of one record. */
-export class Incidents {
+/** The failure records of one turn. Retries, and the failure that ends them, are revisions of one record. */
+export class FailureRecords {
   #past = 0;
   #revision = 0;
 
-  /** The value of `_meta.jetbrains`. */
+  /** Opens or revises the record, and returns the value for `_meta.jetbrains`. */
   record(turnID: string, severity: 'warning' | 'error', reason: Reason, title: string): object {
     const [category, actions] = KINDS[reason] ?? SERVICE;
     const id = `${turnID}:error${this.#past > 0 ? `:${this.#past + 1}` : ''}`;

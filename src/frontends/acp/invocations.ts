@@ -5,48 +5,55 @@ import type { Failure } from '../../protocol/failure.ts';
 import type { Reason } from '../../protocol/reasons.ts';
 import { type Invocation, invoke, type Root, withDeadline } from '../../runner/invoke.ts';
 import type { Setup } from '../../runner/setup.ts';
-import type { Channel } from './channel.ts';
+import type { ClientChannel } from './channel.ts';
 import { safeMessage } from './ending.ts';
-import { Projection } from './projection.ts';
+import { UpdateSink } from './update-sink.ts';
 
-/** What the process around us offers. */
-export interface Surroundings {
+/** Where events and messages go, apart from the client. */
+export interface AcpOutputs {
   /** They get the events of every invocation. */
   sinks: Sink[];
-  /** For what must not be sent to the client. */
+  /** Takes the messages that must not be sent to the client. */
   log(message: string): void;
 }
 
-export interface Run extends Invocation {
-  projection: Projection;
+export interface OpenInvocation extends Invocation {
+  updates: UpdateSink;
 }
 
 /** The open invocations of one session: its foreground work, and one for each background call. */
-export class Runs {
-  readonly #open = new Set<Run>();
+export class SessionInvocations {
+  readonly #open = new Set<OpenInvocation>();
   readonly #setup: Setup;
-  readonly #channel: Channel;
-  readonly #surroundings: Surroundings;
-  /** The questions that the user has answered with "always reject". The policy keeps the opposite. */
+  readonly #channel: ClientChannel;
+  readonly #outputs: AcpOutputs;
+  /** The questions that the user answered with "always reject". The policy remembers those for "always allow". */
   readonly #refused = new Set<string>();
 
-  constructor(setup: Setup, channel: Channel, surroundings: Surroundings) {
+  constructor(setup: Setup, channel: ClientChannel, outputs: AcpOutputs) {
     this.#setup = setup;
     this.#channel = channel;
-    this.#surroundings = surroundings;
+    this.#outputs = outputs;
   }
 
-  start(work: (root: Root) => Promise<void>, { traceparent, job }: { traceparent?: string; job?: string }): Run {
+  start(
+    work: (root: Root) => Promise<void>,
+    { traceparent, backgroundCallID }: { traceparent?: string; backgroundCallID?: string },
+  ): OpenInvocation {
     const { env, secrets, spec } = this.#setup;
-    const projection = new Projection(this.#channel, job);
-    const sinks = [...this.#surroundings.sinks, projection, { write: (event: RunEvent) => this.#logWithheld(event) }];
+    const updates = new UpdateSink(this.#channel, backgroundCallID);
+    const sinks = [...this.#outputs.sinks, updates, { write: (event: RunEvent) => this.#logWithheld(event) }];
     const invocation = invoke({ command: 'acp', env, secrets, sinks, traceparent }, async (root) => {
-      // The work starts once the caller holds the run.
+      // Wait one tick, so that `start` has returned before the work begins.
       await Promise.resolve();
       root.signal.throwIfAborted();
       await withDeadline(root, spec.timeout, () => work(root));
     });
-    const run: Run = { ...invocation, projection, result: invocation.result.finally(() => this.#open.delete(run)) };
+    const run: OpenInvocation = {
+      ...invocation,
+      updates,
+      result: invocation.result.finally(() => this.#open.delete(run)),
+    };
     this.#open.add(run);
     return run;
   }
@@ -55,14 +62,14 @@ export class Runs {
     const { sessionID, callID, permission, patterns } = request;
     const question = JSON.stringify([permission, patterns]);
     if (this.#refused.has(question)) return 'reject';
-    const run = [...this.#open].find(({ projection }) => projection.calls.find(sessionID, callID));
-    const kind = await run?.projection.ask(request);
+    const run = [...this.#open].find(({ updates }) => updates.calls.find(sessionID, callID));
+    const kind = await run?.updates.ask(request);
     if (kind === 'reject_always') this.#refused.add(question);
     return kind === 'allow_once' ? 'once' : kind === 'allow_always' ? 'always' : 'reject';
   }
 
   isRunning(callID: string): boolean {
-    return [...this.#open].some(({ projection }) => projection.calls.find(this.#channel.sessionId, callID));
+    return [...this.#open].some(({ updates }) => updates.calls.find(this.#channel.sessionId, callID));
   }
 
   async abort(cause: Failure): Promise<void> {
@@ -73,12 +80,12 @@ export class Runs {
 
   /** A message that the client gets only in a safe form goes to the log as it is. */
   #logWithheld(event: RunEvent): void {
-    const [reason, message] = troubleIn(event);
-    if (message && safeMessage(reason, message) !== message) this.#surroundings.log(message);
+    const [reason, message] = findErrorMessage(event);
+    if (message && safeMessage(reason, message) !== message) this.#outputs.log(message);
   }
 }
 
-function troubleIn(event: RunEvent): [reason?: Reason, message?: string | null] {
+function findErrorMessage(event: RunEvent): [reason?: Reason, message?: string | null] {
   switch (event.type) {
     case 'invocation_complete':
       return [event.terminalReason, event.error?.message];

@@ -11,18 +11,21 @@ import { findAgent, setUp } from '../../runner/setup.ts';
 import type { Env } from '../../util/env.ts';
 import { realPath } from '../../util/paths.ts';
 import type { Client } from './client.ts';
-import { errorOf } from './ending.ts';
-import { serversOf } from './mcp.ts';
+import { toRpcError } from './ending.ts';
+import type { AcpOutputs } from './invocations.ts';
+import { parseMcpServers } from './mcp-servers.ts';
 import { replay } from './replay.ts';
-import type { Surroundings } from './runs.ts';
 import { LiveSession } from './session.ts';
 
-export interface HostOptions extends Surroundings {
+export interface AcpOptions extends AcpOutputs {
   spec: RunSpec;
   env: Env;
 }
 
-interface Place {
+/** Runs a request's handler with the session manager. Whatever it throws is safe to send to the client. */
+export type WithSessions = <T>(handler: (host: SessionManager) => T | Promise<T>) => Promise<T>;
+
+interface WorkspaceParams {
   cwd: string;
   mcpServers?: unknown[] | undefined;
 }
@@ -30,16 +33,16 @@ interface Place {
 const PAGE_SIZE = 100;
 
 /** The sessions of one connection. */
-export class Host {
-  readonly #given: HostOptions;
+export class SessionManager {
+  readonly #options: AcpOptions;
   readonly #live = new Map<string, LiveSession>();
   /** Shared, so that a key that one session was given shows in no other. */
   readonly #secrets = new Secrets();
   #stopped = false;
 
-  constructor(given: HostOptions) {
-    this.#given = given;
-    registerSecrets(given.env, this.#secrets);
+  constructor(options: AcpOptions) {
+    this.#options = options;
+    registerSecrets(options.env, this.#secrets);
   }
 
   session(id: string): LiveSession {
@@ -48,27 +51,27 @@ export class Host {
     return session;
   }
 
-  create(client: Client, place: Place): Promise<LiveSession> {
-    return this.#open(client, place, {});
+  create(client: Client, params: WorkspaceParams): Promise<LiveSession> {
+    return this.#open(client, params, {});
   }
 
   fork(
     client: Client,
-    { sessionId, cursorId, ...place }: Place & { sessionId: string; cursorId?: unknown },
+    { sessionId, cursorId, ...params }: WorkspaceParams & { sessionId: string; cursorId?: unknown },
   ): Promise<LiveSession> {
     if (cursorId) throw new Failure('invalid_input', 'A session is forked at its end only. Leave cursorId out.');
-    this.#expect(sessionId);
-    return this.#open(client, place, { session: sessionId, fork: true });
+    this.#requireStored(sessionId);
+    return this.#open(client, params, { session: sessionId, fork: true });
   }
 
   async resume(
     client: Client,
-    { sessionId, ...place }: Place & { sessionId: string },
+    { sessionId, ...params }: WorkspaceParams & { sessionId: string },
     history: boolean,
   ): Promise<LiveSession> {
     if (this.#live.get(sessionId)?.closed) await this.close(sessionId);
-    if (!this.#live.has(sessionId)) this.#expect(sessionId);
-    const session = await this.#open(client, place, { session: sessionId });
+    if (!this.#live.has(sessionId)) this.#requireStored(sessionId);
+    const session = await this.#open(client, params, { session: sessionId });
     if (history) replay(session);
     return session;
   }
@@ -77,8 +80,8 @@ export class Host {
     sessions: SessionInfo[];
     nextCursor?: string;
   } {
-    const dir = typeof cwd === 'string' ? realPath(absolute(cwd), '.') : undefined;
-    const found = openStore(this.#given.env).list({ dir, after: cursor ?? undefined, limit: PAGE_SIZE + 1 });
+    const dir = typeof cwd === 'string' ? realPath(requireAbsolute(cwd), '.') : undefined;
+    const found = openStore(this.#options.env).list({ dir, after: cursor ?? undefined, limit: PAGE_SIZE + 1 });
     const sessions = found.slice(0, PAGE_SIZE).map(({ id, dir: folder, title, updated }) => {
       return { sessionId: id, cwd: folder, title, updatedAt: new Date(updated).toISOString() };
     });
@@ -96,14 +99,14 @@ export class Host {
 
   async delete(id: string): Promise<void> {
     await this.close(id);
-    const store = openStore(this.#given.env);
+    const store = openStore(this.#options.env);
     if (store.has(id)) store.delete(id);
   }
 
-  /** An error that nothing caught may have cut any work short, so none of what runs can be trusted to succeed. */
+  /** Fails all running work. An uncaught error may have cut any of it short, so none can be trusted to succeed. */
   failAll(cause: Failure): void {
-    this.#given.log(this.#secrets.mask(cause.message));
-    for (const session of this.#live.values()) void session.runs.abort(cause);
+    this.#options.log(this.#secrets.mask(cause.message));
+    for (const session of this.#live.values()) void session.invocations.abort(cause);
   }
 
   async stop(cause?: Failure): Promise<void> {
@@ -111,28 +114,28 @@ export class Host {
     await Promise.all([...this.#live.keys()].map((id) => this.close(id, cause)));
   }
 
-  /** The SDK would send the message of any other error as it is. */
+  /** Converts an error to one that is safe to send. The SDK would send any other error's message unchanged. */
   rpcError(error: unknown): RequestError {
     if (error instanceof RequestError) return error;
     const failure = Failure.from(error);
-    const said = this.#secrets.mask(failure.message);
-    const { code, message } = errorOf(failure.reason, said);
-    if (message !== said) this.#given.log(said);
+    const masked = this.#secrets.mask(failure.message);
+    const { code, message } = toRpcError(failure.reason, masked);
+    if (message !== masked) this.#options.log(masked);
     return new RequestError(code, message);
   }
 
-  #expect(id: string): void {
-    if (!openStore(this.#given.env).has(id)) throw RequestError.sessionNotFound(id);
+  #requireStored(id: string): void {
+    if (!openStore(this.#options.env).has(id)) throw RequestError.sessionNotFound(id);
   }
 
   async #open(
     client: Client,
-    { cwd, mcpServers = [] }: Place,
+    { cwd, mcpServers = [] }: WorkspaceParams,
     which: Partial<Pick<RunSpec, 'session' | 'fork'>>,
   ): Promise<LiveSession> {
-    const { spec, env } = this.#given;
-    const setup = await setUp(Object.freeze({ ...spec, ...which, dir: absolute(cwd) }), { env }, this.#secrets);
-    const servers = serversOf(mcpServers, this.#secrets);
+    const { spec, env } = this.#options;
+    const setup = await setUp(Object.freeze({ ...spec, ...which, dir: requireAbsolute(cwd) }), { env }, this.#secrets);
+    const servers = parseMcpServers(mcpServers, this.#secrets);
     findAgent(setup, spec.agent);
     if (this.#stopped) throw RequestError.requestCancelled();
 
@@ -146,13 +149,13 @@ export class Host {
     }
     const mcp = { ...setup.config.mcp, ...servers };
     if (!isDeepStrictEqual(mcp, conversation.tools.mcpServers)) conversation.tools.restartServers(mcp);
-    const session = known ?? new LiveSession(conversation, client, this.#given);
+    const session = known ?? new LiveSession(conversation, client, this.#options);
     this.#live.set(id, session);
     return session;
   }
 }
 
-function absolute(cwd: string): string {
-  if (!isAbsolute(cwd)) throw new Failure('invalid_input', `cwd is "${cwd}", but it must be an absolute path.`);
+function requireAbsolute(cwd: string): string {
+  if (!isAbsolute(cwd)) throw new Failure('invalid_input', `cwd is "${cwd}", but it must be an requireAbsolute path.`);
   return cwd;
 }

@@ -3,19 +3,23 @@ import { Failure } from '../../protocol/failure.ts';
 import type { Root } from '../../runner/invoke.ts';
 import { readRequest } from '../../runner/request.ts';
 import { newID } from '../../util/ids.ts';
-import type { Call, CallStatus, Question } from './client.ts';
+import type { CallStatus, Question, ToolCall } from './client.ts';
 import { localCommands } from './commands.ts';
-import type { Prompt } from './prompt.ts';
-import type { LiveSession } from './session.ts';
-import { statusOf } from './tools.ts';
+import type { Prompt } from './prompts.ts';
+import type { SessionContext } from './session-context.ts';
+import { toCallStatus } from './tool-calls.ts';
 
 const PLAN_OPTIONS: Question['options'] = [
   { optionId: 'implement_plan', name: 'Implement the plan', kind: 'allow_once' },
   { optionId: 'revise_plan', name: 'Keep planning', kind: 'reject_once' },
 ];
 
-/** With no prompt, the agent takes up the results of its background work. */
-export async function perform(session: LiveSession, root: Root, prompt: Prompt | undefined): Promise<void> {
+/** Does the work for one prompt. With no prompt, the agent reads the results of its background calls. */
+export async function runForegroundWork(
+  session: SessionContext,
+  root: Root,
+  prompt: Prompt | undefined,
+): Promise<void> {
   if (!prompt?.command) return converse(session, root);
   const { name, args } = prompt.command;
   const local = localCommands.find((command) => command.name === name);
@@ -30,13 +34,13 @@ export async function perform(session: LiveSession, root: Root, prompt: Prompt |
   session.channel.say(local ? await local.run(session, args) : await compact(session, root));
 }
 
-async function compact({ conversation, settings }: LiveSession, root: Root): Promise<string> {
+async function compact({ conversation, settings }: SessionContext, root: Root): Promise<string> {
   const compacted = await conversation.compact(root, { agent: settings.agent.name });
   return compacted ? 'The conversation was summarised.' : 'There is nothing to summarise yet.';
 }
 
 async function runTemplate(
-  session: LiveSession,
+  session: SessionContext,
   root: Root,
   prompt: Prompt,
   command: string,
@@ -66,25 +70,25 @@ async function runTemplate(
   }
 }
 
-async function converse(session: LiveSession, root: Root): Promise<void> {
+async function converse(session: SessionContext, root: Root): Promise<void> {
   const planning = session.settings.agent.name === 'plan';
   await answer(session, root);
   if (!planning || !root.facts.text?.trim() || !(await approvePlan(session, root))) return;
-  await session.switchMode(session.settings.builder);
+  await session.switchMode(session.settings.buildMode);
   session.conversation.inbox.note('The user approved your plan, and you may now make changes. Carry it out.');
   await answer(session, root);
 }
 
-async function answer({ conversation, settings, queue }: LiveSession, root: Root): Promise<void> {
+async function answer({ conversation, settings, queue }: SessionContext, root: Root): Promise<void> {
   root.signal.throwIfAborted();
-  queue.open();
+  queue.allowJoining();
   await conversation.answer(root, { agent: settings.agent.name });
   queue.recall();
 }
 
-async function approvePlan({ channel }: LiveSession, root: Root): Promise<boolean> {
+async function approvePlan({ channel }: SessionContext, root: Root): Promise<boolean> {
   const toolCallId = newID('plan');
-  const call: Call = {
+  const call: ToolCall = {
     toolCallId,
     kind: 'switch_mode',
     title: 'Implement this plan?',
@@ -93,15 +97,15 @@ async function approvePlan({ channel }: LiveSession, root: Root): Promise<boolea
   const close = (status: CallStatus): void =>
     channel.send({ sessionUpdate: 'progress', progress: { toolCallId, status } });
   channel.send({ sessionUpdate: 'call', call, progress: { toolCallId, status: 'pending' } });
-  channel.report('requires_action');
+  channel.reportState('requires_action');
   try {
     const chosen = await channel.ask({ call, title: call.title, options: PLAN_OPTIONS }, root.signal);
     const approved = chosen?.kind === 'allow_once';
     close(approved ? 'completed' : 'failed');
-    if (approved) channel.report('running');
+    if (approved) channel.reportState('running');
     return approved;
   } catch (error) {
-    close(statusOf(Failure.from(error).reason));
+    close(toCallStatus(Failure.from(error).reason));
     throw error;
   }
 }

@@ -15,21 +15,21 @@ interface Server {
   headers?: Pairs;
 }
 
-const recordOf = (pairs: Pairs): Record<string, string> =>
+const toRecord = (pairs: Pairs): Record<string, string> =>
   Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
 
 /** The client's servers as config. The keys that come with them are masked from now on. */
-export function serversOf(servers: unknown[], secrets: Secrets): Record<string, McpConfig> {
+export function parseMcpServers(servers: unknown[], secrets: Secrets): Record<string, McpConfig> {
   const configs = new Map<string, McpConfig>();
   for (const { type = 'stdio', name, command, args = [], env = [], url, headers = [] } of servers as Server[]) {
     for (const variable of env) secrets.addVariable(variable.name, variable.value);
     for (const header of headers) if (isSecretName(header.name)) secrets.add(header.value);
     const refusal = (problem: string): Failure => new Failure('invalid_input', `The MCP server "${name}" ${problem}.`);
     if (configs.has(name)) throw refusal('is named twice. Give each server a name of its own');
-    if (type === 'stdio') configs.set(name, { type: 'local', command: [command, ...args], environment: recordOf(env) });
+    if (type === 'stdio') configs.set(name, { type: 'local', command: [command, ...args], environment: toRecord(env) });
     else if (type !== 'http') throw refusal(`has the transport ${type}. Use stdio or http`);
     else if (!/^https?:$/.test(URL.parse(url)?.protocol ?? '')) throw refusal('needs an http(s):// URL');
-    else configs.set(name, { type: 'remote', url, headers: recordOf(headers) });
+    else configs.set(name, { type: 'remote', url, headers: toRecord(headers) });
   }
   return Object.fromEntries(configs);
 }

@@ -3,34 +3,34 @@ import type { PermissionRequest } from '../../engines/native/context.ts';
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
 import { addUsage, noUsage, type Usage } from '../../protocol/usage.ts';
 import { findBuiltinTool } from '../../tools/registry.ts';
-import { Incidents } from './air.ts';
-import { Calls } from './calls.ts';
-import type { Channel } from './channel.ts';
+import type { ClientChannel } from './channel.ts';
 import { textBlock } from './client.ts';
-import { type Ending, endingOf, quotaOf, safeMessage } from './ending.ts';
-import { statusOf } from './tools.ts';
+import { type Ending, safeMessage, toEnding, toQuotaMeta } from './ending.ts';
+import { FailureRecords } from './jetbrains.ts';
+import { OpenToolCalls, toCallStatus } from './tool-calls.ts';
 
+/** The id under which a message's reasoning is shown. */
 export const thoughtID = (messageID: string): string => `${messageID}:thought`;
 
-/** Turns the feed of one invocation into session updates. `job` names the call that it runs in the background. */
-export class Projection implements Sink {
-  readonly calls: Calls;
-  readonly #channel: Channel;
-  readonly #job: string | undefined;
-  readonly #incidents = new Incidents();
+/** Turns the events of one invocation into session updates. A background invocation is given its call's id. */
+export class UpdateSink implements Sink {
+  readonly calls: OpenToolCalls;
+  readonly #channel: ClientChannel;
+  readonly #backgroundCallID: string | undefined;
+  readonly #failureRecords = new FailureRecords();
   readonly #byModel = new Map<string, Usage>();
-  /** The spans of the root session and of its compactions. What happens right beneath others is a child's. */
-  readonly #own = new Map<string | null, 'session' | 'compaction'>();
+  /** The spans of the root session and of its compactions. An attempt under any other span is a child session's. */
+  readonly #rootSpans = new Map<string | null, 'session' | 'compaction'>();
   /** The open spans that do work of their own, and how many of them wait for the user. */
   readonly #working = new Set<string>();
   #asking = 0;
   /** The messages that open attempts have streamed to. */
   readonly #streamed = new Set<string>();
 
-  constructor(channel: Channel, job?: string) {
+  constructor(channel: ClientChannel, backgroundCallID?: string) {
     this.#channel = channel;
-    this.#job = job;
-    this.calls = new Calls(channel, job);
+    this.#backgroundCallID = backgroundCallID;
+    this.calls = new OpenToolCalls(channel, backgroundCallID);
   }
 
   write(event: RunEvent): void {
@@ -72,19 +72,19 @@ export class Projection implements Sink {
   /** The outcome of the work, from its root span and nothing else. */
   ending(result: RunResult): Ending {
     const { invocationID, terminalReason, usage, error } = result;
-    const ending = endingOf(result, error?.message);
-    const recorded = this.#channel.client.air && ending.error && terminalReason !== 'auth';
+    const ending = toEnding(result, error?.message);
+    const recorded = this.#channel.client.wantsFailureRecords && ending.error && terminalReason !== 'auth';
     if (!recorded) this.#recover();
     const jetbrains = recorded
-      ? this.#incidents.record(invocationID, 'error', terminalReason, ending.error!.message)
+      ? this.#failureRecords.record(invocationID, 'error', terminalReason, ending.error!.message)
       : undefined;
-    return { ...ending, _meta: { quota: quotaOf(usage, this.#byModel), jetbrains } };
+    return { ...ending, _meta: { quota: toQuotaMeta(usage, this.#byModel), jetbrains } };
   }
 
   #project(event: RunEvent): void {
     switch (event.type) {
       case 'session_start':
-        return void this.#own.set(event.spanID, 'session');
+        return void this.#rootSpans.set(event.spanID, 'session');
       case 'message_complete':
       case 'subagent_message_complete':
         return this.#attemptEnded(event);
@@ -119,7 +119,7 @@ export class Projection implements Sink {
       if (!this.#streamed.delete(messageId) || status !== 'error') continue;
       channel.send({ sessionUpdate: 'whole', messageId, thought: messageId !== messageID, content: [] }, to);
     }
-    const above = this.#own.get(event.span.parentSpanID);
+    const above = this.#rootSpans.get(event.span.parentSpanID);
     if (!above || status !== 'completed') return;
     this.#recover();
     if (above === 'compaction' || !tokens) return;
@@ -130,9 +130,9 @@ export class Projection implements Sink {
   #child(event: EventOf<'subagent_start' | 'subagent_complete'>): void {
     const { subagentSessionID: sessionId, parentSessionID: parent } = event;
     const taskSpan = event.span.parentSpanID!;
-    const ending = event.type === 'subagent_complete' ? endingOf(event, event.error) : undefined;
+    const ending = event.type === 'subagent_complete' ? toEnding(event, event.error) : undefined;
     if (ending) this.calls.childEnded(taskSpan, ending.error?.message);
-    if (!this.#channel.client.children) return;
+    if (!this.#channel.client.showsChildSessions) return;
     const title = event.type === 'subagent_start' ? event.title : undefined;
     if (!ending) this.#channel.send({ sessionUpdate: 'child', sessionId, title }, parent);
     this.#channel.send(
@@ -145,26 +145,26 @@ export class Projection implements Sink {
 
   #compaction(event: EventOf<'compaction_start' | 'compaction_complete'>): void {
     const { spanID: compactionId, sourceSessionID: to } = event;
-    if (to === this.#channel.sessionId) this.#own.set(compactionId, 'compaction');
+    if (to === this.#channel.sessionId) this.#rootSpans.set(compactionId, 'compaction');
     if (!this.#shows(to)) return;
     const update = { sessionUpdate: 'compaction_update', compactionId } as const;
     if (event.type === 'compaction_start') return this.#channel.send({ ...update, status: 'in_progress' }, to);
-    const status = statusOf(event.terminalReason);
+    const status = toCallStatus(event.terminalReason);
     const summary = event.summary === undefined ? undefined : [textBlock(event.summary)];
     const error = status === 'failed' ? safeMessage(event.terminalReason, event.error!.message) : undefined;
     this.#channel.send({ ...update, status, summary, error }, to);
   }
 
   #retry({ spanID, invocationID, reason, message, model }: EventOf<'retry'>): void {
-    if (!this.#own.has(spanID)) return;
+    if (!this.#rootSpans.has(spanID)) return;
     const title = `Trying again with ${model}: ${safeMessage(reason, message)}`;
-    if (!this.#channel.client.air) return this.#warn(title);
-    const jetbrains = this.#incidents.record(invocationID, 'warning', reason, title);
+    if (!this.#channel.client.wantsFailureRecords) return this.#warn(title);
+    const jetbrains = this.#failureRecords.record(invocationID, 'warning', reason, title);
     this.#channel.send({ sessionUpdate: 'session_info_update', _meta: { jetbrains } });
   }
 
   #recover(): void {
-    if (this.#incidents.resolve()) this.#channel.send({ sessionUpdate: 'recovered' });
+    if (this.#failureRecords.resolve()) this.#channel.send({ sessionUpdate: 'recovered' });
   }
 
   #warn(title: string): void {
@@ -172,11 +172,12 @@ export class Projection implements Sink {
   }
 
   #shows(sessionID: string): boolean {
-    return this.#channel.client.children || sessionID === this.#channel.sessionId;
+    return this.#channel.client.showsChildSessions || sessionID === this.#channel.sessionId;
   }
 
   #reportState(): void {
     const state = this.#asking > 0 && this.#asking >= this.#working.size ? 'requires_action' : 'running';
-    if (!this.#job && this.#channel.state !== state && this.#channel.state !== 'idle') this.#channel.report(state);
+    if (!this.#backgroundCallID && this.#channel.state !== state && this.#channel.state !== 'idle')
+      this.#channel.reportState(state);
   }
 }

@@ -1,0 +1,14 @@
+import type { Conversation } from '../../runner/conversation.ts';
+import type { ClientChannel } from './channel.ts';
+import type { PromptQueue } from './prompts.ts';
+import type { ModeAndModel } from './settings.ts';
+
+/** The parts of an open session that its foreground work and its slash commands use. */
+export interface SessionContext {
+  readonly conversation: Conversation;
+  readonly channel: ClientChannel;
+  readonly settings: ModeAndModel;
+  readonly queue: PromptQueue;
+  /** Changes the mode, and tells the client. */
+  switchMode(mode: string): Promise<void>;
+}
