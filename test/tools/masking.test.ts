@@ -2,7 +2,7 @@ import { jsonSchema } from 'ai';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Secrets } from '../../src/core/secrets.ts';
-import { toolsOf } from '../../src/frontends/library/tools.ts';
+import { convertExtraTools } from '../../src/frontends/library/tools.ts';
 import { toolbox } from './toolbox.ts';
 
 const KEY = 'sk-QZ7JXW9VKQZ4JXW8VKQZ3JXW6VKQZ5JXW2VK';
@@ -62,7 +62,7 @@ test.each([
 test('what an extra tool returns or throws is masked and then cut', async () => {
   const text = `${'a'.repeat(51_180)}${KEY}${'b'.repeat(99)}`;
   const execute = ({ fail }) => (fail ? Promise.reject(new Error(text)) : text);
-  const [tool] = await toolsOf({ t: { inputSchema: jsonSchema({}), execute } });
+  const [tool] = await convertExtraTools({ t: { inputSchema: jsonSchema({}), execute } });
   const secrets = new Secrets();
   secrets.add(KEY);
   const expected = /a\[masked\]b{12}\n\[Cut after/;

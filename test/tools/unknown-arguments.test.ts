@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { jsonSchema } from 'ai';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { toolsOf } from '../../src/frontends/library/tools.ts';
+import { convertExtraTools } from '../../src/frontends/library/tools.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play } from '../support/truerun.ts';
 
@@ -39,7 +39,7 @@ test('no tool runs with an argument that it does not know, and the error names t
 });
 
 const parse = async (inputSchema: object, input: unknown) =>
-  (await toolsOf({ t: { inputSchema, execute: () => '' } }))[0]!.parse(input);
+  (await convertExtraTools({ t: { inputSchema, execute: () => '' } }))[0]!.parse(input);
 const row = z.object({ id: z.number() });
 const tagged = z.discriminatedUnion('kind', [
   row.extend({ kind: z.literal('one') }),

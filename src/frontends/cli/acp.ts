@@ -4,9 +4,9 @@ import type { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor } from '../../protocol/reasons.ts';
 import { printable } from '../../util/text.ts';
 import { MAX_FRAME_MIB, serveAcp } from '../acp/serve.ts';
-import { observe, type ObserverFlags } from './observers.ts';
-import { exit, stderr, stdout } from './outlet.ts';
+import { createObservers, type ObserverFlags } from './observers.ts';
 import { onStop } from './signals.ts';
+import { exit, stderr, stdout } from './stdio.ts';
 
 export type AcpFlags = RunInput & ObserverFlags;
 
@@ -19,7 +19,7 @@ export async function acpCommand(flags: AcpFlags): Promise<never> {
   const { env, stdin } = process;
   const log = (message: string): void => stderr().write(`truerun: ${printable(message)}\n`);
   const spec = parseSpec(flags, env, flagName);
-  const observers = await observe(flags, env);
+  const observers = await createObservers(flags, env);
   const input = Readable.toWeb(stdin) as ReadableStream<Uint8Array>;
   const connection = serveAcp(input, framesToStdout(), { spec, env, sinks: observers.sinks, log });
 
@@ -27,8 +27,8 @@ export async function acpCommand(flags: AcpFlags): Promise<never> {
     onStop((cause) => (cause.reason === 'internal_error' ? void connection.failAll(cause) : resolve(cause))),
   );
   // A batch fails after the SDK has counted its frames as sent.
-  const unheard = new Promise((resolve) => (stdout().onFailure = resolve));
-  const cause = await Promise.race([signalled, Promise.race([connection.closed, unheard]).then(() => undefined)]);
+  const stdoutFailed = new Promise((resolve) => (stdout().onFailure = resolve));
+  const cause = await Promise.race([signalled, Promise.race([connection.closed, stdoutFailed]).then(() => undefined)]);
   const broken = !cause && !stdin.readableEnded;
   if (broken && !stdout().failure)
     log(`stdin broke, or sent a frame of over ${MAX_FRAME_MIB} MiB. Attach less at once.`);

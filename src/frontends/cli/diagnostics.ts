@@ -1,30 +1,31 @@
-// What export has to say about itself. It goes to stderr, and never into the stream, which no OTEL_* setting changes.
+// Warnings about telemetry export. They go to stderr, so that no OTEL_* setting changes the event stream.
 import { Writable } from 'node:stream';
 import { Secrets } from '../../core/secrets.ts';
 import { registerSecrets } from '../../environment/credentials.ts';
 import type { Warn } from '../../otel/settings.ts';
 import type { Env } from '../../util/env.ts';
 import { oneLine } from '../../util/text.ts';
-import { stderr } from './outlet.ts';
+import { stderr } from './stdio.ts';
 
 /** Past this many different warnings, more would only fill a server's memory and its log. */
 const MAX_WARNINGS = 100;
 
 /** One printable line with no key in it: a collector's refusal may quote the header that it refused. */
-export function safeLine(message: string, env: Env): string {
+export function toMaskedLine(message: string, env: Env): string {
   const secrets = new Secrets();
   registerSecrets(env, secrets);
   return oneLine(secrets.mask(message), 1000);
 }
 
-export function warner(env: Env): Warn {
-  const told = new Set<string>();
+/** Returns a function that prints each distinct warning once. */
+export function createWarningPrinter(env: Env): Warn {
+  const printed = new Set<string>();
   return (message, again) => {
     if (!again) {
-      if (told.has(message) || told.size === MAX_WARNINGS) return;
-      told.add(message);
+      if (printed.has(message) || printed.size === MAX_WARNINGS) return;
+      printed.add(message);
     }
-    stderr().write(`truerun: warning: ${safeLine(message, env)}\n`);
+    stderr().write(`truerun: warning: ${toMaskedLine(message, env)}\n`);
   };
 }
 

@@ -7,13 +7,13 @@ import { fileChunks, type StreamSource } from '../../trace/read.ts';
 import { sealLedger } from '../../trace/seal.ts';
 import { Verifier, verify } from '../../trace/verify.ts';
 import type { Env } from '../../util/env.ts';
-import { keepConsoleOffStdout, safeLine, warner } from './diagnostics.ts';
+import { createWarningPrinter, keepConsoleOffStdout, toMaskedLine } from './diagnostics.ts';
 
 const LOST = new Failure('lost', 'The stream stops short, so its process must have died.');
 
 /** Sends traces only: metrics that were sent twice would be counted twice. A run that failed is exported with success. */
 export async function exportCommand(source: StreamSource, env: Env): Promise<{ text: string; exitCode: number }> {
-  const pipeline = pipelineFor(env);
+  const pipeline = createPipeline(env);
   // What is sent cannot be taken back, so a source that can be read twice is checked first.
   if (typeof source === 'string' && (await stat(source).catch(() => undefined))?.isFile()) {
     const { state, message, exitCode } = await verify(source);
@@ -28,7 +28,7 @@ export async function exportCommand(source: StreamSource, env: Env): Promise<{ t
   if (!pipeline.losses.any) await pipeline.flush();
 
   const loss = pipeline.losses.news();
-  if (loss) throw new Failure('output_failed', safeLine(loss, env));
+  if (loss) throw new Failure('output_failed', toMaskedLine(loss, env));
   const sent = `Sent ${plural(pipeline.spans, 'span')}`;
   if (report.state === 'damaged' || report.events === 0) {
     return { text: `${report.message} ${sent}.\n`, exitCode: report.exitCode };
@@ -44,8 +44,8 @@ export async function exportCommand(source: StreamSource, env: Env): Promise<{ t
   return { text: `${sent} of ${plural(report.invocations, 'run')}.${sealed}\n`, exitCode: 0 };
 }
 
-function pipelineFor(env: Env): ExportPipeline {
-  const warn = warner(env);
+function createPipeline(env: Env): ExportPipeline {
+  const warn = createWarningPrinter(env);
   const routes = readExportRoutes(env, warn).filter(({ signal }) => signal === 'traces');
   if (routes.length === 0) {
     const fix = 'Set OTEL_EXPORTER_OTLP_ENDPOINT, and check OTEL_TRACES_EXPORTER and OTEL_SDK_DISABLED.';
@@ -55,7 +55,7 @@ function pipelineFor(env: Env): ExportPipeline {
   return new ExportPipeline({ env, routes, warn }, {});
 }
 
-/** Reads no faster than the collector takes, and no further once it has failed. */
+/** Reads no faster than the collector accepts spans, and stops once it has failed. */
 async function* paced<Chunk>(chunks: AsyncIterable<Chunk>, pipeline: ExportPipeline): AsyncGenerator<Chunk> {
   for await (const chunk of chunks) {
     await pipeline.room();

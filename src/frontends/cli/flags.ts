@@ -2,13 +2,16 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { flagName, OPTION_LIST, type OptionDeclaration } from '../../options/spec.ts';
 
-const each = (value: string, earlier: string[] = []): string[] => [...earlier, value];
-const commas = (value: string, earlier: string[] = []): string[] => [...earlier, ...(value.match(/[^,\s]+/g) ?? [])];
+const collectRepeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+const collectCommaSeparated = (value: string, earlier: string[] = []): string[] => [
+  ...earlier,
+  ...(value.match(/[^,\s]+/g) ?? []),
+];
 
 /** The parser would keep the last of two values in silence. The same value twice has one clear meaning. */
 export function refuseSecondValues(command: Command): void {
   for (const option of command.options) {
-    if (!option.required || option.parseArg === each || option.parseArg === commas) continue;
+    if (!option.required || option.parseArg === collectRepeated || option.parseArg === collectCommaSeparated) continue;
     let first: string | undefined;
     command.on(`option:${option.name()}`, (value: string) => {
       // The values are not shown, since that of --queue may hold a password.
@@ -33,33 +36,33 @@ function createFlag(name: string, { type, short, value, help, default: fallback 
   const long = fallback === true ? flagName(name).replace('--', '--no-') : flagName(name);
   const shown = type.flag === 'single' && fallback ? `${help} (${fallback as string})` : help;
   const flag = new Option(`${short ? `-${short}, ` : ''}${long}${value ? ` <${value}>` : ''}`, shown);
-  if (type.flag === 'repeated') flag.argParser(each);
-  if (type.flag === 'commas') flag.argParser(commas);
+  if (type.flag === 'repeated') flag.argParser(collectRepeated);
+  if (type.flag === 'commas') flag.argParser(collectCommaSeparated);
   return flag;
 }
 
 /** What `run`, `acp`, `serve` and `worker` have in common. */
-export function agentFlags(command: Command): Command {
+export function addAgentFlags(command: Command): Command {
   return addOptionFlags(command, ({ perJob }) => !perJob)
     .optionsGroup('Output:')
     .option('--print-logs', 'write logs to stderr')
-    .option('--log-level <level>', 'DEBUG, INFO (default), WARN or ERROR', logLevel);
+    .option('--log-level <level>', 'DEBUG, INFO (default), WARN or ERROR', parseLogLevel);
 }
 
-export function runFlags(command: Command): Command {
-  agentFlags(command).addOption(formatOption('json is NDJSON events'));
+export function addRunFlags(command: Command): Command {
+  addAgentFlags(command).addOption(formatOption('json is NDJSON events'));
   return addOptionFlags(command, ({ perJob }) => !!perJob)
     .optionsGroup('Input:')
     .option('--no-stdin', 'never read stdin (a lone - waits for it)');
 }
 
 /** What `serve` and `worker` have in common. */
-export function serviceFlags(command: Command): Command {
+export function addServiceFlags(command: Command): Command {
   const queue = new Option('--queue <url>', 'Valkey or Redis, shared with workers').env('TRUERUN_QUEUE');
-  return agentFlags(command)
+  return addAgentFlags(command)
     .optionsGroup('Service:')
     .option('--dir <root>', 'runs work here or beneath it')
-    .option('--offer-model <p/m>', 'a request may name this one too', each)
+    .option('--offer-model <p/m>', 'a request may name this one too', collectRepeated)
     .option('--concurrency <n>', 'runs at a time', '16')
     .option('--retention <duration>', 'how long a finished run is kept', '7d')
     .option('--drain <duration>', 'how long runs get to end after SIGTERM', '20s')
@@ -67,7 +70,7 @@ export function serviceFlags(command: Command): Command {
     .option('--lease <duration>', 'a worker that is silent this long loses its runs', '30s');
 }
 
-function logLevel(value: string): string {
+function parseLogLevel(value: string): string {
   if (/^(debug|info|warn|error)$/i.test(value)) return value.toLowerCase();
   throw new InvalidArgumentError('Use DEBUG, INFO, WARN or ERROR.');
 }

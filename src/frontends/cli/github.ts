@@ -6,7 +6,7 @@ import { formatDuration, formatUsage } from '../../trace/format.ts';
 import type { Env } from '../../util/env.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { clip, fenced, printable } from '../../util/text.ts';
-import { complain, stderr } from './outlet.ts';
+import { printProblem, stderr } from './stdio.ts';
 
 /** GitHub drops a step's summary above 1 MiB, and one step may hold several runs. */
 const MAX_SHOWN = 30_000;
@@ -23,7 +23,7 @@ function append(path: string | undefined, what: string, text: string): void {
   try {
     if (path) appendFileSync(path, text);
   } catch (error) {
-    complain(`Cannot write the ${what}: ${errorMessage(error)}.`);
+    printProblem(`Cannot write the ${what}: ${errorMessage(error)}.`);
   }
 }
 
@@ -41,7 +41,7 @@ function summary(result: RunResult): string {
     `| ${cells.join(' | ')} |`,
   ];
   // As Markdown, a model's text could load an image from anywhere, or pass for our own verdict.
-  const texts = [error?.message, answerOf(result)].flatMap((text) =>
+  const texts = [error?.message, formatAnswer(result)].flatMap((text) =>
     text ? fenced(printable(clip(text, MAX_SHOWN)), 'text') : [],
   );
   const heading = `### ${exitCode === 0 ? '✅' : '❌'} truerun: ${terminalReason}`;
@@ -56,15 +56,15 @@ function outputs(result: RunResult): string {
     retryable,
     'side-effects': sideEffects,
     cost: usage.costUSD ?? '',
-    text: answerOf(result),
+    text: formatAnswer(result),
   };
-  // It is made after the model has spoken, so no answer can hold it.
+  // The delimiter is made after the model has answered, so no answer can contain it.
   const delimiter = randomUUID();
   return Object.entries(values)
     .map(([name, value]) => `${name}<<${delimiter}\n${value}\n${delimiter}\n`)
     .join('');
 }
 
-function answerOf({ output, text }: RunResult): string {
+function formatAnswer({ output, text }: RunResult): string {
   return output === undefined ? text : JSON.stringify(output);
 }

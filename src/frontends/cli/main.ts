@@ -7,10 +7,10 @@ import { printable } from '../../util/text.ts';
 import { version } from '../../util/version.ts';
 import type { AcpFlags } from './acp.ts';
 import { findNonUtf8 } from './arguments.ts';
-import { agentFlags, formatOption, refuseSecondValues, runFlags, serviceFlags } from './flags.ts';
-import { exit, stderr, stdout } from './outlet.ts';
+import { addAgentFlags, addRunFlags, addServiceFlags, formatOption, refuseSecondValues } from './flags.ts';
 import { runCommand, type RunFlags } from './run.ts';
 import type { ServiceFlags } from './serve.ts';
+import { exit, stderr, stdout } from './stdio.ts';
 
 const EXAMPLES = `
 Examples:
@@ -24,12 +24,12 @@ Exit codes: 0 completed, 1 failed, 2 bad input, 3 no valid result, 4 a limit,
 /** Prose such as "- fix this" is no flag. A NUL, which no argument can hold, hides its dash from the parser. */
 const hideProse = (argument: string): string => (/^-(?!-[\w-]+=)\S*\s/.test(argument) ? `\0${argument}` : argument);
 
-function reveal<T>(value: T): T {
+function unhideProse<T>(value: T): T {
   if (typeof value === 'string') return value.replace(/^\0/, '') as T;
-  return Array.isArray(value) ? (value.map(reveal) as T) : value;
+  return Array.isArray(value) ? (value.map(unhideProse) as T) : value;
 }
 
-const sourceOf = (file: string): StreamSource => (file === '-' ? process.stdin : file);
+const toStreamSource = (file: string): StreamSource => (file === '-' ? process.stdin : file);
 
 async function print({ text, exitCode }: { text: string; exitCode: number }): Promise<never> {
   stdout().write(text);
@@ -51,20 +51,20 @@ function program(): Command {
     })
     .addHelpText('afterAll', ({ command }) => (['truerun', 'run'].includes(command.name()) ? EXAMPLES : ''));
 
-  runFlags(truerun.command('run').description('run an agent on a task').argument('[message...]')).action(
+  addRunFlags(truerun.command('run').description('run an agent on a task').argument('[message...]')).action(
     (words: string[], flags: RunFlags) =>
       runCommand(
-        reveal(words),
-        Object.fromEntries(Object.entries(flags).map(([name, value]) => [name, reveal(value)])),
+        unhideProse(words),
+        Object.fromEntries(Object.entries(flags).map(([name, value]) => [name, unhideProse(value)])),
       ),
   );
 
-  agentFlags(truerun.command('acp').description('serve an editor over the Agent Client Protocol, on stdio'))
+  addAgentFlags(truerun.command('acp').description('serve an editor over the Agent Client Protocol, on stdio'))
     .option('--events <file>', "write every prompt's events here")
     .action(async (flags: AcpFlags) => (await import('./acp.ts')).acpCommand(flags));
 
   const service = (name: 'serve' | 'worker', description: string): Command =>
-    serviceFlags(truerun.command(name).description(description)).action(async (flags: ServiceFlags) =>
+    addServiceFlags(truerun.command(name).description(description)).action(async (flags: ServiceFlags) =>
       (await import('./serve.ts')).serviceCommand(name, flags),
     );
   service('serve', 'take runs over HTTP')
@@ -89,31 +89,36 @@ function program(): Command {
   const reader = (name: string, description: string): Command =>
     truerun.command(name).description(description).argument('<file>', 'a saved event stream, or - for stdin');
   reader('verify', 'check a saved stream, and exit as its run did').action(async (file: string) =>
-    print(await (await import('./verify.ts')).verifyCommand(sourceOf(file))),
+    print(await (await import('./verify.ts')).verifyCommand(toStreamSource(file))),
   );
   reader('trace', "draw a saved stream's spans")
     .option('--html <file>', 'write one self-contained page')
     .action(async (file: string, { html }: { html?: string }) => {
       const { traceCommand } = await import('./trace.ts');
-      await print(await traceCommand(sourceOf(file), { html, columns: stdout().columns, color: stdout().hasColors }));
+      await print(
+        await traceCommand(toStreamSource(file), { html, columns: stdout().columns, color: stdout().hasColors }),
+      );
     });
   reader('export', "send a saved stream's traces over OTLP").action(async (file: string) =>
-    print(await (await import('./export.ts')).exportCommand(sourceOf(file), process.env)),
+    print(await (await import('./export.ts')).exportCommand(toStreamSource(file), process.env)),
   );
   truerun.commands.forEach(refuseSecondValues);
   return truerun;
 }
 
 /** The value of one flag among arguments that did not parse. */
-function valueIn(argv: string[], flag: string): string | undefined {
+function findFlagValue(argv: string[], flag: string): string | undefined {
   return argv.findLast((value, at) => argv[at - 1] === flag && !/^-./.test(value));
 }
 
-/** Enough of the flags to say where the refusal goes. Any other argument may name a file that must be spared. */
-function salvage(argv: string[]): RunFlags {
+/**
+ * Recovers, from arguments that did not parse, the flags that say where to report the error. Every other argument is
+ * treated as an input file, so that --events cannot overwrite it.
+ */
+function recoverOutputFlags(argv: string[]): RunFlags {
   const end = argv.includes('--') ? argv.indexOf('--') : argv.length;
   const words = argv.slice(0, end).flatMap((word) => /^(--[\w-]+)=(.*)$/s.exec(word)?.slice(1) ?? word);
-  const [events, dir] = ['--events', '--dir'].map((flag) => valueIn(words, flag));
+  const [events, dir] = ['--events', '--dir'].map((flag) => findFlagValue(words, flag));
   const format = words.find((word, at) => word === 'json' && words[at - 1] === '--format');
   // A name that was not UTF-8 would make another file.
   return {
@@ -134,8 +139,8 @@ async function main(argv: string[]): Promise<void> {
     if (error instanceof CommanderError && /^commander\.(help|version)/.test(error.code)) {
       return print({ text: '', exitCode: error.exitCode === 0 ? 0 : reasons.invalid_input.exit! });
     }
-    const failure = error instanceof CommanderError ? refusalOf(error) : Failure.from(error);
-    const flags = salvage(argv);
+    const failure = error instanceof CommanderError ? toUsageFailure(error) : Failure.from(error);
+    const flags = recoverOutputFlags(argv);
     const isOther = truerun.commands.some((command) => command.name() === argv[0]);
     const isRun = argv[0] === 'run' || (!isOther && flags.format === 'json');
     if (isRun && error instanceof CommanderError) return runCommand([], flags, failure);
@@ -144,7 +149,7 @@ async function main(argv: string[]): Promise<void> {
   }
 }
 
-function refusalOf({ message, code }: CommanderError): Failure {
+function toUsageFailure({ message, code }: CommanderError): Failure {
   const problem = message
     .replace(/^error: /, '')
     .replaceAll('\0', '')

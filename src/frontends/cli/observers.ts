@@ -5,51 +5,51 @@ import { readExportRoutes } from '../../otel/settings.ts';
 import type { EventsFile } from '../../runner/events-file.ts';
 import type { NamedFiles } from '../../runner/output-paths.ts';
 import type { Env } from '../../util/env.ts';
-import { keepConsoleOffStdout, warner } from './diagnostics.ts';
-import { complain, stderr, STDIO } from './outlet.ts';
+import { createWarningPrinter, keepConsoleOffStdout } from './diagnostics.ts';
+import { printProblem, stderr, STDIO } from './stdio.ts';
 
 export interface ObserverFlags extends NamedFiles {
   printLogs?: boolean;
   logLevel?: LogLevel;
 }
 
-/** The readers of the feed that every front end of the command has. One set serves any number of invocations. */
+/** The sinks that all commands share: the events file, the log and export. One set serves many invocations. */
 export interface Observers {
   sinks: Sink[];
   eventsFile: EventsFile | undefined;
-  /** Delivers what is left, within a bounded time, and says whether the events file is whole. A loss is told on stderr. */
+  /** Delivers what is left, within a bounded time. Returns false, with a message, if the events file is incomplete. */
   close(): Promise<boolean>;
 }
 
-export async function observe(flags: ObserverFlags, env: Env): Promise<Observers> {
+export async function createObservers(flags: ObserverFlags, env: Env): Promise<Observers> {
   const { events, printLogs, logLevel = 'info' } = flags;
   const inputs = { ...flags, descriptors: STDIO };
   const file =
     events === undefined
       ? undefined
       : new (await import('../../runner/events-file.ts')).EventsFile(events, inputs, env);
-  const log = printLogs ? await logger(logLevel) : undefined;
-  const live = exporter(logLevel, env);
+  const log = printLogs ? await createLogSink(logLevel) : undefined;
+  const live = createExportSink(logLevel, env);
   return {
     sinks: [file, log, live].filter((sink) => sink !== undefined),
     eventsFile: file,
     async close() {
       const [loss] = await Promise.all([file?.close(), live?.close()]);
-      if (loss) complain(loss.message);
+      if (loss) printProblem(loss.message);
       return !loss;
     },
   };
 }
 
-async function logger(level: LogLevel): Promise<Sink> {
+async function createLogSink(level: LogLevel): Promise<Sink> {
   const { logPrinter } = await import('../../otel/log.ts');
-  const outlet = stderr();
+  const stream = stderr();
   // A log that nobody reads any more is no reason to fail a run.
-  return { ...(await logPrinter(level, outlet)), drained: () => outlet.settled() };
+  return { ...(await logPrinter(level, stream)), drained: () => stream.settled() };
 }
 
-function exporter(logLevel: LogLevel, env: Env): LiveExport | undefined {
-  const warn = warner(env);
+function createExportSink(logLevel: LogLevel, env: Env): LiveExport | undefined {
+  const warn = createWarningPrinter(env);
   const routes = readExportRoutes(env, warn);
   if (routes.length === 0) return undefined;
   keepConsoleOffStdout();

@@ -5,11 +5,11 @@ import { type Invocation, invoke, type Root } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
 import { isSameFile } from '../../runner/output-paths.ts';
 import { describeUnattached } from './arguments.ts';
-import { safeLine } from './diagnostics.ts';
-import { observe, type ObserverFlags } from './observers.ts';
-import { complain, exit, type Outlet, restoreOutlets, stderr, STDIO, stdout } from './outlet.ts';
+import { toMaskedLine } from './diagnostics.ts';
+import { createObservers, type ObserverFlags } from './observers.ts';
 import { onStop } from './signals.ts';
 import { readStdin } from './stdin.ts';
+import { exit, type OutputStream, printProblem, restoreRedirectedFiles, stderr, STDIO, stdout } from './stdio.ts';
 
 export interface RunFlags extends RunInput, ObserverFlags {
   format?: string;
@@ -26,19 +26,21 @@ export async function runCommand(words: string[], flags: RunFlags, refusal?: Fai
   const early: Failure[] = [];
   onStop((cause, again) => void (invocation ? stop(invocation, cause, again) : early.push(cause)));
 
-  const outlet = outletAt(flags.events);
-  const json = flags.format === 'json' || outlet === stdout;
-  const outlets = outlet === stderr ? [stdout(), stderr()] : [stdout()];
+  const eventsStream = findStandardStream(flags.events);
+  const json = flags.format === 'json' || eventsStream === stdout;
+  const streams = eventsStream === stderr ? [stdout(), stderr()] : [stdout()];
   const [observers, view, github] = await Promise.all([
-    observe(outlet ? { ...flags, events: undefined } : flags, env),
-    json ? ndjson(stdout()) : import('./terminal.ts').then(({ Terminal }) => new Terminal(flags.thinking ?? false)),
+    createObservers(eventsStream ? { ...flags, events: undefined } : flags, env),
+    json
+      ? ndjsonSink(stdout())
+      : import('./terminal.ts').then(({ TerminalSink }) => new TerminalSink(flags.thinking ?? false)),
     env.GITHUB_ACTIONS === 'true' ? import('./github.ts') : undefined,
-    ...outlets.map((each) => each.protect(flags.dir ?? '.')),
+    ...streams.map((each) => each.protect(flags.dir ?? '.')),
   ]);
   // The view goes last, so that if another sink fails on some line, the user still hears why.
-  const sinks = [...observers.sinks, ...(outlet === stderr ? [ndjson(stderr())] : []), view];
-  // In the default format the answer is already out, and no last line follows it.
-  const files = [observers.eventsFile, outlet?.(), json ? stdout() : { restore: () => stdout().restore() }];
+  const sinks = [...observers.sinks, ...(eventsStream === stderr ? [ndjsonSink(stderr())] : []), view];
+  // In the default format the answer is already written, so stdout needs no space reserved for a last line.
+  const files = [observers.eventsFile, eventsStream?.(), json ? stdout() : { restore: () => stdout().restore() }];
   invocation = invoke(
     {
       command: 'run',
@@ -72,25 +74,25 @@ async function stop(invocation: Invocation, cause: Failure, again: boolean): Pro
   const { exitCode, terminalReason } = await invocation.result;
   // The verdict was already given, but a bug must not pass in silence.
   if (cause.reason === 'internal_error' && terminalReason !== cause.reason)
-    complain(safeLine(cause.message, process.env));
+    printProblem(toMaskedLine(cause.message, process.env));
   setTimeout(giveUp, again ? LAST_WRITE_MS.again : LAST_WRITE_MS.first, exitCode);
 }
 
 function giveUp(exitCode: number): never {
-  complain('Stopped before all of the output was delivered. The exit code is still that of the run.');
-  restoreOutlets();
+  printProblem('Stopped before all of the output was delivered. The exit code is still that of the run.');
+  restoreRedirectedFiles();
   process.exit(exitCode);
 }
 
-/** A second opening of stdout or stderr would write over the first, or into the middle of its lines. */
-function outletAt(path: string | undefined): (() => Outlet) | undefined {
+/** The stream that a path names, if it is stdout or stderr. Opening either again would garble its lines. */
+function findStandardStream(path: string | undefined): (() => OutputStream) | undefined {
   if (path === undefined) return undefined;
   if (path === '-' || isSameFile(path, 1)) return stdout;
   return isSameFile(path, 2) ? stderr : undefined;
 }
 
-function ndjson(outlet: Outlet): Sink {
-  return { write: (_event, line) => outlet.write(line), drained: () => outlet.drained() };
+function ndjsonSink(stream: OutputStream): Sink {
+  return { write: (_event, line) => stream.write(line), drained: () => stream.drained() };
 }
 
 /** How stdin joins the message, unless it is to be ignored. */

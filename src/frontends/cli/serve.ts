@@ -10,9 +10,9 @@ import { printable } from '../../util/text.ts';
 import { ServerPolicy } from '../service/policy.ts';
 import { type Service, type ServiceSettings, startServer, startWorker } from '../service/service.ts';
 import { Worker } from '../service/worker.ts';
-import { observe, type ObserverFlags } from './observers.ts';
-import { exit, stderr } from './outlet.ts';
+import { createObservers, type ObserverFlags } from './observers.ts';
 import { onStop } from './signals.ts';
+import { exit, stderr } from './stdio.ts';
 
 export interface ServiceFlags extends RunInput, ObserverFlags {
   offerModel?: string[];
@@ -26,9 +26,9 @@ export interface ServiceFlags extends RunInput, ObserverFlags {
   maxQueued?: string;
 }
 
-/** Once runs are told to stop, how long a store that is away may keep us from exiting. */
+/** After the runs are told to stop, an unreachable store may delay the exit for this long. */
 const LAST_WRITE_MS = 8000;
-const MIN_SPAN_MS = 500;
+const MIN_INTERVAL_MS = 500;
 /** V8 would let the heap grow to four times what is in use before it collects, which doubles a busy server's memory. */
 const LEAN_HEAP = '--heap-growing-percent=50';
 
@@ -39,7 +39,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   if (queue !== undefined && !(/^rediss?:\/\//.test(queue) && URL.canParse(queue))) {
     throw new Failure('invalid_input', '--queue must be a URL such as redis://127.0.0.1:6379.');
   }
-  // Node would take this for every address.
+  // Node would take an empty host to mean every address.
   if (flags.host === '') throw new Failure('invalid_input', '--host is empty. Give 127.0.0.1, or 0.0.0.0 for all.');
   const given = process.env.TRUERUN_TOKEN?.trim();
   if (/[^ -~]/.test(given ?? '')) throw new Failure('invalid_input', 'TRUERUN_TOKEN must be printable ASCII.');
@@ -49,7 +49,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   const spec = parseSpec(flags, env, flagName);
   const [policy, observers] = await Promise.all([
     ServerPolicy.create(spec, flags.offerModel ?? [], env),
-    observe(flags, env),
+    createObservers(flags, env),
   ]);
   const worker = new Worker(policy, observers.sinks);
   const drainMs = parseDuration(flags.drain, '--drain');
@@ -63,8 +63,8 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
     env,
     concurrency: integer(1).parse(flags.concurrency, '--concurrency'),
     maxWaiting: flags.maxQueued === undefined ? 0 : integer(1).parse(flags.maxQueued, '--max-queued'),
-    retentionMs: span(flags.retention, '--retention'),
-    leaseMs: span(flags.lease, '--lease'),
+    retentionMs: parseInterval(flags.retention, '--retention'),
+    leaseMs: parseInterval(flags.lease, '--lease'),
     warn: (message) => say(`warning: ${message}`),
     evicted: stop,
   };
@@ -91,7 +91,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   return exit(!asked ? exitCodeFor('ERROR', cause.reason) : isClean ? 0 : exitCodeFor('ERROR', 'lost'));
 }
 
-/** Whether every run that had started was stored to its end. */
+/** Shuts the service down. Returns whether every run that had started was stored to its end. */
 async function drain(
   service: Service,
   worker: Worker,
@@ -111,8 +111,8 @@ async function drain(
   return worker.running.length === 0;
 }
 
-function span(value: string, flag: string): number {
+function parseInterval(value: string, flag: string): number {
   const ms = parseDuration(value, flag);
-  if (ms < MIN_SPAN_MS) throw new Failure('invalid_input', `${flag} must be at least ${MIN_SPAN_MS}ms.`);
+  if (ms < MIN_INTERVAL_MS) throw new Failure('invalid_input', `${flag} must be at least ${MIN_INTERVAL_MS}ms.`);
   return ms;
 }

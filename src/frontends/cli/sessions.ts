@@ -21,7 +21,7 @@ export function sessionsCommand(
     const sessions = store.list({ dir, limit: options.limit });
     return printed(
       sessions.map((session) => ({ ...session, title: session.title ?? null })),
-      () => sessions.map(rowOf).join('\n') || 'No sessions are stored.',
+      () => sessions.map(formatRow).join('\n') || 'No sessions are stored.',
     );
   }
   if (id === undefined) throw new Failure('invalid_input', `Name the session: truerun sessions ${action} ID`);
@@ -32,10 +32,10 @@ export function sessionsCommand(
   const entries = store.read(id);
   const about = { id, ...readSettings(entries) };
   const heading = Object.entries(about).map(([name, value]) => `${name}: ${value}`);
-  return printed({ ...about, entries }, () => [heading.join('\n'), ...entries.flatMap(sectionOf)].join('\n\n'));
+  return printed({ ...about, entries }, () => [heading.join('\n'), ...entries.flatMap(formatEntry)].join('\n\n'));
 }
 
-function rowOf({ id, updated, dir, title = '' }: SessionInfo): string {
+function formatRow({ id, updated, dir, title = '' }: SessionInfo): string {
   const time = `${new Date(updated).toISOString().slice(0, 19)}Z`;
   return [id, time, dir, title]
     .join('  ')
@@ -43,21 +43,21 @@ function rowOf({ id, updated, dir, title = '' }: SessionInfo): string {
     .trimEnd();
 }
 
-function sectionOf(entry: SessionEntry): string[] {
+function formatEntry(entry: SessionEntry): string[] {
   if (entry.type === 'settings') return [];
   if (entry.type === 'summary') return [`[summary]\n${entry.text}`];
   const speaker = entry.synthetic ? 'truerun' : entry.message.role;
-  return [[`[${speaker}]`, ...entry.message.content.flatMap(linesOf)].join('\n')];
+  return [[`[${speaker}]`, ...entry.message.content.flatMap(formatPart)].join('\n')];
 }
 
-function linesOf(part: Message['content'][number]): string[] {
+function formatPart(part: Message['content'][number]): string[] {
   if (part.type === 'text') return [part.text];
   if (part.type === 'file') return [`(${part.filename ?? 'a file'}, ${part.mediaType})`];
   if (part.type === 'tool-call') return [`${part.toolName} ${JSON.stringify(part.input)}`];
   if (part.type !== 'tool-result') return [];
   const { output } = part;
   if (output.type === 'content')
-    return output.value.flatMap((piece) => (piece.type === 'custom' ? [] : linesOf(piece)));
+    return output.value.flatMap((piece) => (piece.type === 'custom' ? [] : formatPart(piece)));
   const value = output.type === 'execution-denied' ? output.reason : output.value;
   const verb = output.type === 'text' || output.type === 'json' ? 'gave' : 'failed';
   return [`${part.toolName} ${verb}: ${typeof value === 'string' ? value : JSON.stringify(value)}`];

@@ -6,7 +6,7 @@ const CAUSES = {
   SIGHUP: ['terminated', '143'],
 } as const;
 
-/** Turns each signal, each error that nothing caught, and a stall into a typed cause. `again` is true from the second on. */
+/** Calls `stop` with a typed cause on a signal, an uncaught error or a stall. `again` is true after the first. */
 export function onStop(stop: (cause: Failure, again: boolean) => void): void {
   let count = 0;
   for (const [signal, [reason, code]] of Object.entries(CAUSES)) {

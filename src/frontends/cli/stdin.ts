@@ -6,15 +6,15 @@ import { unlessAborted, within } from '../../util/abort.ts';
 import { MIB, readAll } from '../../util/bytes.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { decodeText } from '../../util/files.ts';
-import { complain } from './outlet.ts';
+import { printProblem } from './stdio.ts';
 
 const WAIT_MS = 3000;
 /** For what a producer wrote just before it exited. */
 const LAST_LOOK_MS = 50;
 const MAX_BYTES = 32 * MIB;
-const WAYS = 'Pass - to wait for it, or --no-stdin to ignore it.';
+const ADVICE = 'Pass - to wait for it, or --no-stdin to ignore it.';
 
-/** `asked` is a lone `-`; `needed` is a run with nothing else to go on. */
+/** Reads stdin. `why` is `asked` after a lone `-`, `needed` if there is no message, and otherwise `extra`. */
 export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): Promise<string> {
   const stats = fstatSync(0);
   // A terminal is read only on request, and /dev/null has nothing.
@@ -24,8 +24,8 @@ export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): 
   const chunks = (process.stdin as AsyncIterable<Buffer>)[Symbol.asyncIterator]();
   const first = chunks.next();
   if (why === 'extra' && !(await waitForInput(first, stats.isFIFO(), root.signal))) {
-    root.warn(`Nothing came on stdin within ${WAIT_MS / 1000}s, so the run goes on without it. ${WAYS}`);
-    const late = new Failure('invalid_input', `Input came on stdin after the run had started without it. ${WAYS}`);
+    root.warn(`Nothing came on stdin within ${WAIT_MS / 1000}s, so the run goes on without it. ${ADVICE}`);
+    const late = new Failure('invalid_input', `Input came on stdin after the run had started without it. ${ADVICE}`);
     first.then(({ done }) => done || root.abort(late)).catch(() => {});
     return '';
   }
@@ -63,7 +63,7 @@ async function waitForInput(first: Promise<unknown>, isPipe: boolean, signal: Ab
 }
 
 function sayWaiting(): void {
-  complain('Waiting for stdin to end. Pass --no-stdin to run without it, or --timeout to limit the wait.');
+  printProblem('Waiting for stdin to end. Pass --no-stdin to run without it, or --timeout to limit the wait.');
 }
 
 function decode(bytes: Buffer): string {

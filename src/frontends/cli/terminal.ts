@@ -5,22 +5,22 @@ import { findBuiltinTool } from '../../tools/registry.ts';
 import { findCallSubject } from '../../trace/excerpts.ts';
 import { formatDuration, formatUsage, plural } from '../../trace/format.ts';
 import { oneLine, printable } from '../../util/text.ts';
-import { isNews, stderr, stdout } from './outlet.ts';
-import { Progress } from './progress.ts';
+import { markPrinted, stderr, stdout } from './stdio.ts';
 
 const MAX_DETAIL = 160;
 
-export class Terminal implements Sink {
-  readonly #progress = new Progress();
+/** The sink that prints the default format. */
+export class TerminalSink implements Sink {
+  readonly #screen = new Screen();
   readonly #thinking: boolean;
   /** A pipe gets only the accepted answer, since what is written there cannot be taken back. */
   readonly #live = stdout().isTTY;
-  /** Of child sessions, by their own ids and by their spans'. */
+  /** The nesting depth of each child session, under both its session id and its span id. */
   readonly #depths = new Map<string, number>();
   readonly #running = new Map<string, string>();
-  #off: EventOf<'tool_catalog'>['off'] = [];
-  #said = '';
-  #heard = false;
+  #toolsOff: EventOf<'tool_catalog'>['off'] = [];
+  #pendingText = '';
+  #modelReplied = false;
   #output: unknown;
 
   constructor(thinking: boolean) {
@@ -34,32 +34,32 @@ export class Terminal implements Sink {
 
   delta({ kind, text, sessionID }: Delta): void {
     if (!this.#live || this.#depths.has(sessionID)) return;
-    if (kind === 'text') this.#progress.stream(text, stdout);
-    else if (this.#thinking) this.#progress.stream(text, stderr, 'dim');
+    if (kind === 'text') this.#screen.stream(text, stdout);
+    else if (this.#thinking) this.#screen.stream(text, stderr, 'dim');
   }
 
   write(event: RunEvent): void {
-    const progress = this.#progress;
+    const screen = this.#screen;
     switch (event.type) {
       case 'session_start':
         // Not sooner, or it would erase a message that is being typed.
-        progress.status(() => this.#status(event.timestamp));
+        screen.status(() => this.#status(event.timestamp));
         break;
       case 'tool_catalog':
-        this.#off = event.off;
+        this.#toolsOff = event.off;
         break;
       case 'step_start':
-        if (!this.#depths.has(event.part.sessionID)) this.#said = '';
+        if (!this.#depths.has(event.part.sessionID)) this.#pendingText = '';
         break;
       case 'text':
-        this.#said += event.part.text;
+        this.#pendingText += event.part.text;
         break;
       case 'reasoning':
-        if (!this.#live) progress.line(event.part.text.trim().replace(/^/gm, '│ '), 'dim');
+        if (!this.#live) screen.line(event.part.text.trim().replace(/^/gm, '│ '), 'dim');
         break;
       case 'message_complete':
-        this.#heard ||= event.status === 'completed';
-        if (this.#live && event.partialText) progress.line('(The text above is no part of the answer.)', 'yellow');
+        this.#modelReplied ||= event.status === 'completed';
+        if (this.#live && event.partialText) screen.line('(The text above is no part of the answer.)', 'yellow');
         break;
       case 'subagent_start': {
         const depth = (this.#depths.get(event.parentSessionID) ?? 0) + 1;
@@ -68,9 +68,9 @@ export class Terminal implements Sink {
       }
       case 'tool_start': {
         // Text before a call was not the answer after all, but it says what the model is up to.
-        if (!this.#live && this.#said.trim()) progress.line(`│ ${oneLine(this.#said, 500)}`);
-        this.#said = '';
-        progress.endLine();
+        if (!this.#live && this.#pendingText.trim()) screen.line(`│ ${oneLine(this.#pendingText, 500)}`);
+        this.#pendingText = '';
+        screen.endLine();
         this.#running.set(
           event.spanID,
           `${oneLine(event.part.tool, MAX_DETAIL)} ${findCallSubject(event) ?? ''}`.trim(),
@@ -85,13 +85,13 @@ export class Terminal implements Sink {
         this.#running.delete(event.spanID);
         break;
       case 'compaction_complete':
-        progress.line(event.error ? `! compaction failed: ${event.error.message}` : '✓ compacted the context', 'dim');
+        screen.line(event.error ? `! compaction failed: ${event.error.message}` : '✓ compacted the context', 'dim');
         break;
       case 'retry':
         this.#retry(event);
         break;
       case 'warning':
-        progress.line(`! ${event.message}`, 'yellow');
+        screen.line(`! ${event.message}`, 'yellow');
         break;
       case 'structured_output':
         this.#output = event.value;
@@ -119,11 +119,11 @@ export class Terminal implements Sink {
     // The last sentence of a message is advice, which is of no use while the run goes on.
     const what = oneLine(message, MAX_DETAIL * 2).replace(/(?<=\.) [A-Z][^.]*\.$/, '');
     const when = delayMs > 0 ? ` in ${formatDuration(delayMs)}` : '';
-    this.#progress.line(`${this.#indent(spanID)}↻ ${reason}: ${what} Trying ${model}${when}.`, 'yellow');
+    this.#screen.line(`${this.#indent(spanID)}↻ ${reason}: ${what} Trying ${model}${when}.`, 'yellow');
   }
 
   #call({ part, spanID }: EventOf<'tool_start' | 'tool_use'>, mark: string, detail = '', style?: 'red'): void {
-    this.#progress.line(`${this.#indent(part.sessionID)}${mark} ${this.#running.get(spanID)}${detail}`, style ?? 'dim');
+    this.#screen.line(`${this.#indent(part.sessionID)}${mark} ${this.#running.get(spanID)}${detail}`, style ?? 'dim');
   }
 
   #toolEnded(event: EventOf<'tool_use'>): void {
@@ -136,24 +136,87 @@ export class Terminal implements Sink {
   }
 
   #answer({ text, status }: EventOf<'session_complete'>): void {
-    this.#progress.status();
+    this.#screen.status();
     const structured = this.#output !== undefined && status === 'completed';
     const answer = structured ? JSON.stringify(this.#output, null, 2) : this.#live ? '' : text;
-    if (answer) stdout().write((stdout().obeysText ? printable(answer) : answer) + (answer.endsWith('\n') ? '' : '\n'));
+    if (answer)
+      stdout().write((stdout().interpretsControls ? printable(answer) : answer) + (answer.endsWith('\n') ? '' : '\n'));
   }
 
   #close({ terminalReason, exitCode, durationMs, usage, denials, error }: RunResult): void {
-    const progress = this.#progress;
-    progress.status();
-    // They cannot have mattered to a run in which the model never spoke.
-    const off = this.#heard ? this.#off : [];
-    for (const { name, fix } of off) progress.line(`· ${name} was off. ${fix}`, 'dim');
-    if (error && isNews(error.message)) progress.line(`error: ${error.message}`, 'red');
+    const screen = this.#screen;
+    screen.status();
+    // Tools that were off cannot have mattered if the model never replied.
+    const off = this.#modelReplied ? this.#toolsOff : [];
+    for (const { name, fix } of off) screen.line(`· ${name} was off. ${fix}`, 'dim');
+    if (error && markPrinted(error.message)) screen.line(`error: ${error.message}`, 'red');
     const verdict = exitCode === 0 ? '✓ completed in' : `✗ ${terminalReason} (exit ${exitCode}) after`;
     const refused = denials > 0 ? `, ${plural(denials, 'call')} refused` : '';
-    progress.line(
+    screen.line(
       `${verdict} ${formatDuration(durationMs)}, ${formatUsage(usage)}${refused}`,
       exitCode === 0 ? 'green' : 'red',
     );
   }
+}
+
+const STYLES = { plain: '', dim: '2', red: '31', green: '32', yellow: '33' };
+const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
+const CLEAR_LINE = '\r\x1b[2K';
+/** The terminal cuts the status at its edge, since only it knows how wide each character is. */
+const WRAP = { off: '\x1b[?7l', on: '\x1b[?7h' };
+
+type Style = keyof typeof STYLES;
+
+/** The screen that stdout and stderr share: whole lines, streamed text, and a status line that stays at the bottom. */
+class Screen {
+  #status: (() => string) | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #frame = 0;
+  #statusShown = false;
+  /** Where streamed text has left a line unfinished. */
+  #unfinished: typeof stdout | undefined;
+
+  line(text: string, style: Style = 'plain'): void {
+    this.#startNewLine();
+    stderr().write(`${styled(printable(text), style)}\n`);
+  }
+
+  stream(text: string, to: typeof stdout, style: Style = 'plain'): void {
+    if (this.#unfinished !== to) this.#startNewLine();
+    // A CRLF may be split between two pieces.
+    const shown = printable(text.replace(/\r$/, ''));
+    to().write(to === stderr ? styled(shown, style) : shown);
+    this.#unfinished = text.endsWith('\n') ? undefined : to;
+  }
+
+  /** Sets the status line, which only a terminal shows. With no argument, it removes the line. */
+  status(describe?: () => string): void {
+    this.#status = describe;
+    clearInterval(this.#timer);
+    if (describe && stderr().isTTY) this.#timer = setInterval(() => this.#draw(), 100).unref();
+    else this.#startNewLine();
+  }
+
+  /** Ends a streamed line, so that the status can show beneath it. */
+  endLine(): void {
+    if (this.#unfinished) this.#startNewLine();
+  }
+
+  #draw(): void {
+    if (this.#unfinished) return;
+    const text = `${SPINNER[this.#frame++ % SPINNER.length]} ${this.#status?.()}`;
+    stderr().write(CLEAR_LINE + WRAP.off + styled(text, 'dim') + WRAP.on);
+    this.#statusShown = true;
+  }
+
+  #startNewLine(): void {
+    if (this.#statusShown) stderr().write(CLEAR_LINE);
+    this.#unfinished?.().write('\n');
+    this.#statusShown = false;
+    this.#unfinished = undefined;
+  }
+}
+
+function styled(text: string, style: Style): string {
+  return style !== 'plain' && stderr().hasColors ? `\x1b[${STYLES[style]}m${text}\x1b[0m` : text;
 }

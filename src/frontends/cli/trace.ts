@@ -26,11 +26,12 @@ export async function traceCommand(
   options: TraceOptions,
 ): Promise<{ text: string; exitCode: number }> {
   const { html } = options;
-  const objection = html && objectionToPage(html, source);
-  if (objection) throw new Failure('invalid_input', `--html ${html} would overwrite ${objection}. Name another file.`);
-  const fold = new TraceBuilder({ brief: html === undefined });
-  const report = await verify(source, (event) => fold.add(event));
-  const trace = fold.tree(report);
+  const overwritten = html && describeOverwrite(html, source);
+  if (overwritten)
+    throw new Failure('invalid_input', `--html ${html} would overwrite ${overwritten}. Name another file.`);
+  const builder = new TraceBuilder({ brief: html === undefined });
+  const report = await verify(source, (event) => builder.add(event));
+  const trace = builder.tree(report);
   if (trace.spans.length === 0) return { text: `${report.message}\n`, exitCode: report.exitCode };
   const exitCode = report.state === 'damaged' ? report.exitCode : 0;
   if (html === undefined) return { text: drawWaterfall(trace, options), exitCode };
@@ -43,8 +44,8 @@ export async function traceCommand(
   return { text: `${report.message}\nWrote ${printable(html)}\n`, exitCode };
 }
 
-/** What would be lost if the page went to this path. */
-function objectionToPage(html: string, source: StreamSource): string | undefined {
+/** Describes what writing the page to this path would overwrite, if that is anything but an earlier page. */
+function describeOverwrite(html: string, source: StreamSource): string | undefined {
   if (isSameFile(typeof source === 'string' ? source : 0, html)) return 'the stream itself';
   const link = findUnsafeLink('.', html);
   if (link) return `another file, since ${link}`;

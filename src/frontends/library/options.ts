@@ -43,7 +43,7 @@ export async function parseRunOptions(options: RunOptions, env: Env): Promise<[R
   }
   const spec = parseSpec(options, env);
   const { onPermission } = options;
-  const extraTools = options.extraTools && (await (await import('./tools.ts')).toolsOf(options.extraTools));
+  const extraTools = options.extraTools && (await (await import('./tools.ts')).convertExtraTools(options.extraTools));
   const ask: FrontendOptions['ask'] =
     onPermission &&
     (async (request) => {

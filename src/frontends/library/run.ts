@@ -7,6 +7,7 @@ import { invoke } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
 import { parseRunOptions, type RunOptions } from './options.ts';
 
+/** A run in progress. Iterate over it for its events. */
 export interface Run extends AsyncIterable<RunEvent> {
   /** The `invocation_complete` event. It resolves for a failed run too, and whether or not the events are read. */
   result: Promise<RunResult>;

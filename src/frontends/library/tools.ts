@@ -28,10 +28,11 @@ type Show = (call: {
   output: unknown;
 }) => ToolResultOutput | Promise<ToolResultOutput>;
 
-export function toolsOf(extra: Record<string, ExtraTool>): Promise<Tool[]> {
+/** Converts the host's `extraTools` to our own tools. Throws `invalid_input` if one cannot be used. */
+export function convertExtraTools(extra: Record<string, ExtraTool>): Promise<Tool[]> {
   return Promise.all(
     Object.entries(extra).map(([name, tool]) =>
-      toolOf(name, tool).catch((error: unknown) => {
+      convertTool(name, tool).catch((error: unknown) => {
         const fix =
           'Give it a name of letters, digits, _ and -, an execute function, and a zod or jsonSchema() inputSchema.';
         throw new Failure('invalid_input', `The extra tool "${name}" is not usable: ${errorMessage(error)}. ${fix}`);
@@ -40,7 +41,7 @@ export function toolsOf(extra: Record<string, ExtraTool>): Promise<Tool[]> {
   );
 }
 
-async function toolOf(
+async function convertTool(
   name: string,
   { description, inputSchema, execute, needsApproval, toModelOutput, sideEffects = true }: ExtraTool,
 ): Promise<Tool> {
@@ -64,23 +65,23 @@ async function toolOf(
     },
     access: () => [{ permission: name, patterns: ['*'] }],
     run: withOutputLimit(async (input, { signal, callID }) => {
-      const result = await lastOf(
+      const result = await awaitLastValue(
         (execute as Execute)(input, { abortSignal: signal, toolCallId: callID, messages: [] }),
       );
       const shown = await (toModelOutput as Show | undefined)?.({ toolCallId: callID, input, output: result });
-      return { output: textOf(shown ? valueOf(shown) : result) };
+      return { output: toText(shown ? unwrapModelOutput(shown) : result) };
     }),
   };
 }
 
-function valueOf(shown: ToolResultOutput): unknown {
+function unwrapModelOutput(shown: ToolResultOutput): unknown {
   if (shown.type === 'execution-denied') throw new Error(shown.reason ?? 'The tool refused the call.');
-  if (shown.type === 'error-text' || shown.type === 'error-json') throw new Error(textOf(shown.value));
+  if (shown.type === 'error-text' || shown.type === 'error-json') throw new Error(toText(shown.value));
   if (shown.type !== 'content') return shown.value;
   return shown.value.map((part) => (part.type === 'text' ? part.text : `[${part.type}, not shown]`)).join('\n');
 }
 
-function textOf(value: unknown): string {
+function toText(value: unknown): string {
   if (typeof value === 'string') return value;
   return JSON.stringify(value, (_key, item: unknown) => toJsonValue(item)) ?? '';
 }
@@ -92,7 +93,7 @@ function toJsonValue(value: unknown): unknown {
 }
 
 /** The AI SDK lets a tool yield its progress, and takes the last value for its result. */
-async function lastOf(result: unknown): Promise<unknown> {
+async function awaitLastValue(result: unknown): Promise<unknown> {
   if (!(Symbol.asyncIterator in Object(result))) return result;
   let last: unknown;
   for await (const value of result as AsyncIterable<unknown>) last = value;

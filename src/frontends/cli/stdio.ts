@@ -1,3 +1,4 @@
+// Writing to stdout and stderr, and exiting only once they have been written.
 import { fstatSync, writeFileSync } from 'node:fs';
 import { Writable } from 'node:stream';
 import { Failure } from '../../protocol/failure.ts';
@@ -9,10 +10,11 @@ import { printable } from '../../util/text.ts';
 const CI_VARIABLES = ['CI', 'GITHUB_ACTIONS', 'TF_BUILD', 'TEAMCITY_VERSION'];
 const inCI = (): boolean => CI_VARIABLES.some((name) => !/^(false|0|)$/i.test(process.env[name] ?? ''));
 
+/** The descriptors of stdin, stdout and stderr. */
 export const STDIO: number[] = [0, 1, 2];
 
 /** stdout or stderr, with a way to wait until all that was written has left the process. */
-export class Outlet {
+export class OutputStream {
   /** Called when the first write fails. Later writes are dropped. */
   onFailure: (failure: Failure) => void = () => {};
   failure: Failure | undefined;
@@ -35,13 +37,13 @@ export class Outlet {
     this.#stream.on('error', () => {});
   }
 
-  /** A person is watching, on a screen that can be redrawn. */
+  /** Whether a person is watching, on a screen that can be redrawn. */
   get isTTY(): boolean {
     return this.#stream.isTTY === true && process.env.TERM !== 'dumb' && !inCI();
   }
 
-  /** A terminal or a CI log may be at the other end. */
-  get obeysText(): boolean {
+  /** Whether the reader may be a terminal or a CI log, which act on control sequences in the text. */
+  get interpretsControls(): boolean {
     return this.#stream.isTTY === true || (inCI() && !this.#isFile);
   }
 
@@ -55,7 +57,7 @@ export class Outlet {
 
   write(text: string | Uint8Array): void {
     if (this.failure) return;
-    // The lines of one tick leave in one system call. stderr keeps up, since a complaint may be the last word.
+    // The lines of one tick leave in one system call. stderr is not batched, since the process may exit at once.
     if (this.#name === 'stdout' && !this.#stream.isTTY && !this.#stream.writableCorked) {
       this.#stream.cork();
       process.nextTick(() => this.#stream.uncork());
@@ -105,7 +107,7 @@ export class Outlet {
   }
 }
 
-/** Node's own stream takes a write for done when a disk that was filling up took only a part of it. */
+/** Node's own file stream reports success when a full disk took only a part of a write. This one fails. */
 function wholeWrites(writeAll: (bytes: Buffer) => void): Writable {
   return new Writable({
     write(bytes: Buffer, _encoding, done) {
@@ -119,41 +121,41 @@ function wholeWrites(writeAll: (bytes: Buffer) => void): Writable {
   });
 }
 
-let out: Outlet | undefined;
-let err: Outlet | undefined;
+let out: OutputStream | undefined;
+let err: OutputStream | undefined;
 
-// Opening one costs a few milliseconds, which a run that never uses it is spared.
-export const stdout = (): Outlet => (out ??= new Outlet('stdout', 1));
-export const stderr = (): Outlet => (err ??= new Outlet('stderr', 2));
+// Each is opened on first use, since that costs a few milliseconds.
+export const stdout = (): OutputStream => (out ??= new OutputStream('stdout', 1));
+export const stderr = (): OutputStream => (err ??= new OutputStream('stderr', 2));
 
-const told = new Set<string>();
+const printed = new Set<string>();
 
-/** Notes that stderr has this message, and says whether that is new. */
-export function isNews(message: string): boolean {
-  return told.size < told.add(message).size;
+/** Records that this message is being printed on stderr. Returns false if it was printed before. */
+export function markPrinted(message: string): boolean {
+  return printed.size < printed.add(message).size;
 }
 
-/** For what no event can carry any more. */
-export function complain(message: string): void {
-  if (isNews(message)) stderr().write(`truerun: ${printable(message)}\n`);
+/** Prints a problem on stderr, once. It is for problems that no event can carry. */
+export function printProblem(message: string): void {
+  if (markPrinted(message)) stderr().write(`truerun: ${printable(message)}\n`);
 }
 
 /** Exits once the output is out: `process.exit` alone drops what a slow reader has not yet taken. */
 export async function exit(code: number): Promise<never> {
-  await out?.drained().catch((failure: Failure) => complain(failure.message));
+  await out?.drained().catch((failure: Failure) => printProblem(failure.message));
   await err?.settled();
-  restoreOutlets();
+  restoreRedirectedFiles();
   await err?.settled();
   process.exit(code);
 }
 
-/** The last lines went to the file that was opened, which may no longer be the one with the name. */
-export function restoreOutlets(): void {
-  for (const outlet of [out, err]) {
+/** Restores redirected files once more, since a command may have replaced the file that got the last lines. */
+export function restoreRedirectedFiles(): void {
+  for (const stream of [out, err]) {
     try {
-      outlet?.restore();
+      stream?.restore();
     } catch (error) {
-      complain(errorMessage(error));
+      printProblem(errorMessage(error));
     }
   }
 }
