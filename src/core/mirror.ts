@@ -17,7 +17,7 @@ export interface MirroredSpan {
   readonly sessionPosition: SessionPosition;
 }
 
-/** A span's subject travels in its context, since concurrent invocations can share one trace id. */
+/** The key of a span's scope in its context. The trace id cannot serve, since invocations may share one. */
 export const MIRRORED_SPAN: symbol = createContextKey('truerun subject');
 
 const nanos = ([seconds, rest]: HrTime): string => `${seconds}${String(rest).padStart(9, '0')}`;
@@ -37,7 +37,7 @@ export class Mirror implements SpanProcessor {
   /** The last line written. Once the root has ended, it is the invocation's result. */
   last: RunEvent | undefined;
   readonly #subjects = new WeakMap<ReadableSpan, MirroredSpan>();
-  #told: Failure | undefined;
+  #reportedFailure: Failure | undefined;
 
   onStart(span: ReadableSpan, context: Context): void {
     const subject = context.getValue(MIRRORED_SPAN) as MirroredSpan;
@@ -55,10 +55,10 @@ export class Mirror implements SpanProcessor {
     const { facts, feed, usage, failure } = subject;
     const status = span.status.code === SpanStatusCode.OK ? 'OK' : 'ERROR';
     const verdict = readVerdict(facts.kind, { ...opened(span), endTimeUnixNano: nanos(span.endTime), status }, usage);
-    if (facts.kind === 'session' && !facts.child) this.#told = failure;
+    if (facts.kind === 'session' && !facts.child) this.#reportedFailure = failure;
     const lines =
       facts.kind === 'invocation'
-        ? invocationEndEvents(facts, { verdict, failure }, failure === this.#told)
+        ? invocationEndEvents(facts, { verdict, failure }, failure === this.#reportedFailure)
         : endEvents(facts, { verdict, failure }, subject.sessionPosition);
     for (const line of lines) this.last = feed.publish(span.spanContext(), line);
   }

@@ -13,13 +13,13 @@ export function readResource(env: Env): Attributes {
     'service.name': 'truerun',
     'service.version': version,
     'service.instance.id': instanceID,
-    ...pairsOf(env.OTEL_RESOURCE_ATTRIBUTES ?? ''),
+    ...parsePairs(env.OTEL_RESOURCE_ATTRIBUTES ?? ''),
     ...(env.OTEL_SERVICE_NAME?.trim() && { 'service.name': env.OTEL_SERVICE_NAME.trim() }),
   };
 }
 
 /** `key=value,key=value`, percent-encoded. An entry that is no pair does not cost the others. */
-function pairsOf(list: string): Attributes {
+function parsePairs(list: string): Attributes {
   const pairs = list.split(',').flatMap((entry) => {
     const [, key, value] = /^([^=]+)=(.*)$/s.exec(entry.trim()) ?? [];
     if (!key || !value) return [];

@@ -21,13 +21,13 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   readonly facts: F;
   readonly feed: Feed;
   readonly root: Scope<InvocationFacts>;
-  /** Of all the model calls that have ended at or beneath this span. An attempt sets its own. */
+  /** The usage of all model calls that have ended at or beneath this span. An attempt sets its own. */
   usage: Usage;
   /** The first cause. */
   failure: Failure | undefined;
   readonly #tracing: InvocationTracer;
   readonly #parent: Scope | undefined;
-  readonly #place: SessionPosition | undefined;
+  readonly #position: SessionPosition | undefined;
   readonly #span: Span;
   readonly #context: Context;
   readonly #abort = new AbortController();
@@ -45,10 +45,10 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
     this.#parent = parent;
     this.#ended = new Promise((resolve) => (this.#markEnded = resolve));
     let sequenceNum = 0;
-    this.#place =
-      facts.kind === 'session' ? { session: facts, nextSequenceNum: () => sequenceNum++ } : parent && parent.#place;
+    this.#position =
+      facts.kind === 'session' ? { session: facts, nextSequenceNum: () => sequenceNum++ } : parent && parent.#position;
 
-    const { name, attributes } = describeSpan(facts, this.#place?.session.sessionID);
+    const { name, attributes } = describeSpan(facts, this.#position?.session.sessionID);
     const context = (parent ? parent.#context : tracing.outside).setValue(MIRRORED_SPAN, this);
     const kind = facts.kind === 'attempt' ? SpanKind.CLIENT : SpanKind.INTERNAL;
     const own = { ...attributes, 'truerun.invocation.id': this.feed.invocationID };
@@ -62,8 +62,8 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   }
 
   get sessionPosition(): SessionPosition {
-    if (!this.#place) throw new Error('This span is outside any session.');
-    return this.#place;
+    if (!this.#position) throw new Error('This span is outside any session.');
+    return this.#position;
   }
 
   /** For a process or a server that this span calls. */
@@ -128,14 +128,17 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
     }
     if (this.failure) this.capture('error', () => this.failure?.message);
     const { status, attributes } = endAttributes(this.facts.kind, this.failure, this.usage);
-    this.#span.setAttributes({ ...describeSpan(this.facts, this.#place?.session.sessionID).attributes, ...attributes });
+    this.#span.setAttributes({
+      ...describeSpan(this.facts, this.#position?.session.sessionID).attributes,
+      ...attributes,
+    });
     this.#span.setStatus({ code: SpanStatusCode[status] });
     this.#span.end(this.#tracing.now());
     if (this.#parent) this.#parent.#open.delete(this);
     this.#markEnded();
   }
 
-  /** Work that outlives its span has no more say. */
+  /** Publishes an event in this span. After the span has ended, it does nothing. */
   emit(event: EventBody): void {
     if (this.#span.isRecording()) this.feed.publish(this.#span.spanContext(), event);
   }

@@ -15,7 +15,9 @@ const SURE_NAME = /((api|access|secret).?key|token|secret|password)$/i;
 const isPlaceholder = (value: string): boolean =>
   TOO_PLAIN.test(value) || value.split(/[-_. ]+|(?<=[a-z])(?=[A-Z])/).every((word) => PLACEHOLDER_WORD.test(word));
 
+/** Whether a variable or header of this name is likely to hold a key. */
 export const isSecretName = (name: string): boolean => LIKELY_NAME.test(name);
+/** Whether a value looks like an ordinary name, and not like a key. */
 export const looksLikeAName = (value: string): boolean => ORDINARY.test(value);
 
 /** The keys that one run holds. */
@@ -40,6 +42,7 @@ export class Secrets {
     if ((looksLikeAName(value) ? SURE_NAME : LIKELY_NAME).test(name)) this.#take(value);
   }
 
+  /** Whether the text holds a key that child processes must not get. */
   withholds(text: string): boolean {
     return [...this.#withheld].some((secret) => text.includes(secret));
   }
@@ -68,7 +71,7 @@ export class Secrets {
   serialize<T>(value: T): { value: T; json: string } {
     const plain = JSON.stringify(value);
     const masked = this.foundInJSON(plain) ? JSON.stringify(value, (_name, item) => this.#maskItem(item)) : plain;
-    const json = RISKY.test(masked) ? masked.replace(ESCAPES, tame) : masked;
+    const json = RISKY.test(masked) ? masked.replace(ESCAPES, escapeRisky) : masked;
     return { value: json === plain ? value : (JSON.parse(json) as T), json };
   }
 
@@ -173,7 +176,7 @@ function longestEndAtStart(text: string, keys: readonly string[]): number {
 const RISKY = /[\x7f-\x9f\u2028\u2029]|##(?:vso|teamcity)?\[|\\ud[89a-f]/;
 const ESCAPES = /[\x7f-\x9f\u2028\u2029]|#(?=#(?:vso|teamcity)?\[)|\\ud[89a-f]..|\\\\/g;
 
-function tame(match: string): string {
+function escapeRisky(match: string): string {
   if (match.length === 1) return `\\u${match.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return match === '\\\\' ? match : '\ufffd';
 }

@@ -16,11 +16,11 @@ export interface SpanEnding {
   failure: Failure | undefined;
 }
 
-export function startEvent(facts: Facts, span: OpenSpan, place: () => SessionPosition): EventBody {
+export function startEvent(facts: Facts, span: OpenSpan, position: () => SessionPosition): EventBody {
   if (facts.kind === 'invocation') {
     return { type: 'invocation_start', resource: facts.resource, traceFlags: facts.traceFlags, span };
   }
-  const { sessionID } = place().session;
+  const { sessionID } = position().session;
   switch (facts.kind) {
     case 'session': {
       const { agent, model, permissions, child } = facts;
@@ -43,28 +43,28 @@ export function startEvent(facts: Facts, span: OpenSpan, place: () => SessionPos
 export function endEvents(
   facts: Exclude<Facts, InvocationFacts>,
   ending: SpanEnding,
-  place: SessionPosition,
+  position: SessionPosition,
 ): EventBody[] {
   switch (facts.kind) {
     case 'session':
       return sessionEnd(facts, ending);
     case 'attempt':
-      return attemptEnd(facts, ending, place.session);
+      return attemptEnd(facts, ending, position.session);
     case 'tool':
-      return [toolEnd(facts, ending, place)];
+      return [toolEnd(facts, ending, position)];
     case 'compaction': {
-      const fields = { sourceSessionID: place.session.sessionID, summary: facts.summary, ...errorOf(ending) };
+      const fields = { sourceSessionID: position.session.sessionID, summary: facts.summary, ...errorField(ending) };
       return [{ type: 'compaction_complete', ...fields, ...ending.verdict }];
     }
   }
 }
 
-function errorOf({ failure }: SpanEnding): { error?: { message: string; code?: string } } {
+function errorField({ failure }: SpanEnding): { error?: { message: string; code?: string } } {
   return failure ? { error: { message: failure.message, ...(failure.code && { code: failure.code }) } } : {};
 }
 
-/** `told` says that a session has already given this failure its own line. */
-export function invocationEndEvents(facts: InvocationFacts, ending: SpanEnding, told: boolean): EventBody[] {
+/** The root span's last lines. `reported` says that a session has already written a line for this failure. */
+export function invocationEndEvents(facts: InvocationFacts, ending: SpanEnding, reported: boolean): EventBody[] {
   const { verdict, failure } = ending;
   const { phase, sideEffects, denials, output, notReviewed } = facts;
   const exitCode = exitCodeFor(verdict.span.status, verdict.terminalReason);
@@ -77,10 +77,10 @@ export function invocationEndEvents(facts: InvocationFacts, ending: SpanEnding, 
     text: facts.text ?? '',
     ...(!failure && output !== undefined && { output }),
     ...(notReviewed && { notReviewed }),
-    ...errorOf(ending),
+    ...errorField(ending),
     ...verdict,
   };
-  if (!failure || told) return [last];
+  if (!failure || reported) return [last];
   const general =
     failure.reason === 'invalid_input' && phase === 'validation' ? 'INVALID_ARGUMENTS' : `${phase}_FAILED`;
   const code = failure.code?.startsWith('INVOCATION_') ? failure.code : `INVOCATION_${general.toUpperCase()}`;
@@ -119,7 +119,7 @@ function attemptEnd(facts: AttemptFacts, ending: SpanEnding, { sessionID, agent,
     cost: facts.cost ?? null,
     context: tokens && limit ? { used: tokens.total, limit, ratio: tokens.total / limit } : null,
     ...(ending.failure && facts.text && { partialText: facts.text }),
-    ...errorOf(ending),
+    ...errorField(ending),
     ...ending.verdict,
   };
   const family = child && { subagentSessionID: sessionID, parentSessionID: child.parentSessionID };
@@ -129,13 +129,13 @@ function attemptEnd(facts: AttemptFacts, ending: SpanEnding, { sessionID, agent,
   ];
 }
 
-function toolEnd(facts: ToolFacts, { verdict, failure }: SpanEnding, place: SessionPosition): EventBody {
+function toolEnd(facts: ToolFacts, { verdict, failure }: SpanEnding, position: SessionPosition): EventBody {
   const { tool, callID, input, output, metadata = {} } = facts;
   const start = Number(verdict.span.startTimeUnixNano.slice(0, -6));
   const result = failure
     ? ({ status: 'error', error: failure.message } as const)
     : ({ status: 'completed', output } as const);
   const state = { ...result, input, metadata, time: { start, end: start + verdict.durationMs } };
-  const part = { type: 'tool', tool, callID, sessionID: place.session.sessionID, state } as const;
-  return { type: 'tool_use', part, sequenceNum: place.nextSequenceNum(), ...verdict };
+  const part = { type: 'tool', tool, callID, sessionID: position.session.sessionID, state } as const;
+  return { type: 'tool_use', part, sequenceNum: position.nextSequenceNum(), ...verdict };
 }

@@ -19,8 +19,8 @@ export interface SpanIDs {
 }
 
 /**
- * Starts the twin of one of our spans in a host application's tracer, and gives the ids for ours to adopt. With
- * nothing given, we make our own.
+ * Starts a copy of one of our spans in a host application's tracer, and returns its ids for our span to use. If it
+ * returns undefined, we generate our own.
  */
 export type AdoptHostSpan = (span: {
   name: string;

@@ -1,4 +1,4 @@
-// The way of one signal to one place. Nothing here throws at a run or waits without a limit: what fails is noted.
+// A channel sends one signal to one collector. It never throws or waits without a limit, and records what fails.
 import type { Attributes } from '@opentelemetry/api';
 import { ExportResultCode } from '@opentelemetry/core';
 import {
@@ -7,10 +7,10 @@ import {
   type ResourceMetrics,
 } from '@opentelemetry/sdk-metrics';
 import type { Env } from '../util/env.ts';
-import { type Exporter, exporterFor, send } from './exporters.ts';
-import type { Losses } from './losses.ts';
-import { Queue } from './queue.ts';
-import { otlpSetting, positive, type Route } from './settings.ts';
+import { BatchQueue } from './batch-queue.ts';
+import { createExporter, type Exporter, send } from './exporters.ts';
+import type { ExportFailures } from './failures.ts';
+import { type ExportRoute, otlpSetting, parsePositive } from './settings.ts';
 
 /** How long a request may take while nobody waits for it, and how long the exit waits. */
 const TIMEOUT_MS = { running: 10_000, exiting: 2000 };
@@ -21,31 +21,35 @@ const MAX_METRIC_POINTS = 500;
 
 const OVERFLOW = new Error('they came faster than it took them');
 
-export interface Channel {
-  route: Route;
+export interface ExportChannel {
+  route: ExportRoute;
   exitWaitMs: number;
   /** Sends what is left. */
   finish(): Promise<void>;
 }
 
-function timeoutOf(env: Env, { signal }: Route, when: keyof typeof TIMEOUT_MS): number {
-  return positive(otlpSetting(env, signal, 'TIMEOUT')?.value) ?? TIMEOUT_MS[when];
+function readTimeout(env: Env, { signal }: ExportRoute, when: keyof typeof TIMEOUT_MS): number {
+  return parsePositive(otlpSetting(env, signal, 'TIMEOUT')?.value) ?? TIMEOUT_MS[when];
 }
 
 type Item = { attributes: Attributes };
 
-/** For spans and log records. */
-export function batchChannel(env: Env, route: Route, losses: Losses): Channel & { queue: Queue<Item> } {
+/** A channel for spans or log records. */
+export function batchChannel(
+  env: Env,
+  route: ExportRoute,
+  failures: ExportFailures,
+): ExportChannel & { queue: BatchQueue<Item> } {
   const prefix = route.signal === 'traces' ? 'OTEL_BSP' : 'OTEL_BLRP';
-  const exitWaitMs = timeoutOf(env, route, 'exiting');
-  let timeoutMs = timeoutOf(env, route, 'running');
+  const exitWaitMs = readTimeout(env, route, 'exiting');
+  let timeoutMs = readTimeout(env, route, 'running');
   let exporter: Exporter<Item[]> | undefined;
-  const queue = new Queue<Item>({
+  const queue = new BatchQueue<Item>({
     send: async (batch) =>
-      losses.note(route, await send(() => (exporter ??= exporterFor(env, route, timeoutMs)), batch, timeoutMs)),
-    overflow: () => losses.note(route, OVERFLOW),
-    delayMs: positive(env[`${prefix}_SCHEDULE_DELAY`]) ?? BATCH_DELAY_MS,
-    maxItems: positive(env[`${prefix}_MAX_EXPORT_BATCH_SIZE`]) ?? Infinity,
+      failures.record(route, await send(() => (exporter ??= createExporter(env, route, timeoutMs)), batch, timeoutMs)),
+    overflow: () => failures.record(route, OVERFLOW),
+    delayMs: parsePositive(env[`${prefix}_SCHEDULE_DELAY`]) ?? BATCH_DELAY_MS,
+    maxItems: parsePositive(env[`${prefix}_MAX_EXPORT_BATCH_SIZE`]) ?? Infinity,
   });
   function finish(): Promise<void> {
     // An exporter names its cause only when it stops retrying, so the last batches need one that stops before the exit.
@@ -57,19 +61,19 @@ export function batchChannel(env: Env, route: Route, losses: Losses): Channel & 
 
 export function metricChannel(
   env: Env,
-  route: Route,
-  losses: Losses,
-): Channel & { reader: PeriodicExportingMetricReader } {
+  route: ExportRoute,
+  failures: ExportFailures,
+): ExportChannel & { reader: PeriodicExportingMetricReader } {
   // Each report of a cumulative metric repeats the last, so none needs more time than the one at the exit.
-  const exitWaitMs = timeoutOf(env, route, 'exiting');
-  const exporter = exporterFor<ResourceMetrics>(env, route, exitWaitMs) as PushMetricExporter;
+  const exitWaitMs = readTimeout(env, route, 'exiting');
+  const exporter = createExporter<ResourceMetrics>(env, route, exitWaitMs) as PushMetricExporter;
   const reader = new PeriodicExportingMetricReader({
-    exportIntervalMillis: positive(env.OTEL_METRIC_EXPORT_INTERVAL) ?? METRIC_INTERVAL_MS,
+    exportIntervalMillis: parsePositive(env.OTEL_METRIC_EXPORT_INTERVAL) ?? METRIC_INTERVAL_MS,
     maxExportBatchSize: MAX_METRIC_POINTS,
     exporter: {
       export: (metrics, done) =>
         void send(() => exporter, metrics, exitWaitMs).then((error) => {
-          losses.note(route, error);
+          failures.record(route, error);
           done({ code: ExportResultCode.SUCCESS });
         }),
       selectAggregationTemporality: exporter.selectAggregationTemporality?.bind(exporter),

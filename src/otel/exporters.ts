@@ -14,14 +14,14 @@ import { ConsoleMetricExporter } from '@opentelemetry/sdk-metrics';
 import { ConsoleSpanExporter } from '@opentelemetry/sdk-trace';
 import { agentFor } from '../net/http.ts';
 import type { Env } from '../util/env.ts';
-import { otlpSetting, type Route } from './settings.ts';
+import { type ExportRoute, otlpSetting } from './settings.ts';
 
 /** What the exporters of all three signals have in common. */
 export interface Exporter<Batch = never> {
   export(batch: Batch, done: (result: ExportResult) => void): void;
 }
 
-const exporters: Record<Route['signal'], Record<Route['protocol'], new (options: object) => Exporter>> = {
+const exporters: Record<ExportRoute['signal'], Record<ExportRoute['protocol'], new (options: object) => Exporter>> = {
   traces: { 'http/json': JsonTraces, 'http/protobuf': ProtobufTraces, grpc: GrpcTraces, console: ConsoleSpanExporter },
   metrics: {
     'http/json': JsonMetrics,
@@ -32,8 +32,12 @@ const exporters: Record<Route['signal'], Record<Route['protocol'], new (options:
   logs: { 'http/json': JsonLogs, 'http/protobuf': ProtobufLogs, grpc: GrpcLogs, console: ConsoleLogRecordExporter },
 };
 
-/** It gives up on a request, retries included, after `timeoutMillis`. */
-export function exporterFor<Batch>(env: Env, { signal, protocol, url }: Route, timeoutMillis: number): Exporter<Batch> {
+/** Creates an exporter that gives up on a request, retries included, after `timeoutMillis`. */
+export function createExporter<Batch>(
+  env: Env,
+  { signal, protocol, url }: ExportRoute,
+  timeoutMillis: number,
+): Exporter<Batch> {
   const pem = (setting: string): Buffer | undefined => {
     const path = otlpSetting(env, signal, setting)?.value;
     return path === undefined ? undefined : readFileSync(path);
@@ -44,9 +48,9 @@ export function exporterFor<Batch>(env: Env, { signal, protocol, url }: Route, t
   return new exporters[signal][protocol]({ timeoutMillis, httpAgentOptions }) as Exporter<Batch>;
 }
 
-export const SILENCE: Error = new Error('Request timed out');
+export const TIMED_OUT: Error = new Error('Request timed out');
 
-/** Resolves with what went wrong, if anything. An exporter's own limit does not stop an answer that drips for ever. */
+/** Sends a batch, and resolves with the error, if any. The exporter's own timeout misses a reply that never ends. */
 export function send<Batch>(
   exporter: () => Exporter<Batch>,
   batch: Batch,
@@ -54,8 +58,8 @@ export function send<Batch>(
 ): Promise<Error | undefined> {
   let timer: NodeJS.Timeout;
   return new Promise<Error | undefined>((resolve) => {
-    timer = setTimeout(resolve, timeoutMs, SILENCE);
-    exporter().export(batch, ({ code, error = SILENCE }) =>
+    timer = setTimeout(resolve, timeoutMs, TIMED_OUT);
+    exporter().export(batch, ({ code, error = TIMED_OUT }) =>
       resolve(code === ExportResultCode.SUCCESS ? undefined : error),
     );
   })

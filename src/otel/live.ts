@@ -8,15 +8,15 @@ import type { ExportOptions, ExportPipeline } from './pipeline.ts';
 const LOAD_AFTER_MS = 100;
 /** A run that writes this many events first does not wait for the timer. */
 const LOAD_AFTER_EVENTS = 1000;
-/** How long a run that outpaces the collector waits for it. One that misses this is not waited for until it catches up. */
-const PATIENCE_MS = 250;
+/** How long a run waits for a slow collector. If that is not enough, it stops waiting until the backlog clears. */
+const BACKLOG_WAIT_MS = 250;
 /** A process that lives long tells of a loss this often at most. */
 const REPORT_EVERY_MS = 60_000;
 
 /** Exports every invocation that it is given, as it runs. It never throws, since that would fail the run. */
 export class LiveExport implements Sink {
   readonly #options: ExportOptions;
-  /** Until the SDK has loaded. */
+  /** The events that came before the SDK had loaded. */
   #early: RunEvent[] | undefined = [];
   #loading: Promise<void> | undefined;
   #pipeline: ExportPipeline | undefined;
@@ -38,7 +38,7 @@ export class LiveExport implements Sink {
 
   drained(): Promise<void> | undefined {
     if (this.#early && this.#early.length > LOAD_AFTER_EVENTS) return this.#load();
-    if (this.#pipeline?.crowded) return this.#behind ? nextTurn() : this.#wait(this.#pipeline);
+    if (this.#pipeline?.isBacklogged) return this.#behind ? nextTurn() : this.#wait(this.#pipeline);
     this.#behind = false;
     return undefined;
   }
@@ -52,8 +52,8 @@ export class LiveExport implements Sink {
   }
 
   async #wait(pipeline: ExportPipeline): Promise<void> {
-    await Promise.race([pipeline.room(), sleep(PATIENCE_MS)]);
-    this.#behind = pipeline.crowded;
+    await Promise.race([pipeline.waitForCapacity(), sleep(BACKLOG_WAIT_MS)]);
+    this.#behind = pipeline.isBacklogged;
   }
 
   #load(): Promise<void> {
@@ -71,9 +71,9 @@ export class LiveExport implements Sink {
   }
 
   #report(): void {
-    const news = this.#pipeline?.losses.news();
+    const report = this.#pipeline?.failures.takeReport();
     const later = 'To send a run later, save it with --events FILE and use `truerun export FILE`.';
-    if (news) this.#options.warn(`${news} ${later}`, true);
+    if (report) this.#options.warn(`${report} ${later}`, true);
   }
 
   #giveUp(error: unknown): void {

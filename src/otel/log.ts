@@ -69,7 +69,7 @@ const records: { [Type in RunEvent['type']]?: (event: EventOf<Type>) => LogRecor
 };
 
 /** What the log says of an event at this level, if anything. */
-export function logRecordOf(event: RunEvent, least: LogLevel): LogRecord | undefined {
+export function toLogRecord(event: RunEvent, least: LogLevel): LogRecord | undefined {
   const record = records[event.type]?.(event as never);
   if (!record || severities[record.level] < severities[least]) return undefined;
   return { ...record, attributes: { ...record.attributes, 'truerun.invocation.id': event.invocationID } };
@@ -81,7 +81,7 @@ export async function logPrinter(least: LogLevel, destination: { write(line: str
   const logger = pino({ level: least, base: null, formatters: { level: (level) => ({ level }) } }, destination);
   return {
     write(event) {
-      const record = logRecordOf(event, least);
+      const record = toLogRecord(event, least);
       if (!record) return;
       const ids = { trace_id: event.traceID, span_id: event.spanID };
       logger[record.level]({ event: event.type, ...ids, ...record.attributes }, '%s', record.message);

@@ -14,10 +14,11 @@ const CALL = [...MODEL, 'gen_ai.response.model', 'server.address', 'server.port'
 const pick = ({ span }: EndEvent, names: string[]): Attributes =>
   Object.fromEntries(Object.entries(span.attributes).filter(([name]) => names.includes(name)));
 
-const secondsOf = ({ span }: EndEvent): number =>
+const durationSeconds = ({ span }: EndEvent): number =>
   Number(BigInt(span.endTimeUnixNano) - BigInt(span.startTimeUnixNano)) / 1e9;
 
-export function measurer(meter: Meter): (event: RunEvent) => void {
+/** Returns a function that records the metrics of each event. */
+export function createMetricsRecorder(meter: Meter): (event: RunEvent) => void {
   const histogram = (name: string, unit: string, explicitBucketBoundaries: number[]): Histogram =>
     meter.createHistogram(name, { unit, advice: { explicitBucketBoundaries } });
   const tokens = histogram('gen_ai.client.token.usage', '{token}', TOKENS);
@@ -34,7 +35,7 @@ export function measurer(meter: Meter): (event: RunEvent) => void {
   function attempt(event: EndEvent): void {
     const { usage, span } = event;
     const call = pick(event, CALL);
-    duration.record(secondsOf(event), pick(event, [...CALL, 'error.type']));
+    duration.record(durationSeconds(event), pick(event, [...CALL, 'error.type']));
     const waited = span.attributes['gen_ai.response.time_to_first_chunk'];
     if (typeof waited === 'number') firstChunk.record(waited, call);
     if (usage.inputTokens !== null) tokens.record(usage.inputTokens, { ...call, 'gen_ai.token.type': 'input' });
@@ -49,7 +50,7 @@ export function measurer(meter: Meter): (event: RunEvent) => void {
     else if (event.type === 'retry') retries.add(1, { 'error.type': event.reason });
     else if (event.type === 'invocation_complete') {
       runs.add(1, pick(event, [REASON_ATTRIBUTE, 'truerun.usage.status']));
-      runDuration.record(secondsOf(event), pick(event, [REASON_ATTRIBUTE]));
+      runDuration.record(durationSeconds(event), pick(event, [REASON_ATTRIBUTE]));
     }
   };
 }

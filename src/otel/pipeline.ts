@@ -6,37 +6,37 @@ import { NodeSDK } from '@opentelemetry/sdk-node';
 import type { Attributes, RunEvent } from '../protocol/events.ts';
 import type { Env } from '../util/env.ts';
 import { version } from '../util/version.ts';
-import { batchChannel, type Channel, metricChannel } from './channels.ts';
-import { SILENCE } from './exporters.ts';
+import { batchChannel, type ExportChannel, metricChannel } from './channels.ts';
+import { TIMED_OUT } from './exporters.ts';
+import { ExportFailures } from './failures.ts';
 import type { LogLevel } from './log.ts';
-import { Losses } from './losses.ts';
-import { measurer } from './metrics.ts';
+import { createMetricsRecorder } from './metrics.ts';
 import { Replay, resourceFrom } from './replay.ts';
-import type { Route, Signal, Warn } from './settings.ts';
+import type { ExportRoute, Signal, Warn } from './settings.ts';
 
 export interface ExportOptions {
   env: Env;
-  routes: Route[];
+  routes: ExportRoute[];
   warn: Warn;
   logLevel?: LogLevel;
 }
 
 /** NodeSDK registers itself for the whole process, so there can be only one of these. */
 export class ExportPipeline {
-  readonly losses: Losses = new Losses();
+  readonly failures: ExportFailures = new ExportFailures();
   /** The spans that the sampler kept. */
   spans = 0;
   readonly add: (event: RunEvent) => void;
   readonly #batched: ReturnType<typeof batchChannel>[];
-  readonly #channels: Channel[];
+  readonly #channels: ExportChannel[];
 
   /** `resource` is that of the metrics and logs. Spans have their own invocation's. */
   constructor(options: ExportOptions, resource: Attributes) {
     const { env, routes, logLevel: level = 'info' } = options;
-    const routesFor = (signal: Signal): Route[] => routes.filter((route) => route.signal === signal);
-    const traces = routesFor('traces').map((route) => batchChannel(env, route, this.losses));
-    const records = routesFor('logs').map((route) => batchChannel(env, route, this.losses));
-    const measures = routesFor('metrics').map((route) => metricChannel(env, route, this.losses));
+    const routesFor = (signal: Signal): ExportRoute[] => routes.filter((route) => route.signal === signal);
+    const traces = routesFor('traces').map((route) => batchChannel(env, route, this.failures));
+    const records = routesFor('logs').map((route) => batchChannel(env, route, this.failures));
+    const measures = routesFor('metrics').map((route) => metricChannel(env, route, this.failures));
     this.#batched = [...traces, ...records];
     this.#channels = [...this.#batched, ...measures];
 
@@ -64,19 +64,19 @@ export class ExportPipeline {
 
     const tracer = trace.getTracer('truerun', version);
     const log = records.length > 0 ? { logger: logs.getLogger('truerun', version), level } : undefined;
-    const measure = measures.length > 0 ? measurer(metrics.getMeter('truerun', version)) : undefined;
+    const measure = measures.length > 0 ? createMetricsRecorder(metrics.getMeter('truerun', version)) : undefined;
     this.add = (event) => {
       replay.add(event, tracer, log);
       measure?.(event);
     };
   }
 
-  get crowded(): boolean {
-    return this.#batched.some(({ queue }) => queue.crowded);
+  get isBacklogged(): boolean {
+    return this.#batched.some(({ queue }) => queue.isBacklogged);
   }
 
-  async room(): Promise<void> {
-    await Promise.all(this.#batched.map(({ queue }) => queue.room()));
+  async waitForCapacity(): Promise<void> {
+    await Promise.all(this.#batched.map(({ queue }) => queue.waitForCapacity()));
   }
 
   /** Waits for every span and log record, however many there are. */
@@ -86,11 +86,11 @@ export class ExportPipeline {
 
   /** Sends what is left, and gives up in time for the exit. */
   async close(): Promise<void> {
-    const close = async (channel: Channel): Promise<void> => {
+    const close = async (channel: ExportChannel): Promise<void> => {
       let timer: NodeJS.Timeout | undefined;
-      const late = new Promise<Error>((resolve) => (timer = setTimeout(resolve, channel.exitWaitMs, SILENCE)));
+      const late = new Promise<Error>((resolve) => (timer = setTimeout(resolve, channel.exitWaitMs, TIMED_OUT)));
       const error = await Promise.race([channel.finish(), late]).finally(() => clearTimeout(timer));
-      if (error) this.losses.note(channel.route, error);
+      if (error) this.failures.record(channel.route, error);
     };
     await Promise.all(this.#channels.map(close));
   }
@@ -102,7 +102,7 @@ export class ExportPipeline {
       const [, item] = /"rejected(Spans|DataPoints|LogRecords)":"?[1-9]/.exec(text) ?? [];
       const signal = { Spans: 'traces', DataPoints: 'metrics', LogRecords: 'logs' }[item ?? ''];
       const route = routes.find((each) => each.signal === signal && each.protocol !== 'console');
-      if (route) this.losses.note(route, new Error(`it refused some: ${text.slice(text.indexOf('{'))}`));
+      if (route) this.failures.record(route, new Error(`it refused some: ${text.slice(text.indexOf('{'))}`));
       else if (!text.startsWith('Received Partial Success')) warn(`OpenTelemetry: ${text}`);
     };
     return { error: complain, warn: complain, info: console.error, debug: console.error, verbose: console.error };

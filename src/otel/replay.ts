@@ -4,17 +4,17 @@ import { defaultResource, type Resource, resourceFromAttributes } from '@opentel
 import type { IdGenerator } from '@opentelemetry/sdk-trace';
 import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
 import { isEnd, isStart } from '../trace/spans.ts';
-import { type LogLevel, logRecordOf, severities } from './log.ts';
+import { type LogLevel, severities, toLogRecord } from './log.ts';
 import { endSpanCopy, hrTime } from './span-copy.ts';
 
 export const resourceFrom = (attributes: Attributes): Resource =>
   defaultResource().merge(resourceFromAttributes(attributes));
 
-/** It keeps only the spans that are open. As the SDK's id generator, it gives each twin the ids of its original. */
+/** Replays events as spans. It is also the SDK's id generator, so that each copy gets the ids of its original. */
 export class Replay implements IdGenerator {
   /** Of the invocation whose event is being replayed. A saved file can hold those of several processes. */
   resource: Resource | undefined;
-  readonly #invocations = new Map<string, { resource: Resource; twins: Map<string, Span> }>();
+  readonly #invocations = new Map<string, { resource: Resource; copies: Map<string, Span> }>();
   #event!: RunEvent;
   /** Spans share a batch's copy of the resource only if they share the object. */
   #latest: { json: string; resource: Resource } | undefined;
@@ -30,20 +30,20 @@ export class Replay implements IdGenerator {
   add(event: RunEvent, tracer: Tracer, log?: { logger: Logger; level: LogLevel }): void {
     this.#event = event;
     if (event.type === 'invocation_start') {
-      this.#invocations.set(event.invocationID, { resource: this.#shared(event.resource), twins: new Map() });
+      this.#invocations.set(event.invocationID, { resource: this.#shared(event.resource), copies: new Map() });
     }
-    const { resource, twins } = this.#invocations.get(event.invocationID)!;
+    const { resource, copies } = this.#invocations.get(event.invocationID)!;
     this.resource = resource;
     if (isStart(event)) {
       const { name, kind, startTimeUnixNano } = event.span;
       const options = { kind: SpanKind[kind], startTime: hrTime(startTimeUnixNano) };
-      twins.set(event.spanID, tracer.startSpan(name, options, parentOf(event, twins)));
+      copies.set(event.spanID, tracer.startSpan(name, options, parentContext(event, copies)));
     }
-    const twin = twins.get(event.spanID)!;
-    if (log) emit(event, twin, log.logger, log.level);
+    const copy = copies.get(event.spanID)!;
+    if (log) emit(event, copy, log.logger, log.level);
     if (!isEnd(event)) return;
-    endSpanCopy(twin, event.span);
-    twins.delete(event.spanID);
+    endSpanCopy(copy, event.span);
+    copies.delete(event.spanID);
     if (event.type === 'invocation_complete') this.#invocations.delete(event.invocationID);
   }
 
@@ -54,19 +54,19 @@ export class Replay implements IdGenerator {
   }
 }
 
-function parentOf(event: StartEvent, twins: Map<string, Span>): Context {
+function parentContext(event: StartEvent, copies: Map<string, Span>): Context {
   const spanId = event.span.parentSpanID;
   if (spanId === null) return ROOT_CONTEXT;
-  if (event.type !== 'invocation_start') return trace.setSpan(ROOT_CONTEXT, twins.get(spanId)!);
+  if (event.type !== 'invocation_start') return trace.setSpan(ROOT_CONTEXT, copies.get(spanId)!);
   const { traceID: traceId, traceFlags } = event;
   return trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags, isRemote: true });
 }
 
-function emit(event: RunEvent, twin: Span, logger: Logger, least: LogLevel): void {
-  const record = logRecordOf(event, least);
+function emit(event: RunEvent, copy: Span, logger: Logger, least: LogLevel): void {
+  const record = toLogRecord(event, least);
   if (!record) return;
-  // With traces off, the twin has no ids of its own.
-  const ids = { ...twin.spanContext(), traceId: event.traceID, spanId: event.spanID };
+  // With traces off, the copy has no ids of its own.
+  const ids = { ...copy.spanContext(), traceId: event.traceID, spanId: event.spanID };
   logger.emit({
     eventName: `truerun.${event.type}`,
     timestamp: new Date(event.timestamp),

@@ -6,11 +6,11 @@ const PROTOCOLS = ['http/json', 'http/protobuf', 'grpc'] as const;
 
 export type Signal = (typeof SIGNALS)[number];
 export type Protocol = (typeof PROTOCOLS)[number];
-/** A message is told once, unless it is worth telling `again`. */
+/** Prints a warning. The same message is printed only once, unless `again` is set. */
 export type Warn = (message: string, again?: boolean) => void;
 
 /** One place that one signal goes to. The exporters read the rest of their settings by themselves. */
-export interface Route {
+export interface ExportRoute {
   signal: Signal;
   protocol: Protocol | 'console';
   url: URL;
@@ -24,19 +24,19 @@ export function otlpSetting(env: Env, signal: Signal, setting: string): { name: 
 }
 
 /** A number above 0 that a timer can hold. */
-export function positive(text: string | undefined): number | undefined {
+export function parsePositive(text: string | undefined): number | undefined {
   return Number(text) > 0 ? Math.min(Math.ceil(Number(text)), 2 ** 31 - 1) : undefined;
 }
 
 /** None, unless the user has named an endpoint or an exporter. */
-export function readExportRoutes(env: Env, warn: Warn): Route[] {
+export function readExportRoutes(env: Env, warn: Warn): ExportRoute[] {
   if (env.OTEL_SDK_DISABLED?.trim().toLowerCase() === 'true') return [];
   return SIGNALS.flatMap((signal) =>
-    exportersOf(env, signal, warn).flatMap((name) => routeOf(env, signal, name, warn)),
+    readExporterNames(env, signal, warn).flatMap((name) => readRoute(env, signal, name, warn)),
   );
 }
 
-function exportersOf(env: Env, signal: Signal, warn: Warn): string[] {
+function readExporterNames(env: Env, signal: Signal, warn: Warn): string[] {
   const variable = `OTEL_${signal.toUpperCase()}_EXPORTER`;
   // Logs repeat what the spans say, so the endpoint for all signals does not turn them on.
   const addressed =
@@ -50,9 +50,9 @@ function exportersOf(env: Env, signal: Signal, warn: Warn): string[] {
   });
 }
 
-function routeOf(env: Env, signal: Signal, exporter: string, warn: Warn): Route[] {
+function readRoute(env: Env, signal: Signal, exporter: string, warn: Warn): ExportRoute[] {
   if (exporter === 'console') return [{ signal, protocol: 'console', url: new URL('console:') }];
-  const protocol = protocolOf(env, signal, warn);
+  const protocol = readProtocol(env, signal, warn);
   const example = `http://localhost:${protocol === 'grpc' ? 4317 : 4318}`;
   const { name, value = example } = otlpSetting(env, signal, 'ENDPOINT') ?? {};
   const url = URL.parse(protocol === 'grpc' && !value.includes('://') ? `https://${value}` : value);
@@ -62,7 +62,7 @@ function routeOf(env: Env, signal: Signal, exporter: string, warn: Warn): Route[
   return [];
 }
 
-function protocolOf(env: Env, signal: Signal, warn: Warn): Protocol {
+function readProtocol(env: Env, signal: Signal, warn: Warn): Protocol {
   const [usual] = PROTOCOLS;
   const { name, value = usual } = otlpSetting(env, signal, 'PROTOCOL') ?? {};
   const protocol = PROTOCOLS.find((known) => known === value.toLowerCase());

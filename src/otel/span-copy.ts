@@ -1,4 +1,4 @@
-// A twin is the copy of one of our spans in another tracer: the exporter's, or a host application's.
+// Helpers for the copy of one of our spans in another tracer: the exporter's, or a host application's.
 import { type HrTime, type Span, SpanStatusCode } from '@opentelemetry/api';
 import { REASON_ATTRIBUTE } from '../core/attributes.ts';
 import { statusMessage } from '../core/verdict.ts';
@@ -6,9 +6,9 @@ import type { Verdict } from '../protocol/events.ts';
 
 export const hrTime = (unixNano: string): HrTime => [Number(unixNano.slice(0, -9)), Number(unixNano.slice(-9))];
 
-export function endSpanCopy(twin: Span, { attributes, status, endTimeUnixNano }: Verdict['span']): void {
+export function endSpanCopy(copy: Span, { attributes, status, endTimeUnixNano }: Verdict['span']): void {
   // A limit on the count of attributes drops the latest, so the reason goes first.
-  twin.setAttributes({ [REASON_ATTRIBUTE]: attributes[REASON_ATTRIBUTE], ...attributes });
-  twin.setStatus({ code: SpanStatusCode[status], ...(status === 'ERROR' && { message: statusMessage(attributes) }) });
-  twin.end(hrTime(endTimeUnixNano));
+  copy.setAttributes({ [REASON_ATTRIBUTE]: attributes[REASON_ATTRIBUTE], ...attributes });
+  copy.setStatus({ code: SpanStatusCode[status], ...(status === 'ERROR' && { message: statusMessage(attributes) }) });
+  copy.end(hrTime(endTimeUnixNano));
 }

@@ -55,12 +55,12 @@ export const noUsage: Usage = {
   callsWithoutUsage: 0,
 };
 
-const totalOf = ({ input, output, cache }: Cost): number => input + output + cache.read + cache.write;
+const totalCost = ({ input, output, cache }: Cost): number => input + output + cache.read + cache.write;
 
 /** A provider's own total, in the shares of our estimate. With none, it all counts as input. */
 export function splitCost(total: number, estimate: Cost | null): Cost {
-  if (!estimate || totalOf(estimate) === 0) return { input: total, output: 0, cache: { read: 0, write: 0 } };
-  const share = (part: number): number => (total * part) / totalOf(estimate);
+  if (!estimate || totalCost(estimate) === 0) return { input: total, output: 0, cache: { read: 0, write: 0 } };
+  const share = (part: number): number => (total * part) / totalCost(estimate);
   const { input, output, cache } = estimate;
   return { input: share(input), output: share(output), cache: { read: share(cache.read), write: share(cache.write) } };
 }
@@ -73,7 +73,7 @@ export function singleCallUsage(counts: Counts, cost: Cost | null, cutOff = fals
   return {
     status,
     ...counts,
-    costUSD: priced ? totalOf(cost) : null,
+    costUSD: priced ? totalCost(cost) : null,
     costStatus: priced ? status : 'missing',
     calls: 1,
     callsWithoutUsage: status === 'missing' ? 1 : 0,

@@ -45,7 +45,7 @@ export function openSession(setup: Setup, draft: boolean): [Session, SessionStor
       checkProject(session, project, setup);
     } else {
       const entries = disk().read(earlier);
-      checkProject({ id: earlier, dir: disk().dirOf(earlier), entries }, project, setup);
+      checkProject({ id: earlier, dir: disk().readWorkspace(earlier), entries }, project, setup);
       // With --no-save the run goes on from a copy in memory, and the stored session stays as it was.
       session = store.create({ ...place, id: spec.fork ? spec.sessionId : earlier }, entries);
     }

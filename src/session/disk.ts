@@ -5,17 +5,17 @@ import { join } from 'node:path';
 import type { Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { errorMessage, ignoring, orUndefined } from '../util/errors.ts';
+import { type SessionBackend, sessionKind, type SessionSummary, type WriteLease } from './backend.ts';
 import { headerLine, parseTranscript } from './format.ts';
 import { lock } from './lock.ts';
 import { type Header, readSettings, type SessionEntry, type Transcript, type Writer } from './session.ts';
-import { type Hold, kindOf, type Shelf, type Spine } from './shelf.ts';
 
 const SUFFIXES = { root: '.jsonl', child: '.child.jsonl' };
 const PRIVATE = { mode: 0o600 };
 /** Ids that every file system takes as they are, also one that ignores letter case. */
 const PLAIN_ID = /^[a-z0-9_-]{1,128}$/;
 
-export class DiskShelf implements Shelf {
+export class DiskBackend implements SessionBackend {
   readonly #folder: string;
   readonly #secrets: Secrets;
 
@@ -28,17 +28,17 @@ export class DiskShelf implements Shelf {
     return this.#find(id) !== undefined;
   }
 
-  hold(id: string): Hold {
+  acquire(id: string): WriteLease {
     const stem = this.#stem(id);
     const { held, release } = lock(`${stem}.lock`, id);
-    const lineOf = (entry: SessionEntry): string => `${this.#secrets.serialize(entry).json}\n`;
+    const toLine = (entry: SessionEntry): string => `${this.#secrets.serialize(entry).json}\n`;
     const copyTitle = (entries: SessionEntry[]): void => {
       const { title } = readSettings(entries);
       if (title !== undefined) fs.writeFileSync(`${stem}.title`, this.#secrets.mask(title), PRIVATE);
     };
     const writerAt = (path: string, size: number): Writer['write'] => {
       return (entry) => {
-        const line = Buffer.from(lineOf(entry));
+        const line = Buffer.from(toLine(entry));
         if (!held()) throw takenOver(path);
         try {
           copyTitle([entry]);
@@ -53,10 +53,10 @@ export class DiskShelf implements Shelf {
     };
     return {
       create({ header, entries }) {
-        const path = stem + SUFFIXES[kindOf(header)];
-        const text = headerLine(header) + entries.map(lineOf).join('');
+        const path = stem + SUFFIXES[sessionKind(header)];
+        const text = headerLine(header) + entries.map(toLine).join('');
         try {
-          // By rename, so that a session exists whole or not at all.
+          // Written by rename, so that a session exists whole or not at all.
           fs.writeFileSync(`${stem}.new`, text, PRIVATE);
           copyTitle(entries);
           fs.renameSync(`${stem}.new`, path);
@@ -87,10 +87,10 @@ export class DiskShelf implements Shelf {
   }
 
   header(id: string): Header {
-    return headerIn(this.#find(id)!);
+    return readHeader(this.#find(id)!);
   }
 
-  spines(kind: 'root' | 'child'): Spine[] {
+  list(kind: 'root' | 'child'): SessionSummary[] {
     return (ignoring(['ENOENT'], () => fs.readdirSync(this.#folder)) ?? []).flatMap((name) => {
       const dot = name.indexOf('.');
       if (name.slice(dot) !== SUFFIXES[kind]) return [];
@@ -98,7 +98,7 @@ export class DiskShelf implements Shelf {
       const path = stem + SUFFIXES[kind];
       return {
         updated: fs.statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0,
-        header: () => orUndefined(() => headerIn(path)),
+        header: () => orUndefined(() => readHeader(path)),
         title: () =>
           fs.existsSync(`${stem}.title`) ? orUndefined(() => fs.readFileSync(`${stem}.title`, 'utf8')) : undefined,
       };
@@ -117,7 +117,7 @@ export class DiskShelf implements Shelf {
   }
 }
 
-function headerIn(path: string): Header {
+function readHeader(path: string): Header {
   const start = Buffer.allocUnsafe(1024);
   const file = fs.openSync(path, 'r');
   try {

@@ -23,7 +23,7 @@ export function parseTranscript(bytes: Buffer, path: string): Transcript & { siz
     if (!end && value === undefined) break;
     size = end || bytes.length;
     if (text.trim() === '') continue;
-    if (!header) header = headerOf(value, path, line);
+    if (!header) header = parseHeader(value, path, line);
     else if (isEntry(value)) entries.push(value);
     else throw damaged(path, line);
   }
@@ -31,8 +31,8 @@ export function parseTranscript(bytes: Buffer, path: string): Transcript & { siz
   return { header, entries, size };
 }
 
-function headerOf(value: unknown, path: string, line: number): Header {
-  const { type, version, id, dir, parentID } = fieldsOf(value);
+function parseHeader(value: unknown, path: string, line: number): Header {
+  const { type, version, id, dir, parentID } = asFields(value);
   if (type === 'session' && typeof version === 'number' && version > VERSION) {
     const problem = `${path} is in session format ${version}, and this truerun reads format ${VERSION}.`;
     throw new Failure('invalid_input', `${problem} Upgrade truerun, or start a new session.`);
@@ -51,7 +51,7 @@ function damaged(path: string, line: number): Failure {
 type Fields = Record<string, unknown>;
 type Shapes = Map<unknown, (fields: Fields) => boolean>;
 
-const fieldsOf = (value: unknown): Fields => (value ?? {}) as Fields;
+const asFields = (value: unknown): Fields => (value ?? {}) as Fields;
 const isText = (value: unknown): value is string => typeof value === 'string';
 const isOptionalText = (value: unknown): value is string | undefined => value === undefined || isText(value);
 
@@ -60,26 +60,26 @@ const entryShapes: Shapes = new Map([
   [
     'message',
     ({ id, message, model, files = [] }) =>
-      isText(id) && isMessage(fieldsOf(message)) && isOptionalText(model) && areViews(files),
+      isText(id) && isMessage(asFields(message)) && isOptionalText(model) && areViews(files),
   ],
   ['summary', ({ id, text, keepFrom }) => isText(id) && isText(text) && (keepFrom === null || isText(keepFrom))],
   [
     'settings',
     ({ title, model, agent, project }) =>
-      [title, model, agent].every(isOptionalText) && (project === undefined || isProject(fieldsOf(project))),
+      [title, model, agent].every(isOptionalText) && (project === undefined || isProject(asFields(project))),
   ],
 ]);
 
 const partShapes: Shapes = new Map([
   ['text', ({ text }) => isText(text)],
   ['reasoning', ({ text }) => isText(text)],
-  ['file', ({ mediaType, data }) => isText(mediaType) && isText(fieldsOf(data).type)],
+  ['file', ({ mediaType, data }) => isText(mediaType) && isText(asFields(data).type)],
   ['tool-call', ({ toolCallId, toolName }) => isText(toolCallId) && isText(toolName)],
-  ['tool-result', ({ toolCallId, output }) => isText(toolCallId) && isOutput(fieldsOf(output))],
+  ['tool-result', ({ toolCallId, output }) => isText(toolCallId) && isOutput(asFields(output))],
 ]);
 
 function isEntry(value: unknown): value is SessionEntry {
-  const entry = fieldsOf(value);
+  const entry = asFields(value);
   return entryShapes.get(entry.type)?.(entry) ?? false;
 }
 
@@ -89,11 +89,11 @@ function isMessage({ role, content }: Fields): boolean {
 
 function areViews(value: unknown): boolean {
   const isView = ({ path, hash, range = [] }: Fields): boolean => isText(path) && isText(hash) && Array.isArray(range);
-  return Array.isArray(value) && value.map(fieldsOf).every(isView);
+  return Array.isArray(value) && value.map(asFields).every(isView);
 }
 
 function isProject({ dir, repository }: Fields): boolean {
-  const { gitDir, instance, remote, commit } = fieldsOf(repository);
+  const { gitDir, instance, remote, commit } = asFields(repository);
   return isText(dir) && (repository === null || (isText(gitDir) && [instance, remote, commit].every(isOptionalText)));
 }
 
@@ -104,6 +104,6 @@ function isOutput({ type, value }: Fields): boolean {
 /** Parts of other types are a provider's own, and go back to it unread. */
 function areParts(value: unknown): boolean {
   return (
-    Array.isArray(value) && value.map(fieldsOf).every((part) => partShapes.get(part.type)?.(part) ?? isText(part.type))
+    Array.isArray(value) && value.map(asFields).every((part) => partShapes.get(part.type)?.(part) ?? isText(part.type))
   );
 }

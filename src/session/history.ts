@@ -11,21 +11,31 @@ const INTERRUPTED = {
 export function buildHistory(entries: readonly SessionEntry[], model?: string): Message[] {
   const at = entries.findLastIndex((entry) => entry.type === 'summary');
   const summary = entries[at];
-  if (summary?.type !== 'summary') return paired(entries, model);
+  if (summary?.type !== 'summary') return pairCallsWithResults(entries, model);
   const kept = entries.findLastIndex((entry) => entry.type === 'message' && entry.id === summary.keepFrom);
   const from = kept === -1 ? at : kept;
-  return [recap(summary, entries.slice(0, from), currentRequest(entries)), ...paired(entries.slice(from), model)];
+  return [
+    buildSummaryMessage(summary, entries.slice(0, from), currentRequest(entries)),
+    ...pairCallsWithResults(entries.slice(from), model),
+  ];
 }
 
 /**
- * A summary may bend what was asked, so the first and the latest request go with it in the user's own words. Only the one
- * that is being answered is sure to be whole, or a request that was too long would block its session for good.
+ * The message that replaces the summarised ones. A summary may distort what was asked, so the first and the latest
+ * request are quoted too. Only the current request is quoted in full, or one that was too long would block its session
+ * for good.
  */
-function recap(summary: SummaryEntry, covered: readonly SessionEntry[], current: Request | undefined): Message {
+function buildSummaryMessage(
+  summary: SummaryEntry,
+  covered: readonly SessionEntry[],
+  current: Request | undefined,
+): Message {
   const first = covered.find(isRequest);
   const latest = covered.findLast(isRequest);
   const quote = (heading: string, entry: Request | undefined): Request['message']['content'] =>
-    entry ? [{ type: 'text', text: heading }, ...(entry === current ? entry.message.content : gistOf(entry))] : [];
+    entry
+      ? [{ type: 'text', text: heading }, ...(entry === current ? entry.message.content : shortenRequest(entry))]
+      : [];
   return {
     role: 'user',
     content: [
@@ -36,7 +46,7 @@ function recap(summary: SummaryEntry, covered: readonly SessionEntry[], current:
   };
 }
 
-function gistOf({ message }: Request): Request['message']['content'] {
+function shortenRequest({ message }: Request): Request['message']['content'] {
   const words = message.content.map((part) => (part.type === 'text' ? part.text : `[${part.filename ?? 'a file'}]`));
   return [{ type: 'text', text: shorten(words.join('\n'), MAX_QUOTED_CHARS) }];
 }
@@ -76,7 +86,7 @@ function withPlainIDs(message: Message): Message {
 }
 
 /** Providers refuse a call with no result, a result with no call, and a message with nothing in it. */
-function paired(entries: readonly SessionEntry[], model: string | undefined): Message[] {
+function pairCallsWithResults(entries: readonly SessionEntry[], model: string | undefined): Message[] {
   const history: Message[] = [];
   const waiting = new Map<string, LanguageModelV4ToolResultPart>();
   for (const entry of entries) {

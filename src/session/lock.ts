@@ -44,6 +44,7 @@ export function lock(path: string, sessionID: string): Lock {
   };
 }
 
+/** The failure for a session that another process has locked. */
 export function inUse(sessionID: string, pid: number): Failure {
   const problem = `Session ${JSON.stringify(sessionID)} is in use by process ${pid}.`;
   return new Failure('invalid_input', `${problem} Wait for that run to end, or work on a copy with --fork.`);

@@ -64,6 +64,7 @@ export interface SettingsEntry extends SessionSettings {
 
 export type SessionEntry = MessageEntry | SummaryEntry | SettingsEntry;
 
+/** The first line of a stored session. */
 export interface Header {
   id: string;
   /** The workspace. */
@@ -71,12 +72,13 @@ export interface Header {
   parentID?: string | undefined;
 }
 
+/** All that is stored of a session. */
 export interface Transcript {
   header: Header;
   entries: SessionEntry[];
 }
 
-/** The sole right to add to a session, wherever it is kept. */
+/** Appends to one session, under its write lease. */
 export interface Writer {
   write(entry: SessionEntry): void;
   release(): void;
@@ -124,7 +126,7 @@ export class Session {
   }
 }
 
-/** The latest of each. */
+/** The latest value of each setting. */
 export function readSettings(entries: readonly SessionEntry[]): SessionSettings {
   const settings: SessionSettings = {};
   for (const entry of entries) {

@@ -26,7 +26,7 @@ function json(value: unknown): string | undefined {
   return JSON.stringify(value, (_key, item: unknown) => (values++ < MAX_VALUES ? item : '…'), 2);
 }
 
-function contentOf(event: RunEvent): Record<string, string | undefined> {
+function extractContent(event: RunEvent): Record<string, string | undefined> {
   switch (event.type) {
     case 'user_message':
       return { Prompt: event.parts.map((part) => (part.type === 'text' ? part.text : `[${part.mime}]`)).join('\n') };
@@ -60,11 +60,13 @@ function contentOf(event: RunEvent): Record<string, string | undefined> {
   }
 }
 
-export function detailsOf(event: RunEvent): Detail[] {
-  return Object.entries(contentOf(event)).flatMap(([label, text]): Detail[] => (text ? [[label, excerpt(text)]] : []));
+export function extractDetails(event: RunEvent): Detail[] {
+  return Object.entries(extractContent(event)).flatMap(([label, text]): Detail[] =>
+    text ? [[label, excerpt(text)]] : [],
+  );
 }
 
-export function attributesOf(attributes: Attributes): string {
+export function formatAttributes(attributes: Attributes): string {
   const names = Object.keys(attributes).filter((name) => !SHOWN_ELSEWHERE.test(name));
   return excerpt(names.map((name) => `${name} = ${String(attributes[name])}`).join('\n'));
 }

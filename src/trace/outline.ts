@@ -8,30 +8,31 @@ export const MAX_INDENT = 10;
 /** A longer path to the failure is shown by its two ends. */
 const MAX_PATH = 8;
 
-export type State = 'ok' | 'failed' | 'open';
-export const marks: Record<State, string> = { ok: '✓', failed: '✗', open: '○' };
+export type SpanOutcome = 'ok' | 'failed' | 'open';
+export const marks: Record<SpanOutcome, string> = { ok: '✓', failed: '✗', open: '○' };
 
-export interface Row {
+/** A span that is drawn. */
+export interface SpanRow {
   span: TraceSpan;
   root: TraceSpan;
   /** On the path to its invocation's failure. */
-  blamed: boolean;
+  onFailurePath: boolean;
 }
 
-/** Spans in a row that there is no room for. */
-export type Gap = Row[];
+/** Consecutive spans that are folded into one line. */
+export type Gap = SpanRow[];
 
-export function stateOf({ reason }: TraceSpan): State {
+export function spanOutcome({ reason }: TraceSpan): SpanOutcome {
   return reason === undefined ? 'open' : reason === 'completed' ? 'ok' : 'failed';
 }
 
-export const indentOf = ({ depth }: TraceSpan): number => Math.min(depth, MAX_INDENT);
-export const labelOf = ({ depth, name }: TraceSpan): string => (depth > MAX_INDENT ? `[${depth}] ${name}` : name);
-export const durationOf = ({ start, end }: TraceSpan): string => formatDuration(end - start);
-export const noteOf = ({ subject, usage }: TraceSpan): string => subject ?? (usage.calls ? formatUsage(usage) : '');
+export const indentLevel = ({ depth }: TraceSpan): number => Math.min(depth, MAX_INDENT);
+export const formatLabel = ({ depth, name }: TraceSpan): string => (depth > MAX_INDENT ? `[${depth}] ${name}` : name);
+export const formatSpanDuration = ({ start, end }: TraceSpan): string => formatDuration(end - start);
+export const formatNote = ({ subject, usage }: TraceSpan): string => subject ?? (usage.calls ? formatUsage(usage) : '');
 
 /** Where a span lies within its invocation, from 0 to 1. */
-export function extentOf({ span, root }: Row): [from: number, to: number] {
+export function timeExtent({ span, root }: SpanRow): [from: number, to: number] {
   const at = (time: number): number => Math.min(1, Math.max(0, (time - root.start) / (root.end - root.start) || 0));
   return [at(span.start), span === root ? 1 : at(span.end)];
 }
@@ -46,9 +47,9 @@ export function failurePath(root: TraceSpan | undefined): TraceSpan[] {
   return path;
 }
 
-/** At most `room` rows in full: the paths to failure first, then other failures, then the start and the end. */
-export function outline({ spans }: Trace, room: number): (Row | Gap)[] {
-  const blamed = new Set(spans.filter(({ parent }) => !parent).flatMap(failurePath));
+/** Chooses at most `maxRows` spans to draw: the paths to failure, then other failures, then the start and the end. */
+export function outline({ spans }: Trace, maxRows: number): (SpanRow | Gap)[] {
+  const onFailurePath = new Set(spans.filter(({ parent }) => !parent).flatMap(failurePath));
   const shown = new Set<TraceSpan>();
   const fill = (candidates: TraceSpan[], limit: number): void => {
     for (let taken = 0; taken < candidates.length && shown.size < limit; taken++) {
@@ -57,18 +58,18 @@ export function outline({ spans }: Trace, room: number): (Row | Gap)[] {
       for (let up = 0; span && up <= MAX_INDENT && shown.size < limit; up++, span = span.parent) shown.add(span);
     }
   };
-  fill([...blamed], room / 2);
+  fill([...onFailurePath], maxRows / 2);
   fill(
     spans.filter(({ reason }) => reason !== 'completed'),
-    room * 0.75,
+    maxRows * 0.75,
   );
-  fill(spans, room);
+  fill(spans, maxRows);
 
-  const items: (Row | Gap)[] = [];
+  const items: (SpanRow | Gap)[] = [];
   let root = spans[0]!;
   for (const span of spans) {
     if (!span.parent) root = span;
-    const row = { span, root, blamed: blamed.has(span) };
+    const row = { span, root, onFailurePath: onFailurePath.has(span) };
     const last = items.at(-1);
     if (shown.has(span)) items.push(row);
     else if (Array.isArray(last)) last.push(row);
@@ -78,7 +79,7 @@ export function outline({ spans }: Trace, room: number): (Row | Gap)[] {
 }
 
 function failures(spans: TraceSpan[]): string {
-  const failed = spans.filter((span) => stateOf(span) === 'failed').length;
+  const failed = spans.filter((span) => spanOutcome(span) === 'failed').length;
   return failed ? `, ${formatCount(failed)} failed` : '';
 }
 
@@ -86,8 +87,8 @@ export function gapLabel(gap: Gap): string {
   return `… ${plural(gap.length, 'more span')}${failures(gap.map(({ span }) => span))}`;
 }
 
-export interface Summary {
-  state: State;
+export interface TraceSummary {
+  state: SpanOutcome;
   /** Such as `model_error, exit 1`. It is the verifier's verdict, whatever the root span claims. */
   verdict: string;
   /** What went wrong, with the run or with its stream. */
@@ -100,7 +101,7 @@ export interface Summary {
 }
 
 /** `live` says that the stream is still being written, so that stopping short is no failure. */
-export function summaryOf({ spans, report }: Trace, live = false): Summary {
+export function summarizeTrace({ spans, report }: Trace, live = false): TraceSummary {
   const roots = spans.filter(({ parent }) => !parent);
   const running = live && report.state === 'short';
   const failed = running ? undefined : roots.find(({ reason }) => reason !== 'completed');

@@ -2,18 +2,18 @@
 import type { Detail } from './excerpts.ts';
 import { formatCount, formatDuration, formatUsage } from './format.ts';
 import {
-  durationOf,
-  extentOf,
+  formatLabel,
+  formatNote,
+  formatSpanDuration,
   type Gap,
   gapLabel,
-  indentOf,
-  labelOf,
+  indentLevel,
   marks,
-  noteOf,
   outline,
-  type Row,
-  stateOf,
-  summaryOf,
+  spanOutcome,
+  type SpanRow,
+  summarizeTrace,
+  timeExtent,
 } from './outline.ts';
 import { stylesheet } from './stylesheet.ts';
 import type { Trace } from './tree.ts';
@@ -48,7 +48,7 @@ function markup(literal: TemplateStringsArray, ...parts: Part[]): Markup {
 
 /** The verdict and the spans, to be put in a page that has `stylesheet`. Each `<details>` has a lasting id. */
 export function drawTrace(trace: Trace, { live = false }: { live?: boolean } = {}): string {
-  const { state, verdict, messages, path, spans, duration, usage } = summaryOf(trace, live);
+  const { state, verdict, messages, path, spans, duration, usage } = summarizeTrace(trace, live);
   const items = outline(trace, MAX_ROWS).map((item) => (Array.isArray(item) ? drawGap(item) : drawRow(item, live)));
   return markup`<article class="trace">
 <header class="${state}"><h1>${marks[state]} ${verdict}</h1>
@@ -60,22 +60,22 @@ ${path.length > 0 ? markup`<p class="path">at ${path.join(' › ')}</p>` : ''}</
 ${items}</section></article>`.text;
 }
 
-function drawRow(row: Row, live: boolean): Markup {
-  const { span, blamed } = row;
-  const state = stateOf(span);
-  const [from, to] = extentOf(row);
+function drawRow(row: SpanRow, live: boolean): Markup {
+  const { span, onFailurePath } = row;
+  const state = spanOutcome(span);
+  const [from, to] = timeExtent(row);
   const width = Math.max(0.6, (to - from) * 100);
   const left = Math.min(from * 100, 100 - width);
-  return markup`<details id="span-${span.id}" class="span ${state} ${span.kind}${blamed && !live ? ' blamed' : ''}"><summary>\
-<span class="name indent-${indentOf(span)}"><i aria-hidden="true">${marks[state]}</i>${labelOf(span)}</span>\
+  return markup`<details id="span-${span.id}" class="span ${state} ${span.kind}${onFailurePath && !live ? ' blamed' : ''}"><summary>\
+<span class="name indent-${indentLevel(span)}"><i aria-hidden="true">${marks[state]}</i>${formatLabel(span)}</span>\
 <svg aria-hidden="true"><rect x="${left.toFixed(2)}%" width="${width.toFixed(2)}%" height="100%" rx="2"/></svg>\
-<span class="duration">${durationOf(span)}</span>\
+<span class="duration">${formatSpanDuration(span)}</span>\
 <span class="reason">${span.reason ?? (live ? 'running' : 'open')}</span>\
-<span class="note">${noteOf(span)}</span></summary>
-<dl>${detailsOf(row).map(([label, text]) => (text ? markup`<dt>${label}</dt><dd>${text}</dd>` : ''))}</dl></details>\n`;
+<span class="note">${formatNote(span)}</span></summary>
+<dl>${listDetails(row).map(([label, text]) => (text ? markup`<dt>${label}</dt><dd>${text}</dd>` : ''))}</dl></details>\n`;
 }
 
-function detailsOf({ span, root }: Row): Detail[] {
+function listDetails({ span, root }: SpanRow): Detail[] {
   const { usage } = span;
   const counts = {
     'model calls': usage.calls,
@@ -102,7 +102,7 @@ function drawGap(gap: Gap): Markup[] {
     const rows = gap.slice(index * ROWS_PER_LIST, (index + 1) * ROWS_PER_LIST);
     const { span, root } = rows[0]!;
     const label = `${gapLabel(rows)}, from ${formatDuration(span.start - root.start)} into the run`;
-    return markup`<details id="more-${span.id}" class="gap"><summary><span class="name indent-${indentOf(span)}">${label}</span></summary>
+    return markup`<details id="more-${span.id}" class="gap"><summary><span class="name indent-${indentLevel(span)}">${label}</span></summary>
 <pre>${rows.map(rowPrinter(rows, LIST_COLUMNS)).join('\n')}</pre></details>\n`;
   });
 }
@@ -115,7 +115,7 @@ export async function drawPage(trace: Trace): Promise<string> {
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'sha256-${hash}'; base-uri 'none'; form-action 'none'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>truerun: ${summaryOf(trace).verdict}</title>
+<title>truerun: ${summarizeTrace(trace).verdict}</title>
 <style>${new Markup(stylesheet)}</style></head>
 <body><main>${new Markup(drawTrace(trace))}</main></body></html>
 `.text;

@@ -6,19 +6,19 @@ import { MIB } from '../util/bytes.ts';
 import { errorMessage } from '../util/errors.ts';
 import { tryParseJSON } from '../util/json.ts';
 import { oneLine } from '../util/text.ts';
-import { Damage } from './damage.ts';
 import { formatCount } from './format.ts';
 
-/** In characters. */
+/** The longest line that is read, in characters. */
 export const MAX_LINE: number = 128 * MIB;
 
-/** No part of one JSON object looks like this. Events that lost their newlines do, and they are not a torn line. */
+/** Matches two events that lost the newline between them. That is damage, and not an unfinished last line. */
 const RUN_TOGETHER = /\}\s*\{"\w/;
 
 /** The path of a file, or its pieces. */
 export type StreamSource = string | AsyncIterable<Uint8Array | string>;
 
-export interface Numbered {
+/** An event and the number of its line. */
+export interface NumberedEvent {
   event: RunEvent;
   /** From 1. */
   line: number;
@@ -37,12 +37,12 @@ const futureEvent = eventSchema.options[0]
 
 /**
  * The events of a saved stream. A line of an unknown type is given with its envelope alone. A line that is no event
- * throws `Damage`, unless it is the last and its writer never finished it: then `onTorn` is told, and the stream ends.
+ * throws `DamagedLineError`, unless it is the last and its writer never finished it: then `onTorn` is told, and the stream ends.
  */
 export async function* readEvents(
   source: StreamSource,
   onTorn?: (line: number) => void,
-): AsyncGenerator<Numbered, void> {
+): AsyncGenerator<NumberedEvent, void> {
   // It is much faster than a streaming TextDecoder. A BOM goes with `trim`.
   const decoder = new StringDecoder();
   let line = 1;
@@ -52,12 +52,12 @@ export async function* readEvents(
     for (const [index, piece] of pieces.entries()) {
       if (index > 0) {
         const text = pending.trim();
-        if (text) yield { event: eventOf(tryParseJSON(text), text, line), line };
+        if (text) yield { event: parseEvent(tryParseJSON(text), text, line), line };
         pending = '';
         line++;
       }
       if (pending.length + piece.length > MAX_LINE) {
-        throw new Damage(line, `it is longer than the limit of ${formatCount(MAX_LINE)} characters.`);
+        throw new DamagedLineError(line, `it is longer than the limit of ${formatCount(MAX_LINE)} characters.`);
       }
       pending += piece;
     }
@@ -65,7 +65,7 @@ export async function* readEvents(
   const text = (pending + decoder.end()).trim();
   const value = tryParseJSON(text);
   if (value === undefined && text.startsWith('{') && !RUN_TOGETHER.test(text)) onTorn?.(line);
-  else if (text) yield { event: eventOf(value, text, line), line };
+  else if (text) yield { event: parseEvent(value, text, line), line };
 }
 
 export async function* fileChunks(path: string): AsyncGenerator<Uint8Array> {
@@ -78,15 +78,31 @@ export async function* fileChunks(path: string): AsyncGenerator<Uint8Array> {
   }
 }
 
-function eventOf(value: unknown, text: string, line: number): RunEvent {
+function parseEvent(value: unknown, text: string, line: number): RunEvent {
   if (line >= COMPILE_FROM_LINE && z.validate((compiled ??= z.compile(eventSchema)), value)) return value;
   if (typeof value !== 'object' || value === null || !('type' in value)) {
     const fix = 'A stream is UTF-8 with one JSON event on each line, as --events and --format json write it.';
-    throw new Damage(line, `it is not ${value === undefined ? 'JSON' : 'an event'}: "${oneLine(text, 60)}". ${fix}`);
+    throw new DamagedLineError(
+      line,
+      `it is not ${value === undefined ? 'JSON' : 'an event'}: "${oneLine(text, 60)}". ${fix}`,
+    );
   }
   const known = schemas.get(value.type);
   const { data, error } = (known ?? futureEvent).safeParse(value);
   if (!error) return (known ? value : data) as RunEvent;
   const { path, message } = error.issues[0]!;
-  throw new Damage(line, oneLine(`it is not an event of schema 1: ${path.join('.')}: ${message}.`, 400));
+  throw new DamagedLineError(line, oneLine(`it is not an event of schema 1: ${path.join('.')}: ${message}.`, 400));
+}
+
+/** EX_DATAERR: the stream is damaged or contradicts itself. */
+export const DAMAGED_EXIT_CODE = 65;
+
+/** Thrown for a line of a saved stream that cannot be read, or that contradicts the stream. */
+export class DamagedLineError extends Failure {
+  readonly line: number;
+
+  constructor(line: number, fault: string) {
+    super('invalid_input', `line ${line}: ${fault}`);
+    this.line = line;
+  }
 }

@@ -11,10 +11,10 @@ import type { EventBody, RunEvent, StartEvent } from '../protocol/events.ts';
 import { Failure, type FailureReason } from '../protocol/failure.ts';
 import { singleCallUsage, unknownCounts } from '../protocol/usage.ts';
 import type { Env } from '../util/env.ts';
-import { type Entry, isPrelude, Ledger } from './ledger.ts';
+import { InvocationState, isClosingLine, type SpanState } from './invocation-state.ts';
 
-/** What stands in for the first line of a run that never wrote one. */
-export interface Unstarted {
+/** What `seal` needs to write the stream of a run that never wrote a line. */
+export interface UnstartedRun {
   invocationID: string;
   command: string;
   traceparent?: string | undefined;
@@ -22,20 +22,20 @@ export interface Unstarted {
 }
 
 /** The lines that make `events` a whole stream that ends in `failure`. There are none if it is whole already. */
-export function seal(events: Iterable<RunEvent>, failure: Failure, fallback: Unstarted): RunEvent[] {
-  const ledgers = new Map<string, Ledger>();
+export function seal(events: Iterable<RunEvent>, failure: Failure, fallback: UnstartedRun): RunEvent[] {
+  const invocations = new Map<string, InvocationState>();
   for (const event of events) {
-    const ledger = ledgers.get(event.invocationID) ?? new Ledger();
-    ledgers.set(event.invocationID, ledger);
-    ledger.add(event, event.seq + 1);
+    const invocation = invocations.get(event.invocationID) ?? new InvocationState();
+    invocations.set(event.invocationID, invocation);
+    invocation.add(event, event.seq + 1);
   }
-  if (ledgers.size === 0) return neverStarted(failure, fallback);
-  return [...ledgers.values()].flatMap((ledger) => sealLedger(ledger, failure));
+  if (invocations.size === 0) return neverStarted(failure, fallback);
+  return [...invocations.values()].flatMap((invocation) => sealInvocation(invocation, failure));
 }
 
 const bareRoot = { kind: 'invocation', resource: {}, attributes: {}, sideEffects: false, denials: 0 } as const;
 
-function neverStarted(failure: Failure, { invocationID, command, traceparent, env = {} }: Unstarted): RunEvent[] {
+function neverStarted(failure: Failure, { invocationID, command, traceparent, env = {} }: UnstartedRun): RunEvent[] {
   const lines: RunEvent[] = [];
   const feed = new Feed([{ write: (event) => void lines.push(event) }], new Secrets(), invocationID);
   const parent = parseParent(traceparent);
@@ -48,49 +48,54 @@ function neverStarted(failure: Failure, { invocationID, command, traceparent, en
   return lines;
 }
 
-/** The same for a reader that has kept one invocation's ledger, and not its events. */
-export function sealLedger(ledger: Ledger, failure: Failure): RunEvent[] {
-  const { schemaVersion, invocationID, traceID, sessionID, timestamp } = ledger.last!;
-  const open = [...ledger.open.values()];
+/** Like `seal`, for a reader that has kept the state of one invocation and not its events. */
+export function sealInvocation(invocation: InvocationState, failure: Failure): RunEvent[] {
+  const { schemaVersion, invocationID, traceID, sessionID, timestamp } = invocation.last!;
+  const open = [...invocation.open.values()];
   // Spans end at the last sign of life, however much later the death is noticed.
   const ended = Math.ceil(open.reduce((time, { latest }) => Math.max(time, latest), timestamp)) + 1;
   const lines: RunEvent[] = [];
   for (const entry of open.toReversed()) {
     const { spanID } = entry.start;
-    for (const { type, ...fields } of endOf(entry, ledger, failure, `${ended}000000`)) {
+    for (const { type, ...fields } of buildEndEvents(entry, invocation, failure, `${ended}000000`)) {
       // The writer may have died between two of a span's end lines.
-      if (isPrelude(type) && entry.preludes[type]) continue;
-      const seq = ledger.last!.seq + 1;
+      if (isClosingLine(type) && entry.closingLines[type]) continue;
+      const seq = invocation.last!.seq + 1;
       const envelope = { timestamp: Date.now(), schemaVersion, seq, invocationID, traceID, spanID, sessionID };
       const line = { type, ...envelope, ...fields } as RunEvent;
-      ledger.add(line, seq + 1);
+      invocation.add(line, seq + 1);
       lines.push(line);
     }
   }
   return lines;
 }
 
-function endOf(entry: Entry, ledger: Ledger, cause: Failure, endTimeUnixNano: string): EventBody[] {
+function buildEndEvents(
+  entry: SpanState,
+  invocation: InvocationState,
+  cause: Failure,
+  endTimeUnixNano: string,
+): EventBody[] {
   const { start, session } = entry;
-  // The first cause wins: a session that had begun to tell of its own failure keeps it.
-  const told = entry.preludes.error?.error;
-  const failure = told ? new Failure(told.name as FailureReason, told.data.message) : cause;
-  const facts = factsOf(start, ledger);
+  // The first cause wins: a session that had begun to report its own failure keeps it.
+  const reported = entry.closingLines.error?.error;
+  const failure = reported ? new Failure(reported.name as FailureReason, reported.data.message) : cause;
+  const facts = rebuildFacts(start, invocation);
   const usage = facts.kind === 'attempt' ? singleCallUsage(unknownCounts, null) : entry.usage;
   const { status, attributes } = endAttributes(facts.kind, failure, usage);
   const span = { ...start.span, endTimeUnixNano, status, attributes: { ...start.span.attributes, ...attributes } };
   const ending = { verdict: readVerdict(facts.kind, span, usage), failure };
   if (facts.kind === 'invocation')
-    return invocationEndEvents(facts, ending, ledger.failedSession?.reason === cause.reason);
+    return invocationEndEvents(facts, ending, invocation.failedSession?.reason === cause.reason);
   const place = {
-    session: factsOf(session!.start, ledger) as SessionFacts,
+    session: rebuildFacts(session!.start, invocation) as SessionFacts,
     nextSequenceNum: () => session!.sequenceNum,
   };
   return endEvents(facts, ending, place);
 }
 
-/** As much as a start line tells. */
-function factsOf(start: StartEvent, { denials, last }: Ledger): Facts {
+/** Rebuilds a span's facts, as far as its start line gives them. */
+function rebuildFacts(start: StartEvent, { denials, last }: InvocationState): Facts {
   switch (start.type) {
     case 'invocation_start': {
       // A tool may have run whose lines were never stored.

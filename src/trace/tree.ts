@@ -1,12 +1,12 @@
-// The fold from events to the tree that every drawing shows. It draws what a stream says, true or not, and leaves the
+// Builds, from events, the tree of spans that every drawing shows. It takes the stream at its word, and leaves the
 // verdict to the verifier.
 import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
 import type { Reason } from '../protocol/reasons.ts';
 import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { oneLine } from '../util/text.ts';
-import { attributesOf, type Detail, detailsOf, excerpt, findCallSubject } from './excerpts.ts';
+import { type Detail, excerpt, extractDetails, findCallSubject, formatAttributes } from './excerpts.ts';
 import { failureMessage, isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';
-import type { Report } from './verifier.ts';
+import type { Report } from './verify.ts';
 
 const MAX_NAME = 120;
 /** Excerpts for one span, apart from those on its end line. */
@@ -45,7 +45,7 @@ export class TraceBuilder {
   readonly #open = new Map<string, TraceSpan>();
   /** The time of each invocation's latest line. */
   readonly #latest = new Map<string, number>();
-  /** Of the open spans. Most are never drawn, since an end line brings its own. */
+  /** The start attributes of the open spans. They are formatted late, since an end line replaces them. */
   readonly #attributes = new Map<string, Attributes>();
   readonly #brief: boolean;
 
@@ -59,14 +59,15 @@ export class TraceBuilder {
     if (isStart(event)) this.#start(event);
     const span = this.#open.get(event.spanID);
     if (!span) return;
-    if (!this.#brief && (isEnd(event) || span.details.length < MAX_DETAILS)) span.details.push(...detailsOf(event));
+    if (!this.#brief && (isEnd(event) || span.details.length < MAX_DETAILS))
+      span.details.push(...extractDetails(event));
     if (!isEnd(event)) return;
     const message = failureMessage(event);
     span.end = Math.max(span.start, millis(event.span.endTimeUnixNano));
     span.reason = event.terminalReason;
     span.message = message && excerpt(message);
     span.usage = event.usage;
-    if (!this.#brief) span.attributes = attributesOf(event.span.attributes);
+    if (!this.#brief) span.attributes = formatAttributes(event.span.attributes);
     this.#attributes.delete(event.spanID);
     this.#open.delete(event.spanID);
   }
@@ -81,7 +82,7 @@ export class TraceBuilder {
       for (const child of span.children.toReversed()) waiting.push(child);
     }
     for (const span of [...this.#open.values()].toReversed()) {
-      if (!this.#brief) span.attributes = attributesOf(this.#attributes.get(span.id)!);
+      if (!this.#brief) span.attributes = formatAttributes(this.#attributes.get(span.id)!);
       const own = span.kind === 'attempt' ? singleCallUsage(unknownCounts, null) : noUsage;
       span.usage = span.children.reduce((sum, child) => addUsage(sum, child.usage), own);
       const latest = Math.max(span.start, this.#latest.get(span.invocationID)!);

@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { expect, onTestFinished } from 'vitest';
 import type { EventOf, RunEvent, RunResult } from '../../src/protocol/events.ts';
-import { Verifier } from '../../src/trace/verifier.ts';
+import { Verifier } from '../../src/trace/verify.ts';
 import { modelServer, type ModelServerOptions, type Turns, type Wire } from './model-server.ts';
 import { type Sandbox, sandbox } from './sandbox.ts';
 

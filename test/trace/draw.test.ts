@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { drawTrace } from '../../src/trace/page.ts';
 import { TraceBuilder } from '../../src/trace/tree.ts';
-import { Verifier } from '../../src/trace/verifier.ts';
+import { Verifier } from '../../src/trace/verify.ts';
 import { drawWaterfall } from '../../src/trace/waterfall.ts';
 import { anyRun, attempt, busy, errorFinish, fail, record, session, survive, tool } from './streams.ts';
 

@@ -4,7 +4,7 @@ import { readExportRoutes } from '../../otel/settings.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { plural } from '../../trace/format.ts';
 import { fileChunks, type StreamSource } from '../../trace/read.ts';
-import { sealLedger } from '../../trace/seal.ts';
+import { sealInvocation } from '../../trace/seal.ts';
 import { Verifier, verify } from '../../trace/verify.ts';
 import type { Env } from '../../util/env.ts';
 import { createWarningPrinter, keepConsoleOffStdout, toMaskedLine } from './diagnostics.ts';
@@ -23,11 +23,11 @@ export async function exportCommand(source: StreamSource, env: Env): Promise<{ t
   const verifier = new Verifier();
   const chunks = paced(typeof source === 'string' ? fileChunks(source) : source, pipeline);
   const report = await verify(chunks, (event) => verifier.sound && pipeline.add(event), verifier);
-  const unfinished = report.state === 'short' && !pipeline.losses.any ? verifier.unfinished() : [];
-  for (const event of unfinished.flatMap((ledger) => sealLedger(ledger, LOST))) pipeline.add(event);
-  if (!pipeline.losses.any) await pipeline.flush();
+  const unfinished = report.state === 'short' && !pipeline.failures.any ? verifier.unfinished() : [];
+  for (const event of unfinished.flatMap((invocation) => sealInvocation(invocation, LOST))) pipeline.add(event);
+  if (!pipeline.failures.any) await pipeline.flush();
 
-  const loss = pipeline.losses.news();
+  const loss = pipeline.failures.takeReport();
   if (loss) throw new Failure('output_failed', toMaskedLine(loss, env));
   const sent = `Sent ${plural(pipeline.spans, 'span')}`;
   if (report.state === 'damaged' || report.events === 0) {
@@ -58,8 +58,8 @@ function createPipeline(env: Env): ExportPipeline {
 /** Reads no faster than the collector accepts spans, and stops once it has failed. */
 async function* paced<Chunk>(chunks: AsyncIterable<Chunk>, pipeline: ExportPipeline): AsyncGenerator<Chunk> {
   for await (const chunk of chunks) {
-    await pipeline.room();
-    if (pipeline.losses.any) return;
+    await pipeline.waitForCapacity();
+    if (pipeline.failures.any) return;
     yield chunk;
   }
 }

@@ -1,5 +1,5 @@
 import { PassThrough } from 'node:stream';
-import { joinHost } from '../../otel/host-tracer.ts';
+import { joinHostTracer } from '../../otel/host-tracer.ts';
 import type { RunEvent, RunResult } from '../../protocol/events.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { EventsFile } from '../../runner/events-file.ts';
@@ -21,7 +21,7 @@ export function run(options: RunOptions): Run {
   const traceparent = typeof options.traceparent === 'string' ? options.traceparent : env.TRACEPARENT;
   const events = new PassThrough({ objectMode: true });
   const file = typeof path === 'string' ? new EventsFile(path, options, env) : undefined;
-  const host = joinHost();
+  const host = joinHostTracer();
   // The caller gets copies, so that nothing it does to an event can reach the run.
   const queue = { write: (_event: RunEvent, line: string) => void events.write(line) };
   const invocation = invoke(

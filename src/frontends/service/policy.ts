@@ -100,7 +100,7 @@ export class ServerPolicy {
   #checkSession(id: string | undefined, dir: string): void {
     if (id === undefined) return;
     const store = openStore(this.env);
-    const began = store.has(id) ? store.dirOf(id) : dir;
+    const began = store.has(id) ? store.readWorkspace(id) : dir;
     if (!isInside(this.root, began)) {
       throw refusal(`Session "${id}" belongs to a folder outside the server's --dir. Pick another sessionId.`);
     }

@@ -3,7 +3,7 @@ import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import type { RunEvent } from '../../../protocol/events.ts';
 import { drawTrace } from '../../../trace/page.ts';
 import { TraceBuilder } from '../../../trace/tree.ts';
-import { Verifier } from '../../../trace/verifier.ts';
+import { Verifier } from '../../../trace/verify.ts';
 import type { Backend, StreamPage } from '../queue/backend.ts';
 
 const FRAME_MS = 300;

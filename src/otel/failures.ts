@@ -1,5 +1,5 @@
 // What did not reach a collector, in words that name the cause and the fix.
-import type { Route } from './settings.ts';
+import type { ExportRoute } from './settings.ts';
 
 const UNREACHED = 'Check that it is running, and OTEL_EXPORTER_OTLP_ENDPOINT.';
 
@@ -13,7 +13,7 @@ const ADVICE: [RegExp, string][] = [
   [/refused some/, "The collector's log may say more."],
 ];
 
-function causeOf({ code, message }: Error & { code?: unknown }): string {
+function describeCause({ code, message }: Error & { code?: unknown }): string {
   if (/timed out|DEADLINE_EXCEEDED/.test(message)) return 'it did not answer in time';
   if (/retryable status/.test(message)) return 'it is busy or unavailable (HTTP 429, 502, 503 or 504)';
   // Smaller numbers are gRPC's, whose messages name them.
@@ -22,15 +22,15 @@ function causeOf({ code, message }: Error & { code?: unknown }): string {
   return message.slice(0, 300).replace(/[.\s]+$/, '') || String(code);
 }
 
-/** Keeps the first cause for each route until it works again, so that one outage is told once. */
-export class Losses {
-  readonly #outages = new Map<Route, { cause: string; told: boolean; over: boolean }>();
+/** Keeps the first error of each route until the route works again, so that one outage is reported once. */
+export class ExportFailures {
+  readonly #outages = new Map<ExportRoute, { cause: string; reported: boolean; over: boolean }>();
 
-  note(route: Route, error: Error | undefined): void {
+  record(route: ExportRoute, error: Error | undefined): void {
     const outage = this.#outages.get(route);
-    if (outage?.told && outage.over) this.#outages.delete(route);
+    if (outage?.reported && outage.over) this.#outages.delete(route);
     if (error && !this.#outages.has(route))
-      this.#outages.set(route, { cause: causeOf(error), told: false, over: false });
+      this.#outages.set(route, { cause: describeCause(error), reported: false, over: false });
     else if (outage) outage.over = !error;
   }
 
@@ -38,10 +38,10 @@ export class Losses {
     return this.#outages.size > 0;
   }
 
-  /** One message for all that has not been told yet. */
-  news(): string | undefined {
-    const fresh = [...this.#outages].filter(([, { told }]) => !told);
-    for (const [, outage] of fresh) outage.told = true;
+  /** Returns one message for the failures that have not been reported yet, and marks them as reported. */
+  takeReport(): string | undefined {
+    const fresh = [...this.#outages].filter(([, { reported }]) => !reported);
+    for (const [, outage] of fresh) outage.reported = true;
     const [route, outage] = fresh.find(([{ signal }]) => signal === 'traces') ?? fresh[0] ?? [];
     if (!route || !outage) return undefined;
     const signals = [...new Set(fresh.map(([{ signal }]) => signal))].toSorted().toReversed().join(' and ');

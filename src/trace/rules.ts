@@ -1,14 +1,67 @@
-// What an end line claims, checked against the rest of the line and against the lines before it. The attribute names
-// are spelled out again here on purpose: a check that shared the writer's table would share its mistakes.
-import type { EndEvent, EventOf, RunResult } from '../protocol/events.ts';
+// The verifier's rules. The first half checks that a line can come next: its number, its ids and its place among the
+// open spans. The second half checks an end line against its own fields and the lines before it.
+import type { EndEvent, EventOf, RunEvent, RunResult, StartEvent } from '../protocol/events.ts';
 import { exitCodeFor, reasons, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
 import { singleCallUsage, toTokenBuckets, type Usage } from '../protocol/usage.ts';
-import type { Entry, Ledger } from './ledger.ts';
-import { failureMessage, millis } from './spans.ts';
+import { type InvocationState, isClosingLine, type SpanState } from './invocation-state.ts';
+import { failureMessage, isEnd, isStart, millis, spanLines } from './spans.ts';
 
-/** What is wrong, if anything. */
+/** What is wrong with this line, given the lines before it. Undefined if nothing is. */
+export function findLineFault(event: RunEvent, invocation: InvocationState): Fault {
+  const { last } = invocation;
+  const seq = last ? last.seq + 1 : 0;
+  if (event.seq !== seq) return `has seq ${event.seq} where ${seq} is due: lines are missing, repeated or out of order`;
+  if (!last) return event.type === 'invocation_start' ? undefined : 'comes before its invocation_start';
+  const sessionID = event.type === 'session_start' ? event.sessionID : (last.sessionID ?? event.sessionID);
+  return (
+    differs('traceID', event.traceID, last.traceID, 'its invocation') ??
+    differs('sessionID', event.sessionID, sessionID, 'its session') ??
+    (isStart(event) ? startFault(event, invocation) : insideFault(event, invocation))
+  );
+}
+
+function startFault({ type, spanID, span, sessionID }: StartEvent, { open, ended }: InvocationState): Fault {
+  if (type === 'invocation_start') return 'starts its invocation a second time';
+  if (open.has(spanID) || ended.has(spanID)) return `starts the span ${spanID} a second time`;
+  const parent = open.get(span.parentSpanID ?? '');
+  if (!parent) return `has the parent ${span.parentSpanID}, which is not an open span`;
+  if (type === 'session_start' ? parent.kind !== 'invocation' : !parent.session) {
+    return `cannot start directly under a span of the kind ${parent.kind}`;
+  }
+  if (sessionID === undefined) return 'has no sessionID';
+  if (millis(span.startTimeUnixNano) < millis(parent.start.span.startTimeUnixNano)) return 'starts before its parent';
+  return undefined;
+}
+
+function insideFault(event: RunEvent, invocation: InvocationState): Fault {
+  const { type, spanID } = event;
+  const entry = invocation.open.get(spanID);
+  if (!entry)
+    return `belongs to the span ${spanID}, which ${invocation.ended.has(spanID) ? 'has ended' : 'never started'}`;
+  if (isClosingLine(type) && entry.closingLines[type]) return `is the second of its type in the span ${spanID}`;
+  // A failure that is told in some other span's name would escape the check of its own span's verdict.
+  const owner = { session_error: 'session', invocation_error: 'invocation' }[type as string];
+  if (owner && owner !== entry.kind) return `belongs to a span of the kind ${entry.kind}`;
+  return isEnd(event) ? (endFault(event, entry) ?? contradictionFault(event, entry, invocation)) : undefined;
+}
+
+function endFault({ type, span }: EndEvent, { start, kind, session, openChildren, closingLines }: SpanState): Fault {
+  const { ends } = spanLines[start.type];
+  if (type !== ends.at(session?.kind === 'child' ? -1 : 0)) return `cannot end the span that this ${start.type} began`;
+  if (openChildren > 0) return 'ends its span while a span inside it is still open';
+  if (kind === 'attempt' && !closingLines.step_finish) return 'has no step_finish before it';
+  return (
+    differs('span.name', span.name, start.span.name, start.type) ??
+    differs('span.kind', span.kind, start.span.kind, start.type) ??
+    differs('span.parentSpanID', span.parentSpanID, start.span.parentSpanID, start.type) ??
+    differs('span.startTimeUnixNano', span.startTimeUnixNano, start.span.startTimeUnixNano, start.type)
+  );
+}
+
+/** What is wrong with a line, as words to follow its type. Undefined if nothing is. */
 export type Fault = string | undefined;
 
+/** The names are repeated here on purpose: a check that shared the writer's table would share its mistakes. */
 const usageAttributes = Object.entries({
   status: 'truerun.usage.status',
   inputTokens: 'truerun.usage.input_tokens',
@@ -24,7 +77,7 @@ const usageAttributes = Object.entries({
 
 const FAILED_FINISHES = new Set(['error', 'content-filter']);
 
-export function differs(field: string, found: unknown, expected: unknown, because: string): Fault {
+function differs(field: string, found: unknown, expected: unknown, because: string): Fault {
   if ((found ?? null) === (expected ?? null)) return undefined;
   const shown = (value: unknown): string => JSON.stringify(value ?? undefined) ?? 'absent';
   return `has ${field} ${shown(found)}, but ${because} makes it ${shown(expected)}`;
@@ -34,18 +87,22 @@ function attributeDiffers({ span }: EndEvent, name: string, expected: unknown, b
   return differs(name, span.attributes[name], expected, because);
 }
 
-export function claimFault(end: EndEvent, entry: Entry, ledger: Ledger): Fault {
+function contradictionFault(end: EndEvent, entry: SpanState, invocation: InvocationState): Fault {
   return (
-    falseSuccess(end, entry, ledger) ??
+    falseSuccess(end, entry, invocation) ??
     verdictFault(end, entry) ??
     timeFault(end, entry) ??
     usageFault(end, entry) ??
-    ownFault(end, entry, ledger)
+    ownFault(end, entry, invocation)
   );
 }
 
-/** The fault that this product exists to prevent. It is looked for first, so that it is the one named. */
-function falseSuccess(end: EndEvent, { kind, lastAttempt, preludes }: Entry, { failedSession }: Ledger): Fault {
+/** Finds a span that reports success after a failure. This check comes first, so that it is the one reported. */
+function falseSuccess(
+  end: EndEvent,
+  { kind, lastAttempt, closingLines }: SpanState,
+  { failedSession }: InvocationState,
+): Fault {
   const succeeded = end.status === 'completed' || (end.type === 'invocation_complete' && end.exitCode === 0);
   if (!succeeded) return undefined;
   const claim = 'claims success, but';
@@ -60,11 +117,11 @@ function falseSuccess(end: EndEvent, { kind, lastAttempt, preludes }: Entry, { f
   if (kind === 'invocation' && failedSession) {
     return `${claim} its session finished in error (${failedSession.reason}, line ${failedSession.line})`;
   }
-  const told = preludes.invocation_error ?? preludes.session_error ?? preludes.error;
-  return told && `${claim} follows its own ${told.type} line`;
+  const reported = closingLines.invocation_error ?? closingLines.session_error ?? closingLines.error;
+  return reported && `${claim} follows its own ${reported.type} line`;
 }
 
-function verdictFault(end: EndEvent, { kind }: Entry): Fault {
+function verdictFault(end: EndEvent, { kind }: SpanState): Fault {
   const reason = end.terminalReason;
   const failed = reason !== 'completed';
   const aborted = kind === 'attempt' && reasons[reason].stop === 'cancelled';
@@ -79,7 +136,7 @@ function verdictFault(end: EndEvent, { kind }: Entry): Fault {
   );
 }
 
-function timeFault({ span, durationMs }: EndEvent, { latest }: Entry): Fault {
+function timeFault({ span, durationMs }: EndEvent, { latest }: SpanState): Fault {
   const ended = millis(span.endTimeUnixNano);
   if (ended < latest) return 'has an end time before its own start, or before the end of a span inside it';
   const measured = ended - millis(span.startTimeUnixNano);
@@ -93,7 +150,7 @@ function restated({ status, costUSD, ...counts }: Usage): Usage {
   return singleCallUsage(counts, cost, status === 'partial');
 }
 
-function usageFault(end: EndEvent, entry: Entry): Fault {
+function usageFault(end: EndEvent, entry: SpanState): Fault {
   const { usage } = end;
   const { costUSD } = usage;
   const own = entry.kind === 'attempt' && usage.calls > 0;
@@ -110,10 +167,10 @@ function usageFault(end: EndEvent, entry: Entry): Fault {
   return undefined;
 }
 
-function ownFault(end: EndEvent, entry: Entry, ledger: Ledger): Fault {
+function ownFault(end: EndEvent, entry: SpanState, invocation: InvocationState): Fault {
   switch (end.type) {
     case 'invocation_complete':
-      return resultFault(end, entry, ledger);
+      return resultFault(end, entry, invocation);
     case 'session_complete':
     case 'subagent_complete':
       return sessionFault(end, entry);
@@ -132,21 +189,28 @@ function ownFault(end: EndEvent, entry: Entry, ledger: Ledger): Fault {
   }
 }
 
-function sessionFault(end: EventOf<'session_complete' | 'subagent_complete'>, { kind, preludes }: Entry): Fault {
+function sessionFault(
+  end: EventOf<'session_complete' | 'subagent_complete'>,
+  { kind, closingLines }: SpanState,
+): Fault {
   const reason = end.terminalReason;
   if (reason === 'completed') return undefined;
   const because = `the reason ${reason}`;
   const category = kind === 'session' ? (reasons[reason].session ?? 'unknown') : undefined;
   return (
-    differs('the error.name before it', preludes.error?.error.name, reason, because) ??
-    differs('the session_error.reason before it', preludes.session_error?.reason, category, because)
+    differs('the error.name before it', closingLines.error?.error.name, reason, because) ??
+    differs('the session_error.reason before it', closingLines.session_error?.reason, category, because)
   );
 }
 
-function resultFault(result: RunResult, { preludes }: Entry, { denials, sideEffect, failedSession }: Ledger): Fault {
+function resultFault(
+  result: RunResult,
+  { closingLines }: SpanState,
+  { denials, sideEffect, failedSession }: InvocationState,
+): Fault {
   const reason = result.terminalReason;
   if (reasons[reason].exit === undefined) return `has the reason ${reason}, which only a span below the root can have`;
-  if (reason !== 'completed' && !failedSession && !preludes.invocation_error) {
+  if (reason !== 'completed' && !failedSession && !closingLines.invocation_error) {
     return `has the reason ${reason}, but no session_error or invocation_error came before it`;
   }
   if (!result.sideEffects && (sideEffect || reason === 'lost')) {

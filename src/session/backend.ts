@@ -1,8 +1,9 @@
+// The interface of a place where sessions are kept, and the one in memory. disk.ts has the other.
 import { inUse } from './lock.ts';
 import { type Header, readSettings, type SessionEntry, type Transcript, type Writer } from './session.ts';
 
-/** Enough of a session to sort it by. The rest costs a read, so it waits until it is asked for. */
-export interface Spine {
+/** One session in a listing. The header and the title each cost a read, so they are read only when asked for. */
+export interface SessionSummary {
   /** When it was last added to, in ms since 1970. */
   updated: number;
   /** Undefined when the session is damaged or has just gone. */
@@ -11,24 +12,24 @@ export interface Spine {
 }
 
 /** Where sessions are kept. */
-export interface Shelf {
+export interface SessionBackend {
   has(id: string): boolean;
-  /** Throws `invalid_input` when it is held already. */
-  hold(id: string): Hold;
+  /** Takes the session's write lease. Throws `invalid_input` if someone else has it. */
+  acquire(id: string): WriteLease;
   read(id: string): Transcript;
   header(id: string): Header;
-  spines(kind: 'root' | 'child'): Spine[];
+  list(kind: 'root' | 'child'): SessionSummary[];
 }
 
-/** What only the one holder of an id may do. */
-export interface Hold {
+/** The exclusive right to create, append to or remove one session. */
+export interface WriteLease {
   create(transcript: Transcript): Writer['write'];
   open(): { transcript: Transcript; write: Writer['write'] };
   remove(): void;
   release: () => void;
 }
 
-export class MemoryShelf implements Shelf {
+export class MemoryBackend implements SessionBackend {
   readonly #sessions = new Map<string, Transcript & { updated: number }>();
   readonly #held = new Set<string>();
 
@@ -36,7 +37,7 @@ export class MemoryShelf implements Shelf {
     return this.#sessions.has(id);
   }
 
-  hold(id: string): Hold {
+  acquire(id: string): WriteLease {
     if (this.#held.has(id)) throw inUse(id, process.pid);
     this.#held.add(id);
     const write = (entry: SessionEntry): void => {
@@ -64,9 +65,9 @@ export class MemoryShelf implements Shelf {
     return this.#sessions.get(id)!.header;
   }
 
-  spines(kind: 'root' | 'child'): Spine[] {
+  list(kind: 'root' | 'child'): SessionSummary[] {
     return [...this.#sessions.values()]
-      .filter(({ header }) => kindOf(header) === kind)
+      .filter(({ header }) => sessionKind(header) === kind)
       .map(({ header, entries, updated }) => ({
         updated,
         header: () => header,
@@ -75,5 +76,5 @@ export class MemoryShelf implements Shelf {
   }
 }
 
-export const kindOf = (header: Header): 'root' | 'child' => (header.parentID === undefined ? 'root' : 'child');
+export const sessionKind = (header: Header): 'root' | 'child' => (header.parentID === undefined ? 'root' : 'child');
 const now = (): number => performance.timeOrigin + performance.now();

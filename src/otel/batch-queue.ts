@@ -3,18 +3,18 @@ import type { Attributes } from '@opentelemetry/api';
 
 /** Leaves room for the resource under the 1 MB that many collectors and proxies accept. */
 const MAX_BATCH_BYTES = 800_000;
-/** Past this much in waiting, producers are asked to let the requests catch up. */
-const CROWDED_BYTES = 4_000_000;
+/** Past this backlog, producers are asked to wait. */
+const BACKLOG_BYTES = 4_000_000;
 /** Past this much, items are dropped, and that is reported. */
 const MAX_WAITING_BYTES = 64_000_000;
 const MAX_REQUESTS = 4;
 
 /** At least an item's size as OTLP JSON, which is larger than as protobuf. */
-function sizeOf({ attributes }: { attributes: Attributes }): number {
+function estimateSize({ attributes }: { attributes: Attributes }): number {
   return 600 + 40 * Object.keys(attributes).length + Buffer.byteLength(JSON.stringify(attributes));
 }
 
-export interface QueueOptions<Item> {
+export interface BatchQueueOptions<Item> {
   /** Never rejects. */
   send(batch: Item[]): Promise<void>;
   overflow(): void;
@@ -23,8 +23,8 @@ export interface QueueOptions<Item> {
 }
 
 /** Sends spans or log records in batches, in bounded memory. */
-export class Queue<Item extends { attributes: Attributes }> {
-  readonly #options: QueueOptions<Item>;
+export class BatchQueue<Item extends { attributes: Attributes }> {
+  readonly #options: BatchQueueOptions<Item>;
   /** All but the last are full. */
   readonly #batches: { items: Item[]; bytes: number }[] = [];
   readonly #requests = new Set<Promise<void>>();
@@ -34,16 +34,16 @@ export class Queue<Item extends { attributes: Attributes }> {
   /** Whether the last batch should go even though it is not full. */
   #due = false;
 
-  constructor(options: QueueOptions<Item>) {
+  constructor(options: BatchQueueOptions<Item>) {
     this.#options = options;
   }
 
-  get crowded(): boolean {
-    return this.#bytes > CROWDED_BYTES;
+  get isBacklogged(): boolean {
+    return this.#bytes > BACKLOG_BYTES;
   }
 
   add(item: Item): void {
-    const bytes = sizeOf(item);
+    const bytes = estimateSize(item);
     if (this.#bytes + bytes > MAX_WAITING_BYTES) return this.#options.overflow();
     let batch = this.#batches.at(-1);
     if (!batch || batch.bytes + bytes > MAX_BATCH_BYTES || batch.items.length >= this.#options.maxItems) {
@@ -52,22 +52,22 @@ export class Queue<Item extends { attributes: Attributes }> {
     batch.items.push(item);
     batch.bytes += bytes;
     this.#bytes += bytes;
-    this.#timer ??= setTimeout(() => this.#hurry(), this.#options.delayMs).unref();
+    this.#timer ??= setTimeout(() => this.#sendNow(), this.#options.delayMs).unref();
     this.#pump();
   }
 
-  async room(): Promise<void> {
-    while (this.crowded) await Promise.race(this.#requests);
+  async waitForCapacity(): Promise<void> {
+    while (this.isBacklogged) await Promise.race(this.#requests);
   }
 
   /** Sends all that is left. It has one request of its own, since the others may all be stuck in their retries. */
   async flush(): Promise<void> {
     this.#maxRequests = MAX_REQUESTS + 1;
-    this.#hurry();
+    this.#sendNow();
     while (this.#requests.size > 0) await Promise.all(this.#requests);
   }
 
-  #hurry(): void {
+  #sendNow(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     this.#due = true;

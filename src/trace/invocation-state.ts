@@ -4,41 +4,41 @@ import { addUsage, noUsage, type Usage } from '../protocol/usage.ts';
 import { isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';
 
 /** The lines that a span writes just before its end line. */
-const PRELUDES = ['step_finish', 'error', 'session_error', 'invocation_error'] as const;
-type Prelude = (typeof PRELUDES)[number];
+const CLOSING_LINES = ['step_finish', 'error', 'session_error', 'invocation_error'] as const;
+type ClosingLine = (typeof CLOSING_LINES)[number];
 
-export const isPrelude = (type: string): type is Prelude => PRELUDES.includes(type as Prelude);
+export const isClosingLine = (type: string): type is ClosingLine => CLOSING_LINES.includes(type as ClosingLine);
 
 /** A span that has started and not ended. */
-export interface Entry {
+export interface SpanState {
   readonly start: StartEvent;
   readonly kind: SpanKind;
-  readonly parent: Entry | undefined;
+  readonly parent: SpanState | undefined;
   /** The session, root or child, that this span is or is in. */
-  session: Entry | undefined;
+  session: SpanState | undefined;
   openChildren: number;
-  /** Of the children that have ended. */
+  /** The total usage of the children that have ended. */
   usage: Usage;
   /** Its own start, or the latest end among its children. */
   latest: number;
-  preludes: { [Type in Prelude]?: EventOf<Type> };
-  /** Among its direct children. */
+  closingLines: { [Type in ClosingLine]?: EventOf<Type> };
+  /** The last model attempt among its direct children. */
   lastAttempt?: { line: number; reason: Reason; finish: string | undefined };
-  /** Of a session: the `sequenceNum` that its next line has. */
+  /** For a session, the `sequenceNum` of its next line. */
   sequenceNum: number;
 }
 
-/** Where one invocation stands after the lines so far. Of a span that has ended it keeps only the id. */
-export class Ledger {
+/** The state of one invocation after the lines so far. For a span that has ended, it keeps only the id. */
+export class InvocationState {
   /** In the order they started, so a parent comes before its children. */
-  readonly open = new Map<string, Entry>();
+  readonly open = new Map<string, SpanState>();
   readonly ended = new Set<string>();
   last: RunEvent | undefined;
   denials = 0;
   failedSession: { line: number; reason: Reason } | undefined;
   /** The line on which a tool that changes things first succeeded. */
   sideEffect: number | undefined;
-  readonly #changers = new Set(['edit', 'write', 'bash']);
+  readonly #mutatingTools = new Set(['edit', 'write', 'bash']);
 
   add(event: RunEvent, line: number): void {
     this.last = event;
@@ -47,17 +47,17 @@ export class Ledger {
     if (!entry) return;
     if ('sequenceNum' in event && entry.session) entry.session.sequenceNum = event.sequenceNum + 1;
     if (isEnd(event)) this.#end(entry, event, line);
-    else if (isPrelude(event.type)) entry.preludes = { ...entry.preludes, [event.type]: event };
+    else if (isClosingLine(event.type)) entry.closingLines = { ...entry.closingLines, [event.type]: event };
     else if (event.type === 'permission_rejected') this.denials++;
     else if (event.type === 'tool_catalog') {
-      for (const { name, source } of event.tools) if (source === 'mcp') this.#changers.add(name);
+      for (const { name, source } of event.tools) if (source === 'mcp') this.#mutatingTools.add(name);
     }
   }
 
   #start(start: StartEvent): void {
     const { kind } = spanLines[start.type];
     const parent = this.open.get(start.span.parentSpanID ?? '');
-    const entry: Entry = {
+    const entry: SpanState = {
       start,
       kind,
       parent,
@@ -65,7 +65,7 @@ export class Ledger {
       openChildren: 0,
       usage: noUsage,
       latest: millis(start.span.startTimeUnixNano),
-      preludes: {},
+      closingLines: {},
       sequenceNum: 0,
     };
     if (kind === 'session' || kind === 'child') entry.session = entry;
@@ -73,7 +73,7 @@ export class Ledger {
     this.open.set(start.spanID, entry);
   }
 
-  #end({ parent }: Entry, end: EndEvent, line: number): void {
+  #end({ parent }: SpanState, end: EndEvent, line: number): void {
     this.open.delete(end.spanID);
     this.ended.add(end.spanID);
     if (!parent) return;
@@ -85,7 +85,7 @@ export class Ledger {
       parent.lastAttempt = { line, reason, finish: end.finish };
     } else if (end.type === 'session_complete' && reason !== 'completed') {
       this.failedSession ??= { line, reason };
-    } else if (end.type === 'tool_use' && reason === 'completed' && this.#changers.has(end.part.tool)) {
+    } else if (end.type === 'tool_use' && reason === 'completed' && this.#mutatingTools.has(end.part.tool)) {
       this.sideEffect ??= line;
     }
   }
