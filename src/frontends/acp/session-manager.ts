@@ -156,6 +156,6 @@ export class SessionManager {
 }
 
 function requireAbsolute(cwd: string): string {
-  if (!isAbsolute(cwd)) throw new Failure('invalid_input', `cwd is "${cwd}", but it must be an requireAbsolute path.`);
+  if (!isAbsolute(cwd)) throw new Failure('invalid_input', `cwd is "${cwd}", but it must be an absolute path.`);
   return cwd;
 }
