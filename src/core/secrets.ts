@@ -42,6 +42,11 @@ export class Secrets {
     if ((looksLikeAName(value) ? SURE_NAME : LIKELY_NAME).test(name)) this.#take(value);
   }
 
+  /** The keys that fit on one line, for a search that must know where they are. */
+  get singleLineKeys(): string[] {
+    return this.#values.filter((secret) => !/[\n\r\0]/.test(secret));
+  }
+
   /** Whether the text holds a key that child processes must not get. */
   withholds(text: string): boolean {
     return [...this.#withheld].some((secret) => text.includes(secret));

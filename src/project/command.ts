@@ -18,7 +18,7 @@ const MENTION = /(?<![^\s(])@([^\s`]*[^\s`.,;:!?)])/g;
 
 export interface ExpandedCommand {
   parts: MessagePart[];
-  /** The changed files that a review left out, and the warning that names them. Both are absent if there are none. */
+  /** The changed files that a review left out, if there are any. */
   notReviewed?: NotReviewed[] | undefined;
   warning?: string | undefined;
 }
@@ -46,7 +46,7 @@ export async function expandCommand(
     return { parts: [textPart(command.template, typedFrom(1)), textPart(text)], notReviewed, warning };
   }
 
-  const tokens = parseTemplate(command.template, words.length);
+  const { tokens, unfilled } = parseTemplate(command.template, words.length);
   const used = new Set(tokens.filter((token) => typeof token === 'number'));
   const highest = Math.max(0, ...used);
   const values = [typedFrom(0), ...words.slice(0, highest)];
@@ -55,7 +55,10 @@ export async function expandCommand(
 
   const heading = command.skill ? describeSkillFolder(command.skill) : '';
   const text = textPart(heading, fill(command.name, tokens, values), used.has(0) ? '' : untaken.join(' '));
-  return { parts: [text, ...(await attach(mentionedFiles(command, options), options))] };
+  const parts = [text, ...(await attach(mentionedFiles(command, options), options))];
+  if (unfilled.length === 0) return { parts };
+  const left = `The command ${command.name} left ${unfilled.join(', ')} unfilled, as a price or as code.`;
+  return { parts, warning: `${left} For an argument write $1 to $9 or $ARGUMENTS, and for a dollar sign write \\$.` };
 }
 
 function fill(name: string, tokens: Token[], values: string[]): string {

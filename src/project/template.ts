@@ -1,42 +1,78 @@
-// Finds the placeholders in a command's template, and tells them from prices and code.
+// Finds the placeholders in a command's template, and tells them from prices and awk programs.
 import { splitFences } from './fences.ts';
 
 /** Text, or the number of an argument. 0 stands for $ARGUMENTS. */
 export type Token = string | number;
 
 const UNITS = 'mo|month|yr|year|wk|week|day|hr?|hour|min|minute|seat|user|unit|[kmgt]b|mtok';
-/** What follows the first digit of an amount: $20, $1,500, $2.5M, $5k, $3/month, $4 per seat, $2 million. */
-const AMOUNT = new RegExp(
-  String.raw`^(?:[.,]?\d|(?:[kmb]|mm|bn)\b|(?: ?/ ?| per )(?:${UNITS})\b(?![/-]|\.\w)| (?:[mb]illion|usd)\b)`,
+/** What follows the digit in an amount such as $5k, $3/month, $4 per seat or $2 million. */
+const UNIT = new RegExp(
+  String.raw`^(?:(?:[kmb]|mm|bn)\b|(?: ?/ ?| per )(?:${UNITS})\b(?![/-]|\.\w)| (?:[mb]illion|usd)\b)`,
   'i',
 );
 const LONGEST_UNIT = 20;
 
-const AWK_PROGRAM = String.raw`\b[gmn]?awk(?: +(?:-\S{1,40}|\w{1,40}=\S{1,40}|'.{1,3}')){0,8} +'[^']{1,2000}'`;
-const IN_PROSE = new RegExp(String.raw`(${AWK_PROGRAM})|(\\{0,2})\$(ARGUMENTS\b|[1-9])?`, 'g');
-/** In code, $1 and a backslash have meanings of their own. */
-const IN_CODE = /()(\\?)\$(ARGUMENTS\b)/g;
+const AWK_OPTIONS = String.raw`(?: +(?:-\S{1,40}|\w{1,40}=\S{1,40}|'.{1,3}')){0,8}`;
+const AWK_PROGRAM = String.raw`\b[gmn]?awk${AWK_OPTIONS} +(?:'[^']{1,2000}'|"[^"{]{0,200}\{[^"]{1,2000}")`;
+const IN_TEXT = new RegExp(String.raw`(${AWK_PROGRAM})|(\\{0,2})\$(ARGUMENTS\b|[1-9]|\{[1-9]\})?`, 'g');
+const IN_AWK = /(\\?)\$(ARGUMENTS\b|[1-9])/g;
 
-/** `given` is the number of arguments. */
-export function parseTemplate(template: string, given: number): Token[] {
-  const tokens = splitFences(template).flatMap(({ text, fenced }) => tokenize(text, fenced ? IN_CODE : IN_PROSE));
-  const used = new Set(tokens.filter((token) => typeof token === 'number'));
+/** Text that looks like a placeholder, and is taken for a price or for code. */
+interface Lookalike {
+  text: string;
+  inAwk?: boolean;
+}
+
+/** `given` is the number of arguments. `unfilled` lists what the template's writer may have meant as placeholders. */
+export function parseTemplate(template: string, given: number): { tokens: Token[]; unfilled: string[] } {
+  const found = splitFences(template).flatMap(({ text, fenced }) => tokenize(text, fenced));
+  const used = new Set(found.filter((token) => typeof token === 'number'));
   // With no fifth argument and no $4, "$5" is a price.
   const isPrice = (position: number): boolean =>
     position > Math.max(given, 1) && (!used.has(position - 1) || isPrice(position - 1));
-  return tokens.map((token) => (typeof token === 'number' && isPrice(token) ? `$${token}` : token));
+  const pieces = found.map((token) => (typeof token === 'number' && isPrice(token) ? { text: `$${token}` } : token));
+  // In a template that takes its arguments elsewhere, awk's fields are surely awk's own.
+  const lookalikes = pieces
+    .filter((piece) => typeof piece === 'object')
+    .filter(({ inAwk }) => !inAwk || used.size === 0);
+  return {
+    tokens: pieces.map((piece) => (typeof piece === 'object' ? piece.text : piece)),
+    unfilled: given > 0 ? [...new Set(lookalikes.map(({ text }) => text))] : [],
+  };
 }
 
-function tokenize(text: string, pattern: RegExp): Token[] {
-  const tokens: Token[] = [];
+/** In fenced code a backslash has meanings of its own, so it is dropped only where it escapes a placeholder. */
+function tokenize(text: string, fenced: boolean): (Token | Lookalike)[] {
+  return splitAt(text, IN_TEXT, ([whole, awk, backslashes = '', name], after) => {
+    if (awk) return tokenizeAwk(awk);
+    if (backslashes === '\\') return [fenced && !name ? whole : whole.slice(1)];
+    if (!name) return [whole];
+    const before = fenced ? backslashes : backslashes.slice(1);
+    if (name === 'ARGUMENTS') return [before, 0];
+    if (/^[.,]?\d/.test(after)) return [whole];
+    return name.startsWith('{') || UNIT.test(after) ? [backslashes, { text: `$${name}` }] : [before, Number(name)];
+  });
+}
+
+function tokenizeAwk(program: string): (Token | Lookalike)[] {
+  return splitAt<Token | Lookalike>(program, IN_AWK, ([whole, backslash, name]) => {
+    if (name === 'ARGUMENTS') return [backslash ? whole.slice(1) : 0];
+    return [backslash ? whole : { text: whole, inAwk: true }];
+  });
+}
+
+/** Cuts the text at each match, and puts what `convert` gives in its place. */
+function splitAt<T>(
+  text: string,
+  pattern: RegExp,
+  convert: (match: RegExpExecArray, after: string) => T[],
+): (T | string)[] {
+  const pieces: (T | string)[] = [];
   let end = 0;
-  for (const { 0: whole, 1: awk, 2: backslashes, 3: name, index } of text.matchAll(pattern)) {
-    tokens.push(text.slice(end, index));
-    end = index + whole.length;
-    if (awk) tokens.push(...tokenize(awk, IN_CODE));
-    else if (backslashes === '\\') tokens.push(whole.slice(1));
-    else if (!name || (name !== 'ARGUMENTS' && AMOUNT.test(text.slice(end, end + LONGEST_UNIT)))) tokens.push(whole);
-    else tokens.push(backslashes ? '\\' : '', name === 'ARGUMENTS' ? 0 : Number(name));
+  for (const match of text.matchAll(pattern)) {
+    pieces.push(text.slice(end, match.index));
+    end = match.index + match[0].length;
+    pieces.push(...convert(match, text.slice(end, end + LONGEST_UNIT)));
   }
-  return [...tokens, text.slice(end)];
+  return [...pieces, text.slice(end)];
 }

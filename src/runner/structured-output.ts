@@ -9,22 +9,23 @@ import { Failure } from '../protocol/failure.ts';
 import { replaceFile } from '../tools/replace.ts';
 import { MIB } from '../util/bytes.ts';
 import { configFolder, dataFolder, resolveFrom } from '../util/env.ts';
-import { errorCode, orUndefined } from '../util/errors.ts';
-import { decodeDocument, describeFileError, readFileOrPipe, readText } from '../util/files.ts';
+import { errorCode } from '../util/errors.ts';
+import { decodeDocument, describeFileError, readFileOrPipe } from '../util/files.ts';
 import { isInside, realPath } from '../util/paths.ts';
+import { explainNotResult, rememberResult } from './earlier-result.ts';
 import type { Commit } from './invoke.ts';
-import { findRole, isStreamOrEmpty, listNamedFiles, pinOutputPath, type UsedFile } from './output-paths.ts';
+import { findRole, listNamedFiles, pinOutputPath, type UsedFile } from './output-paths.ts';
 import type { Setup } from './setup.ts';
 
 const MAX_SCHEMA_BYTES = MIB;
-const MAX_EARLIER_RESULT_BYTES = 64 * MIB;
 
 /** Checks both files before the run is paid for. `commit` writes the result, so a failed run leaves the file alone. */
 export async function prepareOutput(setup: Setup): Promise<{ result: StructuredResult; commit: Commit | undefined }> {
   const { outputSchema, outputResult } = setup.spec;
   if (outputSchema === undefined) throw new Failure('invalid_input', '--output-result needs --output-schema.');
   const schema = typeof outputSchema === 'string' ? await readSchema(resolve(setup.dir, outputSchema)) : outputSchema;
-  const result = new StructuredResult(await compileSchema(schema), setup.spec.outputSchemaRetries, setup.secrets);
+  const compiled = await compileSchema(schema);
+  const result = new StructuredResult(compiled, setup.spec.outputSchemaRetries, setup.secrets);
   if (outputResult === undefined) return { result, commit: undefined };
 
   const path = resolve(setup.dir, outputResult);
@@ -39,6 +40,7 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
     }
   };
   const destination = pinOutputPath(path);
+  const store = dataFolder(setup.env);
   let earlierInode: number | undefined;
   tryTo('invalid_input', () => {
     const link = findUnsafeLink(setup.dir, path);
@@ -49,9 +51,9 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
     const real = destination();
     const role = findRole(real, listInputs(setup));
     if (role) throw new Error(`it is ${role}`);
-    const store = dataFolder(setup.env);
     if (store && isInside(realPath('/', join(store, 'sessions')), real)) throw new Error('sessions are stored there');
-    if (!mayHoldResult(real)) throw new Error('it holds something that is not an earlier result');
+    const why = explainNotResult(real, { schema, errorsIn: compiled.errorsIn }, store);
+    if (why) throw new Error(`${why}, so it is not taken for an earlier result. If it is one, delete it`);
     mkdirSync(dirname(real), { recursive: true });
     accessSync(dirname(real), constants.W_OK);
   });
@@ -61,7 +63,9 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
     // A link that was made during the run, soft or hard, must not lead the result into another file.
     const found = lstatSync(real, { throwIfNoEntry: false });
     if (found && (found.isFile() ? found.nlink > 1 && found.ino !== earlierInode : !found.isDirectory())) rmSync(real);
-    replaceFile(real, `${JSON.stringify(value, null, 2)}\n`, dataFolder(setup.env));
+    const text = `${JSON.stringify(value, null, 2)}\n`;
+    replaceFile(real, text, store);
+    if (store && setup.spec.save) rememberResult(text, store);
   };
   return { result, commit: () => tryTo('output_failed', write) };
 }
@@ -83,12 +87,6 @@ function listInputs({ dir, env, config, project, spec, descriptors }: Setup): Us
     ...(mentions ?? []).map((name): UsedFile => [resolveFrom(dir, name, env), 'a file that the command attaches']),
     ...project.instructions.map(({ path }): UsedFile => [resolveFrom(dir, path, env), 'a file of instructions']),
   ];
-}
-
-/** Source code, skills and the like are never an earlier result, whether or not this run reads them. */
-function mayHoldResult(path: string): boolean {
-  if (path.endsWith('.json') || isStreamOrEmpty(path)) return true;
-  return orUndefined((): unknown => JSON.parse(readText(path, MAX_EARLIER_RESULT_BYTES))) !== undefined;
 }
 
 /** It is read as config is, with comments and trailing commas. */

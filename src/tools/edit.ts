@@ -10,6 +10,12 @@ import { defineTool, type Tool } from './tool.ts';
 const BLOCK_CHARACTERS = 64 * 1024;
 const BLOCK_PIECES = 4096;
 
+/** The new text, and the number of replacements. */
+interface Spliced {
+  text: string;
+  count: number;
+}
+
 export const edit: Tool = defineTool({
   name: 'edit',
   description:
@@ -27,19 +33,22 @@ export const edit: Tool = defineTool({
   parallel: false,
   access: ({ filePath }, dir) => accessTo('edit', dir, filePath),
   async run({ filePath, oldString, newString, replaceAll }, context) {
-    const [from, to] = [withLf(oldString), withLf(newString)];
-    if (from === to) throw new Failure('tool_error', 'oldString and newString are the same, so nothing would change.');
+    if (oldString === newString)
+      throw new Failure('tool_error', 'oldString and newString are the same, so nothing would change.');
     let count = 0;
     let isHidden = false;
+    let note = '';
     try {
       const changed = changeFile(filePath, context, ({ text, isReadable }) => {
         if (text === null) throw new Failure('tool_error', `${filePath} does not exist. To create it, use write.`);
         isHidden = !isReadable;
-        const spliced = splice(text, find(withLf(text), from, replaceAll), from, to);
+        const spliced = replace(text, oldString, newString, replaceAll);
+        if (isReadable && hasMixedEndings(spliced.text) && !hasMixedEndings(text))
+          note = ' It now has mixed line endings.';
         count = spliced.count;
         return spliced.text;
       });
-      return { output: `Edited ${filePath}${count > 1 && !isHidden ? ` in ${count} places` : ''}.`, ...changed };
+      return { output: `Edited ${filePath}${count > 1 && !isHidden ? ` in ${count} places` : ''}.${note}`, ...changed };
     } catch (error) {
       // One answer for every cause, so that no guess at a hidden file's content is confirmed without changing the file.
       if (!isHidden || !(error instanceof Failure)) throw error;
@@ -47,6 +56,31 @@ export const edit: Tool = defineTool({
     }
   },
 });
+
+/**
+ * Models usually write LF whatever the file has, so line endings are ignored in matching and kept in the result. Strings
+ * that hold a CR are taken exactly if they match that way, which is how a model changes line endings.
+ */
+function replace(text: string, oldString: string, newString: string, all = false): Spliced {
+  if ((oldString + newString).includes('\r') && indexOfWhole(text, oldString) >= 0) {
+    return splice(text, find(text, oldString, all, indexOfWhole), oldString, newString, true);
+  }
+  const [from, to] = [withLf(oldString), withLf(newString)];
+  if (from === to) throw new Failure('tool_error', 'oldString is not in the file with these line endings.');
+  const places = find(withLf(text), from, all, (whole, part, start) => whole.indexOf(part, start));
+  return splice(text, places, from, to, false);
+}
+
+/** As `indexOf`, but a match never starts in the middle of a CRLF. */
+function indexOfWhole(text: string, part: string, start = 0): number {
+  let at = text.indexOf(part, start);
+  while (text[at] === '\n' && text[at - 1] === '\r') at = text.indexOf(part, at + 1);
+  return at;
+}
+
+function hasMixedEndings(text: string): boolean {
+  return text.includes('\r\n') && indexOfWhole(text, '\n') >= 0;
+}
 
 function withLf(text: string): string {
   if (!text.includes('\r\n')) return text;
@@ -58,23 +92,26 @@ function withLf(text: string): string {
   return blocks.join('');
 }
 
-function* find(text: string, part: string, all = false): Generator<number> {
-  const first = text.indexOf(part);
+function* find(text: string, part: string, all: boolean, indexOf: typeof indexOfWhole): Generator<number> {
+  const first = indexOf(text, part);
   if (first < 0 && part.includes(MASK)) throw new Failure('tool_error', `${MASK} stands for a key. ${EDIT_AROUND_KEY}`);
   if (first < 0) throw new Failure('tool_error', 'oldString is not in the file. Read the file and copy it exactly.');
-  if (!all && text.includes(part, first + 1)) {
+  if (!all && indexOf(text, part, first + 1) >= 0) {
     throw new Failure('tool_error', 'oldString matches more than once. Add the lines around it, or set replaceAll.');
   }
-  for (let at = first; at >= 0; at = text.indexOf(part, at + part.length)) yield at;
+  for (let at = first; at >= 0; at = indexOf(text, part, at + part.length)) yield at;
 }
 
-/** The places count a CRLF as one character. Only what differs is replaced, so the lines around it keep their endings. */
-function splice(text: string, places: Iterable<number>, from: string, to: string): { text: string; count: number } {
+/**
+ * Replaces only what differs, so the lines around it keep their endings. Unless `exact`, the places count a CRLF as one
+ * character.
+ */
+function splice(text: string, places: Iterable<number>, from: string, to: string, exact: boolean): Spliced {
   const [start, end] = sharedEnds(from, to);
   const added = to.slice(start, to.length - end);
-  const addedWithCrlf = added.replaceAll('\n', '\r\n');
+  const addedWithCrlf = exact ? added : added.replaceAll('\n', '\r\n');
   let returns = 0;
-  let nextCrlf = text.indexOf('\r\n');
+  let nextCrlf = exact ? -1 : text.indexOf('\r\n');
   const locate = (place: number): number => {
     for (; nextCrlf >= 0 && nextCrlf < place + returns; returns++) nextCrlf = text.indexOf('\r\n', nextCrlf + 2);
     return place + returns;

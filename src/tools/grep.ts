@@ -1,6 +1,6 @@
 import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
-import { MASK } from '../core/secrets.ts';
+import { MASK, type Secrets } from '../core/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
 import { MIB } from '../util/bytes.ts';
 import { realPath, shownPath } from '../util/paths.ts';
@@ -15,6 +15,7 @@ const MAX_LINE_BYTES = 16 * MIB;
 const FORMAT = ['--with-filename', '--line-number', `--max-columns=${MAX_LINE_BYTES}`, '--max-columns-preview'];
 /** This byte is never part of UTF-8 text, so `.` and character classes stop at it. */
 const KEY_BYTE = '\xff';
+const MAX_KEY_LINES_NAMED = 5;
 
 interface Match {
   record: RawText;
@@ -45,8 +46,7 @@ export const grep: Tool = defineTool({
     const [folder, target] = statFileOrFolder(root).isDirectory()
       ? [root, '.']
       : [dirname(root), `./${basename(root)}`];
-    // Results are sorted, so that the search can stop as soon as the output is full.
-    const args = [...FORMAT, '--crlf', '--sort=path', `--regexp=${pattern}`, target];
+    const args = [...FORMAT, '--crlf', target];
     // A file that is named is searched even if it looks binary, as a log with one NUL does.
     if (folder !== root) args.push('--text');
     if (include) args.push(...globArguments(dir, folder, include));
@@ -64,16 +64,40 @@ export const grep: Tool = defineTool({
         const text = secrets.mask(line);
         return { record, file, lineNumber: record.slice(nameEnd + 1, numberEnd), text, holdsKey: text !== line };
       };
-      for await (const records of search.ripgrep(args, '\n')) {
+      const locate = ({ file, lineNumber }: Match): string => `${shownPath(dir, file)}:${lineNumber}`;
+      const listed = new Set<string>();
+      // Results are sorted, so that the search can stop as soon as the output is full.
+      for await (const records of search.ripgrep(['--sort=path', `--regexp=${pattern}`, ...args], '\n')) {
         const matches = await dropMatchesInKeys(search, pattern, records.flatMap(parse));
-        for (const { record, file, lineNumber, text } of matches) {
-          search.add(`${shownPath(dir, file)}:${lineNumber}:${shorten(text)}`, record);
+        for (const match of matches) {
+          listed.add(locate(match));
+          search.add(`${locate(match)}:${shorten(match.text)}`, match.record);
         }
-        if (search.full) break;
+        if (search.full) return;
       }
+      const unlisted = new Set<string>();
+      for await (const records of searchForKeys(search, args, secrets)) {
+        for (const place of records.flatMap(parse).map(locate)) if (!listed.has(place)) unlisted.add(place);
+      }
+      if (unlisted.size > 0) search.note(describeKeyLines([...unlisted].sort()));
     });
   },
 });
+
+/**
+ * Finds every line that holds a key, whatever the model's pattern is. A note only for the keys that the pattern matched
+ * would confirm a guess. The keys go through stdin, where no other process can see them.
+ */
+async function* searchForKeys(search: Search, args: string[], secrets: Secrets): AsyncGenerator<RawText[]> {
+  const keys = Buffer.from(secrets.singleLineKeys.join('\n')).toString('latin1');
+  if (keys) yield* search.ripgrep(['--fixed-strings', '--only-matching', '--file=-', ...args], '\n', keys);
+}
+
+function describeKeyLines(places: string[]): string {
+  const named = places.slice(0, MAX_KEY_LINES_NAMED).join(', ');
+  const more = places.length > MAX_KEY_LINES_NAMED ? ` and ${places.length - MAX_KEY_LINES_NAMED} more` : '';
+  return `Keys are masked and not searched. A match could be inside the key at ${named}${more}.`;
+}
 
 function shorten(line: string): string {
   const shown = SHOWN_PART.exec(line)![0];

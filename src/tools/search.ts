@@ -118,6 +118,11 @@ export class Search {
     this.#count++;
   }
 
+  /** Adds a remark of ours after the results. */
+  note(text: string): void {
+    this.#notes.add(text);
+  }
+
   toString(): string {
     const kept = head(this.#text);
     const more = kept.length < this.#text.length ? ['There is more: narrow the pattern or the path.'] : [];

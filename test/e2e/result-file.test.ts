@@ -43,3 +43,33 @@ test('an earlier result is replaced, and a link to it stays a link', async () =>
   expect([code, JSON.parse(box.read('results/last'))]).toEqual([0, { a: 1 }]);
   expect(lstatSync(join(box.dir, 'r.json')).isSymbolicLink()).toBe(true);
 });
+
+const LISTED = '{"type":"object","properties":{"a":{"type":"number"},"name":{"type":"string"}}}';
+
+test.each([
+  ['package.json', '{"name":"app"}', files['schema.json']],
+  ['data.json', '{"name":"app","version":"1.0.0"}', LISTED],
+  ['data.json', '{"a":"text"}', LISTED],
+  ['data.json', '[1]', files['schema.json']],
+  ['data.json', '// settings\n{"a":1}', LISTED],
+])('%s with %j is no earlier result, and stays', async (name, text, schema) => {
+  const box = sandbox({ ...files, 'schema.json': schema, [name]: text });
+  const { stream } = await shell(`${RUN} ${name}`, { box });
+  expect(stream().result.error?.message).toMatch(/earlier result.*delete it/);
+  expect(box.read(name)).toBe(text);
+});
+
+test.each(['', 'pending\n', '{}', '{"a":0,"name":"x"}'])('a result replaces %j', async (text) => {
+  const box = sandbox({ ...files, 'schema.json': LISTED, 'r.json': text });
+  const { code } = await shell(`${RUN} r.json`, { box });
+  expect([code, JSON.parse(box.read('r.json'))]).toEqual([0, { a: 1 }]);
+});
+
+test('a result of an older schema is recognised', async () => {
+  const box = sandbox(files);
+  await shell(`${RUN} r.json`, { box });
+  box.write('schema.json', '{"type":"object","properties":{"b":{}},"required":["b"]}');
+  box.write('s.json', files['s.json'].replace('"a":1', '"b":2'));
+  const { code } = await shell(`${RUN} r.json`, { box });
+  expect([code, JSON.parse(box.read('r.json'))]).toEqual([0, { b: 2 }]);
+});

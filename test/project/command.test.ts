@@ -23,17 +23,32 @@ test.each([
   ['Fix $1. Then $1,$2 in $1/src, $1.md and `$2`', ['a', 'b'], 'Fix a. Then a,b in a/src, a.md and `b`'],
   ['Fix $1 for $5', ['a', 'b'], 'Fix a b for $5'],
   ['\\$1 \\$ARGUMENTS \\$HOME C:\\\\$1', ['a'], '$1 $ARGUMENTS $HOME C:\\a'],
-  ['```\necho $1 $ARGUMENTS\n```\n$1', ['a'], '```\necho $1 a\n```\na'],
+  ['```\necho $1 $ARGUMENTS\n```\n$1', ['a'], '```\necho a a\n```\na'],
+  ["```sh\ngh pr view $1 | awk '{print $2}'\n```", ['7'], "```sh\ngh pr view 7 | awk '{print $2}'\n```"],
+  ['~~~\nf() { echo "\\$1" \\$HOME \\\\$1 $1,500; }\n~~~', ['a'], '~~~\nf() { echo "$1" \\$HOME \\\\a $1,500; }\n~~~'],
 ])('%j with %j', async (template, args, text) => expect(await expand(template, args)).toEqual([text]));
 
 test.each([
   'It costs $1,500 or $2.5M',
   '$1.50, $5k, $3/month, $2 per seat, $1 million',
-  'Run:\n```sh\nf() { echo "$1" \\$2; }\n```',
-  '~~~~\n~~~\n$1\n~~~~',
+  'Run:\n```sh\nawk "{print \\$2}"\n```',
+  "~~~~\n~~~\nawk '\n{print $1}'\n~~~~",
   "Run `awk -F, '{print $1}'`",
-])('prices and code stay as they are: %j', async (template) => {
+])('prices and awk programs stay as they are: %j', async (template) => {
   expect(await expand(template, ['a', 'b', 'c', 'd', 'e'])).toEqual([`${template}\n\na b c d e`]);
+});
+
+test.each([
+  ["awk '{print $1}'", ['a'], '$1'],
+  ['Fix $1 for $5', ['a'], '$5'],
+  ['Charge $1/month', ['a'], '$1'],
+  ['View ${1}', ['a'], '${1}'],
+  ["awk '{print $1}'", [], undefined],
+  ["awk '{print $2}' $1", ['a'], undefined],
+  ['Fix $1 for \\$5, $20 or $2.50', ['a'], undefined],
+])('%j with %j warns that it left %s', async (template, args, left) => {
+  const { warning } = await expandCommand({ name: 'c', description: '', template, trusted: false }, args, scratch());
+  expect(warning).toEqual(left && expect.stringContaining(`left ${left} `));
 });
 
 test('@file counts in the template only, and only when it names a file', async () => {

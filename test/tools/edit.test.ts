@@ -26,6 +26,26 @@ test.each([
   expect(readFileSync(join(dir, 'file'), 'utf8')).toBe(expected);
 });
 
+test.each([
+  ['a\r\nb\r\n', '\r\n', '\n', 'a\nb\n'],
+  ['a\r\nb\r\n', '\r', '', 'a\nb\n'],
+  ['a\r\nb\r\n', 'a\r\nb\r\n', 'a\nb\n', 'a\nb\n'],
+  ['a\r\nb\r\n', 'a\r\nb\r\n', 'x\ny\n', 'x\ny\n'],
+  ['a\nb\r\nc\n', '\n', '\r\n', 'a\r\nb\r\nc\r\n'],
+  ['a\r\nb\r\n', 'a\nb', 'x\r\ny', 'x\r\ny\r\n'],
+])('an edit of %j from %j to %j sets the line endings', async (text, oldString, newString, expected) => {
+  const { output, dir } = toolbox({ file: text });
+  expect(await output('edit', { filePath: 'file', oldString, newString, replaceAll: true })).not.toContain('mixed');
+  expect(readFileSync(join(dir, 'file'), 'utf8')).toBe(expected);
+});
+
+test('an edit of line endings says when it mixes them, and fails when there are none to change', async () => {
+  const { output } = toolbox({ crlf: 'a\r\nb\r\n', lf: 'a\n' });
+  const change = { oldString: 'a\r\n', newString: 'a\n' };
+  expect(await output('edit', { filePath: 'crlf', ...change })).toContain('mixed line endings');
+  await expect(output('edit', { filePath: 'lf', ...change })).rejects.toThrow('with these line endings');
+});
+
 test("edit is plain replacement, in the file's own line endings", async () => {
   const { call, dir } = toolbox();
   const text = (minLength: number, maxLength: number) =>

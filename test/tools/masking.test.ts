@@ -32,6 +32,16 @@ test.each(['TOKEN', 'TOKEN=', '^é', 'TOKEN=.*', '\\bTOKEN\\b', 'end$', ''])(
   },
 );
 
+test('grep names the lines whose keys it did not search, whether or not the pattern is in the key', async () => {
+  const { output } = withKey({ 'a.txt': `plain\nT=${KEY} ${KEY}`, 'b.md': 'plain', '.env': `T=${KEY}` });
+  const note = '[Keys are masked and not searched. A match could be inside the key at a.txt:2.]';
+  for (const pattern of ['sk-Q', 'sk-wrong']) {
+    expect(await output('grep', { pattern })).toBe(`[No matches.]\n${note}`);
+  }
+  expect(await output('grep', { pattern: 'plain', path: 'a.txt' })).toBe(`a.txt:1:plain\n${note}`);
+  expect(await output('grep', { pattern: 'sk-Q', include: '*.md' })).toBe('[No matches.]');
+});
+
 test('what grep lists does not depend on a key', async () => {
   const other = `zz-${KEY.slice(3).toLowerCase()}-longer`;
   const boxes = [KEY, other].map((key) => withKey({ file: `T=${key} end\nplain\n${'x'.repeat(600)} ${key}` }));
