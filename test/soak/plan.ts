@@ -57,7 +57,7 @@ export const EDITS = 25;
 const DISTURBANCES = [
   'rm -f events.ndjson',
   'cp events.ndjson ../kept; rm events.ndjson; cp ../kept events.ndjson',
-  ': > events.ndjson',
+  'truncate -s 0 events.ndjson',
 ];
 
 export function planOf(seed: string, run: number) {

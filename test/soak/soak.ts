@@ -88,7 +88,9 @@ async function play(plan: Plan, home: string): Promise<Seen> {
   const server = await modelServer(plan.wire, ({ messages }, index) => {
     // However a child ends, its parent must go on.
     if (messages[0]!.text.includes('child')) return d.pick([{ text: 'Helped.' }, { status: 400 }, { cutAt: 50 }]);
-    if (messages.at(-1)!.text.startsWith('This is still running')) return plan.steps.at(-1)!;
+    // The process that a command leaves behind earns a reminder, after which the answer is given again.
+    const answer = plan.steps.at(-1)!;
+    if (messages.at(-1)!.text.startsWith('This is still running')) return { ...answer, calls: answer.calls?.slice(-1) };
     const step = messages.filter(({ results }) => results.length > 0).length;
     served.push({ ...attemptOf(plan, step, triesAt(served, step), index), step, afterSignal: signalled });
     if (step === signalAtStep) reached('request');
