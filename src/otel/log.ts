@@ -57,6 +57,8 @@ const records: { [Type in RunEvent['type']]?: (event: EventOf<Type>) => LogRecor
   compaction_complete: ended('warn'),
   permission_granted: decided('debug', 'a tool call was permitted'),
   permission_rejected: decided('warn', 'a tool call was refused'),
+  // A command chose the host's name, which makes it content.
+  network_refused: () => ({ level: 'warn', message: 'the sandbox refused a connection' }),
   retry: ({ reason, attempt, delayMs, model }) => ({
     level: 'warn',
     message: `trying ${model} after ${reason}`,

@@ -31,13 +31,13 @@ export class RuleLayer {
 
   /** The last rule on this permission that matches. With none, the layer allows the call. */
   judge(permission: string, matches: (rule: CompiledRule) => boolean): RuleOutcome {
-    return this.#rulesFor(permission).find(matches) ?? ALLOWED;
+    return this.rulesFor(permission).find(matches) ?? ALLOWED;
   }
 
   /** Only a rule that names a guarded path opens it. */
   judgeGuarded(permission: string, guard: Guard, matches: (rule: CompiledRule) => boolean): RuleOutcome {
     return (
-      this.#rulesFor(permission).find((rule) => matches(rule) && namesGuard(rule.pattern, guard)) ?? {
+      this.rulesFor(permission).find((rule) => matches(rule) && namesGuard(rule.pattern, guard)) ?? {
         action: guard.action,
       }
     );
@@ -49,13 +49,13 @@ export class RuleLayer {
     matches: (rule: CompiledRule) => boolean,
     judged: (rule: CompiledRule) => boolean,
   ): RuleOutcome {
-    const rule = this.#rulesFor(permission).find(matches);
+    const rule = this.rulesFor(permission).find(matches);
     return rule && !judged(rule) ? rule : ALLOWED;
   }
 
   /** Judges a whole folder. A denial counts only if no later rule could allow something inside it. */
   judgeFolder(permission: string, matches: (rule: CompiledRule) => boolean): RuleOutcome {
-    const last = this.#rulesFor(permission).find((rule) => rule.action !== 'deny' || matches(rule));
+    const last = this.rulesFor(permission).find((rule) => rule.action !== 'deny' || matches(rule));
     return last?.action === 'deny' ? last : ALLOWED;
   }
 
@@ -63,7 +63,7 @@ export class RuleLayer {
   links(dir: string): Link[] {
     if (this.#links) return this.#links;
     const restrictions = [...PATH_PERMISSIONS]
-      .flatMap((name) => this.#rulesFor(name))
+      .flatMap((name) => this.rulesFor(name))
       .filter(({ action }) => action !== 'allow');
     const paths = restrictions.flatMap(({ pattern }) => {
       // `**/secrets` names the one at the top, among others.
@@ -77,7 +77,7 @@ export class RuleLayer {
   judgeAlias(permission: string, alias: string): RuleOutcome {
     const known = alias.endsWith(UNKNOWN) ? alias.slice(0, -1) : undefined;
     let outcome = ALLOWED;
-    for (const rule of this.#rulesFor(permission)) {
+    for (const rule of this.rulesFor(permission)) {
       if (rule.pattern === '*') break;
       if (rule.matches(alias)) return stricter(outcome, rule);
       if (known === undefined || !rule.pattern.startsWith(known)) continue;
@@ -90,14 +90,15 @@ export class RuleLayer {
   /** The most permissive outcome that any call under this permission can get. */
   best(permission: string): RuleOutcome {
     let best: RuleOutcome | undefined;
-    for (const rule of this.#rulesFor(permission)) {
+    for (const rule of this.rulesFor(permission)) {
       if (!best || STRICTNESS[rule.action] < STRICTNESS[best.action] || rule.action === best.action) best = rule;
       if (rule.pattern === '*') return best;
     }
     return ALLOWED;
   }
 
-  #rulesFor(permission: string): CompiledRule[] {
+  /** The rules on one permission, the last first. */
+  rulesFor(permission: string): CompiledRule[] {
     let rules = this.#byPermission.get(permission);
     if (!rules) this.#byPermission.set(permission, (rules = compileRules(permission, this.rules, this.#base)));
     return rules;

@@ -5,6 +5,7 @@ import { homedir } from 'node:os';
 import { isAbsolute, join, normalize, resolve } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
 import { isInside, linkNames, realPath } from '../util/paths.ts';
+import { findHostMistake } from './hosts.ts';
 
 /** The folders that relative patterns and `~` start from. */
 export interface PatternBase {
@@ -64,8 +65,19 @@ const MISTAKES: Record<string, Mistakes> = {
   ],
 };
 
+/** These open the sandbox to hosts and to variables. No tool has them. */
+export const SANDBOX_PERMISSIONS: string[] = ['net', 'env'];
 /** The permissions that take a pattern. */
-export const PATTERN_PERMISSIONS: string[] = Object.keys(MISTAKES);
+export const PATTERN_PERMISSIONS: string[] = [...Object.keys(MISTAKES), ...SANDBOX_PERMISSIONS];
+
+/** How to correct the pattern of a `net` or `env` rule. These have a strict form, so an allow is checked too. */
+export function findSandboxMistake(permission: string, pattern: string, restricts: boolean): string | undefined {
+  const fixes = expandBraces(pattern).map((each) => {
+    if (permission === 'net') return findHostMistake(each, restricts);
+    return /^[^\s=$,]+$/.test(each) ? undefined : "Write one variable's name, with no $ and no value, as in NPM_TOKEN";
+  });
+  return fixes.find(Boolean);
+}
 
 /** How to correct a restriction's pattern, if it would not match what it seems to mean. */
 export function findMistake(permission: string, pattern: string, { dir }: PatternBase): string | undefined {
@@ -122,7 +134,7 @@ export function singleSpaced(text: string): string {
   return text.trim().replace(/\s+/g, ' ');
 }
 
-function expandBraces(pattern: string): string[] {
+export function expandBraces(pattern: string): string[] {
   return expand(pattern, INNERMOST_BRACES, ([, list]) => list!.split(/, ?/));
 }
 

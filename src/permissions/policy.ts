@@ -75,7 +75,14 @@ interface SharedState extends PatternBase {
   checkRule?: (rule: Rule) => void;
 }
 
-const DEFAULTS: PermissionConfig = { '*': 'allow', bash: 'ask', webfetch: 'ask', external_directory: 'ask' };
+const DEFAULTS: PermissionConfig = {
+  '*': 'allow',
+  bash: 'ask',
+  webfetch: 'ask',
+  external_directory: 'ask',
+  net: 'deny',
+  env: 'deny',
+};
 const SEARCHES = ['grep', 'glob'];
 const READING = ['read', 'glob', 'grep', 'external_directory', 'skill', 'task', 'webfetch'];
 const READ_ONLY: PermissionConfig = { '*': 'deny', ...Object.fromEntries(READING.map((name) => [name, 'allow'])) };
@@ -183,6 +190,11 @@ export class Policy {
   best(permission: string): Decision {
     const { action, because } = this.#layers.map((layer) => layer.best(permission)).reduce(stricter);
     return combineOutcomes([{ action, because, permission, pattern: '*' }]);
+  }
+
+  /** The rules on a permission, the last first: each layer's, and whether that layer can open anything. */
+  listLayers(permission: string): { rules: CompiledRule[]; isBase: boolean }[] {
+    return this.#layers.map((layer) => ({ rules: layer.rulesFor(permission), isBase: this.#bases.includes(layer) }));
   }
 
   /** Whether the file that a path leads to may be read unasked, under each name that it has on the way. */

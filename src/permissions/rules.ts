@@ -1,10 +1,14 @@
 import { Failure } from '../protocol/failure.ts';
+import { matchHosts } from './hosts.ts';
 import {
+  expandBraces,
   findMistake,
+  findSandboxMistake,
   pathReadings,
   type PatternBase,
   textReadings,
   PATTERN_PERMISSIONS,
+  SANDBOX_PERMISSIONS,
   withContents,
 } from './patterns.ts';
 import { glob, type Matcher, wildcard } from './wildcard.ts';
@@ -80,7 +84,11 @@ export function normalizeRule(rule: ExplainedRule): ExplainedRule {
     refuse(`A permission rule is over ${MAX_PATTERN_LENGTH} characters. Shorten it with *.`);
   }
   if (!Object.hasOwn(STRICTNESS, rule.action)) refuse(`The rule for ${rule.permission} must be allow, ask or deny.`);
-  return rule.permission.toLowerCase() === 'write' ? { ...rule, permission: 'edit' } : rule;
+  const name = rule.permission.toLowerCase();
+  const fix = SANDBOX_PERMISSIONS.includes(name) && findSandboxMistake(name, rule.pattern, rule.action !== 'allow');
+  // What follows an equals sign may be a credential.
+  if (fix) refuse(`The rule "${name}:${rule.pattern.replace(/=.+/s, '=...')}" would never match. ${fix}.`);
+  return name === 'write' ? { ...rule, permission: 'edit' } : rule;
 }
 
 function refuse(message: string): never {
@@ -91,7 +99,7 @@ function refuse(message: string): never {
 export function checkPattern({ permission, pattern, action }: Rule, base: PatternBase): void {
   if (action === 'allow' || pattern === '*') return;
   const fixes = PATTERN_PERMISSIONS.filter(wildcard(permission.toLowerCase())).map((name) =>
-    findMistake(name, pattern, base),
+    SANDBOX_PERMISSIONS.includes(name) ? findSandboxMistake(name, pattern, true) : findMistake(name, pattern, base),
   );
   // A rule on several permissions, such as `*:secrets`, needs to suit only one of them.
   if (fixes.includes(undefined)) return;
@@ -106,6 +114,14 @@ export function compileRules(permission: string, rules: ExplainedRule[], base: P
     .flatMap((rule) => {
       const restricts = rule.action !== 'allow';
       const compile = restricts ? glob : wildcard;
+      if (SANDBOX_PERMISSIONS.includes(permission)) {
+        // `--allow '*'` means every tool. Only a rule that names the permission opens the sandbox.
+        if (!restricts && rule.permission.toLowerCase() !== permission) return [];
+        return expandBraces(rule.pattern).map((pattern) => {
+          const matches = permission === 'net' ? matchHosts(pattern, restricts) : compile(pattern);
+          return { ...rule, pattern, matches };
+        });
+      }
       if (!PATH_PERMISSIONS.has(permission)) {
         const readings = textReadings(permission, rule.pattern, restricts).toReversed();
         return readings.map((pattern) => ({ ...rule, pattern, matches: compile(pattern) }));

@@ -1,13 +1,18 @@
 import { legalToolName } from '../permissions/mcp-names.ts';
 // Turns an agent's `tools` and `disallowedTools` into permission rules that can only narrow.
 // Entries may be in our own spelling or in Claude Code's.
+import { SANDBOX_PERMISSIONS } from '../permissions/patterns.ts';
 import { type ExplainedRule, normalizeRule, PATH_PERMISSIONS, type Rule } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
 
 const MAX_TOOLS = 200;
 const DENY_ALL: Rule = { permission: '*', pattern: '*', action: 'deny' };
-/** Leaving the workspace is a permission, but not a tool that a list could name. */
-const ALLOW_OUTSIDE: Rule = { permission: 'external_directory', pattern: '*', action: 'allow' };
+/** These are permissions, but not tools that a list could name. The run's own rules decide them. */
+const NOT_TOOLS: Rule[] = ['external_directory', ...SANDBOX_PERMISSIONS].map((permission) => ({
+  permission,
+  pattern: '*',
+  action: 'allow',
+}));
 
 /** The permission behind each tool's name, in lower case. */
 const PERMISSIONS = new Map(
@@ -57,7 +62,7 @@ export function parseToolLimits(fields: ToolFields, warn: (problem: string) => v
   const staysOff = rules.filter((rule, index) => rule.action === 'deny' && !hasException(rule, index));
   const withExceptions = rules.some((rule, index) => rule.action === 'deny' && hasException(rule, index));
   return [
-    ...[...(withExceptions ? [...rules, ALLOW_OUTSIDE] : []), ...staysOff].map(explain('tools')),
+    ...[...(withExceptions ? [...rules, ...NOT_TOOLS] : []), ...staysOff].map(explain('tools')),
     ...disallowed.flatMap((entry) => parseTool(entry, 'deny')).map(explain('disallowedTools')),
   ];
 }

@@ -197,6 +197,13 @@ export const eventSchema = z.discriminatedUnion('type', [
   }),
   envelope.extend({ type: z.literal('permission_granted'), ...permission }),
   envelope.extend({ type: z.literal('permission_rejected'), ...permission }),
+  envelope.extend({
+    type: z.literal('network_refused'),
+    host: text,
+    port: count,
+    /** A sentence with the rule that would permit the connection, or why none can. */
+    fix: text,
+  }),
   envelope.extend({ type: z.literal('skill_loaded'), name: text, location: text }),
   envelope.extend({ type: z.literal('skill_resource_loaded'), skillName: text, filePath: text }),
   envelope.extend({ type: z.literal('structured_output'), value: z.unknown() }),

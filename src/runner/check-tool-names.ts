@@ -3,6 +3,7 @@ import type { AgentContext } from '../engines/native/context.ts';
 import { canBeAllowed, type OfferedTools } from '../engines/native/offered-tools.ts';
 import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import { legalToolName } from '../permissions/mcp-names.ts';
+import { SANDBOX_PERMISSIONS } from '../permissions/patterns.ts';
 import type { Policy } from '../permissions/policy.ts';
 import { parseRuleFlag } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
@@ -57,7 +58,9 @@ function checkRuleNames(
   tools: Tool[],
   mayBeMissing: (name: string) => boolean,
 ): void {
-  const permissions = [...new Set([...tools.map((tool) => tool.permission), 'external_directory', 'skill'])];
+  const permissions = [
+    ...new Set([...tools.map((tool) => tool.permission), 'external_directory', 'skill', ...SANDBOX_PERMISSIONS]),
+  ];
   const lowered = permissions.map((name) => name.toLowerCase());
   const isKnown = (name: string): boolean => lowered.some(wildcard(name.toLowerCase())) || mayBeMissing(name);
   // With no server's or caller's tools in the run, a rule such as `github_*` cannot be a misspelling of one.

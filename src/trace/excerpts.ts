@@ -51,6 +51,8 @@ function extractContent(event: RunEvent): Record<string, string | undefined> {
       return { Retry: `${event.model} in ${formatDuration(event.delayMs)}, after ${event.reason}` };
     case 'permission_rejected':
       return { Refused: `${event.permission} ${event.patterns.join(', ')}` };
+    case 'network_refused':
+      return { 'Refused connection': `${event.host}:${event.port}` };
     case 'structured_output_rejected':
       return { 'Rejected result': event.errors.join('\n') };
     case 'warning':

@@ -1,5 +1,6 @@
 import type { Delta, Sink } from '../../core/feed.ts';
 import type { PermissionRequest } from '../../engines/native/context.ts';
+import { describeRefusal } from '../../environment/refusals.ts';
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
 import { addUsage, noUsage, type Usage } from '../../protocol/usage.ts';
 import { findBuiltinTool } from '../../tools/registry.ts';
@@ -102,6 +103,8 @@ export class UpdateSink implements Sink {
         return this.#compaction(event);
       case 'retry':
         return this.#retry(event);
+      case 'network_refused':
+        return this.#warn(describeRefusal(event));
       case 'warning':
         return this.#warn(safeMessage(undefined, event.message));
       default:

@@ -1,5 +1,6 @@
-// The default format: the answer on stdout, and what a person wants to know about the run on stderr.
 import type { Delta, Sink } from '../../core/feed.ts';
+// The default format: the answer on stdout, and what a person wants to know about the run on stderr.
+import { describeRefusal } from '../../environment/refusals.ts';
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
 import { findBuiltinTool } from '../../tools/registry.ts';
 import { findCallSubject } from '../../trace/excerpts.ts';
@@ -89,6 +90,9 @@ export class TerminalSink implements Sink {
         break;
       case 'retry':
         this.#retry(event);
+        break;
+      case 'network_refused':
+        screen.line(`! ${describeRefusal(event)}`, 'yellow');
         break;
       case 'warning':
         screen.line(`! ${event.message}`, 'yellow');
