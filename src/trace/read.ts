@@ -25,7 +25,7 @@ export interface NumberedEvent {
 }
 
 const schemas = new Map(eventSchema.options.map((schema) => [schema.shape.type.value as unknown, schema]));
-/** A compiled schema is several times as fast, and repays its making only in a long stream. */
+/** A compiled schema is several times as fast, but compiling it pays off only in a long stream. */
 const COMPILE_FROM_LINE = 1000;
 let compiled: typeof eventSchema | undefined;
 const { shape } = eventSchema.options[0];

@@ -283,6 +283,7 @@ describe.each([2, 1] as const)('v%i', (version) => {
       ...(version === 2 ? [{ replayFrom: { type: 'middle' } }, { replayFrom: 1 }] : []),
     ];
     for (const params of refused) expect((await s.resume(false, params)).error?.code).toBe(-32602);
+    expect((await s.resume(false, { cwd: 'work' })).error?.message).toContain('must be an absolute path');
     for (const id of [sessionId, fork.sessionId, 'never-there']) await acp.call('session/delete', { sessionId: id });
     expect(await listed()).toEqual([]);
     expect((await s.resume(false)).error).toMatchObject({ code: -32002, data: { sessionId } });

@@ -6,7 +6,8 @@ import type { Ending } from './ending.ts';
 export type SessionState = 'running' | 'requires_action' | 'idle';
 export type CallStatus = 'pending' | 'in_progress' | 'completed' | 'failed' | 'cancelled';
 
-export interface ToolCall {
+/** A tool call as an editor shows it. */
+export interface CallDescription {
   toolCallId: string;
   title: string;
   kind: 'read' | 'edit' | 'search' | 'execute' | 'think' | 'fetch' | 'switch_mode' | 'other';
@@ -51,7 +52,7 @@ export type Update =
   | { sessionUpdate: 'user'; messageId: string; content: acp.ContentBlock[]; replayed: boolean }
   /** It replaces what the client has under this id: a stored message, or nothing after an attempt that failed. */
   | { sessionUpdate: 'whole'; messageId: string; thought: boolean; content: Text[] }
-  | { sessionUpdate: 'call'; call: ToolCall; progress: CallProgress }
+  | { sessionUpdate: 'call'; call: CallDescription; progress: CallProgress }
   | { sessionUpdate: 'progress'; progress: CallProgress }
   | { sessionUpdate: 'state'; state: SessionState; background: string[]; ending?: Ending | undefined }
   | { sessionUpdate: 'child'; sessionId: string; title?: string; ending?: Ending }
@@ -62,7 +63,7 @@ export type Update =
 
 /** A request for the user's permission. */
 export interface Question {
-  call: ToolCall;
+  call: CallDescription;
   title: string;
   options: { optionId: string; name: string; kind: `${'allow' | 'reject'}_${'once' | 'always'}` }[];
 }

@@ -3,7 +3,7 @@ import { Failure } from '../../protocol/failure.ts';
 import type { Root } from '../../runner/invoke.ts';
 import { readRequest } from '../../runner/request.ts';
 import { newID } from '../../util/ids.ts';
-import type { CallStatus, Question, ToolCall } from './client.ts';
+import type { CallDescription, CallStatus, Question } from './client.ts';
 import { localCommands } from './commands.ts';
 import type { Prompt } from './prompts.ts';
 import type { SessionContext } from './session-context.ts';
@@ -88,7 +88,7 @@ async function answer({ conversation, settings, queue }: SessionContext, root: R
 
 async function approvePlan({ channel }: SessionContext, root: Root): Promise<boolean> {
   const toolCallId = newID('plan');
-  const call: ToolCall = {
+  const call: CallDescription = {
     toolCallId,
     kind: 'switch_mode',
     title: 'Implement this plan?',

@@ -38,7 +38,7 @@ export class LiveSession implements SessionContext {
     this.#title = session.settings.title;
     conversation.ask = (request) => this.invocations.ask(request);
     conversation.detach = (callID, work) => this.#detach(callID, work);
-    inbox.onArrival = () => this.#next();
+    inbox.onArrival = () => this.#startNextWork();
   }
 
   /** Queues a prompt. If this throws, the running work is not affected. `signal` is that of the request. */
@@ -46,13 +46,13 @@ export class LiveSession implements SessionContext {
     const prompt = new Prompt(request, (name) => this.commands.some((command) => command.name === name));
     this.queue.add(prompt);
     const withdraw = (): void => {
-      const apart = this.#work?.prompt !== prompt && this.queue.waiting.includes(prompt);
-      if (apart) this.queue.drop(prompt, { stopReason: 'cancelled' });
+      const isOnlyWaiting = this.#work?.prompt !== prompt && this.queue.waiting.includes(prompt);
+      if (isOnlyWaiting) this.queue.drop(prompt, { stopReason: 'cancelled' });
       else this.cancel();
     };
     signal.addEventListener('abort', withdraw);
     void prompt.ended.then(() => signal.removeEventListener('abort', withdraw));
-    this.#next();
+    this.#startNextWork();
     return prompt;
   }
 
@@ -87,7 +87,7 @@ export class LiveSession implements SessionContext {
     return (this.closed ??= close());
   }
 
-  #next(): void {
+  #startNextWork(): void {
     if (this.#work || this.closed) return;
     const [prompt] = this.queue.waiting;
     if (!prompt && !(this.queue.hasBackgroundResults && this.channel.client.acceptsUnpromptedWork)) return;
@@ -119,7 +119,7 @@ export class LiveSession implements SessionContext {
     if (refused) queue.drop(prompt, ending);
     queue.settle(ending);
     this.#work = undefined;
-    this.#next();
+    this.#startNextWork();
   }
 
   async #detach<T>(backgroundCallID: string, work: (root: Root) => Promise<T>): Promise<T | undefined> {

@@ -7,11 +7,11 @@ import type { Diff } from '../../tools/diff.ts';
 import { findBuiltinTool } from '../../tools/registry.ts';
 import { fenced } from '../../util/text.ts';
 import type { ClientChannel } from './channel.ts';
-import type { CallProgress, CallStatus, Question, ToolCall } from './client.ts';
+import type { CallDescription, CallProgress, CallStatus, Question } from './client.ts';
 import { safeMessage } from './ending.ts';
 
 interface OpenCall {
-  call: ToolCall;
+  call: CallDescription;
   /** The session under which the client shows it. */
   to: string;
   /** Shown in place of the call's error, which only repeats that of its child session. */
@@ -81,7 +81,7 @@ export class OpenToolCalls {
 
 const MAX_TITLE_LENGTH = 200;
 
-export function describeCall(toolCallId: string, name: string, rawInput: unknown, dir: string): ToolCall {
+export function describeCall(toolCallId: string, name: string, rawInput: unknown, dir: string): CallDescription {
   const { kind: declared = 'other', subject: argument } = findBuiltinTool(name) ?? {};
   const kind = declared === 'delegate' ? 'think' : declared;
   const subject = argument && (rawInput as Record<string, unknown> | null)?.[argument];

@@ -5,7 +5,7 @@ import type { Env } from '../../../util/env.ts';
 import type { RunRequest } from '../request.ts';
 import type { RunNotifier } from './notifier.ts';
 
-/** What is kept about a run for as long as its stream. */
+/** The facts about a run that are kept for as long as its stream is. */
 export interface RunMeta {
   /** Also the `invocationID` of its stream. */
   id: string;
@@ -58,7 +58,7 @@ export interface BackendOptions {
   maxWaiting: number;
   /** How long a run is kept after it ends. */
   retentionMs: number;
-  /** For trouble that belongs to no request. */
+  /** Reports a problem that belongs to no request. */
   warn: (message: string) => void;
 }
 

@@ -14,7 +14,7 @@ export const CANCELS_CHANNEL: string = `${PREFIX}:cancels`;
 
 const HELPERS = `
 local function key(name) return '${PREFIX}:' .. name end
-local function holderOf(id) return redis.call('HGET', key('run:' .. id), 'holder') end
+local function getHolder(id) return redis.call('HGET', key('run:' .. id), 'holder') end
 -- A store that is out of memory refuses a script only at its first write, and never for a deletion.
 local function evenIfFull() redis.call('DEL', key('nothing')) end
 -- The server's clock, since those of the workers may differ.
@@ -26,7 +26,7 @@ const bodies = {
   submit: `
 local id, head, order, session, maxWaiting = unpack(ARGV)
 local run = key('run:' .. id)
-if not holderOf(id) then
+if not getHolder(id) then
   if redis.call('ZCARD', key('queued')) >= tonumber(maxWaiting) then return nil end
   local serial = redis.call('INCR', key('serial'))
   redis.call('HSET', run, 'head', head, 'order', order, 'session', session, 'holder', 'queue')
@@ -46,7 +46,7 @@ return view`,
   /** Gives the holder, then lines. */
   read: `
 local id, from, count = unpack(ARGV)
-local page = { holderOf(id) }
+local page = { getHolder(id) }
 for at, entry in ipairs(redis.call('XRANGE', key('events:' .. id), '0-' .. (from + 1), '+', 'COUNT', count)) do
   page[at + 1] = entry[2][2]
 end
@@ -70,7 +70,7 @@ local id, holder, from, ends, retentionMs = unpack(ARGV, 1, 5)
 local run, events = key('run:' .. id), key('events:' .. id)
 if redis.call('HGET', run, 'endedBy') == holder then return 1 end
 local length = redis.call('XLEN', events)
-if holderOf(id) ~= holder or tonumber(from) > length then return 0 end
+if getHolder(id) ~= holder or tonumber(from) > length then return 0 end
 for at = 6 + length - from, #ARGV do redis.call('XADD', events, '0-' .. (from + at - 5), 'line', ARGV[at]) end
 if ends == '1' then
   redis.call('HSET', run, 'holder', 'done')
@@ -88,7 +88,7 @@ return 1`,
   cancel: `
 evenIfFull()
 local id = ARGV[1]
-if holderOf(id) then redis.call('HSET', key('run:' .. id), 'cancel', 1) end
+if getHolder(id) then redis.call('HSET', key('run:' .. id), 'cancel', 1) end
 return redis.call('PUBLISH', '${CANCELS_CHANNEL}', id)`,
 
   /** Renews a worker's leases, and says of each run whether it is to go on. */
@@ -108,11 +108,11 @@ return words`,
 evenIfFull()
 local ids = redis.call('ZRANGEBYSCORE', key('leases'), 0, now(), 'LIMIT', 0, 1000)
 for _, id in ipairs(ids) do
-  if holderOf(id) then redis.call('HSET', key('run:' .. id), 'holder', 'sealer')
+  if getHolder(id) then redis.call('HSET', key('run:' .. id), 'holder', 'sealer')
   else redis.call('ZREM', key('leases'), id) end
 end
 for _, id in ipairs(redis.call('ZRANGE', key('runs'), 0, 999)) do
-  if not holderOf(id) then redis.call('ZREM', key('runs'), id) end
+  if not getHolder(id) then redis.call('ZREM', key('runs'), id) end
 end
 return ids`,
 };
