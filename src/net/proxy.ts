@@ -4,10 +4,10 @@ import type { Env } from '../util/env.ts';
 const THIS_MACHINE = /^((.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
 
 /** The proxy for a URL, or '' for none. The variables are read as curl reads them. */
-export function proxyFor(url: URL, env: Env): string {
+export function findProxy(url: URL, env: Env): string {
   const variable = (name: string): string | undefined => (env[name.toLowerCase()] || env[name])?.trim();
   const name = [url.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY', 'ALL_PROXY'].find(variable);
-  if (!name || (variable('NO_PROXY') ?? '').split(/[\s,]+/).some((entry) => covers(entry, url))) return '';
+  if (!name || (variable('NO_PROXY') ?? '').split(/[\s,]+/).some((entry) => matchesNoProxyEntry(entry, url))) return '';
   const proxy = variable(name)!.replace(/^(?!\w+:\/\/)/, 'http://');
   const proxyHost = URL.canParse(proxy) ? new URL(proxy).hostname : '';
   // A proxy on another machine cannot reach a server on this one, and must not see what was meant for it.
@@ -17,7 +17,7 @@ export function proxyFor(url: URL, env: Env): string {
 }
 
 /** An entry is `*`, a host with its subdomains, or a range of addresses. A host may have a port. */
-function covers(entry: string, { protocol, hostname, port }: URL): boolean {
+function matchesNoProxyEntry(entry: string, { protocol, hostname, port }: URL): boolean {
   const [, network, bits] = /^([\d.]+)\/(\d|[12]\d|3[0-2])$/.exec(entry) ?? [];
   if (network) {
     const { BlockList, isIPv4 } = process.getBuiltinModule('node:net');

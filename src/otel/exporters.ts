@@ -12,7 +12,7 @@ import { OTLPTraceExporter as ProtobufTraces } from '@opentelemetry/exporter-tra
 import { ConsoleLogRecordExporter } from '@opentelemetry/sdk-logs';
 import { ConsoleMetricExporter } from '@opentelemetry/sdk-metrics';
 import { ConsoleSpanExporter } from '@opentelemetry/sdk-trace';
-import { agentFor } from '../net/http.ts';
+import { getHttpAgent } from '../net/http.ts';
 import type { Env } from '../util/env.ts';
 import { type ExportRoute, otlpSetting } from './settings.ts';
 
@@ -44,7 +44,7 @@ export function createExporter<Batch>(
   };
   // The exporters' own agents obey no proxy before Node 24. Ours has to be given the certificates that theirs would read.
   const httpAgentOptions = (): unknown =>
-    agentFor(url, { ca: pem('CERTIFICATE'), cert: pem('CLIENT_CERTIFICATE'), key: pem('CLIENT_KEY') });
+    getHttpAgent(url, { ca: pem('CERTIFICATE'), cert: pem('CLIENT_CERTIFICATE'), key: pem('CLIENT_KEY') });
   return new exporters[signal][protocol]({ timeoutMillis, httpAgentOptions }) as Exporter<Batch>;
 }
 
