@@ -40,7 +40,7 @@ test('the only circle of imports is that of the loop and its child sessions', ()
     done.add(path);
   };
   for (const path of graph.keys()) visit(path, []);
-  expect(circles.filter((circle) => !circle.startsWith('model/'))).toEqual([]);
+  expect(circles).toEqual([]);
 });
 
 test.each([

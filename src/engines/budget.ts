@@ -4,30 +4,30 @@ import type { RunSpec } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Usage } from '../protocol/usage.ts';
 
-/** At all depths together. Children that each start more would otherwise multiply until memory runs out. */
+/** This counts children at all depths. Children that each start more would otherwise multiply until memory runs out. */
 const MAX_CHILDREN = 500;
 
-type Caps = Pick<RunSpec, 'maxTurns' | 'maxTotalTokens' | 'maxCost'>;
+type Limits = Pick<RunSpec, 'maxTurns' | 'maxTotalTokens' | 'maxCost'>;
 
 /** The limits on a whole run. Whichever session reaches one stops them all. */
 export class Budget {
-  readonly #caps: Caps;
+  readonly #limits: Limits;
   #turns = 0;
   #children = 0;
 
-  constructor(caps: Caps) {
-    this.#caps = caps;
+  constructor(limits: Limits) {
+    this.#limits = limits;
   }
 
-  /** A cost is never guessed. */
-  admit(model: Model): Model {
-    if (this.#caps.maxCost === undefined || model.costOf) return model;
+  /** Returns the model, or throws if the run has a cost limit and the model has no price. A cost is never guessed. */
+  requirePrice(model: Model): Model {
+    if (this.#limits.maxCost === undefined || model.computeCost) return model;
     const fix = `Set provider.${model.providerID}.models["${model.modelID}"].cost in config, or use --max-total-tokens.`;
     throw new Failure('invalid_input', `--max-cost needs a price, and ${model.name} has none. ${fix}`);
   }
 
   get hasTurnLeft(): boolean {
-    return this.#turns < (this.#caps.maxTurns ?? Infinity);
+    return this.#turns < (this.#limits.maxTurns ?? Infinity);
   }
 
   /** Throws an error for the parent's model once the run has started too many children. */
@@ -39,37 +39,40 @@ export class Budget {
     );
   }
 
+  /** Counts a turn, and stops the run if it is one too many. */
   startTurn(scope: Scope): void {
-    const { maxTurns = Infinity } = this.#caps;
+    const { maxTurns = Infinity } = this.#limits;
     if (this.#turns++ < maxTurns) return;
-    stop(scope, new Failure('turn_limit', `The run took ${maxTurns} turns and was not done. Raise --max-turns.`));
+    stopRun(scope, new Failure('turn_limit', `The run took ${maxTurns} turns and was not done. Raise --max-turns.`));
   }
 
+  /** Stops the run if nothing is left to spend. */
   beforeCall(scope: Scope): void {
-    this.#check(scope, (spent, cap) => spent >= cap);
+    this.#check(scope, (spent, limit) => spent >= limit);
   }
 
+  /** Stops the run if it has spent too much, or if the call's usage is unknown. */
   afterCall(scope: Scope, usage: Usage): void {
-    const { maxTotalTokens, maxCost } = this.#caps;
+    const { maxTotalTokens, maxCost } = this.#limits;
     if ((maxTotalTokens ?? maxCost) !== undefined && usage.status !== 'reported') {
       const message = 'The provider did not report the usage of a turn, so the budget cannot be enforced.';
-      stop(scope, new Failure('budget_limit', `${message} Use --max-turns or --timeout with this provider.`));
+      stopRun(scope, new Failure('budget_limit', `${message} Use --max-turns or --timeout with this provider.`));
     }
-    this.#check(scope, (spent, cap) => spent > cap);
+    this.#check(scope, (spent, limit) => spent > limit);
   }
 
-  #check(scope: Scope, isOver: (spent: number, cap: number) => boolean): void {
-    const { maxTotalTokens = Infinity, maxCost = Infinity } = this.#caps;
+  #check(scope: Scope, isOver: (spent: number, limit: number) => boolean): void {
+    const { maxTotalTokens = Infinity, maxCost = Infinity } = this.#limits;
     const { inputTokens, outputTokens, costUSD } = scope.root.usage;
     const tokens = (inputTokens ?? 0) + (outputTokens ?? 0);
     if (isOver(tokens, maxTotalTokens)) {
-      stop(
+      stopRun(
         scope,
         new Failure('budget_limit', `The run used ${tokens} of ${maxTotalTokens} tokens. Raise --max-total-tokens.`),
       );
     }
     if (isOver(costUSD ?? 0, maxCost)) {
-      stop(
+      stopRun(
         scope,
         new Failure('budget_limit', `The run spent $${costUSD?.toPrecision(3)} of $${maxCost}. Raise --max-cost.`),
       );
@@ -77,7 +80,7 @@ export class Budget {
   }
 }
 
-function stop(scope: Scope, cause: Failure): never {
+function stopRun(scope: Scope, cause: Failure): never {
   scope.root.abort(cause);
   throw cause;
 }

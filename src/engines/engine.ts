@@ -1,14 +1,14 @@
-// Who does a run's work. The runner opens the session span, and stands around the engine with its own requirements.
 import type { SessionFacts } from '../core/facts.ts';
 import type { Scope } from '../core/scope.ts';
 
-/** What the agent gave when it was done. */
+/** The agent's final answer. */
 export interface Answer {
   text: string;
   /** The value that was accepted under an output schema. */
   output?: unknown;
 }
 
+/** Does a run's work. The runner opens the session span for it, and checks the run's requirements afterwards. */
 export interface Engine {
   /** What the session span says about this agent. */
   readonly facts: SessionFacts;

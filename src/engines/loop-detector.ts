@@ -1,11 +1,11 @@
 import { Failure } from '../protocol/failure.ts';
 
 /** The longest cycle that is noticed, in turns. */
-const MEMORY = 16;
+const MAX_CYCLE_TURNS = 16;
 /** We give each child and each background call a new id, which is no sign of progress. */
 const OUR_IDS = /(?:task_id: |in the background as |Background call )[\w.:-]+/g;
 
-/** Notices a model that goes round in a circle. Any turn with a new call, a new result or a new message is progress. */
+/** Notices a model that keeps repeating itself. Any turn with a new call, a new result or a new message is progress. */
 export class LoopDetector {
   readonly #max: number;
   #recent: { turn: string; count: number }[] = [];
@@ -16,7 +16,7 @@ export class LoopDetector {
   }
 
   /** Takes one turn's calls and results. Halfway to the limit it returns a warning for the model, and at the limit it throws. */
-  see(turn: unknown): string | undefined {
+  recordTurn(turn: unknown): string | undefined {
     if (this.#max === 0) return undefined;
     const count = this.#count(JSON.stringify(turn).replace(OUR_IDS, ''));
     const what = `the same calls with the same results ${count} times`;
@@ -29,12 +29,12 @@ export class LoopDetector {
     return `You have made ${what}. Try something else, or call give_up and say what blocks you. More repeats will end the run.`;
   }
 
-  /** How often this turn has come since the last progress. */
+  /** How often this turn has occurred since the last progress. */
   #count(turn: string): number {
     const same = this.#recent.find((earlier) => earlier.turn === turn);
     if (same) return ++same.count;
     for (const earlier of this.#recent) earlier.count = 0;
-    this.#recent = [...this.#recent.slice(1 - MEMORY), { turn, count: 1 }];
+    this.#recent = [...this.#recent.slice(1 - MAX_CYCLE_TURNS), { turn, count: 1 }];
     this.#warned = false;
     return 1;
   }

@@ -1,18 +1,18 @@
 import type { LanguageModelV4Message } from '@ai-sdk/provider';
-import type { Reply } from '../model/reply.ts';
+import type { ModelResponse } from '../model/response.ts';
 
-type Part = Exclude<LanguageModelV4Message['content'], string>[number] | Reply['parts'][number];
+type Part = Exclude<LanguageModelV4Message['content'], string>[number] | ModelResponse['parts'][number];
 
-/** Messages as the GenAI conventions write them, for content capture. Files are named, not copied. */
-export function conventionalMessages(messages: { role: string; content: string | Part[] }[], finish?: string): unknown {
+/** Converts messages to the form of the GenAI conventions, for content capture. The content of a file is left out. */
+export function toGenAIMessages(messages: { role: string; content: string | Part[] }[], finish?: string): unknown {
   return messages.map(({ role, content }) => ({
     role,
-    parts: typeof content === 'string' ? [{ type: 'text', content }] : content.map(conventionalPart),
+    parts: typeof content === 'string' ? [{ type: 'text', content }] : content.map(toGenAIPart),
     finish_reason: finish,
   }));
 }
 
-function conventionalPart(part: Part): object {
+function toGenAIPart(part: Part): object {
   switch (part.type) {
     case 'text':
     case 'reasoning':

@@ -1,127 +1,120 @@
-// One call to a model. The adapter is used directly: retries, tools and telemetry are ours.
-import type {
-  LanguageModelV4CallOptions,
-  LanguageModelV4FunctionTool,
-  LanguageModelV4Message,
-  LanguageModelV4StreamPart,
-} from '@ai-sdk/provider';
+// Makes one call to a model. The adapter is used directly, since retries, tools and telemetry are ours.
+import type { LanguageModelV4, LanguageModelV4CallOptions, LanguageModelV4StreamPart } from '@ai-sdk/provider';
 import type { Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
-import type { Model } from './model.ts';
-import type { ReasoningOptions } from './reasoning.ts';
-import { Reply } from './reply.ts';
-import { watches } from './transport.ts';
-import { Watch } from './watch.ts';
+import type { Model, ModelRequest } from './model.ts';
+import { dialects } from './providers/index.ts';
+import { ModelResponse } from './response.ts';
+import { CallMonitor } from './transport.ts';
 
-/** Far above any model's output limit. It stops a server that streams for ever. */
-const MAX_REPLY_CHARS = 64 * MIB;
+/** This is far above any model's output limit. It stops a server that streams for ever. */
+const MAX_RESPONSE_CHARS = 64 * MIB;
 const PARTS_BETWEEN_PAUSES = 512;
-const MISTRAL = /(mi|mini|magi|dev|code)stral|[mp]ixtral/i;
+const SECRET_HEADERS = ['authorization', ...dialects.flatMap(({ secretHeaders }) => secretHeaders ?? [])];
+const DELTA_KINDS = { 'text-delta': 'text', 'reasoning-delta': 'reasoning', 'tool-input-delta': 'input' } as const;
 
-export interface ModelRequest extends ReasoningOptions {
-  system: string;
-  messages: LanguageModelV4Message[];
-  tools: LanguageModelV4FunctionTool[];
-  temperature?: number | undefined;
-  /** Who asks. Only the script provider reads it. */
-  asker: { sessionID: string; agent: string; child: boolean };
-}
-
-export interface Listener {
+/** How the caller controls a call and follows its output. */
+export interface CallContext {
   signal: AbortSignal;
+  /** How long the server may stay silent, or 0 for no limit. */
   idleMs: number;
   secrets: Secrets;
   /** Must abort `signal` with this cause. */
   abort(cause: Failure): void;
   /** Called for each piece of output. Tool arguments are of kind `input`. */
   onDelta(kind: 'text' | 'reasoning' | 'input', text: string): void;
-  /** Waits for our own readers. The model is not idle meanwhile. */
-  room(): Promise<void>;
+  /** Waits until the readers of the output have caught up. The idle timers are stopped meanwhile. */
+  waitForSinks(): Promise<void>;
 }
 
-const DELTAS = { 'text-delta': 'text', 'reasoning-delta': 'reasoning', 'tool-input-delta': 'input' } as const;
-
-/** Never rejects: what went wrong is part of the reply. */
-export async function callModel(model: Model, request: ModelRequest, listener: Listener): Promise<Reply> {
-  const reply = new Reply();
-  const watch = new Watch(listener.idleMs, (cause) => listener.abort(cause));
-  watches.set(listener.signal, watch);
-  watch.start();
+/** Streams one response. It never rejects, since any error is recorded in the response. */
+export async function callModel(model: Model, request: ModelRequest, context: CallContext): Promise<ModelResponse> {
+  const { signal } = context;
+  const response = new ModelResponse();
+  const monitor = new CallMonitor(context.idleMs, (cause) => context.abort(cause));
+  model.transport?.monitors.set(signal, monitor);
+  monitor.start();
   try {
-    const adapter = (await model.ollamaDetector?.findAdapter(listener.signal)) ?? model.adapter;
-    const { stream } = await adapter.doStream(await optionsOf(model, request, listener.signal));
-    await read(stream.getReader(), reply, watch, listener);
+    const adapter = await chooseAdapter(model, signal);
+    const { stream } = await adapter.doStream(await buildCallOptions(model, request, signal));
+    await readStream(stream.getReader(), response, monitor, context);
   } catch (error) {
-    reply.thrown = { error };
+    response.thrownError = { error };
   }
-  watch.stop();
-  if (model.ollamaDetector?.recognizes(reply.thrown?.error)) return callModel(model, request, listener);
-  for (const name of ['authorization', 'x-amz-security-token']) listener.secrets.add(watch.sent[name]);
-  reply.httpStatus = watch.status;
-  reply.incomplete = watch.incomplete;
-  if (watch.strayError) reply.streamed = { error: watch.strayError };
-  return reply;
+  monitor.stop();
+  model.transport?.monitors.delete(signal);
+  if (model.detectors?.some((detector) => detector.recognizes(response.thrownError?.error))) {
+    return callModel(model, request, context);
+  }
+  for (const name of SECRET_HEADERS) context.secrets.add(monitor.sentHeaders[name]);
+  response.httpStatus = monitor.status;
+  response.incomplete ||= monitor.incomplete;
+  if (monitor.strayError) response.streamError = { error: monitor.strayError };
+  return response;
 }
 
-async function read(
-  reader: ReadableStreamDefaultReader<LanguageModelV4StreamPart>,
-  reply: Reply,
-  watch: Watch,
-  listener: Listener,
-): Promise<void> {
-  listener.signal.addEventListener('abort', () => void reader.cancel().catch(() => {}));
-  listener.signal.throwIfAborted();
-  for (let count = 1, size = 0; ; count++) {
-    const { done, value: part } = await reader.read();
-    if (done) return;
-    reply.add(part);
-    if ('delta' in part) {
-      // An empty delta is how some servers keep a connection alive.
-      if (part.delta === '') continue;
-      listener.onDelta(DELTAS[part.type], part.delta);
-      size += part.delta.length;
-    } else if (part.type === 'tool-call') {
-      listener.onDelta('input', '');
-    } else if (part.type === 'error') {
-      watch.windDown();
-    }
-    if (part.type !== 'ping') watch.heardContent();
-    if (size > MAX_REPLY_CHARS) {
-      listener.abort(new Failure('output_limit', "The model's turn passed 64 MiB. Set limit.output for it in config."));
-    }
-    if (count % PARTS_BETWEEN_PAUSES === 0) {
-      watch.stop();
-      await listener.room();
-      watch.start();
-    }
+async function chooseAdapter({ adapter, detectors = [] }: Model, signal: AbortSignal): Promise<LanguageModelV4> {
+  for (const detector of detectors) {
+    const replacement = await detector.findAdapter(signal);
+    if (replacement) return replacement;
   }
+  return adapter;
 }
 
-async function optionsOf(
+async function buildCallOptions(
   model: Model,
   request: ModelRequest,
   abortSignal: AbortSignal,
 ): Promise<LanguageModelV4CallOptions> {
-  const { system, tools, temperature, effort, asker } = request;
-  const messages = MISTRAL.test(model.modelID) ? alternating(request.messages) : request.messages;
+  const { system, tools, temperature, effort } = request;
+  let history = request.messages;
+  for (const dialect of dialects) history = dialect.adaptHistory?.(model.modelID, history) ?? history;
   const marks = model.cacheMarks;
-  const history = marks?.last ? messages.with(-1, { ...messages.at(-1)!, providerOptions: marks.last }) : messages;
+  if (marks?.last) history = history.with(-1, { ...history.at(-1)!, providerOptions: marks.last });
   return {
     prompt: [{ role: 'system', content: system, providerOptions: marks?.system }, ...history],
     tools: tools.length > 0 ? tools : undefined,
     temperature,
     reasoning: effort,
     maxOutputTokens: (await model.answerLimit?.(request)) ?? model.maxOutputTokens,
-    providerOptions: model.providerID === 'script' ? { script: asker } : await model.options?.(request),
+    providerOptions: await model.options?.(request),
+    // Where we cannot see the bytes, only the raw chunks show what the adapter leaves out.
+    includeRawChunks: !model.transport,
     abortSignal,
   };
 }
 
-/** Mistral's models refuse a message from the user straight after a tool's result. */
-function alternating(messages: LanguageModelV4Message[]): LanguageModelV4Message[] {
-  const nod: LanguageModelV4Message = { role: 'assistant', content: [{ type: 'text', text: 'Noted.' }] };
-  return messages.flatMap((message, at) =>
-    message.role === 'user' && messages[at - 1]?.role === 'tool' ? [nod, message] : message,
-  );
+async function readStream(
+  reader: ReadableStreamDefaultReader<LanguageModelV4StreamPart>,
+  response: ModelResponse,
+  monitor: CallMonitor,
+  context: CallContext,
+): Promise<void> {
+  context.signal.addEventListener('abort', () => void reader.cancel().catch(() => {}));
+  context.signal.throwIfAborted();
+  for (let count = 0, size = 0; ;) {
+    const { done, value: part } = await reader.read();
+    if (done) return;
+    response.add(part);
+    // A raw chunk may be a keep-alive, and some servers send an empty delta as one.
+    if (part.type === 'raw' || ('delta' in part && part.delta === '')) continue;
+    if ('delta' in part) {
+      context.onDelta(DELTA_KINDS[part.type], part.delta);
+      size += part.delta.length;
+    } else if (part.type === 'tool-call') {
+      context.onDelta('input', '');
+    } else if (part.type === 'error') {
+      monitor.endSoon();
+    }
+    if (part.type !== 'ping') monitor.onContent();
+    if (size > MAX_RESPONSE_CHARS) {
+      context.abort(new Failure('output_limit', "The model's turn passed 64 MiB. Set limit.output for it in config."));
+    }
+    if (++count % PARTS_BETWEEN_PAUSES === 0) {
+      monitor.stop();
+      await context.waitForSinks();
+      monitor.start();
+    }
+  }
 }

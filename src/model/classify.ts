@@ -1,16 +1,17 @@
-// From a model's turn to what happens next. Finish reasons are values, and only a known good one is a success.
+// Decides what follows a model's response. Only a finish reason that is known to be good counts as a success.
 import { Failure } from '../protocol/failure.ts';
-import { failureOf, incomplete } from './errors.ts';
+import type { FinishKind } from './dialect.ts';
+import { classifyError, incompleteStream, toSafeCode } from './errors.ts';
 import type { Model } from './model.ts';
-import { safeCode } from './refusal.ts';
-import type { Reply } from './reply.ts';
+import { dialects } from './providers/index.ts';
+import type { ModelResponse } from './response.ts';
 
-/** `cut` asks the model to continue; `paused` just calls it again. */
+/** How an accepted turn ended. After `cut` the model is asked to continue, and after `paused` it is just called again. */
 export type TurnEnding = 'answer' | 'tools' | 'cut' | 'paused';
 
-type Ending = 'normal' | 'calls' | 'cut' | 'paused' | 'error' | 'blocked' | 'unknown' | 'none';
+type Ending = FinishKind | 'unknown' | 'none';
 
-const UNIFIED: Record<NonNullable<Reply['finish']>['unified'], Ending> = {
+const ENDING_BY_FINISH: Record<NonNullable<ModelResponse['finish']>['unified'], Ending> = {
   stop: 'normal',
   'tool-calls': 'calls',
   length: 'cut',
@@ -20,50 +21,40 @@ const UNIFIED: Record<NonNullable<Reply['finish']>['unified'], Ending> = {
   other: 'unknown',
 };
 
-/** Raw words, in lower case, that adapters file under `other`. */
-const RAW: Partial<Record<Ending, string[]>> = {
-  normal: ['stop', 'eos', 'eos_token', 'end_turn', 'stop_sequence'],
-  calls: ['tool_calls', 'tool_use', 'function_call'],
-  cut: ['length', 'max_tokens', 'model_length', 'model_context_window_exceeded'],
-  blocked: ['content_filter', 'refusal', 'image_prohibited_content', 'image_recitation', 'model_armor'],
-  error: [
-    'error',
-    'malformed_function_call',
-    'malformed_response',
-    'malformed_model_output',
-    'malformed_tool_use',
-    'missing_thought_signature',
-    'too_many_tool_calls',
-    'unexpected_tool_call',
-  ],
-};
-
-function endingOf({ finish, incomplete: flagged }: Reply, model: Model): Ending {
-  if (!finish) return 'none';
-  const raw = finish.raw?.toLowerCase();
-  const ending = UNIFIED[finish.unified];
-  if (raw === 'pause_turn') return 'paused';
-  const looksNormal = ending === 'normal' || ending === 'calls';
-  if (ending !== 'unknown' && !(flagged && looksNormal)) return ending;
-  if (!raw) return 'unknown';
-  if (model.normalFinish?.some((word) => word.toLowerCase() === raw)) return 'normal';
-  return (Object.keys(RAW) as Ending[]).find((kind) => RAW[kind]?.includes(raw)) ?? 'unknown';
+/** What any provider means by this finish word. */
+function findFinishKind(word: string): FinishKind | undefined {
+  const rows = dialects.flatMap(({ finishWords = {} }) => Object.entries(finishWords));
+  return rows.find(([, words]) => words.includes(word))?.[0] as FinishKind | undefined;
 }
 
-/** Throws the failure if the turn is one. Our own abort comes first, then errors, then the finish or its lack. */
-export function classify(reply: Reply, model: Model, signal: AbortSignal): TurnEnding {
-  signal.throwIfAborted();
-  // A socket that breaks after an error event is only that error's aftermath.
-  const problem = reply.streamed ?? reply.thrown;
-  if (problem) throw failureOf(problem.error, reply.httpStatus, model);
+function readEnding({ finish, incomplete }: ModelResponse, model: Model): Ending {
+  if (!finish) return 'none';
+  const raw = finish.raw?.toLowerCase();
+  const ending = ENDING_BY_FINISH[finish.unified];
+  const rawKind = findFinishKind(raw ?? '');
+  // The AI SDK has no finish reason for a pause, and reports it as a normal end.
+  if (rawKind === 'paused') return rawKind;
+  const looksNormal = ending === 'normal' || ending === 'calls';
+  if (ending !== 'unknown' && !(incomplete && looksNormal)) return ending;
+  if (!raw) return 'unknown';
+  if (model.normalFinish?.some((word) => word.toLowerCase() === raw)) return 'normal';
+  return rawKind ?? 'unknown';
+}
 
-  const word = reply.finish?.raw ?? (reply.incomplete ? 'incomplete' : reply.finish?.unified);
+/** Returns how the turn ended, or throws its failure. Our own abort comes first, then any error, then the finish reason. */
+export function classify(response: ModelResponse, model: Model, signal: AbortSignal): TurnEnding {
+  signal.throwIfAborted();
+  // A socket that breaks after an error event is only a consequence of that error.
+  const problem = response.streamError ?? response.thrownError;
+  if (problem) throw classifyError(problem.error, response.httpStatus, model);
+
+  const word = response.finish?.raw ?? (response.incomplete ? 'incomplete' : response.finish?.unified);
   const fail = (reason: Failure['reason'], advice: string): Failure =>
-    new Failure(reason, `The turn of ${model.name} ended with the finish reason "${word}"${advice}`, safeCode(word));
-  const hasCalls = reply.calls.length > 0;
-  switch (endingOf(reply, model)) {
+    new Failure(reason, `The turn of ${model.name} ended with the finish reason "${word}"${advice}`, toSafeCode(word));
+  const hasCalls = response.calls.length > 0;
+  switch (readEnding(response, model)) {
     case 'normal':
-      if (reply.callsBegun > reply.calls.length) throw incomplete(model, 'ended inside a tool call');
+      if (response.callsBegun > response.calls.length) throw incompleteStream(model, 'ended inside a tool call');
       return hasCalls ? 'tools' : 'answer';
     case 'calls':
       if (hasCalls) return 'tools';
@@ -85,6 +76,6 @@ export function classify(reply: Reply, model: Model, signal: AbortSignal): TurnE
         `, so the answer may be cut off. If that is this server's word for a normal end, add it to provider.${model.providerID}.normal_finish in config.`,
       );
     case 'none':
-      throw incomplete(model, 'ended with no finish reason');
+      throw incompleteStream(model, 'ended with no finish reason');
   }
 }

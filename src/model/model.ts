@@ -1,7 +1,14 @@
-import type { LanguageModelV4, SharedV4ProviderOptions } from '@ai-sdk/provider';
+// What the rest of the program knows of a model: what it can be asked, and how it is called.
+import type {
+  LanguageModelV4,
+  LanguageModelV4CallOptions,
+  LanguageModelV4FunctionTool,
+  LanguageModelV4Message,
+  SharedV4ProviderOptions,
+} from '@ai-sdk/provider';
+import { Failure } from '../protocol/failure.ts';
 import type { Cost, Counts } from '../protocol/usage.ts';
-import type { OllamaDetector } from './ollama/detect.ts';
-import type { ReasoningOptions } from './reasoning.ts';
+import type { ModelTransport } from './transport.ts';
 
 /** A model that is ready to call, and what we know about it. */
 export interface Model {
@@ -10,24 +17,72 @@ export interface Model {
   providerID: string;
   modelID: string;
   adapter: LanguageModelV4;
-  /** Replaces the adapter if the server turns out to be Ollama. */
-  ollamaDetector?: OllamaDetector;
+  /** Carries the adapter's requests. A model object from a library user has none, since it keeps its own `fetch`. */
+  transport?: ModelTransport;
+  /** Each replaces the adapter if the server turns out to be its provider's. */
+  detectors?: ServerDetector[];
   /** The provider's name in the GenAI conventions. */
   system: string;
   server?: URL;
-  /** Where the user gives the key, for messages. */
+  /** Where the user gives the key, for error messages. */
   keySource?: string;
-  /** It signs in with a cloud identity in place of a key. */
+  /** Keys that came neither from the environment nor from config, and so have yet to be registered for masking. */
+  keys?: string[];
+  /** Whether it signs in with a cloud identity instead of a key. */
   usesIdentity?: boolean;
   /** More words that this server uses for a normal end. */
   normalFinish?: string[];
-  options?: (wish: ReasoningOptions) => Promise<SharedV4ProviderOptions>;
-  /** Set on the system prompt and on the last message, where a provider caches only what is marked. */
+  /** The `providerOptions` of a call. */
+  options?: (request: ModelRequest) => Promise<SharedV4ProviderOptions>;
+  /** Set on the system prompt and on the last message, for a provider that caches only what is marked. */
   cacheMarks?: { system: SharedV4ProviderOptions; last?: SharedV4ProviderOptions };
   maxOutputTokens?: number;
-  /** What to ask for in place of that, where an adapter adds the thinking budget to it. */
-  answerLimit?: (wish: ReasoningOptions) => Promise<number | undefined>;
+  /** The limit to send instead of `maxOutputTokens`, for an adapter that adds the thinking budget to it. */
+  answerLimit?: (reasoning: ReasoningOptions) => Promise<number | undefined>;
   contextWindow?: number;
   /** Absent when the model has no price. */
-  costOf?: (counts: Counts) => Cost | null;
+  computeCost?: (counts: Counts) => Cost | null;
+  /** Reads what a call cost, in dollars, from the usage of a provider that reports it. */
+  readBilledCost?: (rawUsage: unknown) => number | undefined;
+}
+
+/** Recognises one provider's server when it was configured under another provider's name. */
+export interface ServerDetector {
+  /** Sees a chunk before any of it is used, and throws if it shows who the server is. */
+  inspectChunk(chunk: unknown): void;
+  /** Whether `inspectChunk` threw this error, so that the request must be sent again. */
+  recognizes(error: unknown): boolean;
+  /** The adapter to use instead, or undefined if the server has not been recognised. */
+  findAdapter(signal: AbortSignal): Promise<LanguageModelV4 | undefined>;
+}
+
+/** What one call asks of a model. */
+export interface ModelRequest extends ReasoningOptions {
+  system: string;
+  messages: LanguageModelV4Message[];
+  tools: LanguageModelV4FunctionTool[];
+  temperature?: number | undefined;
+  /** The session that makes the call. */
+  caller: { sessionID: string; isChild: boolean };
+}
+
+/** How hard a model is asked to think. */
+export type Effort = LanguageModelV4CallOptions['reasoning'];
+
+export interface ReasoningOptions {
+  effort?: Effort;
+  /** Whether the user wants to read the reasoning, which most providers send only on request. */
+  thinking: boolean;
+}
+
+/** Whether to ask the provider for the text of the model's reasoning. */
+export const wantsReasoningText = ({ effort, thinking }: ReasoningOptions): boolean => thinking && effort !== 'none';
+
+const EFFORTS = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
+
+/** Turns a `--variant` into an effort, and throws if there is no such variant. */
+export function parseEffort(variant: string | undefined): Effort {
+  const effort = EFFORTS.find((name) => name === variant);
+  if (effort || variant === undefined) return effort;
+  throw new Failure('invalid_input', `There is no variant "${variant}". Use one of ${EFFORTS.join(', ')}.`);
 }

@@ -5,8 +5,7 @@ import { type AgentContext, type AskPermission, type Detach, sessionFacts } from
 import { NativeEngine } from '../engines/native/engine.ts';
 import { Inbox } from '../engines/native/inbox.ts';
 import type { StructuredResult } from '../engines/native/structured-result.ts';
-import type { Model } from '../model/model.ts';
-import { parseEffort } from '../model/reasoning.ts';
+import { type Model, parseEffort } from '../model/model.ts';
 import { resolveModel } from '../model/resolve.ts';
 import type { ModelChoice } from '../options/spec.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
@@ -94,7 +93,7 @@ export class Conversation {
     this.#budgets.set(root, budget);
     const resolve = async (choice: ModelChoice): Promise<Model> => {
       setup.checkModel?.(choice);
-      return budget.admit(await resolveModel(choice, config, setup.env));
+      return budget.requirePrice(await resolveModel(choice, config, setup.env));
     };
     const model = await resolve(options.model ?? findNamedModel(setup, selection, agent) ?? stored.model ?? noModel());
     const fallbacks = await Promise.all(spec.fallbackModel.map(resolve));

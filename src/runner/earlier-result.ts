@@ -20,13 +20,13 @@ const MANIFESTS =
 /** The run's schema as it was written, and its validator. */
 interface ResultSchema {
   schema: unknown;
-  errorsIn: (value: unknown) => string[];
+  listErrors: (value: unknown) => string[];
 }
 
 /** Why the file at this path cannot be an earlier result, as a clause. Undefined if it may be replaced. */
 export function explainNotResult(
   path: string,
-  { schema, errorsIn }: ResultSchema,
+  { schema, listErrors }: ResultSchema,
   dataFolder?: string,
 ): string | undefined {
   if (isStreamOrEmpty(path)) return undefined;
@@ -39,7 +39,7 @@ export function explainNotResult(
   const value = tryParseJSON(text);
   if (!isObject(value)) return 'it is not a JSON object';
   if (Object.keys(value).length === 0) return undefined;
-  if (errorsIn(value).length > 0) return 'it does not fit the schema';
+  if (listErrors(value).length > 0) return 'it does not fit the schema';
   try {
     refuseUnknownArguments('', schema, value);
     return undefined;

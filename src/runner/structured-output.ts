@@ -52,7 +52,7 @@ export async function prepareOutput(setup: Setup): Promise<{ result: StructuredR
     const role = findRole(real, listInputs(setup));
     if (role) throw new Error(`it is ${role}`);
     if (store && isInside(realPath('/', join(store, 'sessions')), real)) throw new Error('sessions are stored there');
-    const why = explainNotResult(real, { schema, errorsIn: compiled.errorsIn }, store);
+    const why = explainNotResult(real, { schema, listErrors: compiled.listErrors }, store);
     if (why) throw new Error(`${why}, so it is not taken for an earlier result. If it is one, delete it`);
     mkdirSync(dirname(real), { recursive: true });
     accessSync(dirname(real), constants.W_OK);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { Script } from '../../src/model/script.ts';
+import type { Script } from '../../src/model/providers/script/scenarios.ts';
 import { commandsIn, hostile, parseOutputs } from '../support/github.ts';
 import { scripted } from '../support/scripts.ts';
 import { run } from '../support/truerun.ts';

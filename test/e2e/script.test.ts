@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { providers } from '../../src/model/providers/index.ts';
-import { scenarios } from '../../src/model/scenarios.ts';
+import { scenarios } from '../../src/model/providers/script/scenarios.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { inProcess } from '../support/trial.ts';
 import { run } from '../support/truerun.ts';

@@ -111,6 +111,30 @@ test('a model object of the AI SDK goes through the same classifier', async () =
   expect(result.usage).toMatchObject({ status: 'partial', inputTokens: 10, costUSD: expect.any(Number) });
 });
 
+test("a model object's key is masked in the events and in what the model is sent", async () => {
+  const { createAnthropic } = await import('@ai-sdk/anthropic');
+  const apiKey = 'sk-ant-7Qm2Zr9Lw4Xc8Vb1Nd6K';
+  const read = { name: 'read', input: { filePath: 'notes.txt' } };
+  const server = await serveModel('anthropic', [
+    { calls: [read] },
+    { status: 401, error: { message: `Bad ${apiKey}` } },
+  ]);
+  const { dir, env } = sandbox({ 'notes.txt': `It is ${apiKey}` });
+  const model = createAnthropic({ baseURL: server.url, apiKey })('claude-sonnet-4-5');
+  const { events, result } = await whole({ message: `Is it ${apiKey}?`, model, dir, env });
+  expect(result.terminalReason).toBe('auth');
+  expect(JSON.stringify(events)).toContain('Bad [masked]');
+  expect(JSON.stringify([events, server.requests.map(({ body }) => body)])).not.toContain(apiKey);
+});
+
+test("a model object's Responses stream that ends `incomplete` with no reason is no success", async () => {
+  const { createOpenAI } = await import('@ai-sdk/openai');
+  const server = await serveModel('openai', [{ text: 'Half an ans', finish: 'incomplete' }]);
+  const { dir, env } = sandbox();
+  const model = createOpenAI({ baseURL: server.url, apiKey: 'key' }).responses('gpt-5');
+  expect((await whole({ message: 'Go', model, dir, env })).result.terminalReason).toBe('unknown_finish');
+});
+
 test('leaving the loop cancels the run, and its processes are gone when the loop ends', async () => {
   const { options, box } = await against([
     { calls: [{ name: 'bash', input: { command: 'echo $$ > pid; exec sleep 600' } }] },

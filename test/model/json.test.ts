@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { splitObjects } from '../../src/model/json.ts';
+import { splitObjects } from '../../src/model/response.ts';
 
 const tricky = fc.string({ unit: fc.constantFrom('{', '}', '}{', '"', '\\', ' ', 'a') });
 const object = fc.dictionary(tricky, fc.oneof(tricky, fc.jsonValue())).map((value) => JSON.stringify(value));

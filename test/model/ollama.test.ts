@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { parseOllamaHost } from '../../src/model/ollama/detect.ts';
+import { parseOllamaHost } from '../../src/model/providers/ollama/index.ts';
 import { apiKey } from '../support/model-server.ts';
 import { last, type OllamaOptions, type OllamaTurn, piece, says, serveOllama, toolCall } from '../support/ollama.ts';
 import { sandbox } from '../support/sandbox.ts';

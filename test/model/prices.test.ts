@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { calcPrice } from '@pydantic/genai-prices';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { describeModel, type Row } from '../../src/model/prices.ts';
+import { describeModel, type PriceRow } from '../../src/model/prices.ts';
 import { unknownCounts, singleCallUsage } from '../../src/protocol/usage.ts';
 import { providers, snapshot } from './snapshot-prices.ts';
 
-const saved = (provider: string): Row[] => JSON.parse(readFileSync(`src/model/prices/${provider}.json`, 'utf8'));
+const saved = (provider: string): PriceRow[] => JSON.parse(readFileSync(`src/model/prices/${provider}.json`, 'utf8'));
 const counts = { inputTokens: 100, outputTokens: 50, cacheReadTokens: 80, cacheWriteTokens: 0, reasoningTokens: 30 };
 
 test.each(providers)('the snapshot of %s is up to date', (provider) => {
@@ -18,7 +18,7 @@ test.each(providers)(
     onTestFinished(() => void vi.useRealTimers());
     for (const [names, , ...rates] of saved(providerId)) {
       const id = names.split(/[ *]/)[0]!;
-      const { costOf } = await describeModel(providerId === 'aws' ? 'amazon-bedrock' : providerId, id);
+      const { computeCost } = await describeModel(providerId === 'aws' ? 'amazon-bedrock' : providerId, id);
       for (const [from, above] of rates) {
         const timestamp = new Date(from || '2020-01-01');
         vi.setSystemTime(timestamp);
@@ -26,7 +26,7 @@ test.each(providers)(
           const used = { ...counts, inputTokens, cacheWriteTokens: 7 };
           const usage = { input_tokens: inputTokens, output_tokens: 50, cache_read_tokens: 80, cache_write_tokens: 7 };
           const expected = calcPrice(usage, id, { providerId, timestamp })!.total_price;
-          expect(singleCallUsage(used, costOf!(used)).costUSD, id).toBeCloseTo(expected, 10);
+          expect(singleCallUsage(used, computeCost!(used)).costUSD, id).toBeCloseTo(expected, 10);
         }
       }
     }
@@ -46,9 +46,9 @@ test.each([
   ['amazon-bedrock', 'eu.amazon.nova-pro-v1:0'],
   ['openrouter', 'anthropic/claude-sonnet-4.5'],
 ])('%s/%s has a price and a window', async (provider, id) => {
-  const { contextWindow, costOf } = await describeModel(provider, id);
+  const { contextWindow, computeCost } = await describeModel(provider, id);
   expect(contextWindow).toBeGreaterThanOrEqual(128_000);
-  expect(costOf!(counts)!.output).toBeGreaterThan(0);
+  expect(computeCost!(counts)!.output).toBeGreaterThan(0);
 });
 
 test.each([
@@ -67,13 +67,13 @@ test.each([
 
 test('config beats the snapshot, each token is priced once, and unknown counts cost null', async () => {
   const cost = { input: 1e6, output: 2e6, cache_read: 0.5e6 };
-  const { costOf, ...limits } = await describeModel('openai', 'gpt-5', { cost, limit: { output: 9 } });
+  const { computeCost, ...limits } = await describeModel('openai', 'gpt-5', { cost, limit: { output: 9 } });
   expect(limits).toEqual({ contextWindow: 400_000, maxOutput: 9 });
-  expect(costOf!({ ...counts, cacheWriteTokens: 5 })).toEqual({
+  expect(computeCost!({ ...counts, cacheWriteTokens: 5 })).toEqual({
     input: 15,
     output: 100,
     cache: { read: 40, write: 5 },
   });
-  expect(costOf!(unknownCounts)).toBeNull();
+  expect(computeCost!(unknownCounts)).toBeNull();
   expect(await describeModel('mine', 'gpt-5', { limit: { context: 8000 } })).toEqual({ contextWindow: 8000 });
 });

@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { calcPrice, findProvider, type MatchLogic, type ModelInfo, type ModelPrice } from '@pydantic/genai-prices';
-import { RELEASE, type Rate, type Row } from '../../src/model/prices.ts';
+import { RELEASE, type Rate, type PriceRow } from '../../src/model/prices.ts';
 
 export const providers = ['anthropic', 'aws', 'azure', 'google', 'openai', 'openrouter'];
 
@@ -17,7 +17,7 @@ const modelsOf = (providerId: string) => findProvider({ providerId })!.models;
  * The package matches loosely, so `gemini-9-flash-lite` could get the price of `gemini-9-flash`. We keep only the names
  * that its rules spell out, and ask it which model each one is.
  */
-export function snapshot(providerId: string): Row[] {
+export function snapshot(providerId: string): PriceRow[] {
   const sources = [providerId, ...(findProvider({ providerId })!.fallback_model_providers ?? [])];
   const resolve = (name: string) => calcPrice({}, name, { providerId })?.model;
   const names = new Map<ModelInfo, string[]>();
@@ -27,7 +27,7 @@ export function snapshot(providerId: string): Row[] {
     const hasReleases = RELEASES.some((release) => resolve(name + release) === model);
     names.set(model, [...(names.get(model) ?? []), hasReleases ? `${name}*` : name]);
   }
-  return [...names].flatMap(([model, all]): Row[] => {
+  return [...names].flatMap(([model, all]): PriceRow[] => {
     const rates = ratesOf(model);
     const needed = all.filter((name) => !all.includes(`${stemOf(name)}*`) || `${stemOf(name)}*` === name);
     return rates ? [[needed.join(' '), windowOf(model, providerId), ...rates]] : [];

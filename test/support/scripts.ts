@@ -1,6 +1,6 @@
 // Workspaces in which `-m script/s.json` plays given turns.
 import { expect } from 'vitest';
-import type { Script } from '../../src/model/script.ts';
+import type { Script } from '../../src/model/providers/script/scenarios.ts';
 import { type Sandbox, sandbox } from './sandbox.ts';
 import { survivors } from './turns.ts';
 

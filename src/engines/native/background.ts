@@ -76,7 +76,7 @@ export async function reportWhenEnded(
   inbox.note(`Background call ${callID} ${result}`.toWellFormed(), outcome.reason === 'completed');
 }
 
-/** The call gets a span in another invocation, which ends when the call does. */
+/** Runs a call in a span of another invocation, which ends when the call does. */
 export async function runDetached(
   detach: Detach,
   context: AgentContext,
@@ -132,7 +132,7 @@ export function findBackgroundResults({ entries }: Session, { messages }: Inbox)
   return jobs;
 }
 
-/** What the job gave, if its note tells of a success. */
+/** The job's output, if its note reports a success. */
 export function parseBackgroundOutput(note: string | undefined): string | undefined {
   return /^Background call \S+ ended:\n(.*)/s.exec(note ?? '')?.[1];
 }
@@ -144,7 +144,7 @@ export function noteLostJobs(session: Session, inbox: Inbox): void {
   }
 }
 
-/** Keeps the results that the model has yet to read. One that cannot be stored is told as unknown by the next run. */
+/** Stores the results that the model has yet to read. If one cannot be stored, the next run reports it as unknown. */
 export function storeBackgroundResults(session: Session, { messages }: Inbox): void {
   for (const { id, parts, synthetic } of messages.splice(0)) {
     if (!synthetic || parts[0]?.type !== 'text' || !RESULT.test(parts[0].text)) continue;

@@ -1,6 +1,6 @@
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-import { parseEffort } from '../../model/reasoning.ts';
+import { parseEffort } from '../../model/model.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Session } from '../../session/session.ts';
 import { truncate } from '../../tools/output.ts';
@@ -13,7 +13,7 @@ import { runLoop } from './loop.ts';
 import { offerTools } from './offered-tools.ts';
 import { maskForModel } from './transcript.ts';
 
-/** A child session beneath a `task` call. Its failure is that call's error: only the parent decides its own ending. */
+/** Runs a child session beneath a `task` call. If the child fails, the call fails, and the parent's model decides what to do. */
 export async function runChild(span: Scope<ToolFacts>, parent: AgentContext, task: Task): Promise<ToolResult> {
   const { run } = parent;
   const agent = run.project.agents.get(task.subagent_type);
@@ -70,7 +70,7 @@ function openChildSession(
     if (session.parentID === parent.id) return session;
     session.close();
   } catch {
-    // Refused below, like another session's child.
+    // A session that cannot be opened gets the same error as another session's child.
   }
   throw new Failure(
     'tool_invalid_input',

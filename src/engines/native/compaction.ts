@@ -1,6 +1,6 @@
+// Shortens the history by appending a summary of the older messages. Nothing is rewritten, so a failure changes nothing.
 import type { CompactionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-// Makes room by appending a summary of the older messages. History is never rewritten, so a failure changes nothing.
 import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { currentRequest, buildHistory, shorten } from '../../session/history.ts';
 import type { SessionEntry, Message, MessageEntry } from '../../session/session.ts';
@@ -8,14 +8,14 @@ import { newID } from '../../util/ids.ts';
 import type { AgentContext } from './context.ts';
 import { callWithRetries } from './model-call.ts';
 
-/** Of the window, apart from what no summary can shrink. */
+/** The history is compacted above this share of the window, not counting the request, which no summary can shrink. */
 const COMPACT_ABOVE = 0.8;
-/** Of the history: the latest messages stay word for word. */
-const KEEP = 0.25;
-/** Of the window: results that the model has yet to see stay too, while there is room. */
-const KEEP_UNREAD = 0.5;
-/** Of the window. */
-const SHOW_SUMMARISER = 0.5;
+/** The share of the history, taken from its end, that is kept word for word. */
+const KEEP_SHARE = 0.25;
+/** Results that the model has yet to see are kept too, if they take less than this share of the window. */
+const KEEP_UNREAD_SHARE = 0.5;
+/** The share of the window that the transcript may take in the request for a summary. */
+const SUMMARY_INPUT_SHARE = 0.5;
 /** The most that the summariser sees of one call or result, and of one text, which may be an earlier summary. */
 const MAX_PART_CHARS = 4000;
 const MAX_TEXT_CHARS = 32_000;
@@ -25,6 +25,7 @@ const SYSTEM = `You summarise an agent's work so far, so that it can go on witho
 const UNREAD_LOST =
   '\n\nThe results of your last calls were too large to keep. If you need them, ask for less at a time.';
 
+/** Whether the history has grown enough to be compacted before the next turn. */
 export function isNearlyFull({ session: { entries }, models: [{ contextWindow }] }: AgentContext): boolean {
   if (contextWindow === undefined) return false;
   // Otherwise a task that fills most of the window by itself, as a large diff does, would be compacted on every turn.
@@ -32,7 +33,7 @@ export function isNearlyFull({ session: { entries }, models: [{ contextWindow }]
   return contextTokens(entries) - fixed > Math.max(0, contextWindow - fixed) * COMPACT_ABOVE;
 }
 
-/** Undefined when there is nothing to summarise. */
+/** Summarises the older messages in a span of its own. It returns undefined when there is nothing to summarise. */
 export async function compact(
   scope: Scope,
   context: AgentContext,
@@ -41,31 +42,31 @@ export async function compact(
   const { entries } = context.session;
   const request = currentRequest(entries);
   // After an overflow the size of the history is a better guide than a window that we may have wrong.
-  const room = Math.min(context.models[0].contextWindow ?? Infinity, contextTokens(entries));
+  const capacity = Math.min(context.models[0].contextWindow ?? Infinity, contextTokens(entries));
   const work = estimateTokens(buildHistory(entries)) - requestTokens(entries);
   const unread = unreadTokens(entries);
-  const keepsUnread = trigger === 'threshold' && unread < room * KEEP_UNREAD;
-  const from = firstKept(
+  const keepsUnread = trigger === 'threshold' && unread < capacity * KEEP_UNREAD_SHARE;
+  const from = findFirstKept(
     entries,
-    trigger === 'manual' ? 0 : Math.max(Math.min(work, room) * KEEP, keepsUnread ? unread + 1 : 0),
+    trigger === 'manual' ? 0 : Math.max(Math.min(work, capacity) * KEEP_SHARE, keepsUnread ? unread + 1 : 0),
   );
   const older = buildHistory(entries.slice(0, from));
-  const shrinkable = new Set(messagesIn(entries.filter((entry) => entry !== request)));
+  const shrinkable = new Set(listMessages(entries.filter((entry) => entry !== request)));
   if (!older.some((message) => shrinkable.has(message))) return undefined;
 
   return scope.child<CompactionFacts, void>({ kind: 'compaction', trigger }, async (span) => {
-    const budget = Math.max(MAX_PART_CHARS, room * SHOW_SUMMARISER * CHARS_PER_TOKEN);
-    const text = `<transcript>\n${shorten(older.map(asText).join('\n\n'), budget)}\n</transcript>\n\nWrite the summary.`;
+    const budget = Math.max(MAX_PART_CHARS, capacity * SUMMARY_INPUT_SHARE * CHARS_PER_TOKEN);
+    const text = `<transcript>\n${shorten(older.map(toTranscriptText).join('\n\n'), budget)}\n</transcript>\n\nWrite the summary.`;
     const messages: Message[] = [{ role: 'user', content: [{ type: 'text', text }] }];
-    const { reply, usage } = await callWithRetries(span, context, {
+    const { response, usage } = await callWithRetries(span, context, {
       system: SYSTEM,
       messages: () => messages,
       tools: [],
       mayBeCut: false,
-      aside: true,
+      internal: true,
     });
     context.run.budget.afterCall(span, usage);
-    const summary = reply.text.trim();
+    const summary = response.text.trim();
     if (!summary) throw new Failure('model_error', 'The model gave an empty summary. Try again, or use another model.');
     const keepFrom = (entries[from] as MessageEntry | undefined)?.id ?? null;
     const lost = unread > 0 && !entries.slice(from).some(isFromModel) ? UNREAD_LOST : '';
@@ -76,9 +77,9 @@ export async function compact(
 
 const isFromModel = (entry: SessionEntry): boolean => entry.type === 'message' && entry.message.role === 'assistant';
 
-/** Of the last calls and their results, if the model has not spoken since. */
+/** The size of the last calls and their results, or 0 if the model has answered since. */
 function unreadTokens(entries: readonly SessionEntry[]): number {
-  const last = messagesIn(entries.slice(entries.findLastIndex(isFromModel)));
+  const last = listMessages(entries.slice(entries.findLastIndex(isFromModel)));
   return last.some(({ role }) => role === 'tool') ? estimateTokens(last) : 0;
 }
 
@@ -87,18 +88,18 @@ function requestTokens(entries: readonly SessionEntry[]): number {
   return request ? estimateTokens([request.message]) : 0;
 }
 
-/** The index from which the latest messages fit in `tokens`. It is never a result's, which must stay with its call. */
-function firstKept(entries: readonly SessionEntry[], tokens: number): number {
+/** The index from which the latest messages fit in `tokens`. It never points at a result, which must stay with its call. */
+function findFirstKept(entries: readonly SessionEntry[], tokens: number): number {
   let from = entries.length;
   for (let at = from - 1, left = tokens; at >= 0; at--) {
     const entry = entries[at]!;
-    if (entry.type === 'summary' || (left -= estimateTokens(messagesIn([entry]))) < 0) break;
+    if (entry.type === 'summary' || (left -= estimateTokens(listMessages([entry]))) < 0) break;
     if (entry.type === 'message' && entry.message.role !== 'tool') from = at;
   }
   return from;
 }
 
-function asText({ role, content }: Message): string {
+function toTranscriptText({ role, content }: Message): string {
   const parts = content.flatMap((part) => {
     if (part.type === 'text') return shorten(part.text, MAX_TEXT_CHARS);
     if (part.type === 'tool-call') return shorten(`${part.toolName} ${JSON.stringify(part.input)}`, MAX_PART_CHARS);
@@ -119,6 +120,7 @@ type Part = Message['content'][number];
 
 const estimates = new WeakMap<object, number>();
 
+/** Estimates the size of messages from their length. */
 export function estimateTokens(messages: Message[]): number {
   let tokens = 0;
   for (const part of messages.flatMap((message): Part[] => message.content)) {
@@ -132,7 +134,7 @@ export function estimateTokens(messages: Message[]): number {
   return tokens;
 }
 
-export function messagesIn(entries: readonly SessionEntry[]): Message[] {
+export function listMessages(entries: readonly SessionEntry[]): Message[] {
   return entries.flatMap((entry) => (entry.type === 'message' ? entry.message : []));
 }
 
@@ -143,5 +145,5 @@ export function contextTokens(entries: readonly SessionEntry[]): number {
   );
   const counted = entries[at];
   if (counted?.type !== 'message') return estimateTokens(buildHistory(entries));
-  return counted.contextTokens! + estimateTokens(messagesIn(entries.slice(at + 1)));
+  return counted.contextTokens! + estimateTokens(listMessages(entries.slice(at + 1)));
 }

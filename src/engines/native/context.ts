@@ -1,9 +1,8 @@
-// What the native agent works with: the parts that a whole run shares, and those of one session.
+// What the native agent works with: the parts that a whole run shares, and the parts that belong to one session.
 import type { SessionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import type { Environment } from '../../environment/environment.ts';
-import type { Model } from '../../model/model.ts';
-import type { Effort } from '../../model/reasoning.ts';
+import type { Effort, Model } from '../../model/model.ts';
 import type { Config } from '../../options/config/schema.ts';
 import type { RunSpec } from '../../options/spec.ts';
 import type { Policy } from '../../permissions/policy.ts';
@@ -26,7 +25,7 @@ export interface PermissionRequest {
   signal: AbortSignal;
 }
 
-/** Puts an `ask` rule to a person. With nobody to ask, the call is refused. */
+/** Asks a person whether a call may run. In a run that has no such function, the call is refused. */
 export type AskPermission = (request: PermissionRequest) => Promise<'once' | 'always' | 'reject'>;
 
 /** Runs background work in an invocation of its own, so that it can outlive the prompt that started it. */
@@ -51,7 +50,7 @@ export interface RunContext {
   resolveModel(name: string): Promise<Model>;
 }
 
-/** One agent at work in one session. */
+/** What one agent works with in one session. */
 export interface AgentContext {
   run: RunContext;
   session: Session;

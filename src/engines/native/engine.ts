@@ -19,6 +19,7 @@ export class NativeEngine implements Engine {
 
   run(scope: Scope<SessionFacts>): Promise<Answer> {
     const { project } = this.#context.run;
+    for (const key of this.#context.models.flatMap(({ keys }) => keys ?? [])) scope.feed.secrets.add(key);
     scope.emit({
       type: 'tool_catalog',
       tools: this.tools.offered.map(({ name, server }) => ({ name, source: server ? 'mcp' : 'builtin', server })),

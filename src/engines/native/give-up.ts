@@ -3,7 +3,7 @@ import type { Tool } from '../../tools/tool.ts';
 import { isObject } from '../../util/json.ts';
 import type { ToolCall } from './transcript.ts';
 
-/** The model's way to say that it failed. No rule or list takes it away, and the loop acts on the call. */
+/** The model's way to say that it failed. No rule or allow list removes it. The loop, not the tool, ends the run. */
 export const giveUpTool: Tool = {
   name: 'give_up',
   description: 'End the task as failed, when it cannot be done, or not with what you are allowed.',
@@ -17,7 +17,7 @@ export const giveUpTool: Tool = {
   run: async () => ({ output: 'The task has ended as failed.', metadata: {} }),
 };
 
-/** Any call to the tool counts, whatever its arguments, since refusing it could turn a failure into a success. */
+/** Throws if the model gave up. Any call to the tool counts, since refusing its arguments could turn a failure into a success. */
 export function failIfGivenUp(calls: ToolCall[]): void {
   const input = calls.find(({ name }) => name === giveUpTool.name)?.input;
   if (input === undefined) return;

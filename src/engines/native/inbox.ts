@@ -6,9 +6,9 @@ import { newID } from '../../util/ids.ts';
 export interface PendingMessage {
   id: string;
   parts: MessagePart[];
-  /** Our own words or a background result, not the user's. */
+  /** Whether it is our own note or a background result, and not from the user. */
   synthetic?: boolean;
-  /** A background result that is worth waking an idle session for. */
+  /** Whether it is a background result that should wake an idle session. */
   news?: boolean | undefined;
   /** An idempotency key, stored with it. */
   key?: string | undefined;
@@ -18,6 +18,7 @@ export interface PendingMessage {
   onInserted?: () => void;
 }
 
+/** A tool call that runs in the background. */
 export interface BackgroundJob {
   callID: string;
   /** The command, or the child's task. */
@@ -28,15 +29,16 @@ export interface BackgroundJob {
   reminded?: boolean;
 }
 
+/** A background call that this session can wait for or stop. */
 export interface RunningJob extends BackgroundJob {
   /** Resolves once its result is in the inbox. */
   wait(signal: AbortSignal): Promise<void>;
   stop(): Promise<void>;
-  /** Present for what a finished command left running, which sends no word when it ends. */
+  /** Present for processes that a finished command left running, since nothing reports when they end. */
   isRunning?: () => Promise<boolean>;
 }
 
-/** What reaches a session between its turns: the user's messages, our nudges, and the results of background work. */
+/** Holds what reaches a session between its turns: the user's messages, our own notes, and the results of background work. */
 export class Inbox {
   readonly messages: PendingMessage[] = [];
   /** Background work under this session's own span. */
@@ -50,11 +52,13 @@ export class Inbox {
     this.onArrival();
   }
 
+  /** Adds a message that is not from the user. */
   note(content: string | MessagePart[], news?: boolean): void {
     const parts: MessagePart[] = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
     this.put({ id: newID('msg'), parts, synthetic: true, news });
   }
 
+  /** Resolves when the next message arrives. */
   arrival(signal: AbortSignal): Promise<void> {
     return unlessAborted(signal, () => new Promise((resolve) => (this.#wake = resolve)));
   }

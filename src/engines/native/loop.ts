@@ -19,7 +19,7 @@ const CALL_AS_TEXT =
   'You wrote a tool call as text, so nothing ran. Make it as a real tool call. If you only meant to quote it, put it in a code fence.';
 const EMPTY_ANSWER = 'Your message was empty. If the task is not done, go on with it. If it is, give your answer.';
 
-/** The agent: message after message, until the model gives its answer. Returning is success, and anything else throws. */
+/** Gets messages from the model and runs their tool calls until it gives its answer. Every other ending throws. */
 export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext, tools: OfferedTools): Promise<Answer> {
   const { run, inbox } = context;
   const { result } = tools;
@@ -27,8 +27,8 @@ export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext,
   const loopDetector = new LoopDetector(run.spec.maxRepeats);
   const checkProgress = (calls: ToolCall[], outputs: string[]): void => {
     const asked = calls.map(({ name, input }) => [name, input]);
-    const news = inbox.messages.map(({ id, parts, synthetic }) => (synthetic ? parts : id));
-    const warning = loopDetector.see([asked, outputs, news]);
+    const pending = inbox.messages.map(({ id, parts, synthetic }) => (synthetic ? parts : id));
+    const warning = loopDetector.recordTurn([asked, outputs, pending]);
     if (warning) inbox.note(warning);
   };
   const finish = (text: string): Answer => {
@@ -72,7 +72,7 @@ export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext,
   }
 }
 
-/** The work so far went with it, and a later write would only make an empty folder in its place. */
+/** The work so far was deleted with the workspace, and a later write would only make an empty folder in its place. */
 function workspaceGone(dir: string): Failure {
   return new Failure('output_failed', `The workspace ${dir} was deleted during the run. Restore it, and run again.`);
 }

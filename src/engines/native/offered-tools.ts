@@ -9,14 +9,15 @@ import type { StructuredResult } from './structured-result.ts';
 /** How far child sessions nest beneath the root. */
 const MAX_DEPTH = 3;
 
+/** The tools of one session: those that its model is offered, and those that are left out. */
 export interface OfferedTools {
   /** Every tool by name, so that a call to one that is off is a refusal and not an unknown tool. */
   all: Map<string, Tool>;
   offered: Tool[];
   definitions: LanguageModelV4FunctionTool[];
-  /** Left out because the rules could never allow them, each with what would. */
+  /** The tools that the rules could never allow, each with the change that would allow it. */
   off: { name: string; fix: string }[];
-  /** Left out by the allow list. */
+  /** The names of the tools that the allow list leaves out. */
   unlisted: Set<string>;
   /** Under `--output-schema`, the root session answers through this. No rule or list takes it away. */
   result: StructuredResult | undefined;
@@ -31,7 +32,7 @@ export function offerTools({ run, policy, depth, inbox }: AgentContext): Offered
   const off: OfferedTools['off'] = [];
   for (const tool of tools.filter(({ name }) => !unlisted.has(name))) {
     const best = policy.best(tool.permission);
-    // Under --fail-on-denial it stays, so that a try counts.
+    // Under --fail-on-denial the tool is still offered, so that a call to it counts as a denial.
     if (canBeAllowed(best, run) || run.spec.failOnDenial) offered.push(tool);
     else off.push({ name: tool.name, fix: best.fix });
   }

@@ -1,52 +1,50 @@
+// Leaves out the parts of a history that a model refuses, so that they end neither this run nor later runs of the session.
+import { matchesErrorKind } from '../../model/errors.ts';
 import type { MessagePart } from '../../project/types.ts';
-// What a model refuses of its history must not end the work, nor every later run of its session.
 import { Failure } from '../../protocol/failure.ts';
 import { withoutReasoning } from '../../session/history.ts';
 import type { Message, Session } from '../../session/session.ts';
 import type { ToolResult } from '../../tools/tool.ts';
 
-const STAND_IN =
+const FILE_PLACEHOLDER =
   '[An image or a PDF is left out here, since the request could not hold it. Read it again if you need it.]';
-/** Newer Claude models bind reasoning to all that came before it, which a summary or another flag changes. */
-const STALE_REASONING =
-  /bound to a different conversation|invalid .signature. in .thinking|encrypted content .*could not be/i;
 
 /** The files and the reasoning that one run no longer sends. They stay in the session, for a model that takes them. */
 export class OmittedContent {
   readonly #session: Session;
   readonly #start: number;
   /** Files, and messages whose reasoning is stale. */
-  readonly #left = new Set<object>();
+  readonly #omitted = new Set<object>();
 
   constructor(session: Session) {
     this.#session = session;
     this.#start = session.entries.length;
   }
 
-  /** Names what is to blame for this error, if anything is, and leaves that out from now on. */
-  blame(error: unknown, sent: Message[]): string | undefined {
+  /** If files or reasoning may have caused this error, leaves them out from now on and returns a phrase that names them. */
+  omitRejected(error: unknown, sent: Message[]): string | undefined {
     if (!(error instanceof Failure)) return undefined;
-    if (error.reason === 'context_limit') return this.#blameFiles(sent);
+    if (error.reason === 'context_limit') return this.#omitFiles(sent);
     // An adapter that cannot send a file refuses it as invalid input.
     if (!['request_rejected', 'invalid_input'].includes(error.reason)) return undefined;
-    if (!STALE_REASONING.test(error.message)) return this.#blameFiles(sent);
-    return this.#leave(
+    if (!matchesErrorKind(error.message, 'staleReasoning')) return this.#omitFiles(sent);
+    return this.#omit(
       sent.filter(({ role }) => role === 'assistant'),
       'its earlier reasoning',
     );
   }
 
-  #blameFiles(sent: Message[]): string | undefined {
-    return this.#leave(this.#optionalFiles(sent), 'images or PDFs');
+  #omitFiles(sent: Message[]): string | undefined {
+    return this.#omit(this.#optionalFiles(sent), 'images or PDFs');
   }
 
-  /** What the user attached for this run is never left out: an answer given without it would pass for a success. */
+  /** What the user attached for this run is never left out, since an answer given without it would look like a success. */
   #optionalFiles(sent: Message[]): FilePart[] {
-    const files = filesIn(sent);
+    const files = listFiles(sent);
     if (files.length === 0) return files;
     const asked = this.#session.entries.slice(this.#start).filter((entry) => entry.type === 'message');
-    const attached = new Set(filesIn(asked.flatMap((entry) => (entry.synthetic ? [] : entry.message))));
-    return files.filter((file) => !attached.has(file) && !this.#left.has(file));
+    const attached = new Set(listFiles(asked.flatMap((entry) => (entry.synthetic ? [] : entry.message))));
+    return files.filter((file) => !attached.has(file) && !this.#omitted.has(file));
   }
 
   /** Past the limit, the oldest files go until half of it is free, so that the cached history seldom changes. */
@@ -54,33 +52,34 @@ export class OmittedContent {
     const files = this.#optionalFiles(history);
     let used = files.reduce((sum, file) => sum + shareOfLimit(file), 0);
     if (used <= 1) return;
-    const unread = new Set(filesIn(history.slice(history.findLastIndex(({ role }) => role === 'assistant'))));
+    const unread = new Set(listFiles(history.slice(history.findLastIndex(({ role }) => role === 'assistant'))));
     for (const file of files) {
       if (used <= 0.5 || unread.has(file)) break;
-      this.#left.add(file);
+      this.#omitted.add(file);
       used -= shareOfLimit(file);
     }
   }
 
-  leaveOut(history: Message[]): Message[] {
+  /** The history as it should be sent. */
+  apply(history: Message[]): Message[] {
     this.#trimFiles(history);
-    if (this.#left.size === 0) return history;
+    if (this.#omitted.size === 0) return history;
     return history.map((message): Message => {
-      if (message.role !== 'user') return this.#left.has(message) ? withoutReasoning(message) : message;
+      if (message.role !== 'user') return this.#omitted.has(message) ? withoutReasoning(message) : message;
       const content = message.content.map((part) =>
-        this.#left.has(part) ? ({ type: 'text', text: STAND_IN } as const) : part,
+        this.#omitted.has(part) ? ({ type: 'text', text: FILE_PLACEHOLDER } as const) : part,
       );
       return { ...message, content };
     });
   }
 
-  #leave(suspects: object[], what: string): string | undefined {
-    for (const suspect of suspects) this.#left.add(suspect);
-    return suspects.length > 0 ? what : undefined;
+  #omit(items: object[], what: string): string | undefined {
+    for (const item of items) this.#omitted.add(item);
+    return items.length > 0 ? what : undefined;
   }
 }
 
-function filesIn(messages: Message[]): FilePart[] {
+function listFiles(messages: Message[]): FilePart[] {
   return messages.flatMap(({ role, content }) =>
     role === 'user' ? content.filter((part) => part.type === 'file') : [],
   );
@@ -88,10 +87,11 @@ function filesIn(messages: Message[]): FilePart[] {
 
 // The limit on the images and PDFs that tools add to one request. Providers refuse much more than this.
 
-/** As base64. The largest PDF that a tool gives just fits. */
+/** This counts base64 characters. The largest PDF that a tool returns just fits. */
 const MAX_CHARACTERS = 20_000_000;
 const MAX_FILES = 100;
 
+/** An image or a PDF in a message. */
 export type FilePart = Extract<MessagePart, { type: 'file' }>;
 
 /** The share of a request's limit that one file takes, by its size or by its count. */
@@ -100,7 +100,7 @@ export function shareOfLimit({ data }: FilePart): number {
   return Math.max(characters / MAX_CHARACTERS, 1 / (MAX_FILES + 0.5));
 }
 
-/** The files that the calls of one turn give, up to the limit. */
+/** Collects the files that the tool calls of one turn return, up to the limit. */
 export class TurnAttachments {
   #used = 0;
 

@@ -6,14 +6,15 @@ import { Failure } from '../../protocol/failure.ts';
 import { toPortableSchema } from '../../tools/portable-schema.ts';
 import { errorMessage, orUndefined } from '../../util/errors.ts';
 
+/** The user's output schema, compiled. */
 export interface OutputSchema {
   /** The schema in a form that every provider takes, which may be looser. */
   parameters: JSONSchema7;
-  /** By the schema as it was written. */
-  errorsIn: (value: unknown) => string[];
+  /** Checks a value against the schema as the user wrote it. */
+  listErrors: (value: unknown) => string[];
 }
 
-/** The most that the model is told of at once. */
+/** The most errors that the model is shown at once. */
 const MAX_ERRORS = 20;
 /** A `pattern` or a nest of `$ref`s can take for ever, and would hold up every run in the process. */
 const MAX_CHECK_MS = 1000;
@@ -30,9 +31,10 @@ const OPTIONS = {
   code: { regExp: Object.assign(regExp, { code: 'regExp' }) },
 } as const;
 
-const older = async (): Promise<Ajv> => new (await import('ajv')).Ajv(OPTIONS);
-const newer = async (): Promise<Ajv> => new (await import('ajv/dist/2020.js')).Ajv2020(OPTIONS);
+const loadDraft07 = async (): Promise<Ajv> => new (await import('ajv')).Ajv(OPTIONS);
+const loadDraft2020 = async (): Promise<Ajv> => new (await import('ajv/dist/2020.js')).Ajv2020(OPTIONS);
 
+/** Compiles a JSON Schema of draft-07 or 2020-12, and throws `invalid_input` if it cannot be used. */
 export async function compileSchema(given: unknown): Promise<OutputSchema> {
   const { $schema, ...schema } = Object(given) as JSONSchema7;
   // A zod object has a `type` too, and would pass for a schema that takes anything.
@@ -47,7 +49,11 @@ export async function compileSchema(given: unknown): Promise<OutputSchema> {
     throw new Failure('invalid_input', message);
   }
   // With no draft named, the newer is tried first: only a tuple written the old way fails it.
-  const drafts = !$schema ? [newer, older] : /draft-0[467]/.test($schema) ? [older] : [newer];
+  const drafts = !$schema
+    ? [loadDraft2020, loadDraft07]
+    : /draft-0[467]/.test($schema)
+      ? [loadDraft07]
+      : [loadDraft2020];
   const problems: string[] = [];
   for (const draft of drafts) {
     const ajv = await draft();
@@ -55,7 +61,9 @@ export async function compileSchema(given: unknown): Promise<OutputSchema> {
       const validate = ajv.compile({ ...schema, $async: false });
       return {
         parameters: toPortableSchema(schema),
-        errorsIn: inTime((value) => (validate(value) ? [] : validate.errors!.slice(0, MAX_ERRORS).map(describe))),
+        listErrors: withTimeLimit((value) =>
+          validate(value) ? [] : validate.errors!.slice(0, MAX_ERRORS).map(describeError),
+        ),
       };
     } catch (error) {
       problems.push(errorMessage(error));
@@ -66,18 +74,18 @@ export async function compileSchema(given: unknown): Promise<OutputSchema> {
 }
 
 /** Once a check has run out of time, no other is tried. */
-function inTime(check: OutputSchema['errorsIn']): OutputSchema['errorsIn'] {
-  let givenUp: string[] | undefined;
+function withTimeLimit(check: OutputSchema['listErrors']): OutputSchema['listErrors'] {
+  let timeoutErrors: string[] | undefined;
   return (value) => {
     try {
-      return givenUp ?? runInNewContext('check(value)', { check, value }, { timeout: MAX_CHECK_MS });
+      return timeoutErrors ?? runInNewContext('check(value)', { check, value }, { timeout: MAX_CHECK_MS });
     } catch (error) {
       const problem = (error as Error).message;
-      return (givenUp = [`/ could not be checked against the schema's patterns and references: ${problem}`]);
+      return (timeoutErrors = [`/ could not be checked against the schema's patterns and references: ${problem}`]);
     }
   };
 }
 
-function describe({ instancePath, message, params }: ErrorObject): string {
+function describeError({ instancePath, message, params }: ErrorObject): string {
   return `${instancePath || '/'} ${message} ${JSON.stringify(params)}`;
 }

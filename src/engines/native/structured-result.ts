@@ -1,12 +1,14 @@
+// Under `--output-schema`, the model gives its result through a tool whose parameters are the user's schema.
 import type { Scope } from '../../core/scope.ts';
 import { MASK, type Secrets } from '../../core/secrets.ts';
-// `--output-schema`: the model gives its result through a tool whose parameters are the user's schema.
 import { Failure } from '../../protocol/failure.ts';
 import type { Tool } from '../../tools/tool.ts';
 import type { OutputSchema } from './output-schema.ts';
 
+/** The name of the tool that takes the result. */
 export const RESULT_TOOL = 'StructuredOutput';
 
+/** Holds the result tool, the value that it accepted, and the count of failed tries. */
 export class StructuredResult {
   readonly tool: Tool;
   accepted: { value: unknown } | undefined;
@@ -15,7 +17,7 @@ export class StructuredResult {
   #rejections = 0;
   #lastReports: string[] = [];
 
-  constructor({ parameters, errorsIn }: OutputSchema, retries: number, secrets: Secrets) {
+  constructor({ parameters, listErrors }: OutputSchema, retries: number, secrets: Secrets) {
     this.#retries = retries;
     this.tool = {
       name: RESULT_TOOL,
@@ -27,7 +29,7 @@ export class StructuredResult {
       access: () => [],
       parse: (value) => {
         // The caller gets the value with its keys masked, so that is what must fit.
-        this.#errors = errorsIn(secrets.serialize(value).value);
+        this.#errors = listErrors(secrets.serialize(value).value);
         if (this.#errors.length === 0) return value;
         throw new Failure('tool_invalid_input', `The result does not fit the schema:\n${this.#errors.join('\n')}`);
       },

@@ -15,19 +15,20 @@ import { storeResult, type ToolCall } from './transcript.ts';
 
 const MAX_PARALLEL = 128;
 
-/** What the model is shown of one call, and whether it is bad news. */
+/** What the model is shown of one call, and whether the call succeeded. */
 interface ShownResult {
   text: string;
   media: MessagePart[];
   succeeded: boolean;
-  /** A command or a child may report bad news and still succeed, as `npm test | tail` does. */
+  /** Whether it is a command's or a child's output, which may describe a failure though the call succeeded. */
   isReport: boolean;
 }
 
+/** What came of the tool calls of one turn. */
 export interface BatchResult {
   /** The text of each result. */
   outputs: string[];
-  /** The turn gave a structured result, which was not taken because the model had yet to see something. */
+  /** Whether the turn gave a structured result that was not accepted because the model had yet to see something. */
   postponed: boolean;
 }
 
@@ -61,9 +62,9 @@ export async function runToolCalls(
   const results: ShownResult[] = [];
   for (const group of groupParallel(others, tools))
     results.push(...(await limit.map(group, (call) => runAndStore(call))));
-  const unseen = resultCalls.length > 0 ? await findUnseen(results, context.inbox, tools.result!) : undefined;
-  const refusal = unseen
-    ? new Failure('tool_error', `Not accepted yet, since ${unseen}. Read the outcome, then call this again.`)
+  const reason = resultCalls.length > 0 ? await findReasonToPostpone(results, context.inbox, tools.result!) : undefined;
+  const refusal = reason
+    ? new Failure('tool_error', `Not accepted yet, since ${reason}. Read the outcome, then call this again.`)
     : undefined;
   for (const call of resultCalls) results.push(await runAndStore(call, refusal));
   scope.signal.throwIfAborted();
@@ -74,8 +75,12 @@ export async function runToolCalls(
   return { outputs: results.map(({ text }) => text), postponed: refusal !== undefined };
 }
 
-/** What the model must see before its result can be believed, if anything. */
-async function findUnseen(results: ShownResult[], inbox: Inbox, result: StructuredResult): Promise<string | undefined> {
+/** The reason why the model's result cannot be accepted yet, if there is something that it has not seen. */
+async function findReasonToPostpone(
+  results: ShownResult[],
+  inbox: Inbox,
+  result: StructuredResult,
+): Promise<string | undefined> {
   if (!results.every(({ succeeded }) => succeeded)) return 'another call of this turn failed';
   const isAwaited = [...inbox.jobs].some((job) => job.awaited);
   if (isAwaited || (await remindOfBackground(inbox))) return 'background work is still running';
@@ -84,7 +89,7 @@ async function findUnseen(results: ShownResult[], inbox: Inbox, result: Structur
   return inbox.messages.length > 0 ? 'a message is waiting for you' : undefined;
 }
 
-/** Neighbours that may overlap share a group. Any other call has one to itself. */
+/** Consecutive calls that may run in parallel share a group. Any other call has a group to itself. */
 function groupParallel(calls: ToolCall[], { all }: OfferedTools): ToolCall[][] {
   const overlaps = (call: ToolCall | undefined): boolean => !!call && (all.get(call.name)?.parallel ?? true);
   const groups: ToolCall[][] = [];

@@ -1,4 +1,4 @@
-// One tool call, from the model's words to its result: check it, get permission, and run it in a span of its own.
+// Runs one tool call in a span of its own, after checking its arguments and getting permission.
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import type { Decision } from '../../permissions/policy.ts';
@@ -96,7 +96,7 @@ async function checkCall(
   } catch (error) {
     const failure = toToolFailure(error);
     if (failure.reason !== 'tool_denied') throw failure;
-    // What no rule decides, such as a shell line that does not parse, counts as any other refusal.
+    // A call that no rule can decide, such as a shell line that does not parse, is refused like any other.
     decision = { action: 'deny', permission: tool.permission, patterns: ['*'], fix: failure.message };
   }
   await authorize(span, context, decision);
@@ -125,7 +125,7 @@ async function authorize(span: Scope<ToolFacts>, context: AgentContext, decision
 
 /** Runs a call that has been allowed. */
 async function execute(span: Scope<ToolFacts>, context: AgentContext, tool: Tool, input: unknown): Promise<ToolResult> {
-  // A run whose stream can no longer be written, as when it was given up for lost, must change nothing more.
+  // A run whose stream can no longer be written, as when it was sealed as lost, must change nothing more.
   if (tool.sideEffects) await span.waitForSinks();
   span.signal.throwIfAborted();
   if (tool.sideEffects) span.root.facts.sideEffects = true;

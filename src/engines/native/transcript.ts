@@ -1,4 +1,4 @@
-// What the loop adds to a session. Whatever a model once said, the history must stay acceptable to every provider.
+// Stores the loop's messages in the session. Whatever a model said, the history must stay acceptable to every provider.
 import type { LanguageModelV4ToolCall } from '@ai-sdk/provider';
 import type { Scope } from '../../core/scope.ts';
 import { findAttachedFiles } from '../../project/attached-files.ts';
@@ -12,6 +12,7 @@ import { isObject, tryParseJSON } from '../../util/json.ts';
 import type { AgentContext } from './context.ts';
 import type { Turn } from './model-call.ts';
 
+/** A tool call that the model made and that has been stored. */
 export interface ToolCall {
   /** Unique in its session. */
   id: string;
@@ -63,10 +64,10 @@ export function maskForModel({ feed: { secrets } }: Scope, { session }: AgentCon
   return masked;
 }
 
-/** Stores an accepted turn and gives the calls to run. A call from a turn that was cut is neither stored nor run. */
-export function storeTurn(session: Session, { messageID, model, reply, usage, next }: Turn): ToolCall[] {
+/** Stores an accepted turn and returns the calls to run. A call from a turn that was cut is neither stored nor run. */
+export function storeTurn(session: Session, { messageID, model, response, usage, next }: Turn): ToolCall[] {
   const calls: ToolCall[] = [];
-  const content = reply.parts.flatMap((part): AssistantPart[] => {
+  const content = response.parts.flatMap((part): AssistantPart[] => {
     const providerOptions = part.providerMetadata;
     if (part.type !== 'tool-call') {
       return part.type === 'reasoning' || part.text.trim()
@@ -74,12 +75,12 @@ export function storeTurn(session: Session, { messageID, model, reply, usage, ne
         : [];
     }
     if (next !== 'tools') return [];
-    const call = { id: uniqueID(session, part), name: part.toolName, input: argumentsOf(part) };
+    const call = { id: assignUniqueID(session, part), name: part.toolName, input: parseArguments(part) };
     calls.push(call);
     const input = typeof call.input === 'string' ? {} : call.input;
-    return [{ type: 'tool-call', toolCallId: call.id, toolName: legalName(call), input, providerOptions }];
+    return [{ type: 'tool-call', toolCallId: call.id, toolName: toLegalName(call), input, providerOptions }];
   });
-  // Providers refuse reasoning that leads to nothing.
+  // Providers refuse a message that ends with reasoning.
   while (content.at(-1)?.type === 'reasoning') content.pop();
   const contextTokens = usage.status === 'reported' ? toTokenBuckets(usage)?.total : undefined;
   const message = { role: 'assistant', content } as const;
@@ -95,7 +96,7 @@ export function storeResult(session: Session, call: ToolCall, outcome: Outcome<T
   const result = {
     type: 'tool-result',
     toolCallId: call.id,
-    toolName: legalName(call),
+    toolName: toLegalName(call),
     output: { type, value },
   } as const;
   const view = outcome.reason === 'completed' ? outcome.value.view : undefined;
@@ -104,11 +105,11 @@ export function storeResult(session: Session, call: ToolCall, outcome: Outcome<T
   return value;
 }
 
-function legalName({ name }: ToolCall): string {
+function toLegalName({ name }: ToolCall): string {
   return name.replace(/^[^A-Za-z_]|[^\w-]/g, '_').slice(0, 64) || 'unnamed';
 }
 
-function uniqueID(session: Session, { toolCallId: given }: LanguageModelV4ToolCall): string {
+function assignUniqueID(session: Session, { toolCallId: given }: LanguageModelV4ToolCall): string {
   let used = usedIDs.get(session);
   if (!used) {
     const parts = session.entries.flatMap((entry) =>
@@ -122,13 +123,13 @@ function uniqueID(session: Session, { toolCallId: given }: LanguageModelV4ToolCa
   return id;
 }
 
-function argumentsOf({ input }: LanguageModelV4ToolCall): object | string {
+function parseArguments({ input }: LanguageModelV4ToolCall): object | string {
   const value = tryParseJSON(input.trim() || '{}');
-  return isObject(value) && fits(value, MAX_ARGUMENT_DEPTH) ? value : input;
+  return isObject(value) && isStorable(value, MAX_ARGUMENT_DEPTH) ? value : input;
 }
 
 /** Providers refuse a history that holds half of a surrogate pair. */
-function fits(value: unknown, depth: number): boolean {
+function isStorable(value: unknown, depth: number): boolean {
   if (typeof value !== 'object' || !value) return typeof value !== 'string' || value.isWellFormed();
-  return depth > 0 && Object.entries(value).every(([key, item]) => key.isWellFormed() && fits(item, depth - 1));
+  return depth > 0 && Object.entries(value).every(([key, item]) => key.isWellFormed() && isStorable(item, depth - 1));
 }

@@ -1,6 +1,6 @@
+// Gets whole messages from the model. It compacts the history when it must, and continues a turn that was cut or paused.
 import type { Scope } from '../../core/scope.ts';
 import type { Model } from '../../model/model.ts';
-// Gets whole messages from the model: it makes room for each turn, and continues one that was cut or paused.
 import { Failure } from '../../protocol/failure.ts';
 import { buildHistory } from '../../session/history.ts';
 import type { Message } from '../../session/session.ts';
@@ -13,11 +13,11 @@ import { systemPrompt } from './system-prompt.ts';
 import { type ToolCall, maskForModel, storePendingMessages, storeTurn } from './transcript.ts';
 
 const MAX_CONTINUATIONS = 2;
-/** The most turns that one message may take. */
-const MAX_PIECES = 50;
+const MAX_TURNS_PER_MESSAGE = 50;
 const CONTINUE =
   'Your last message was cut by the output limit. Continue exactly where it stopped. No tool call in it was run: make any such call again, smaller.';
 
+/** Runs the turns of one session, within its limits. */
 export class TurnRunner {
   readonly #scope: Scope;
   readonly #context: AgentContext;
@@ -25,7 +25,7 @@ export class TurnRunner {
   readonly #system: string;
   readonly #omitted: OmittedContent;
   #turns = 0;
-  /** Off once a summary has failed, so that it is not paid for on every turn. An overflow still gets its own try. */
+  /** This is turned off once a summary has failed, so that one is not paid for on every turn. An overflow still tries one. */
   #compactsAhead: boolean;
 
   constructor(scope: Scope, context: AgentContext, tools: OfferedTools) {
@@ -41,21 +41,24 @@ export class TurnRunner {
     return this.#turns !== this.#context.agent.steps && this.#context.run.budget.hasTurnLeft;
   }
 
-  /** The model's next message. It has been stored, after all that was waiting in the inbox. */
+  /** Stores what waits in the inbox, then gets the model's next message and stores that too. */
   async next(): Promise<{ text: string; calls: ToolCall[] }> {
     const { run, session, inbox } = this.#context;
     let text = '';
-    for (let pieces = 0, cuts = 0; pieces < MAX_PIECES; pieces++) {
+    for (let turns = 0, cuts = 0; turns < MAX_TURNS_PER_MESSAGE; turns++) {
       await this.#startTurn();
-      const turn = await this.#turnThatFits(cuts < MAX_CONTINUATIONS);
+      const turn = await this.#callWithRemedies(cuts < MAX_CONTINUATIONS);
       const calls = storeTurn(session, turn);
       run.budget.afterCall(this.#scope, turn.usage);
-      text += turn.reply.text;
+      text += turn.response.text;
       if (turn.next !== 'cut' && turn.next !== 'paused') return { text, calls };
       if (turn.next === 'cut') inbox.note(CONTINUE);
       cuts = turn.next === 'cut' ? cuts + 1 : 0;
     }
-    throw new Failure('turn_limit', `The model paused ${MAX_PIECES} times and never ended its message. Ask for less.`);
+    throw new Failure(
+      'turn_limit',
+      `The model paused ${MAX_TURNS_PER_MESSAGE} times and never ended its message. Ask for less.`,
+    );
   }
 
   async #startTurn(): Promise<void> {
@@ -70,11 +73,10 @@ export class TurnRunner {
     if ((await compact(this.#scope, this.#context, 'threshold')) instanceof Failure) this.#compactsAhead = false;
   }
 
-  /** Each remedy for a refused request is tried once: a summary for an overflow, and leaving out what is to blame. */
-  async #turnThatFits(mayBeCut: boolean): Promise<Turn> {
+  /** Each remedy for a refused request is tried once: a summary for an overflow, and leaving out what may have caused it. */
+  async #callWithRemedies(mayBeCut: boolean): Promise<Turn> {
     const [scope, context] = [this.#scope, this.#context];
-    const messages = ({ name }: Model): Message[] =>
-      this.#omitted.leaveOut(buildHistory(context.session.entries, name));
+    const messages = ({ name }: Model): Message[] => this.#omitted.apply(buildHistory(context.session.entries, name));
     const request = { system: this.#system, tools: this.#tools.definitions, mayBeCut, messages };
     const tried = new Set(mayCompact(context) ? [] : ['summary']);
     for (;;) {
@@ -89,10 +91,10 @@ export class TurnRunner {
           if (compacted) continue;
         }
         const [model] = context.models;
-        const culprit = this.#omitted.blame(error, messages(model));
-        if (!culprit || tried.has(culprit)) throw error;
-        tried.add(culprit);
-        scope.warn(`${model.name} refused a request with ${culprit} in it. Trying again without.`);
+        const omitted = this.#omitted.omitRejected(error, messages(model));
+        if (!omitted || tried.has(omitted)) throw error;
+        tried.add(omitted);
+        scope.warn(`${model.name} refused a request with ${omitted} in it. Trying again without.`);
       }
     }
   }

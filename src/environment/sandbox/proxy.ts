@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import type { LookupFunction, Socket } from 'node:net';
 import type { PrepareRequestFunctionOpts, PrepareRequestFunctionResult } from 'proxy-chain';
-import { proxyFor } from '../../net/proxy.ts';
+import { findProxy } from '../../net/proxy.ts';
 import type { Env } from '../../util/env.ts';
 import { errorMessage } from '../../util/errors.ts';
 
@@ -78,7 +78,7 @@ async function chooseRoute(
   pinTarget(request, host, port, isHttp);
   let upstreamProxyUrl: string;
   try {
-    upstreamProxyUrl = proxyFor(new URL(`${isHttp ? 'http' : 'https'}://${host}:${port}`), env);
+    upstreamProxyUrl = findProxy(new URL(`${isHttp ? 'http' : 'https'}://${host}:${port}`), env);
   } catch (error) {
     throw badGateway(error);
   }

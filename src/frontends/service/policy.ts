@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Secrets } from '../../core/secrets.ts';
-import { scenarios } from '../../model/scenarios.ts';
+import { scenarios } from '../../model/providers/script/scenarios.ts';
 import { configuredModels } from '../../options/config/load.ts';
 import { duration } from '../../options/option-types.ts';
 import { OPTION_LIST, OPTIONS, parseSpec, type RunSpec } from '../../options/spec.ts';

@@ -1,12 +1,31 @@
-// The built-in scripts: one for each way that a user's own failure handling may need to be tried.
-import type { Script } from './script.ts';
+import type { LanguageModelV4FinishReason } from '@ai-sdk/provider';
+
+/** Each session plays its turns in order, and the last one repeats. */
+export interface Script {
+  turns: ScriptTurn[];
+  /** The turns of every child session. */
+  children?: ScriptTurn[];
+}
+
+/** One response of a scripted model. */
+export interface ScriptTurn {
+  text?: string;
+  reasoning?: string;
+  calls?: { name: string; input?: unknown }[];
+  finish?: LanguageModelV4FinishReason['unified'];
+  rawFinish?: string;
+  usage?: { input?: number; output?: number } | null;
+  error?: { status: number; message: string };
+  delayMs?: number;
+}
 
 const look = { calls: [{ name: 'read', input: { filePath: '.' } }] };
 
-function delegate(prompt: string): NonNullable<Script['turns'][number]['calls']> {
+function delegate(prompt: string): ScriptTurn['calls'] {
   return [{ name: 'task', input: { description: 'Find the docs', prompt, subagent_type: 'explore' } }];
 }
 
+/** The built-in scripts: one for each ending that a user's own failure handling may need to be tried with. */
 export const scenarios: Record<string, Script> = {
   demo: {
     turns: [

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Mender } from '../../src/model/mend.ts';
-import { waitAskedBy } from '../../src/model/wait.ts';
+import { parseRetryDelay } from '../../src/model/errors.ts';
+import { dialects } from '../../src/model/providers/index.ts';
+import { SseRepair } from '../../src/model/transport.ts';
 
 const field = fc.constantFrom('type', 'usage', 'message', 'response', 'choices', 'finish_reason', 'error');
 const { value } = fc.letrec((tie) => ({
@@ -17,13 +18,13 @@ const line = fc.oneof(
   fc.string({ unit: 'grapheme' }),
 );
 
-test('any events are mended the same way wherever the stream is split, and none is lost', () => {
+test('any events are repaired the same way wherever the stream is split, and none is lost', () => {
   const property = fc.property(fc.array(line), fc.integer({ min: 1, max: 40 }), (lines, size) => {
     const bytes = Buffer.from(lines.map((text) => `${text}\n`).join(''));
-    const mender = new Mender();
+    const repair = new SseRepair(dialects);
     const pieces = [];
-    for (let at = 0; at < bytes.length; at += size) pieces.push(mender.take(bytes.subarray(at, at + size)));
-    const whole = new Mender().take(bytes).toString();
+    for (let at = 0; at < bytes.length; at += size) pieces.push(repair.push(bytes.subarray(at, at + size)));
+    const whole = new SseRepair(dialects).push(bytes).toString();
     expect(Buffer.concat(pieces).toString()).toBe(whole);
     expect(whole.split('\n')).toHaveLength(lines.length + 1);
   });
@@ -34,7 +35,7 @@ test('any hint to wait gives a wait that a timer can take, or none', () => {
   const hint = fc.oneof(fc.string(), fc.double().map(String), fc.date().map(String));
   const headers = fc.dictionary(fc.constantFrom('retry-after', 'retry-after-ms', 'date'), hint);
   fc.assert(
-    fc.property(headers, hint, (given, text) => (waitAskedBy(given, `try again in ${text}s`) ?? 0) >= 0),
+    fc.property(headers, hint, (given, text) => (parseRetryDelay(given, `try again in ${text}s`) ?? 0) >= 0),
     { seed: 1, numRuns: 500 },
   );
 });

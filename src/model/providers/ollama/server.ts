@@ -2,32 +2,25 @@
 // one request among several.
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { request } from '../../net/http.ts';
-import { MIB } from '../../util/bytes.ts';
-import { objectIn } from '../json.ts';
-import type { Settings } from '../providers/index.ts';
-import { releaseBody, requestModel, watches } from '../transport.ts';
-import { OVERFLOW_ADVICE } from './window.ts';
+import { request } from '../../../net/http.ts';
+import { MIB } from '../../../util/bytes.ts';
+import type { ProviderSettings } from '../../provider.ts';
+import { type CallMonitor, type ModelTransport, releaseBody, tryParseObject } from '../../transport.ts';
+import { type Chunk, OVERFLOW_ADVICE } from './window.ts';
 
 const MAX_LINE_CHARS = 64 * MIB;
 
 type Signal = AbortSignal | undefined;
 
-/** The fields that we read of one line of an answer. */
-export interface Chunk {
-  error?: unknown;
-  done?: boolean;
-  done_reason?: string;
-  prompt_eval_count?: number;
-  eval_count?: number;
-}
-
+/** A client for one Ollama server. */
 export class OllamaServer {
   readonly #api: string;
   readonly #headers: Record<string, string>;
+  readonly #transport: ModelTransport;
   #version: number[] | undefined;
 
-  constructor({ baseURL = '', apiKey, headers = {} }: Settings) {
+  constructor({ baseURL = '', apiKey, headers = {} }: ProviderSettings, transport: ModelTransport) {
+    this.#transport = transport;
     this.#api = baseURL.replace(/(\/v1|\/api)?\/*$/, '/api');
     this.#headers = {
       'content-type': 'application/json',
@@ -59,29 +52,29 @@ export class OllamaServer {
   /** Sends a chat request. The chunks end with the one that is `done`, unless the stream is cut. */
   async chat(body: object, signal: Signal): Promise<AsyncIterable<Chunk>> {
     const outgoing = { method: 'POST', headers: this.#headers, body: JSON.stringify(body), signal };
-    const reply = await requestModel(`${this.#api}/chat`, outgoing);
-    if (reply.status < 300) return readChunks(reply.body, signal);
-    const responseBody = await text(reply.body);
-    const said = objectIn<Chunk>(responseBody)?.error;
-    const data = typeof said === 'string' ? {} : undefined;
-    const message = typeof said === 'string' ? said : reply.statusText;
+    const response = await this.#transport.request(`${this.#api}/chat`, outgoing);
+    if (response.status < 300) return readChunks(response.body, response.monitor);
+    const responseBody = await text(response.body);
+    const reported = tryParseObject<Chunk>(responseBody)?.error;
+    const data = typeof reported === 'string' ? {} : undefined;
+    const message = typeof reported === 'string' ? reported : response.statusText;
     const advice = { context_limit: OVERFLOW_ADVICE };
-    throw Object.assign(new Error(message), { data, responseBody, responseHeaders: reply.headers, advice });
+    throw Object.assign(new Error(message), { data, responseBody, responseHeaders: response.headers, advice });
   }
 
   async #query<T extends object>(path: string, signal: Signal, body?: object): Promise<T | undefined> {
     const post = body && { method: 'POST', body: JSON.stringify(body), repeatable: true };
-    const reply = await request(`${this.#api}/${path}`, { headers: this.#headers, signal, ...post });
-    const json = await text(reply.body);
-    return reply.status === 200 ? objectIn<T>(json) : undefined;
+    const response = await request(`${this.#api}/${path}`, { headers: this.#headers, signal, ...post });
+    const json = await text(response.body);
+    return response.status === 200 ? tryParseObject<T>(json) : undefined;
   }
 }
 
-async function* readChunks(body: Readable, signal: Signal): AsyncGenerator<Chunk> {
+async function* readChunks(body: Readable, monitor: CallMonitor | undefined): AsyncGenerator<Chunk> {
   try {
-    for await (const line of readLines(body, signal)) {
+    for await (const line of readLines(body, monitor)) {
       if (line.trim() === '') continue;
-      const chunk = objectIn<Chunk>(line);
+      const chunk = tryParseObject<Chunk>(line);
       if (!chunk) throw new Error('a line is not JSON');
       if (chunk.error) {
         const data = typeof chunk.error === 'object' ? chunk.error : { message: chunk.error };
@@ -95,11 +88,10 @@ async function* readChunks(body: Readable, signal: Signal): AsyncGenerator<Chunk
   }
 }
 
-async function* readLines(body: Readable, signal: Signal): AsyncGenerator<string> {
-  const watch = signal && watches.get(signal);
+async function* readLines(body: Readable, monitor: CallMonitor | undefined): AsyncGenerator<string> {
   let unfinished = '';
   for await (const piece of body.setEncoding('utf8').iterator({ destroyOnReturn: false })) {
-    watch?.heardBytes();
+    monitor?.onBytes();
     const lines = (piece as string).split('\n');
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop()!;

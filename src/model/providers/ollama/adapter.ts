@@ -9,22 +9,30 @@ import type {
   LanguageModelV4StreamResult,
 } from '@ai-sdk/provider';
 import { createOllama, type OllamaClient } from 'ai-sdk-ollama';
-import type { ModelConfig } from '../../options/config/schema.ts';
-import { Failure } from '../../protocol/failure.ts';
-import type { Settings } from '../providers/index.ts';
-import { type Chunk, OllamaServer } from './server.ts';
-import { isRelease, KEEP_WHOLE_PROMPT, rejectCutPrompt, rejectFullWindow, rejectOldVersion } from './window.ts';
+import type { ModelConfig } from '../../../options/config/schema.ts';
+import { Failure } from '../../../protocol/failure.ts';
+import type { ProviderContext, ProviderSettings } from '../../provider.ts';
+import { OllamaServer } from './server.ts';
+import {
+  type Chunk,
+  isRelease,
+  KEEP_WHOLE_PROMPT,
+  rejectCutPrompt,
+  rejectFullWindow,
+  rejectOldVersion,
+} from './window.ts';
 
 interface ChatRequest {
   messages: { role: string; thinking?: string }[];
   options: Record<string, unknown>;
 }
 
-export function ollamaModel(
+/** A model that is called through Ollama's own API. */
+export function createOllamaModel(
   modelID: string,
-  settings: Settings,
-  config: ModelConfig | undefined,
-  server: OllamaServer = new OllamaServer(settings),
+  settings: ProviderSettings,
+  { modelConfig, transport }: ProviderContext,
+  server: OllamaServer = new OllamaServer(settings, transport),
 ): LanguageModelV4 {
   return {
     specificationVersion: 'v4',
@@ -32,19 +40,19 @@ export function ollamaModel(
     modelId: modelID,
     supportedUrls: {},
     doGenerate: () => Promise.reject(new Error('Only streaming is supported.')),
-    doStream: (options) => streamChat(server, modelID, config, options),
+    doStream: (options) => streamChat(server, modelID, modelConfig, options),
   };
 }
 
-/** For a server that was configured as another provider. `isOllama` is true if it has already shown that it is one. */
-export async function adapterIfOllama(
+/** Asks a server that was configured as another provider whether it is Ollama. With `isOllama`, it throws if the server does not answer. */
+export async function createModelIfOllama(
   modelID: string,
-  settings: Settings,
-  config: ModelConfig | undefined,
+  settings: ProviderSettings,
+  context: ProviderContext,
   { isOllama, signal }: { isOllama: boolean; signal: AbortSignal },
 ): Promise<LanguageModelV4 | undefined> {
-  const server = new OllamaServer(settings);
-  if (await server.getVersion(signal)) return ollamaModel(modelID, settings, config, server);
+  const server = new OllamaServer(settings, context.transport);
+  if (await server.getVersion(signal)) return createOllamaModel(modelID, settings, context, server);
   if (!isOllama) return undefined;
   throw new Failure(
     'request_rejected',
@@ -67,7 +75,7 @@ async function streamChat(
   // The adapter would drop the chunks that came before an error, so the error is held until they have passed.
   let failed: { error: unknown } | undefined;
 
-  async function* checked(chunks: AsyncIterable<Chunk>): AsyncGenerator<Chunk> {
+  async function* checkChunks(chunks: AsyncIterable<Chunk>): AsyncGenerator<Chunk> {
     try {
       for await (const chunk of chunks) {
         yield chunk;
@@ -84,7 +92,7 @@ async function streamChat(
   async function chat(request: ChatRequest): Promise<AsyncIterable<Chunk>> {
     restoreThinking(request, prompt);
     const body = { ...request, ...fields, options: { ...request.options, ...parameters }, ...KEEP_WHOLE_PROMPT };
-    return checked(await server.chat(body, signal));
+    return checkChunks(await server.chat(body, signal));
   }
 
   const adapter = createOllama({ client: { chat } as unknown as OllamaClient })(modelID);

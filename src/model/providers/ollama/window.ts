@@ -1,7 +1,15 @@
 // Unless it is told not to, Ollama drops what does not fit its context window, the task first, and reports no error.
 import type { LanguageModelV4Prompt } from '@ai-sdk/provider';
-import { Failure } from '../../protocol/failure.ts';
-import type { Chunk } from './server.ts';
+import { Failure } from '../../../protocol/failure.ts';
+
+/** The fields that we read from one line of an answer. */
+export interface Chunk {
+  error?: unknown;
+  done?: boolean;
+  done_reason?: string;
+  prompt_eval_count?: number;
+  eval_count?: number;
+}
 
 /** With these, a prompt that does not fit is refused, and an answer stops when the window is full. */
 export const KEEP_WHOLE_PROMPT = { truncate: false, shift: false } as const;
@@ -10,6 +18,7 @@ const MIN_VERSION = [0, 12, 6];
 /** No version has had a smaller default. */
 const SMALLEST_WINDOW = 2048;
 
+/** What the user can do when a prompt or an answer does not fit. */
 export const OVERFLOW_ADVICE =
   "Raise the model's limit.context in config, which sets Ollama's window, or give it less to read.";
 
@@ -18,6 +27,7 @@ export function isRelease(version: number[] | undefined): version is number[] {
   return version?.some(Boolean) ?? false;
 }
 
+/** Throws if this version would ignore `KEEP_WHOLE_PROMPT`. */
 export function rejectOldVersion(version: number[]): void {
   const difference = MIN_VERSION.map((part, at) => version[at]! - part).find(Boolean) ?? 0;
   if (difference >= 0) return;
@@ -34,7 +44,7 @@ export function rejectFullWindow(last: Chunk, window: number | undefined): void 
   );
 }
 
-/** For a server of unknown age. A word takes at least one token, so a lower count shows that text was dropped. */
+/** Throws if a server of unknown version dropped text. A word takes at least one token, so a lower count shows that. */
 export function rejectCutPrompt(last: Chunk, prompt: LanguageModelV4Prompt, window = SMALLEST_WINDOW): void {
   const words = prompt.flatMap(listTexts).reduce((sum, text) => sum + (text.match(/\S+/g)?.length ?? 0), 0);
   const read = last.prompt_eval_count;

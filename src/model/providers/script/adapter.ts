@@ -1,4 +1,3 @@
-// A model that plays a script, so that the product and a user's own failure handling can be tried with no key.
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   APICallError,
@@ -8,12 +7,12 @@ import {
 } from '@ai-sdk/provider';
 import { simulateReadableStream } from 'ai';
 import { z } from 'zod';
-import { parseJsonc } from '../options/config/jsonc.ts';
-import { Failure } from '../protocol/failure.ts';
-import { MIB } from '../util/bytes.ts';
-import { describeFileError, readText } from '../util/files.ts';
-import type { ModelRequest } from './call.ts';
-import { scenarios } from './scenarios.ts';
+import { parseJsonc } from '../../../options/config/jsonc.ts';
+import { Failure } from '../../../protocol/failure.ts';
+import { MIB } from '../../../util/bytes.ts';
+import { describeFileError, readText } from '../../../util/files.ts';
+import type { ModelRequest } from '../../model.ts';
+import { scenarios, type Script, type ScriptTurn } from './scenarios.ts';
 
 const MAX_SCRIPT_BYTES = 64 * MIB;
 
@@ -29,13 +28,10 @@ const turnSchema = z.strictObject({
   delayMs: count.max(2 ** 31 - 1).optional(),
 });
 const turnsSchema = z.array(turnSchema).min(1);
-const scriptSchema = z.strictObject({ turns: turnsSchema, children: turnsSchema.optional() });
+const scriptSchema: z.ZodType<Script> = z.strictObject({ turns: turnsSchema, children: turnsSchema.optional() });
 
-/** Each session plays its turns in order, and the last one repeats. */
-export type Script = z.infer<typeof scriptSchema>;
-type Turn = z.infer<typeof turnSchema>;
-
-export function scriptModel(name: string): LanguageModelV4 {
+/** A model that plays the built-in scenario, or the JSON file, of this name. */
+export function createScriptModel(name: string): LanguageModelV4 {
   const script = Object.hasOwn(scenarios, name) ? scenarios[name]! : readScript(name);
   const played = new Map<string, number>();
   const unused = (): never => {
@@ -48,8 +44,8 @@ export function scriptModel(name: string): LanguageModelV4 {
     supportedUrls: {},
     doGenerate: unused,
     async doStream({ prompt, providerOptions, abortSignal }) {
-      const { sessionID, child } = providerOptions!.script as ModelRequest['asker'];
-      const turns = child ? (script.children ?? scenarios.ok!.turns) : script.turns;
+      const { sessionID, isChild } = providerOptions!.script as ModelRequest['caller'];
+      const turns = isChild ? (script.children ?? scenarios.ok!.turns) : script.turns;
       const index = played.get(sessionID) ?? 0;
       played.set(sessionID, index + 1);
       const turn = turns[index] ?? turns.at(-1)!;
@@ -58,7 +54,7 @@ export function scriptModel(name: string): LanguageModelV4 {
         const { message, status: statusCode } = turn.error;
         throw new APICallError({ message, statusCode, url: 'script:', requestBodyValues: {} });
       }
-      const chunks = partsOf(turn, lastResult(prompt));
+      const chunks = toStreamParts(turn, findLastResult(prompt));
       return { stream: simulateReadableStream({ chunks, initialDelayInMs: null, chunkDelayInMs: null }) };
     },
   };
@@ -77,13 +73,13 @@ function readScript(path: string): Script {
   }
 }
 
-function lastResult(prompt: LanguageModelV4Prompt): string {
+function findLastResult(prompt: LanguageModelV4Prompt): string {
   const part = prompt.findLast((message) => message.role === 'tool')?.content.at(-1);
   const output = part?.type === 'tool-result' ? part.output : undefined;
   return output?.type === 'text' || output?.type === 'error-text' ? output.value : '';
 }
 
-function partsOf(turn: Turn, result: string): LanguageModelV4StreamPart[] {
+function toStreamParts(turn: ScriptTurn, result: string): LanguageModelV4StreamPart[] {
   const { calls = [], usage = { input: 10, output: 5 } } = turn;
   const unified = turn.finish ?? (calls.length > 0 ? 'tool-calls' : 'stop');
   const blocks = (['reasoning', 'text'] as const).flatMap((kind): LanguageModelV4StreamPart[] => {
