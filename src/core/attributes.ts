@@ -1,7 +1,7 @@
 // Span names and attributes. The GenAI conventions are still moving, so their strings are kept in this one file.
 import type { Attributes } from '../protocol/events.ts';
 import type { Usage } from '../protocol/usage.ts';
-import type { Facts } from './facts.ts';
+import type { Facts, InvocationFacts } from './facts.ts';
 
 type Loose = Record<string, Attributes[string] | null | undefined>;
 
@@ -14,6 +14,8 @@ export const CONTENT_ATTRIBUTES = {
   output: 'gen_ai.output.messages',
   arguments: 'gen_ai.tool.call.arguments',
   result: 'gen_ai.tool.call.result',
+  command: 'truerun.command.line',
+  commandOutput: 'truerun.command.output',
   error: 'truerun.error.message',
 } as const;
 
@@ -29,9 +31,13 @@ export function describeSpan(facts: Facts, sessionID: string | undefined): { nam
     name: `${operation} ${subject}`,
     attributes: known({ 'gen_ai.operation.name': operation, 'gen_ai.conversation.id': sessionID, ...attributes }),
   });
+  const own = (name: string, attributes: Loose): ReturnType<typeof describeSpan> => ({
+    name,
+    attributes: known({ 'gen_ai.conversation.id': sessionID, ...attributes }),
+  });
   switch (facts.kind) {
     case 'invocation':
-      return { name: `truerun ${facts.command}`, attributes: facts.attributes };
+      return { name: `truerun ${facts.command}`, attributes: { ...facts.attributes, ...jobAttributes(facts) } };
     case 'session':
       return genAI('invoke_agent', facts.agent, { 'gen_ai.agent.name': facts.agent });
     case 'attempt':
@@ -57,11 +63,35 @@ export function describeSpan(facts: Facts, sessionID: string | undefined): { nam
       });
     }
     case 'compaction':
-      return {
-        name: 'compact_context',
-        attributes: known({ 'gen_ai.conversation.id': sessionID, 'truerun.compaction.trigger': facts.trigger }),
-      };
+      return own('compact_context', { 'truerun.compaction.trigger': facts.trigger });
+    case 'check':
+      return own('check', {
+        'truerun.check.round': facts.round,
+        'truerun.check.variant': facts.variant,
+        'process.exit.code': facts.exitCode,
+      });
+    case 'setup':
+      return own('setup', { 'process.exit.code': facts.exitCode });
+    case 'hook':
+      return own(`hook ${facts.event}`, {
+        'truerun.hook.event': facts.event,
+        'truerun.hook.decision': facts.decision,
+        'process.exit.code': facts.exitCode,
+      });
   }
+}
+
+/** The root's labels, and its checks and changes as counts, since commands and paths are content. */
+export function jobAttributes({ labels = {}, checks, changes, privateCheckout }: InvocationFacts): Attributes {
+  return known({
+    ...Object.fromEntries(Object.entries(labels).map(([key, value]) => [`truerun.label.${key}`, value])),
+    'truerun.checks.passed': checks?.filter(({ passed }) => passed).length,
+    'truerun.checks.failed': checks?.filter(({ passed }) => !passed).length,
+    'truerun.changes.files': changes?.length,
+    'truerun.changes.lines_added': changes?.reduce((sum, { added }) => sum + (added ?? 0), 0),
+    'truerun.changes.lines_removed': changes?.reduce((sum, { removed }) => sum + (removed ?? 0), 0),
+    'truerun.private_checkout': privateCheckout,
+  });
 }
 
 export function usageAttributes(usage: Usage): Attributes {

@@ -1,5 +1,5 @@
 // What each kind of span knows about itself. The work fills in the optional fields as it learns them.
-import type { Attributes, EventOf, NotReviewed } from '../protocol/events.ts';
+import type { Attributes, Change, CheckResult, EventOf, Labels, NotReviewed } from '../protocol/events.ts';
 import type { Cost } from '../protocol/usage.ts';
 
 export interface InvocationFacts {
@@ -15,6 +15,12 @@ export interface InvocationFacts {
   text?: string;
   output?: unknown;
   notReviewed?: NotReviewed[] | undefined;
+  labels?: Labels | undefined;
+  /** The results of the latest round. The scope fills this in as each check span ends. */
+  checks?: CheckResult[] | undefined;
+  changes?: Change[] | undefined;
+  /** The run worked in a private checkout, so its edits and commands need not count as side effects. */
+  privateCheckout?: boolean | undefined;
 }
 
 export interface SessionFacts {
@@ -65,4 +71,41 @@ export interface CompactionFacts {
   summary?: string;
 }
 
-export type Facts = InvocationFacts | SessionFacts | AttemptFacts | ToolFacts | CompactionFacts;
+/** What the spans that run one of the user's commands have in common. The command and its output are content. */
+interface CommandRun {
+  command: string;
+  /** It stays unset, or is null, if the command did not start or was stopped. */
+  exitCode?: number | null | undefined;
+  output?: string | undefined;
+}
+
+/** It stands beneath the root or the session. Unless its exit code is 0, it ends as `check_failed`. */
+export interface CheckFacts extends CommandRun {
+  kind: 'check';
+  /** 0 before the agent has worked, and then 1, 2, ... Every check span of the last round must pass. */
+  round: number;
+  /** Names an extra run of the command in the same round, such as `without_new_tests`. It is not content. */
+  variant?: string | undefined;
+}
+
+/** It stands beneath the root, or beneath the session when a check needs it. Unless its exit code is 0, it fails. */
+export interface SetupFacts extends CommandRun {
+  kind: 'setup';
+}
+
+/** It stands beneath the root, a session or a tool call. Its exit code alone does not fail it. */
+export interface HookFacts extends CommandRun {
+  kind: 'hook';
+  /** Such as `PreToolUse`. */
+  event: string;
+  /** One word of ours, such as `allow` or `block`. It is not content. */
+  decision?: string | undefined;
+}
+
+export type CommandFacts = CheckFacts | SetupFacts | HookFacts;
+
+export type Facts = InvocationFacts | SessionFacts | AttemptFacts | ToolFacts | CompactionFacts | CommandFacts;
+
+export function isCommand(facts: Facts): facts is CommandFacts {
+  return facts.kind === 'check' || facts.kind === 'setup' || facts.kind === 'hook';
+}

@@ -59,7 +59,7 @@ export class Mirror implements SpanProcessor {
     const lines =
       facts.kind === 'invocation'
         ? invocationEndEvents(facts, { verdict, failure }, failure === this.#reportedFailure)
-        : endEvents(facts, { verdict, failure }, subject.sessionPosition);
+        : endEvents(facts, { verdict, failure }, () => subject.sessionPosition);
     for (const line of lines) this.last = feed.publish(span.spanContext(), line);
   }
 

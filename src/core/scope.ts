@@ -4,7 +4,8 @@ import { Failure, type Outcome } from '../protocol/failure.ts';
 import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { unlessAborted } from '../util/abort.ts';
 import { CONTENT_ATTRIBUTES, describeSpan } from './attributes.ts';
-import type { Facts, InvocationFacts } from './facts.ts';
+import { CheckRound } from './check-round.ts';
+import { type CommandFacts, type Facts, type InvocationFacts, isCommand } from './facts.ts';
 import type { Feed } from './feed.ts';
 import { MIRRORED_SPAN, type MirroredSpan } from './mirror.ts';
 import type { SessionPosition } from './span-events.ts';
@@ -33,6 +34,8 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   readonly #abort = new AbortController();
   readonly #open = new Set<Scope>();
   readonly #ended: Promise<void>;
+  /** Only the root has one. */
+  #checkRound: CheckRound | undefined;
   #markEnded!: () => void;
   #grace: NodeJS.Timeout | undefined;
 
@@ -126,6 +129,7 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
     if (this.facts.kind === 'attempt') {
       for (let above = this.#parent; above; above = above.#parent) above.usage = addUsage(above.usage, this.usage);
     }
+    if (isCommand(this.facts)) this.#endCommand(this.facts);
     if (this.failure) this.capture('error', () => this.failure?.message);
     const { status, attributes } = endAttributes(this.facts.kind, this.failure, this.usage);
     this.#span.setAttributes({
@@ -136,6 +140,22 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
     this.#span.end(this.#tracing.now());
     if (this.#parent) this.#parent.#open.delete(this);
     this.#markEnded();
+  }
+
+  /** Work that forgets to look at an exit code must not turn a failed check or set-up into a success. */
+  #endCommand(facts: CommandFacts): void {
+    const { kind, command, exitCode, output } = facts;
+    if (kind !== 'hook' && exitCode !== 0) {
+      const what = `The ${kind === 'check' ? 'check' : 'set-up command'} \`${command}\``;
+      const how = typeof exitCode === 'number' ? `exited with code ${exitCode}` : 'gave no exit code';
+      this.failure ??= new Failure(`${kind}_failed`, `${what} ${how}.`);
+    }
+    this.capture('command', () => command);
+    this.capture('commandOutput', () => output);
+    if (facts.kind !== 'check') return;
+    const round = (this.root.#checkRound ??= new CheckRound());
+    round.add(facts, !this.failure);
+    this.root.facts.checks = round.results;
   }
 
   /** Publishes an event in this span. After the span has ended, it does nothing. */

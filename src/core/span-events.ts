@@ -1,9 +1,9 @@
 // The lines that mirror the start and the end of each kind of span.
-import type { EventBody, OpenSpan, Verdict } from '../protocol/events.ts';
+import type { Envelope, EventBody, EventOf, OpenSpan, Verdict } from '../protocol/events.ts';
 import type { Failure } from '../protocol/failure.ts';
 import { exitCodeFor, reasons, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
 import { toTokenBuckets } from '../protocol/usage.ts';
-import type { AttemptFacts, Facts, InvocationFacts, SessionFacts, ToolFacts } from './facts.ts';
+import type { AttemptFacts, CommandFacts, Facts, InvocationFacts, SessionFacts, ToolFacts } from './facts.ts';
 
 /** The session that a span belongs to. */
 export interface SessionPosition {
@@ -16,47 +16,70 @@ export interface SpanEnding {
   failure: Failure | undefined;
 }
 
+/** `position` is asked only for a span that is always in a session. */
 export function startEvent(facts: Facts, span: OpenSpan, position: () => SessionPosition): EventBody {
-  if (facts.kind === 'invocation') {
-    return { type: 'invocation_start', resource: facts.resource, traceFlags: facts.traceFlags, span };
-  }
-  const { sessionID } = position().session;
   switch (facts.kind) {
+    case 'invocation': {
+      const { resource, traceFlags, labels } = facts;
+      return { type: 'invocation_start', resource, traceFlags, ...(labels && { labels }), span };
+    }
     case 'session': {
-      const { agent, model, permissions, child } = facts;
+      const { sessionID, agent, model, permissions, child } = facts;
       return child
         ? { type: 'subagent_start', subagentSessionID: sessionID, ...child, agent, span }
         : { type: 'session_start', model, agent, permissions, span };
     }
-    case 'attempt':
+    case 'attempt': {
+      const { sessionID } = position().session;
       return { type: 'step_start', part: { type: 'step-start', messageID: facts.messageID, sessionID }, span };
+    }
     case 'tool': {
+      const { sessionID } = position().session;
       const { tool, callID, input, background } = facts;
       const state = { status: 'running', input } as const;
       return { type: 'tool_start', part: { type: 'tool', tool, callID, sessionID, state }, background, span };
     }
     case 'compaction':
-      return { type: 'compaction_start', sourceSessionID: sessionID, trigger: facts.trigger, span };
+      return { type: 'compaction_start', sourceSessionID: position().session.sessionID, trigger: facts.trigger, span };
+    case 'check':
+      return { type: 'check_start', command: facts.command, round: facts.round, variant: facts.variant, span };
+    case 'setup':
+      return { type: 'setup_start', command: facts.command, span };
+    case 'hook':
+      return { type: 'hook_start', event: facts.event, command: facts.command, span };
   }
 }
 
 export function endEvents(
   facts: Exclude<Facts, InvocationFacts>,
   ending: SpanEnding,
-  position: SessionPosition,
+  position: () => SessionPosition,
 ): EventBody[] {
   switch (facts.kind) {
     case 'session':
       return sessionEnd(facts, ending);
     case 'attempt':
-      return attemptEnd(facts, ending, position.session);
+      return attemptEnd(facts, ending, position().session);
     case 'tool':
-      return [toolEnd(facts, ending, position)];
+      return [toolEnd(facts, ending, position())];
     case 'compaction': {
-      const fields = { sourceSessionID: position.session.sessionID, summary: facts.summary, ...errorField(ending) };
+      const fields = { sourceSessionID: position().session.sessionID, summary: facts.summary, ...errorField(ending) };
       return [{ type: 'compaction_complete', ...fields, ...ending.verdict }];
     }
+    case 'check':
+      return [{ type: 'check_complete', round: facts.round, variant: facts.variant, ...commandFields(facts, ending) }];
+    case 'setup':
+      return [{ type: 'setup_complete', ...commandFields(facts, ending) }];
+    case 'hook':
+      return [{ type: 'hook_complete', event: facts.event, decision: facts.decision, ...commandFields(facts, ending) }];
   }
+}
+
+function commandFields(
+  { command, exitCode = null, output = '' }: CommandFacts,
+  ending: SpanEnding,
+): Omit<EventOf<'setup_complete'>, keyof Envelope | 'type'> {
+  return { command, exitCode, output, ...errorField(ending), ...ending.verdict };
 }
 
 function errorField({ failure }: SpanEnding): { error?: { message: string; code?: string } } {
@@ -66,7 +89,7 @@ function errorField({ failure }: SpanEnding): { error?: { message: string; code?
 /** The root span's last lines. `reported` says that a session has already written a line for this failure. */
 export function invocationEndEvents(facts: InvocationFacts, ending: SpanEnding, reported: boolean): EventBody[] {
   const { verdict, failure } = ending;
-  const { phase, sideEffects, denials, output, notReviewed } = facts;
+  const { phase, sideEffects, denials, output, notReviewed, checks, changes, privateCheckout, labels } = facts;
   const exitCode = exitCodeFor(verdict.span.status, verdict.terminalReason);
   const last: EventBody = {
     type: 'invocation_complete',
@@ -77,6 +100,10 @@ export function invocationEndEvents(facts: InvocationFacts, ending: SpanEnding, 
     text: facts.text ?? '',
     ...(!failure && output !== undefined && { output }),
     ...(notReviewed && { notReviewed }),
+    ...(checks && { checks }),
+    ...(changes && { changes }),
+    ...(privateCheckout && { privateCheckout }),
+    ...(labels && { labels }),
     ...errorField(ending),
     ...verdict,
   };

@@ -3,6 +3,7 @@ import { CONTENT_ATTRIBUTES } from '../core/attributes.ts';
 import type { Sink } from '../core/feed.ts';
 import { statusMessage } from '../core/verdict.ts';
 import type { Attributes, EndEvent, EventOf, RunEvent, StartEvent } from '../protocol/events.ts';
+import { isEnd, isStart } from '../trace/spans.ts';
 
 /** Each level with its OpenTelemetry severity number. */
 export const severities = { debug: 5, info: 9, warn: 13, error: 17 } as const;
@@ -41,20 +42,11 @@ const decided =
     attributes: { 'gen_ai.tool.name': tool, 'truerun.permission': permission },
   });
 
+/** The lines of any other span are logged as `started('debug')` and `ended('warn')`. */
 const records: { [Type in RunEvent['type']]?: (event: EventOf<Type>) => LogRecord } = {
   invocation_start: started('info'),
-  session_start: started('debug'),
-  subagent_start: started('debug'),
-  step_start: started('debug'),
-  tool_start: started('debug'),
-  compaction_start: started('debug'),
   invocation_complete: ended('error'),
   session_complete: ended('error'),
-  subagent_complete: ended('warn'),
-  message_complete: ended('warn'),
-  subagent_message_complete: ended('warn'),
-  tool_use: ended('warn'),
-  compaction_complete: ended('warn'),
   permission_granted: decided('debug', 'a tool call was permitted'),
   permission_rejected: decided('warn', 'a tool call was refused'),
   // A command chose the host's name, which makes it content.
@@ -72,7 +64,8 @@ const records: { [Type in RunEvent['type']]?: (event: EventOf<Type>) => LogRecor
 
 /** What the log says of an event at this level, if anything. */
 export function toLogRecord(event: RunEvent, least: LogLevel): LogRecord | undefined {
-  const record = records[event.type]?.(event as never);
+  const usual = isStart(event) ? started('debug') : isEnd(event) ? ended('warn') : undefined;
+  const record = (records[event.type] ?? usual)?.(event as never);
   if (!record || severities[record.level] < severities[least]) return undefined;
   return { ...record, attributes: { ...record.attributes, 'truerun.invocation.id': event.invocationID } };
 }

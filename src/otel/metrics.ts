@@ -10,6 +10,7 @@ const RUN_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600];
 
 const MODEL = ['gen_ai.operation.name', 'gen_ai.provider.name', 'gen_ai.request.model'];
 const CALL = [...MODEL, 'gen_ai.response.model', 'server.address', 'server.port'];
+const HOOK = ['truerun.hook.event', 'truerun.hook.decision', REASON_ATTRIBUTE];
 
 const pick = ({ span }: EndEvent, names: string[]): Attributes =>
   Object.fromEntries(Object.entries(span.attributes).filter(([name]) => names.includes(name)));
@@ -27,6 +28,8 @@ export function createMetricsRecorder(meter: Meter): (event: RunEvent) => void {
   const runDuration = histogram('truerun.run.duration', 's', RUN_SECONDS);
   const runs = meter.createCounter('truerun.runs', { unit: '{run}' });
   const toolCalls = meter.createCounter('truerun.tool.calls', { unit: '{call}' });
+  const checks = meter.createCounter('truerun.checks', { unit: '{check}' });
+  const hooks = meter.createCounter('truerun.hooks', { unit: '{hook}' });
   const retries = meter.createCounter('truerun.retries', { unit: '{retry}' });
   const withoutUsage = meter.createCounter('truerun.calls_without_usage', { unit: '{call}' });
   const cost = meter.createCounter('truerun.cost', { unit: '{USD}' });
@@ -47,6 +50,8 @@ export function createMetricsRecorder(meter: Meter): (event: RunEvent) => void {
   return (event) => {
     if (event.type === 'message_complete' || event.type === 'subagent_message_complete') attempt(event);
     else if (event.type === 'tool_use') toolCalls.add(1, pick(event, ['gen_ai.tool.name', REASON_ATTRIBUTE]));
+    else if (event.type === 'check_complete') checks.add(1, pick(event, ['truerun.check.variant', REASON_ATTRIBUTE]));
+    else if (event.type === 'hook_complete') hooks.add(1, pick(event, HOOK));
     else if (event.type === 'retry') retries.add(1, { 'error.type': event.reason });
     else if (event.type === 'invocation_complete') {
       runs.add(1, pick(event, [REASON_ATTRIBUTE, 'truerun.usage.status']));

@@ -54,6 +54,20 @@ const end = envelope.extend({
 
 const error = z.object({ message: text, code: text.optional() }).optional();
 const notReviewed = z.object({ path: text, reason: text });
+const labels = z.record(text, text).optional();
+/** It is null if the command did not start, or was stopped. */
+const commandExitCode = unknownOr(z.number().int());
+const commandResult = { exitCode: commandExitCode, output: text, error };
+const check = { command: text, round: count, variant: text.optional() };
+const hook = { event: text, command: text };
+const checkResult = z.object({ command: text, passed: z.boolean(), exitCode: commandExitCode });
+const change = z.object({
+  path: text,
+  status: z.enum(['added', 'modified', 'deleted']),
+  /** The numbers of lines, which a binary file does not have. */
+  added: unknownOr(count),
+  removed: unknownOr(count),
+});
 const child = { subagentSessionID: text, parentSessionID: text };
 const permission = { callID: text, tool: text, permission: text, patterns: z.array(text), input: z.unknown() };
 const toolPart = { type: z.literal('tool'), tool: text, callID: text, sessionID: text };
@@ -85,7 +99,7 @@ const message = {
 };
 
 export const eventSchema = z.discriminatedUnion('type', [
-  start.extend({ type: z.literal('invocation_start'), resource: attributes, traceFlags: count }),
+  start.extend({ type: z.literal('invocation_start'), resource: attributes, traceFlags: count, labels }),
   envelope.extend({
     type: z.literal('invocation_error'),
     phase: z.enum(['validation', 'stdin', 'bootstrap', 'session']),
@@ -103,6 +117,11 @@ export const eventSchema = z.discriminatedUnion('type', [
     output: z.unknown().optional(),
     /** The changed files whose content `review` did not show to the model. */
     notReviewed: z.array(notReviewed).optional(),
+    /** The result of each check command in the last round. */
+    checks: z.array(checkResult).optional(),
+    changes: z.array(change).optional(),
+    privateCheckout: z.boolean().optional(),
+    labels,
     error,
   }),
 
@@ -154,6 +173,13 @@ export const eventSchema = z.discriminatedUnion('type', [
     trigger: z.enum(['threshold', 'overflow', 'manual']),
   }),
   end.extend({ type: z.literal('compaction_complete'), sourceSessionID: text, summary: text.optional(), error }),
+
+  start.extend({ type: z.literal('check_start'), ...check }),
+  end.extend({ type: z.literal('check_complete'), ...check, ...commandResult }),
+  start.extend({ type: z.literal('setup_start'), command: text }),
+  end.extend({ type: z.literal('setup_complete'), command: text, ...commandResult }),
+  start.extend({ type: z.literal('hook_start'), ...hook }),
+  end.extend({ type: z.literal('hook_complete'), ...hook, decision: text.optional(), ...commandResult }),
 
   envelope.extend({
     type: z.literal('user_message'),
@@ -216,6 +242,9 @@ export type EventOf<Type extends RunEvent['type']> = Extract<RunEvent, { type: T
 export type Envelope = z.infer<typeof envelope>;
 export type Attributes = z.infer<typeof attributes>;
 export type NotReviewed = z.infer<typeof notReviewed>;
+export type CheckResult = z.infer<typeof checkResult>;
+export type Change = z.infer<typeof change>;
+export type Labels = Record<string, string>;
 export type OpenSpan = z.infer<typeof openSpan>;
 /** What every end line says about its span. */
 export type Verdict = Omit<z.infer<typeof end>, keyof Envelope>;

@@ -24,6 +24,7 @@ const rows = {
   internal_error: { exit: 1, meaning: 'truerun hit a bug of its own' },
   invalid_input: { exit: 2, rpc: -32602, meaning: 'a flag, file, setting or prompt is not usable' },
   result_invalid: { exit: 3, meaning: 'the run did not give the result that was required' },
+  check_failed: { exit: 3, meaning: 'a check failed, or a protected file differs' },
   gave_up: { exit: 3, meaning: 'the model said that the task cannot be done' },
   output_limit: { exit: 4, session: 'provider', stop: 'max_tokens', meaning: 'the answer was still cut by length' },
   context_limit: { exit: 4, session: 'provider', meaning: 'the conversation does not fit the model' },

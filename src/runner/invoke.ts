@@ -86,8 +86,11 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
   };
 }
 
-function estimateLastLine({ text, output }: InvocationFacts): number {
-  return Buffer.byteLength(JSON.stringify([text, output])) + LAST_LINE_OVERHEAD;
+function estimateLastLine({ text, output, notReviewed, checks, changes, labels }: InvocationFacts): number {
+  // The labels are in the span's attributes too.
+  return (
+    Buffer.byteLength(JSON.stringify([text, output, notReviewed, checks, changes, labels, labels])) + LAST_LINE_OVERHEAD
+  );
 }
 
 function lossOf(error: unknown): Failure {

@@ -47,6 +47,10 @@ function extractContent(event: RunEvent): Record<string, string | undefined> {
       return { Answer: event.text, Result: json(event.output) };
     case 'compaction_complete':
       return { Summary: event.summary };
+    case 'check_complete':
+    case 'setup_complete':
+    case 'hook_complete':
+      return { Command: event.command, Output: event.output };
     case 'retry':
       return { Retry: `${event.model} in ${formatDuration(event.delayMs)}, after ${event.reason}` };
     case 'permission_rejected':
@@ -73,8 +77,9 @@ export function formatAttributes(attributes: Attributes): string {
   return excerpt(names.map((name) => `${name} = ${String(attributes[name])}`).join('\n'));
 }
 
-/** The command, file or task that a tool call is about. */
+/** The command, file or task that a span is about. */
 export function findCallSubject(start: StartEvent): string | undefined {
+  if ('command' in start) return oneLine(start.command, MAX_SUBJECT);
   if (start.type !== 'tool_start') return undefined;
   const input = Object(start.part.state.input) as Record<string, unknown>;
   const names = [findBuiltinTool(start.part.tool)?.subject ?? [], USUAL_SUBJECTS].flat();

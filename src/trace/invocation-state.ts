@@ -1,3 +1,4 @@
+import { CheckRound } from '../core/check-round.ts';
 import type { EndEvent, EventOf, RunEvent, StartEvent } from '../protocol/events.ts';
 import type { Reason } from '../protocol/reasons.ts';
 import { addUsage, noUsage, type Usage } from '../protocol/usage.ts';
@@ -6,6 +7,8 @@ import { isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';
 /** The lines that a span writes just before its end line. */
 const CLOSING_LINES = ['step_finish', 'error', 'session_error', 'invocation_error'] as const;
 type ClosingLine = (typeof CLOSING_LINES)[number];
+
+const MUTATING_TOOLS = new Set(['edit', 'write', 'bash']);
 
 export const isClosingLine = (type: string): type is ClosingLine => CLOSING_LINES.includes(type as ClosingLine);
 
@@ -38,7 +41,10 @@ export class InvocationState {
   failedSession: { line: number; reason: Reason } | undefined;
   /** The line on which a tool that changes things first succeeded. */
   sideEffect: number | undefined;
-  readonly #mutatingTools = new Set(['edit', 'write', 'bash']);
+  /** The line on which an MCP tool first succeeded. A private checkout does not hold its effects. */
+  outsideEffect: number | undefined;
+  readonly checks: CheckRound = new CheckRound();
+  readonly #mcpTools = new Set<string>();
 
   add(event: RunEvent, line: number): void {
     this.last = event;
@@ -50,7 +56,7 @@ export class InvocationState {
     else if (isClosingLine(event.type)) entry.closingLines = { ...entry.closingLines, [event.type]: event };
     else if (event.type === 'permission_rejected') this.denials++;
     else if (event.type === 'tool_catalog') {
-      for (const { name, source } of event.tools) if (source === 'mcp') this.#mutatingTools.add(name);
+      for (const { name, source } of event.tools) if (source === 'mcp') this.#mcpTools.add(name);
     }
   }
 
@@ -85,8 +91,12 @@ export class InvocationState {
       parent.lastAttempt = { line, reason, finish: end.finish };
     } else if (end.type === 'session_complete' && reason !== 'completed') {
       this.failedSession ??= { line, reason };
-    } else if (end.type === 'tool_use' && reason === 'completed' && this.#mutatingTools.has(end.part.tool)) {
-      this.sideEffect ??= line;
+    } else if (end.type === 'check_complete') {
+      this.checks.add(end, reason === 'completed');
+    } else if (end.type === 'tool_use' && reason === 'completed') {
+      const isMcp = this.#mcpTools.has(end.part.tool);
+      if (isMcp) this.outsideEffect ??= line;
+      if (isMcp || MUTATING_TOOLS.has(end.part.tool)) this.sideEffect ??= line;
     }
   }
 }

@@ -4,7 +4,7 @@ import type { EndEvent, EventOf, RunEvent, RunResult, StartEvent } from '../prot
 import { exitCodeFor, reasons, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
 import { singleCallUsage, toTokenBuckets, type Usage } from '../protocol/usage.ts';
 import { type InvocationState, isClosingLine, type SpanState } from './invocation-state.ts';
-import { failureMessage, isEnd, isStart, millis, spanLines } from './spans.ts';
+import { failureMessage, isEnd, isStart, mayStartUnder, millis, spanLines } from './spans.ts';
 
 /** What is wrong with this line, given the lines before it. Undefined if nothing is. */
 export function findLineFault(event: RunEvent, invocation: InvocationState): Fault {
@@ -25,10 +25,10 @@ function startFault({ type, spanID, span, sessionID }: StartEvent, { open, ended
   if (open.has(spanID) || ended.has(spanID)) return `starts the span ${spanID} a second time`;
   const parent = open.get(span.parentSpanID ?? '');
   if (!parent) return `has the parent ${span.parentSpanID}, which is not an open span`;
-  if (type === 'session_start' ? parent.kind !== 'invocation' : !parent.session) {
+  if (!mayStartUnder(type, parent.kind, parent.session !== undefined)) {
     return `cannot start directly under a span of the kind ${parent.kind}`;
   }
-  if (sessionID === undefined) return 'has no sessionID';
+  if (sessionID === undefined && (parent.session || type === 'session_start')) return 'has no sessionID';
   if (millis(span.startTimeUnixNano) < millis(parent.start.span.startTimeUnixNano)) return 'starts before its parent';
   return undefined;
 }
@@ -101,7 +101,7 @@ function contradictionFault(end: EndEvent, entry: SpanState, invocation: Invocat
 function falseSuccess(
   end: EndEvent,
   { kind, lastAttempt, closingLines }: SpanState,
-  { failedSession }: InvocationState,
+  { failedSession, checks }: InvocationState,
 ): Fault {
   const succeeded = end.status === 'completed' || (end.type === 'invocation_complete' && end.exitCode === 0);
   if (!succeeded) return undefined;
@@ -117,6 +117,11 @@ function falseSuccess(
   if (kind === 'invocation' && failedSession) {
     return `${claim} its session finished in error (${failedSession.reason}, line ${failedSession.line})`;
   }
+  if ((end.type === 'check_complete' || end.type === 'setup_complete') && end.exitCode !== 0) {
+    return `${claim} its exitCode is ${end.exitCode}`;
+  }
+  const failedCheck = kind === 'invocation' && checks.results?.find(({ passed }) => !passed);
+  if (failedCheck) return `${claim} the check ${JSON.stringify(failedCheck.command)} failed in its last round`;
   const reported = closingLines.invocation_error ?? closingLines.session_error ?? closingLines.error;
   return reported && `${claim} follows its own ${reported.type} line`;
 }
@@ -170,7 +175,7 @@ function usageFault(end: EndEvent, entry: SpanState): Fault {
 function ownFault(end: EndEvent, entry: SpanState, invocation: InvocationState): Fault {
   switch (end.type) {
     case 'invocation_complete':
-      return resultFault(end, entry, invocation);
+      return resultFault(end, entry, invocation) ?? checksFault(end, invocation) ?? labelsFault(end, entry);
     case 'session_complete':
     case 'subagent_complete':
       return sessionFault(end, entry);
@@ -184,9 +189,56 @@ function ownFault(end: EndEvent, entry: SpanState, invocation: InvocationState):
       );
     case 'tool_use':
       return differs('part.state.status', end.part.state.status, end.status, 'its status');
+    case 'check_complete':
+    case 'setup_complete':
+    case 'hook_complete':
+      return commandFault(end, entry);
     case 'compaction_complete':
       return undefined;
   }
+}
+
+/** The command is not compared with the start line, since a key in it may have become known, and masked, meanwhile. */
+function commandFault(end: EventOf<`${'check' | 'setup' | 'hook'}_complete`>, { start }: SpanState): Fault {
+  const round = (event: RunEvent): number | undefined => ('round' in event ? event.round : undefined);
+  return (
+    differs('round', round(end), round(start), start.type) ??
+    attributeDiffers(end, 'process.exit.code', end.exitCode, 'its exitCode')
+  );
+}
+
+function checksFault(result: RunResult, invocation: InvocationState): Fault {
+  const { checks } = result;
+  const expected = invocation.checks.results;
+  const because = 'the last round of check spans';
+  const count = (passed: boolean): number | undefined => checks?.filter((check) => check.passed === passed).length;
+  const fields = ['command', 'passed', 'exitCode'] as const;
+  return (
+    differs('checks.length', checks?.length ?? 0, expected?.length ?? 0, because) ??
+    expected
+      ?.flatMap((check, at) =>
+        fields.map((name) => differs(`checks[${at}].${name}`, checks![at]![name], check[name], because)),
+      )
+      .find(Boolean) ??
+    attributeDiffers(result, 'truerun.checks.passed', count(true), 'its checks') ??
+    attributeDiffers(result, 'truerun.checks.failed', count(false), 'its checks') ??
+    attributeDiffers(result, 'truerun.changes.files', result.changes?.length, 'its changes') ??
+    attributeDiffers(result, 'truerun.private_checkout', result.privateCheckout, 'its privateCheckout')
+  );
+}
+
+/** Only the keys are compared with the first line, for the same reason as in `commandFault`. */
+function labelsFault(result: RunResult, { start }: SpanState): Fault {
+  const keys = (event: RunEvent): string =>
+    Object.keys(('labels' in event && event.labels) || {})
+      .toSorted()
+      .join();
+  return (
+    differs('the label keys', keys(result), keys(start), start.type) ??
+    Object.entries(result.labels ?? {})
+      .map(([key, value]) => attributeDiffers(result, `truerun.label.${key}`, value, 'its labels'))
+      .find(Boolean)
+  );
 }
 
 function sessionFault(
@@ -203,11 +255,9 @@ function sessionFault(
   );
 }
 
-function resultFault(
-  result: RunResult,
-  { closingLines }: SpanState,
-  { denials, sideEffect, failedSession }: InvocationState,
-): Fault {
+function resultFault(result: RunResult, { closingLines }: SpanState, invocation: InvocationState): Fault {
+  const { denials, failedSession } = invocation;
+  const sideEffect = result.privateCheckout ? invocation.outsideEffect : invocation.sideEffect;
   const reason = result.terminalReason;
   if (reasons[reason].exit === undefined) return `has the reason ${reason}, which only a span below the root can have`;
   if (reason !== 'completed' && !failedSession && !closingLines.invocation_error) {

@@ -1,4 +1,5 @@
 // Ends a stream whose writer cannot, with the lines that the writer would have used.
+import { jobAttributes } from '../core/attributes.ts';
 import type { Facts, SessionFacts } from '../core/facts.ts';
 import { Feed } from '../core/feed.ts';
 import { parseParent, readResource } from '../core/resource.ts';
@@ -83,24 +84,39 @@ function buildEndEvents(
   const facts = rebuildFacts(start, invocation);
   const usage = facts.kind === 'attempt' ? singleCallUsage(unknownCounts, null) : entry.usage;
   const { status, attributes } = endAttributes(facts.kind, failure, usage);
-  const span = { ...start.span, endTimeUnixNano, status, attributes: { ...start.span.attributes, ...attributes } };
+  const job = facts.kind === 'invocation' && jobAttributes(facts);
+  const span = {
+    ...start.span,
+    endTimeUnixNano,
+    status,
+    attributes: { ...start.span.attributes, ...job, ...attributes },
+  };
   const ending = { verdict: readVerdict(facts.kind, span, usage), failure };
   if (facts.kind === 'invocation')
     return invocationEndEvents(facts, ending, invocation.failedSession?.reason === cause.reason);
-  const place = {
+  return endEvents(facts, ending, () => ({
     session: rebuildFacts(session!.start, invocation) as SessionFacts,
     nextSequenceNum: () => session!.sequenceNum,
-  };
-  return endEvents(facts, ending, place);
+  }));
 }
 
 /** Rebuilds a span's facts, as far as its start line gives them. */
-function rebuildFacts(start: StartEvent, { denials, last }: InvocationState): Facts {
+function rebuildFacts(start: StartEvent, { denials, last, checks }: InvocationState): Facts {
   switch (start.type) {
     case 'invocation_start': {
       // A tool may have run whose lines were never stored.
       const phase = last?.sessionID ? 'session' : 'bootstrap';
-      return { ...bareRoot, command: '', traceFlags: start.traceFlags, phase, sideEffects: true, denials };
+      const { traceFlags, labels } = start;
+      return {
+        ...bareRoot,
+        command: '',
+        traceFlags,
+        labels,
+        phase,
+        sideEffects: true,
+        denials,
+        checks: checks.results,
+      };
     }
     case 'session_start':
       return { ...start, kind: 'session', sessionID: start.sessionID! };
@@ -119,5 +135,11 @@ function rebuildFacts(start: StartEvent, { denials, last }: InvocationState): Fa
     }
     case 'compaction_start':
       return { kind: 'compaction', trigger: start.trigger };
+    case 'check_start':
+      return { ...start, kind: 'check' };
+    case 'setup_start':
+      return { ...start, kind: 'setup' };
+    case 'hook_start':
+      return { ...start, kind: 'hook' };
   }
 }

@@ -113,6 +113,20 @@ export const compaction =
   (scope) =>
     scope.child({ kind: 'compaction', trigger: 'threshold' }, steps(...all));
 
+/** A span that runs a command, which exits with `exitCode`. Its failure does not end its parent. */
+export const command =
+  (facts: object, exitCode: number | null = 0, ...all: Work[]): Work =>
+  (scope) =>
+    scope.child({ ...facts } as any, async (own) => {
+      Object.assign(own.facts, { exitCode, output: `Output of ${own.facts.command}` });
+      await steps(...all)(own);
+    });
+
+export const check = (exitCode: number | null = 0, facts = {}, ...all: Work[]) =>
+  command({ kind: 'check', command: 'npm test', round: 1, ...facts }, exitCode, ...all);
+export const setup = (exitCode = 0) => command({ kind: 'setup', command: 'npm ci' }, exitCode);
+export const hook = (event: string, exitCode = 0) => command({ kind: 'hook', event, command: './guard.sh' }, exitCode);
+
 export const errorFinish = (message = 'The model stopped with MALFORMED_FUNCTION_CALL.') =>
   attempt({ finish: 'error', text: 'Half an ans' }, fail('model_error', message));
 
@@ -144,6 +158,7 @@ export const anyRun = fc.letrec<Record<string, Work>>((tie) => ({
     anyAttempt.map((turn) => attempt(turn)),
     fc.tuple(anyAttempt, anyFailure).map(([turn, failure]) => survive(attempt(turn, failure))),
     fc.constantFrom(tool('bash'), tool('read', {}, '', deny), compaction(attempt())),
+    fc.constantFrom(hook('Stop', 2), tool('read', {}, '', hook('PreToolUse'))),
     fc
       .array(tie('session'), { maxLength: 2 })
       .map((all) => together(...all.map((child) => tool('task', {}, '', child)))),
@@ -151,5 +166,8 @@ export const anyRun = fc.letrec<Record<string, Work>>((tie) => ({
   session: fc
     .tuple(fc.array(tie('step'), { maxLength: 3 }), fc.oneof(fc.constant(attempt()), anyFailure))
     .map(([all, last]) => session(...all, last)),
-  run: fc.array(fc.oneof(tie('session'), tie('session'), anyFailure), { maxLength: 2 }).map((all) => steps(...all)),
+  checks: fc.constantFrom(setup(), check(), steps(check(1, { round: 0 }), check()), session(attempt(), check())),
+  run: fc
+    .array(fc.oneof(tie('session'), tie('session'), tie('checks'), anyFailure), { maxLength: 2 })
+    .map((all) => steps(...all)),
 })).run!;

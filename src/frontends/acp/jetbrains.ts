@@ -19,6 +19,8 @@ const KINDS: Partial<Record<Reason, Kind>> = {
   request_rejected: REQUEST,
   invalid_input: REQUEST,
   result_invalid: REQUEST,
+  check_failed: REQUEST,
+  gave_up: REQUEST,
   internal_error: ['service', ['retry', 'new_session']],
 };
 
