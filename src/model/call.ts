@@ -3,7 +3,7 @@ import type { LanguageModelV4, LanguageModelV4CallOptions, LanguageModelV4Stream
 import type { Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
-import type { Model, ModelRequest } from './model.ts';
+import { listSystemParts, type Model, type ModelRequest } from './model.ts';
 import { dialects } from './providers/index.ts';
 import { ModelResponse } from './response.ts';
 import { CallMonitor } from './transport.ts';
@@ -72,8 +72,14 @@ async function buildCallOptions(
   for (const dialect of dialects) history = dialect.adaptHistory?.(model.modelID, history) ?? history;
   const marks = model.cacheMarks;
   if (marks?.last) history = history.with(-1, { ...history.at(-1)!, providerOptions: marks.last });
+  // Many chat templates allow only one system message, so the parts stay apart only where a mark goes between them.
+  const [first = '', second] = marks ? listSystemParts(system) : [listSystemParts(system).join('\n\n')];
   return {
-    prompt: [{ role: 'system', content: system, providerOptions: marks?.system }, ...history],
+    prompt: [
+      { role: 'system', content: first, providerOptions: marks?.system },
+      ...(second ? [{ role: 'system', content: second } as const] : []),
+      ...history,
+    ],
     tools: tools.length > 0 ? tools : undefined,
     temperature,
     reasoning: effort,

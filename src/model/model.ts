@@ -56,9 +56,17 @@ export interface ServerDetector {
   findAdapter(signal: AbortSignal): Promise<LanguageModelV4 | undefined>;
 }
 
+/** One text, or a part that all runs share and a provider may cache, followed by a part that differs between runs. */
+export type SystemPrompt = string | { cached: string; varying: string };
+
+/** The parts of a system prompt that have any text, in order. */
+export function listSystemParts(system: SystemPrompt): string[] {
+  return typeof system === 'string' ? [system] : [system.cached, system.varying].filter(Boolean);
+}
+
 /** What one call asks of a model. */
 export interface ModelRequest extends ReasoningOptions {
-  system: string;
+  system: SystemPrompt;
   messages: LanguageModelV4Message[];
   tools: LanguageModelV4FunctionTool[];
   temperature?: number | undefined;

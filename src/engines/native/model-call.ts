@@ -7,7 +7,7 @@ import { MASK } from '../../core/secrets.ts';
 import { callModel } from '../../model/call.ts';
 import { classify, type TurnEnding } from '../../model/classify.ts';
 import { ProviderFailure, toSafeCode } from '../../model/errors.ts';
-import type { Model, ModelRequest } from '../../model/model.ts';
+import { listSystemParts, type Model, type ModelRequest } from '../../model/model.ts';
 import type { ModelResponse } from '../../model/response.ts';
 import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { reasons, TEMPORARY_FAILURE } from '../../protocol/reasons.ts';
@@ -83,7 +83,7 @@ function runAttempt(scope: Scope, context: AgentContext, request: TurnRequest): 
   const messageID = newID('msg');
   const about = { providerID, modelID, system, server, contextWindow, maxTokens };
   return scope.child<AttemptFacts, Turn>({ kind: 'attempt', messageID, ...about, text: '' }, async (span) => {
-    span.capture('instructions', () => [{ type: 'text', content: request.system }]);
+    span.capture('instructions', () => listSystemParts(request.system).map((content) => ({ type: 'text', content })));
     span.capture('input', () => toGenAIMessages(request.messages(model)));
     const response = await streamResponse(span, context, request);
     maskText(span, response);
