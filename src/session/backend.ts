@@ -1,5 +1,5 @@
 // The interface of a place where sessions are kept, and the one in memory. disk.ts has the other.
-import { inUse } from './lock.ts';
+import { Failure } from '../protocol/failure.ts';
 import { type Header, readSettings, type SessionEntry, type Transcript, type Writer } from './session.ts';
 
 /** One session in a listing. The header and the title each cost a read, so they are read only when asked for. */
@@ -78,3 +78,9 @@ export class MemoryBackend implements SessionBackend {
 
 export const sessionKind = (header: Header): 'root' | 'child' => (header.parentID === undefined ? 'root' : 'child');
 const now = (): number => performance.timeOrigin + performance.now();
+
+/** The failure for a session that another process has locked. */
+export function inUse(sessionID: string, pid: number): Failure {
+  const problem = `Session ${JSON.stringify(sessionID)} is in use by process ${pid}.`;
+  return new Failure('invalid_input', `${problem} Wait for that run to end, or work on a copy with --fork.`);
+}

@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import type { Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { errorMessage, ignoring, orUndefined } from '../util/errors.ts';
-import { type SessionBackend, sessionKind, type SessionSummary, type WriteLease } from './backend.ts';
+import { lock } from '../util/lock.ts';
+import { inUse, type SessionBackend, sessionKind, type SessionSummary, type WriteLease } from './backend.ts';
 import { headerLine, parseTranscript } from './format.ts';
-import { lock } from './lock.ts';
 import { type Header, readSettings, type SessionEntry, type Transcript, type Writer } from './session.ts';
 
 const SUFFIXES = { root: '.jsonl', child: '.child.jsonl' };
@@ -30,7 +30,7 @@ export class DiskBackend implements SessionBackend {
 
   acquire(id: string): WriteLease {
     const stem = this.#stem(id);
-    const { held, release } = lock(`${stem}.lock`, id);
+    const { held, release } = lock(`${stem}.lock`, (pid) => inUse(id, pid));
     const toLine = (entry: SessionEntry): string => `${this.#secrets.serialize(entry).json}\n`;
     const copyTitle = (entries: SessionEntry[]): void => {
       const { title } = readSettings(entries);

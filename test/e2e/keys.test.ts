@@ -116,3 +116,8 @@ test('a result that no longer fits its schema once a key is masked is not accept
   const { result } = await play('openai', [call('StructuredOutput', { id: apiKey })], SCHEMA, { box });
   expect(result.terminalReason).toBe('result_invalid');
 });
+
+test("a key in a call's arguments is not sent on to the next model call", async () => {
+  const { requests } = await play('openai', [call('glob', { pattern: apiKey }), done]);
+  expect(piecesIn(requests[1]!.raw)).toEqual([]);
+});

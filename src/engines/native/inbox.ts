@@ -9,7 +9,7 @@ export interface PendingMessage {
   /** Whether it is our own note or a background result, and not from the user. */
   synthetic?: boolean;
   /** Whether it is a background result that should wake an idle session. */
-  news?: boolean | undefined;
+  wakesSession?: boolean | undefined;
   /** An idempotency key, stored with it. */
   key?: string | undefined;
   /** The slash command that `parts` were expanded from. */
@@ -52,10 +52,15 @@ export class Inbox {
     this.onArrival();
   }
 
+  /** Takes back the waiting messages that `unwanted` picks. */
+  remove(unwanted: (message: PendingMessage) => boolean): void {
+    this.messages.splice(0, Infinity, ...this.messages.filter((message) => !unwanted(message)));
+  }
+
   /** Adds a message that is not from the user. */
-  note(content: string | MessagePart[], news?: boolean): void {
+  note(content: string | MessagePart[], wakesSession?: boolean): void {
     const parts: MessagePart[] = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
-    this.put({ id: newID('msg'), parts, synthetic: true, news });
+    this.put({ id: newID('msg'), parts, synthetic: true, wakesSession });
   }
 
   /** Resolves when the next message arrives. */

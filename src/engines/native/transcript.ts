@@ -1,6 +1,7 @@
 // Stores the loop's messages in the session. Whatever a model said, the history must stay acceptable to every provider.
 import type { LanguageModelV4ToolCall } from '@ai-sdk/provider';
 import type { Scope } from '../../core/scope.ts';
+import type { Secrets } from '../../core/secrets.ts';
 import { findAttachedFiles } from '../../project/attached-files.ts';
 import type { Outcome } from '../../protocol/failure.ts';
 import { toTokenBuckets } from '../../protocol/usage.ts';
@@ -65,7 +66,11 @@ export function maskForModel({ feed: { secrets } }: Scope, { session }: AgentCon
 }
 
 /** Stores an accepted turn and returns the calls to run. A call from a turn that was cut is neither stored nor run. */
-export function storeTurn(session: Session, { messageID, model, response, usage, next }: Turn): ToolCall[] {
+export function storeTurn(
+  session: Session,
+  { messageID, model, response, usage, next }: Turn,
+  secrets: Secrets,
+): ToolCall[] {
   const calls: ToolCall[] = [];
   const content = response.parts.flatMap((part): AssistantPart[] => {
     const providerOptions = part.providerMetadata;
@@ -77,7 +82,7 @@ export function storeTurn(session: Session, { messageID, model, response, usage,
     if (next !== 'tools') return [];
     const call = { id: assignUniqueID(session, part), name: part.toolName, input: parseArguments(part) };
     calls.push(call);
-    const input = typeof call.input === 'string' ? {} : call.input;
+    const input = typeof call.input === 'string' ? {} : secrets.serialize(call.input).value;
     return [{ type: 'tool-call', toolCallId: call.id, toolName: toLegalName(call), input, providerOptions }];
   });
   // Providers refuse a message that ends with reasoning.

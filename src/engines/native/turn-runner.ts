@@ -48,7 +48,7 @@ export class TurnRunner {
     for (let turns = 0, cuts = 0; turns < MAX_TURNS_PER_MESSAGE; turns++) {
       await this.#startTurn();
       const turn = await this.#callWithRemedies(cuts < MAX_CONTINUATIONS);
-      const calls = storeTurn(session, turn);
+      const calls = storeTurn(session, turn, this.#scope.feed.secrets);
       run.budget.afterCall(this.#scope, turn.usage);
       text += turn.response.text;
       if (turn.next !== 'cut' && turn.next !== 'paused') return { text, calls };

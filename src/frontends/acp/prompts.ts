@@ -81,12 +81,12 @@ export class PromptQueue {
 
   /** Whether a background call has returned a result for which no work has been started yet. */
   get hasBackgroundResults(): boolean {
-    return this.#inbox.messages.some(({ news }) => news);
+    return this.#inbox.messages.some(({ wakesSession }) => wakesSession);
   }
 
   /** Keeps the background results from starting work. They stay in the inbox, for the next prompt to read. */
   deferBackgroundResults(): void {
-    for (const message of this.#inbox.messages) message.news = false;
+    for (const message of this.#inbox.messages) message.wakesSession = false;
   }
 
   add(prompt: Prompt): void {
@@ -121,7 +121,7 @@ export class PromptQueue {
   /** Takes back what the agent has not inserted, so that it cannot slip into other work. */
   recall(): void {
     this.stopJoining();
-    this.#removeFromInbox(({ synthetic }) => !synthetic);
+    this.#inbox.remove(({ synthetic }) => !synthetic);
   }
 
   insert(prompt: Prompt): void {
@@ -136,17 +136,12 @@ export class PromptQueue {
   /** Ends a prompt that is still waiting. It leaves no trace in the conversation. */
   drop(prompt: Prompt, ending: Ending): void {
     this.waiting.splice(this.waiting.indexOf(prompt), 1);
-    this.#removeFromInbox(({ id }) => id === prompt.id);
+    this.#inbox.remove(({ id }) => id === prompt.id);
     prompt.end(ending);
   }
 
   /** Tells all the prompts that joined a piece of work how it ended. */
   settle(ending: Ending): void {
     for (const prompt of this.#inserted.splice(0)) prompt.end(ending);
-  }
-
-  #removeFromInbox(unwanted: (message: Inbox['messages'][0]) => boolean): void {
-    const { messages } = this.#inbox;
-    messages.splice(0, Infinity, ...messages.filter((message) => !unwanted(message)));
   }
 }

@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { isJSONRPCRequest, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { webFetch } from '../../net/fetch.ts';
 import { MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE } from './limits.ts';
@@ -15,7 +14,7 @@ export class RemoteTransport extends StreamableHTTPClientTransport {
 
   constructor(url: string, headers: Record<string, string> | undefined) {
     super(new URL(url), {
-      fetch: (input, init) => this.#fetch(input, init),
+      fetch: async (input, init) => this.#limitSize(await webFetch(input, init)),
       requestInit: { headers },
     });
   }
@@ -38,27 +37,8 @@ export class RemoteTransport extends StreamableHTTPClientTransport {
     await super.close();
   }
 
-  /**
-   * Once the headers are here, an abort cancels the body and not the request. Aborting a request whose last bytes have
-   * just been read makes Node emit an uncaught error.
-   */
-  async #fetch(input: string | URL, init: RequestInit = {}): Promise<Response> {
-    const signal = init.signal ?? new AbortController().signal;
-    signal.throwIfAborted();
-    // The library shares one signal among all its requests, and Node would warn of a leak past ten.
-    setMaxListeners(0, signal);
-    const request = new AbortController();
-    const abort = (): void => request.abort(signal.reason);
-    signal.addEventListener('abort', abort);
-    try {
-      return this.#limitSize(await webFetch(input, { ...init, signal: request.signal }), signal);
-    } finally {
-      signal.removeEventListener('abort', abort);
-    }
-  }
-
   /** The library holds a whole message in memory: a reply's body, or one event of a stream. */
-  #limitSize(response: Response, signal: AbortSignal): Response {
+  #limitSize(response: Response): Response {
     if (!response.body) return response;
     const type = response.headers.get('content-type') ?? '';
     const isStream = response.status === 200 && type.startsWith('text/event-stream');
@@ -75,7 +55,7 @@ export class RemoteTransport extends StreamableHTTPClientTransport {
         controller.enqueue(chunk);
       },
     });
-    return Object.defineProperty(new Response(response.body.pipeThrough(counter, { signal }), response), 'url', {
+    return Object.defineProperty(new Response(response.body.pipeThrough(counter), response), 'url', {
       value: response.url,
     });
   }

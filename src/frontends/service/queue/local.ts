@@ -2,8 +2,8 @@
 import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { Failure } from '../../../protocol/failure.ts';
-import { type Lock, lock } from '../../../session/lock.ts';
 import { errorMessage } from '../../../util/errors.ts';
+import { type Lock, lock } from '../../../util/lock.ts';
 import type { Worker } from '../worker.ts';
 import type {
   AcceptedRequest,
@@ -47,10 +47,9 @@ export class LocalBackend implements Backend {
     this.#options = options;
     this.#slots = new PQueue({ concurrency: options.concurrency });
     try {
-      this.#lock = lock(join(options.folder, 'lock'), '');
+      this.#lock = lock(join(options.folder, 'lock'), () => new Error('another server is using it'));
     } catch (error) {
-      const problem = error instanceof Failure ? 'another server is using it' : errorMessage(error);
-      throw new Failure('setup_failed', `Cannot keep runs in ${options.folder}: ${problem}. ${ELSEWHERE}`);
+      throw new Failure('setup_failed', `Cannot keep runs in ${options.folder}: ${errorMessage(error)}. ${ELSEWHERE}`);
     }
   }
 

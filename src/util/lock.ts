@@ -2,10 +2,9 @@
 // empty one, and a dead owner is removed by its own name, so two racers can never both win or evict each other.
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { Failure } from '../protocol/failure.ts';
-import { ignoring, orUndefined } from '../util/errors.ts';
-import { newID } from '../util/ids.ts';
-import { findOwner, ownerName } from '../util/process-info.ts';
+import { ignoring, orUndefined } from './errors.ts';
+import { newID } from './ids.ts';
+import { findOwner, ownerName } from './process-info.ts';
 
 export interface Lock {
   /** False once the lock was taken for stale, as it is by a process on another machine that shares the folder. */
@@ -13,8 +12,8 @@ export interface Lock {
   release: () => void;
 }
 
-/** Throws `invalid_input` when a live process has the session. */
-export function lock(path: string, sessionID: string): Lock {
+/** Takes the lock at `path`. If a live process holds it, this throws what `inUse` makes of that process's id. */
+export function lock(path: string, inUse: (pid: number) => Error): Lock {
   const claim = newID('claim');
   const owner = `${ownerName()}+${claim}`;
   const draft = `${path}.${claim}`;
@@ -24,7 +23,7 @@ export function lock(path: string, sessionID: string): Lock {
     while (!ignoring(['ENOTEMPTY', 'EEXIST'], () => (fs.renameSync(draft, path), true))) {
       for (const rival of ignoring(['ENOENT'], () => fs.readdirSync(path)) ?? []) {
         const { pid, state } = findOwner(rival);
-        if (state === 'alive') throw inUse(sessionID, pid);
+        if (state === 'alive') throw inUse(pid);
         fs.rmSync(join(path, rival), { force: true, recursive: true });
       }
     }
@@ -42,10 +41,4 @@ export function lock(path: string, sessionID: string): Lock {
       });
     },
   };
-}
-
-/** The failure for a session that another process has locked. */
-export function inUse(sessionID: string, pid: number): Failure {
-  const problem = `Session ${JSON.stringify(sessionID)} is in use by process ${pid}.`;
-  return new Failure('invalid_input', `${problem} Wait for that run to end, or work on a copy with --fork.`);
 }
