@@ -69,11 +69,15 @@ export async function conda(spec: string): Promise<string> {
   return join(dir, 'env', 'bin');
 }
 
-/** Installs an npm package, such as `acpx@0.19.1`, and returns its bin folder. */
-export async function npm(spec: string): Promise<string> {
-  const dir = await cached(`npm-${spec}`, (folder) =>
-    run('npm', ['install', '--ignore-scripts', '--prefix', folder, spec], folder),
-  );
+/**
+ * Installs an npm package, such as `acpx@0.19.1`, and returns its bin folder. No install script runs but `script`,
+ * which is a path in node_modules.
+ */
+export async function npm(spec: string, script?: string): Promise<string> {
+  const dir = await cached(`npm-${spec}`, async (folder) => {
+    await run('npm', ['install', '--ignore-scripts', '--prefix', folder, spec], folder);
+    if (script) await run(process.execPath, [join(folder, 'node_modules', script)], folder);
+  });
   return join(dir, 'node_modules', '.bin');
 }
 
