@@ -6,6 +6,7 @@ import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { isObject } from '../util/json.ts';
 import { isOn } from './config/variables.ts';
+import { labelList } from './labels.ts';
 import * as types from './option-types.ts';
 
 const MAX_REQUEST_SCHEMA_LENGTH = 128 * 1024;
@@ -100,6 +101,7 @@ export const OPTIONS = {
   thinking: { type: boolean, group: 'Output', default: false, help: 'show reasoning' },
   deltas: { type: boolean, group: 'Output', default: false, help: 'add text_delta events' },
   events: { type: string, group: 'Output', value: 'file', perJob: true, help: 'also write the events here' },
+  label: { type: labelList, group: 'Output', value: 'key=value', default: [], perJob: true, help: 'tag the events and the trace' },
   outputSchema: { type: jsonSchema, group: 'Output', value: 'file', perJob: true, http: 'field', help: 'require a result that fits this JSON Schema' },
   outputSchemaRetries: { type: integer(0, 10), group: 'Output', value: 'n', default: 2, perJob: true, http: 'field', help: 'corrections allowed' },
   outputResult: { type: string, group: 'Output', value: 'file', perJob: true, help: 'write the result here, on success only' },

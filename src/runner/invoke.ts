@@ -5,7 +5,7 @@ import { Scope } from '../core/scope.ts';
 import { Secrets } from '../core/secrets.ts';
 import { type AdoptHostSpan, InvocationTracer } from '../core/tracer.ts';
 import { registerSecrets } from '../environment/credentials.ts';
-import type { RunResult } from '../protocol/events.ts';
+import type { Labels, RunResult } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Env } from '../util/env.ts';
 import { errorMessage } from '../util/errors.ts';
@@ -28,6 +28,7 @@ export interface InvocationOptions {
   /** Shared by the invocations of one conversation. */
   secrets?: Secrets | undefined;
   invocationID?: string | undefined;
+  labels?: Labels | undefined;
 }
 
 export interface Invocation {
@@ -59,6 +60,8 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
       phase: 'validation',
       sideEffects: false,
       denials: 0,
+      // A host application's tracer gets the root's attributes without passing the feed.
+      labels: options.labels && secrets.serialize(options.labels).value,
     },
     tracing,
   );

@@ -3,6 +3,7 @@ import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
 import { builtinTools, findBuiltinTool } from '../tools/registry.ts';
 import { clip, oneLine, printable } from '../util/text.ts';
 import { formatCount, formatDuration } from './format.ts';
+import { formatVariant } from './job-summary.ts';
 
 const MAX_EXCERPT = 2000;
 const MAX_SUBJECT = 120;
@@ -19,6 +20,10 @@ export type Detail = [label: string, text: string];
 export function excerpt(text: string): string {
   const cut = text.length > MAX_EXCERPT ? `\n(${formatCount(text.length)} characters in all)` : '';
   return printable(clip(text, MAX_EXCERPT) + cut);
+}
+
+function lastPart(text: string): string {
+  return text.length > MAX_EXCERPT ? `…${text.slice(1 - MAX_EXCERPT).toWellFormed()}` : text;
 }
 
 function json(value: unknown): string | undefined {
@@ -50,7 +55,8 @@ function extractContent(event: RunEvent): Record<string, string | undefined> {
     case 'check_complete':
     case 'setup_complete':
     case 'hook_complete':
-      return { Command: event.command, Output: event.output };
+      // What a test runner or an installer has to say is at the end.
+      return { Command: event.command, Output: lastPart(event.output) };
     case 'retry':
       return { Retry: `${event.model} in ${formatDuration(event.delayMs)}, after ${event.reason}` };
     case 'permission_rejected':
@@ -79,7 +85,7 @@ export function formatAttributes(attributes: Attributes): string {
 
 /** The command, file or task that a span is about. */
 export function findCallSubject(start: StartEvent): string | undefined {
-  if ('command' in start) return oneLine(start.command, MAX_SUBJECT);
+  if ('command' in start) return oneLine(start.command + formatVariant(start), MAX_SUBJECT);
   if (start.type !== 'tool_start') return undefined;
   const input = Object(start.part.state.input) as Record<string, unknown>;
   const names = [findBuiltinTool(start.part.tool)?.subject ?? [], USUAL_SUBJECTS].flat();

@@ -95,6 +95,8 @@ export interface TraceSummary {
   messages: string[];
   /** The names on the path to the failure. */
   path: string[];
+  /** The lines about the checks and the changed files, of the run that failed or else the last. */
+  job: string[];
   spans: string;
   duration: string;
   usage: string;
@@ -113,6 +115,7 @@ export function summarizeTrace({ spans, report }: Trace, live = false): TraceSum
     verdict: running ? 'running' : `${report.reason ?? 'damaged stream'}, exit ${report.exitCode}`,
     messages: messages.filter((message) => typeof message === 'string'),
     path,
+    job: (failed ?? roots.at(-1))?.job ?? [],
     spans: `${plural(spans.length, 'span')}${failures(spans)}`,
     duration: formatDuration(roots.reduce((ms, { start, end }) => ms + end - start, 0)),
     usage: formatUsage(roots.reduce((sum, { usage }) => addUsage(sum, usage), noUsage)),

@@ -48,13 +48,14 @@ function markup(literal: TemplateStringsArray, ...parts: Part[]): Markup {
 
 /** The verdict and the spans, to be put in a page that has `stylesheet`. Each `<details>` has a lasting id. */
 export function drawTrace(trace: Trace, { live = false }: { live?: boolean } = {}): string {
-  const { state, verdict, messages, path, spans, duration, usage } = summarizeTrace(trace, live);
+  const { state, verdict, messages, path, job, spans, duration, usage } = summarizeTrace(trace, live);
   const items = outline(trace, MAX_ROWS).map((item) => (Array.isArray(item) ? drawGap(item) : drawRow(item, live)));
   return markup`<article class="trace">
 <header class="${state}"><h1>${marks[state]} ${verdict}</h1>
 <p class="totals"><span>${duration}</span><span>${spans}</span><span>${usage}</span></p>
 ${messages.map((message) => markup`<p class="message">${message}</p>`)}
-${path.length > 0 ? markup`<p class="path">at ${path.join(' › ')}</p>` : ''}</header>
+${path.length > 0 ? markup`<p class="path">at ${path.join(' › ')}</p>` : ''}
+${job.length > 0 ? markup`<p class="job">${job.join('\n')}</p>` : ''}</header>
 <section aria-label="Spans">
 <div class="heads" aria-hidden="true"><span>Span</span><span>Time</span><span class="duration">Took</span><span>Reason</span><span>Usage or subject</span></div>
 ${items}</section></article>`.text;

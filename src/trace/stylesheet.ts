@@ -32,6 +32,7 @@ main { max-width: 88rem; margin: auto; padding: 1.25rem; }
 .trace p { margin: 0.5rem 0 0; overflow-wrap: anywhere; }
 .trace .totals { display: flex; flex-wrap: wrap; gap: 0 1.5rem; margin: 0; color: var(--muted); }
 .trace .message { max-height: 12rem; overflow: auto; white-space: pre-wrap; }
+.trace .job { max-height: 16rem; overflow: auto; font: 12.5px/1.5 var(--mono); white-space: pre-wrap; }
 .trace .path { color: var(--muted); font: 12.5px/1.5 var(--mono); }
 
 .trace section { overflow: clip; font-variant-numeric: tabular-nums; }

@@ -5,12 +5,14 @@ import type { Reason } from '../protocol/reasons.ts';
 import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { oneLine } from '../util/text.ts';
 import { type Detail, excerpt, extractDetails, findCallSubject, formatAttributes } from './excerpts.ts';
+import { summarizeJob } from './job-summary.ts';
 import { failureMessage, isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';
 import type { Report } from './verify.ts';
 
 const MAX_NAME = 120;
 /** Excerpts for one span, apart from those on its end line. */
 const MAX_DETAILS = 20;
+const MAX_CHANGED_FILES = 50;
 
 /** Its texts are bounded and printable, and not yet escaped for a page. */
 export interface TraceSpan {
@@ -29,6 +31,8 @@ export interface TraceSpan {
   /** Absent while it is open. */
   reason?: Reason;
   message?: string;
+  /** For a root span that has ended, the lines about its checks and changed files. */
+  job?: string[];
   usage: Usage;
   attributes: string;
   readonly details: Detail[];
@@ -67,6 +71,7 @@ export class TraceBuilder {
     span.reason = event.terminalReason;
     span.message = message && excerpt(message);
     span.usage = event.usage;
+    if (event.type === 'invocation_complete') span.job = summarizeJob(event, MAX_CHANGED_FILES);
     if (!this.#brief) span.attributes = formatAttributes(event.span.attributes);
     this.#attributes.delete(event.spanID);
     this.#open.delete(event.spanID);

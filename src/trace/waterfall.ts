@@ -85,11 +85,12 @@ export function drawWaterfall(trace: Trace, options: { columns: number; color: b
   const lines = items.map((item) =>
     Array.isArray(item) ? paint('dim', `${'  '.repeat(indentLevel(item[0]!.span))}${gapLabel(item)}`) : print(item),
   );
-  const { state, verdict, messages, path, spans, duration, usage } = summarizeTrace(trace);
+  const { state, verdict, messages, path, job, spans, duration, usage } = summarizeTrace(trace);
   if (lines.length > 0) lines.push('');
   lines.push(`${paint(state, `${marks[state]} ${verdict}`)} · ${duration} · ${spans} · ${usage}`);
   if (path.length > 0) lines.push(`  at ${path.join(' › ')}`);
   for (const message of messages) lines.push(message.replace(/^/gm, '  '));
+  for (const line of job) lines.push(`  ${line}`);
   if (rows.length < trace.spans.length) lines.push(paint('dim', '  --html FILE lists every span.'));
   return `${lines.join('\n')}\n`;
 }

@@ -1,7 +1,10 @@
 import { expect, test } from 'vitest';
 import { Failure } from '../../src/protocol/failure.ts';
+import { drawTrace } from '../../src/trace/page.ts';
 import { seal } from '../../src/trace/seal.ts';
+import { TraceBuilder } from '../../src/trace/tree.ts';
 import { verify } from '../../src/trace/verify.ts';
+import { drawWaterfall } from '../../src/trace/waterfall.ts';
 import { attempt, check, fail, hook, record, session, setup, sourceOf, steps, tool } from './streams.ts';
 
 const verified = async (work) => verify(sourceOf(await record(work)));
@@ -75,4 +78,22 @@ test('a stream that is cut at any line is sealed into a whole one', async () => 
     const sealed = [...cut, ...seal(cut, new Failure('lost', 'It died.'), { invocationID: 'inv_1', command: 'run' })];
     expect(await verify(sourceOf(sealed))).toMatchObject({ state: 'whole', reason: 'lost' });
   }
+});
+
+test('the waterfall and the page show the checks and the changed files, as text', async () => {
+  const hostile = [...changes, { path: '<b>\x1b[2J', status: 'deleted', added: 0, removed: 2 }];
+  const builder = new TraceBuilder();
+  const events = await record(steps(repaired, setFacts({ changes: hostile })));
+  const trace = builder.tree(await verify(sourceOf(events), (event) => builder.add(event)));
+  const waterfall = drawWaterfall(trace, { columns: 140, color: false });
+  expect(waterfall).toMatch(/✗ check .* check_failed +npm test\n/);
+  expect(waterfall).toContain('npm test (without new tests)');
+  expect(waterfall.split('\n').slice(-6, -1)).toEqual([
+    '  ✓ check npm test',
+    '  3 files changed (+3 -3)',
+    '    M secret-plan.ts (+3 -1)',
+    '    A logo.png (binary)',
+    '    D <b>\\x1b[2J (+0 -2)',
+  ]);
+  expect(drawTrace(trace)).toMatch(/M secret-plan\.ts.*D &#60;b&#62;.*Output of npm test/s);
 });

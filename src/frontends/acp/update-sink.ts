@@ -4,6 +4,8 @@ import { describeRefusal } from '../../environment/refusals.ts';
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
 import { addUsage, noUsage, type Usage } from '../../protocol/usage.ts';
 import { findBuiltinTool } from '../../tools/registry.ts';
+import { type CommandEnd, type CommandStart, describeCommand, describeHookProblem } from '../../trace/job-summary.ts';
+import { fenced } from '../../util/text.ts';
 import type { ClientChannel } from './channel.ts';
 import { textBlock } from './client.ts';
 import { type Ending, safeMessage, toEnding, toQuotaMeta } from './ending.ts';
@@ -101,6 +103,16 @@ export class UpdateSink implements Sink {
       case 'compaction_start':
       case 'compaction_complete':
         return this.#compaction(event);
+      case 'check_start':
+      case 'setup_start':
+        return this.#commandStarted(event);
+      case 'check_complete':
+      case 'setup_complete':
+        return this.#commandEnded(event);
+      case 'hook_complete': {
+        const problem = describeHookProblem(event);
+        return problem ? this.#warn(problem) : undefined;
+      }
       case 'retry':
         return this.#retry(event);
       case 'network_refused':
@@ -156,6 +168,19 @@ export class UpdateSink implements Sink {
     const summary = event.summary === undefined ? undefined : [textBlock(event.summary)];
     const error = status === 'failed' ? safeMessage(event.terminalReason, event.error!.message) : undefined;
     this.#channel.send({ ...update, status, summary, error }, to);
+  }
+
+  /** ACP has no update for a check or a set-up command, so the editor shows each as a tool call. */
+  #commandStarted(event: CommandStart): void {
+    const { spanID: toolCallId, command } = event;
+    const call = { toolCallId, kind: 'execute', title: describeCommand(event), rawInput: { command } } as const;
+    this.#channel.send({ sessionUpdate: 'call', call, progress: { toolCallId, status: 'in_progress' } });
+  }
+
+  #commandEnded({ spanID: toolCallId, terminalReason, output, error }: CommandEnd): void {
+    const text = output || (error && safeMessage(terminalReason, error.message));
+    const progress = { toolCallId, status: toCallStatus(terminalReason), text: text && fenced(text) };
+    this.#channel.send({ sessionUpdate: 'progress', progress });
   }
 
   #retry({ spanID, invocationID, reason, message, model }: EventOf<'retry'>): void {

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
 import type { RunResult } from '../../protocol/events.ts';
 import { formatDuration, formatUsage } from '../../trace/format.ts';
+import { summarizeJob } from '../../trace/job-summary.ts';
 import type { Env } from '../../util/env.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { clip, fenced, printable } from '../../util/text.ts';
@@ -11,6 +12,7 @@ import { printProblem, stderr } from './stdio.ts';
 /** GitHub drops a step's summary above 1 MiB, and one step may hold several runs. */
 const MAX_SHOWN = 30_000;
 const MAX_ANNOTATION = 4000;
+const MAX_CHANGED_FILES = 100;
 
 /** The run has ended, so nothing here can change its verdict. */
 export function report(result: RunResult, env: Env): void {
@@ -40,8 +42,9 @@ function summary(result: RunResult): string {
     '| --- | --- | --- | --- | --- |',
     `| ${cells.join(' | ')} |`,
   ];
+  const job = summarizeJob(result, MAX_CHANGED_FILES).join('\n');
   // As Markdown, a model's text could load an image from anywhere, or pass for our own verdict.
-  const texts = [error?.message, formatAnswer(result)].flatMap((text) =>
+  const texts = [error?.message, job, formatAnswer(result)].flatMap((text) =>
     text ? fenced(printable(clip(text, MAX_SHOWN)), 'text') : [],
   );
   const heading = `### ${exitCode === 0 ? '✅' : '❌'} truerun: ${terminalReason}`;

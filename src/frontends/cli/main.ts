@@ -125,6 +125,7 @@ function recoverOutputFlags(argv: string[]): RunFlags {
     format,
     events: events?.includes('\ufffd') ? undefined : events,
     dir,
+    label: words.filter((_word, at) => words[at - 1] === '--label'),
     file: words.filter((_word, at) => words[at - 1] !== '--events'),
   };
 }

@@ -1,4 +1,5 @@
 import type { Sink } from '../../core/feed.ts';
+import { tryReadLabels } from '../../options/labels.ts';
 import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { type Invocation, invoke, type Root } from '../../runner/invoke.ts';
@@ -48,6 +49,7 @@ export async function runCommand(words: string[], flags: RunFlags, refusal?: Fai
       sinks,
       files: [...new Set(files)].filter((file) => file !== undefined),
       traceparent: env.TRACEPARENT,
+      labels: tryReadLabels(flags.label),
     },
     async (root) => {
       const cause = early[0] ?? refusal;

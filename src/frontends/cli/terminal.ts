@@ -5,10 +5,20 @@ import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
 import { findBuiltinTool } from '../../tools/registry.ts';
 import { findCallSubject } from '../../trace/excerpts.ts';
 import { formatDuration, formatUsage, plural } from '../../trace/format.ts';
-import { oneLine, printable } from '../../util/text.ts';
+import {
+  type CommandEnd,
+  type CommandStart,
+  describeCommand,
+  describeHookProblem,
+  summarizeJob,
+} from '../../trace/job-summary.ts';
+import { clip, oneLine, printable } from '../../util/text.ts';
 import { markPrinted, stderr, stdout } from './stdio.ts';
 
 const MAX_DETAIL = 160;
+/** Of a check or set-up command that failed. */
+const MAX_OUTPUT_LINES = 12;
+const MAX_CHANGED_FILES = 30;
 
 /** The sink that prints the default format. */
 export class TerminalSink implements Sink {
@@ -20,6 +30,8 @@ export class TerminalSink implements Sink {
   readonly #depths = new Map<string, number>();
   readonly #running = new Map<string, string>();
   #toolsOff: EventOf<'tool_catalog'>['off'] = [];
+  #startedAt = 0;
+  #inSession = false;
   #pendingText = '';
   #modelReplied = false;
   #output: unknown;
@@ -42,9 +54,13 @@ export class TerminalSink implements Sink {
   write(event: RunEvent): void {
     const screen = this.#screen;
     switch (event.type) {
+      case 'invocation_start':
+        this.#startedAt = event.timestamp;
+        break;
       case 'session_start':
+        this.#inSession = true;
         // Not sooner, or it would erase a message that is being typed.
-        screen.status(() => this.#status(event.timestamp));
+        screen.status(() => this.#status());
         break;
       case 'tool_catalog':
         this.#toolsOff = event.off;
@@ -68,10 +84,7 @@ export class TerminalSink implements Sink {
         break;
       }
       case 'tool_start': {
-        // Text before a call was not the answer after all, but it says what the model is up to.
-        if (!this.#live && this.#pendingText.trim()) screen.line(`│ ${oneLine(this.#pendingText, 500)}`);
-        this.#pendingText = '';
-        screen.endLine();
+        this.#showPendingText();
         this.#running.set(
           event.spanID,
           `${oneLine(event.part.tool, MAX_DETAIL)} ${findCallSubject(event) ?? ''}`.trim(),
@@ -84,6 +97,16 @@ export class TerminalSink implements Sink {
       case 'tool_use':
         this.#toolEnded(event);
         this.#running.delete(event.spanID);
+        break;
+      case 'check_start':
+      case 'setup_start':
+      case 'hook_start':
+        this.#commandStarted(event);
+        break;
+      case 'check_complete':
+      case 'setup_complete':
+      case 'hook_complete':
+        this.#commandEnded(event);
         break;
       case 'compaction_complete':
         screen.line(event.error ? `! compaction failed: ${event.error.message}` : '✓ compacted the context', 'dim');
@@ -101,6 +124,7 @@ export class TerminalSink implements Sink {
         this.#output = event.value;
         break;
       case 'session_complete':
+        this.#inSession = false;
         this.#answer(event);
         break;
       case 'invocation_complete':
@@ -114,9 +138,43 @@ export class TerminalSink implements Sink {
     return '  '.repeat(this.#depths.get(id) ?? 0);
   }
 
-  #status(started: number): string {
+  #status(): string {
     const doing = [...this.#running.values()].at(-1) ?? 'waiting for the model';
-    return `${formatDuration(Date.now() - started)}  ${doing}`;
+    return `${formatDuration(Date.now() - this.#startedAt)}  ${doing}`;
+  }
+
+  /** Text before a call or a check may not be the answer, but it says what the model is up to. */
+  #showPendingText(): void {
+    if (!this.#live && this.#pendingText.trim()) this.#screen.line(`│ ${oneLine(this.#pendingText, 500)}`);
+    this.#pendingText = '';
+    this.#screen.endLine();
+  }
+
+  #commandStarted(event: CommandStart): void {
+    this.#running.set(event.spanID, describeCommand(event));
+    if (!this.#inSession) this.#screen.status(() => this.#status());
+    if (event.type === 'hook_start') return;
+    if (this.#inSession) this.#showPendingText();
+    if (!stderr().isTTY) this.#screen.line(`→ ${describeCommand(event)}`, 'dim');
+  }
+
+  #commandEnded(event: CommandEnd): void {
+    const screen = this.#screen;
+    this.#running.delete(event.spanID);
+    if (!this.#inSession && this.#running.size === 0) screen.status();
+    if (event.type === 'hook_complete') {
+      const problem = describeHookProblem(event);
+      if (problem) screen.line(`! ${problem}`, 'yellow');
+      return;
+    }
+    const { durationMs, exitCode, error, output } = event;
+    const what = `${describeCommand(event)} (${formatDuration(durationMs)}${exitCode ? `, exit ${exitCode}` : ''})`;
+    if (!error) return screen.line(`✓ ${what}`, event.type === 'check_complete' ? 'green' : 'dim');
+    // An exit code says why it failed. Without one, the message does.
+    screen.line(`✗ ${what}${exitCode ? '' : `: ${oneLine(error.message, MAX_DETAIL * 2)}`}`, 'red');
+    const lines = output.split('\n').filter((line) => line.trim());
+    for (const line of lines.slice(-MAX_OUTPUT_LINES))
+      screen.line(`  │ ${clip(line.trimEnd(), MAX_DETAIL * 2)}`, 'dim');
   }
 
   #retry({ reason, message, model, delayMs, spanID }: EventOf<'retry'>): void {
@@ -147,7 +205,8 @@ export class TerminalSink implements Sink {
       stdout().write((stdout().interpretsControls ? printable(answer) : answer) + (answer.endsWith('\n') ? '' : '\n'));
   }
 
-  #close({ terminalReason, exitCode, durationMs, usage, denials, error }: RunResult): void {
+  #close(result: RunResult): void {
+    const { terminalReason, exitCode, durationMs, usage, denials, error } = result;
     const screen = this.#screen;
     screen.status();
     // Tools that were off cannot have mattered if the model never replied.
@@ -160,6 +219,7 @@ export class TerminalSink implements Sink {
       `${verdict} ${formatDuration(durationMs)}, ${formatUsage(usage)}${refused}`,
       exitCode === 0 ? 'green' : 'red',
     );
+    for (const line of summarizeJob(result, MAX_CHANGED_FILES)) screen.line(`  ${line}`);
   }
 }
 

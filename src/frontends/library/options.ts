@@ -1,4 +1,5 @@
 import type { PermissionRequest } from '../../engines/native/context.ts';
+import { joinLabels } from '../../options/labels.ts';
 import { OPTIONS, parseSpec, type RunInput, type RunSpec } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { FrontendOptions } from '../../runner/setup.ts';
@@ -15,6 +16,8 @@ export interface RunOptions extends RunInput {
   env?: Env;
   /** The parent span, when the host has no active one. By default it is `env.TRACEPARENT`. */
   traceparent?: string;
+  /** Labels as an object. They are added to those in `label`. */
+  labels?: Record<string, string>;
   extraTools?: Record<string, ExtraTool>;
   /** Answers the rules that say `ask`, which otherwise refuse. Only `true` and `'always'` allow. */
   onPermission?: (request: PermissionRequest) => boolean | 'always' | Promise<boolean | 'always'>;
@@ -28,6 +31,7 @@ const OWN_OPTIONS: Record<
   signal: ['an AbortSignal', (value) => value instanceof AbortSignal],
   env: ['an object', isObject],
   traceparent: ['a string', (value) => typeof value === 'string'],
+  labels: ['an object', isObject],
   extraTools: ['an object', isObject],
   onPermission: ['a function', (value) => typeof value === 'function'],
 };
@@ -41,7 +45,7 @@ export async function parseRunOptions(options: RunOptions, env: Env): Promise<[R
     const [wanted, fits] = OWN_OPTIONS[name as keyof typeof OWN_OPTIONS];
     if (value !== undefined && !fits(value)) throw new Failure('invalid_input', `${name} must be ${wanted}.`);
   }
-  const spec = parseSpec(options, env);
+  const spec = parseSpec({ ...options, label: joinLabels(options.label, options.labels) }, env);
   const { onPermission } = options;
   const extraTools = options.extraTools && (await (await import('./tools.ts')).convertExtraTools(options.extraTools));
   const ask: FrontendOptions['ask'] =

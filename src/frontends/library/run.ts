@@ -1,4 +1,5 @@
 import { PassThrough } from 'node:stream';
+import { tryReadLabels } from '../../options/labels.ts';
 import { joinHostTracer } from '../../otel/host-tracer.ts';
 import type { RunEvent, RunResult } from '../../protocol/events.ts';
 import { Failure } from '../../protocol/failure.ts';
@@ -32,6 +33,7 @@ export function run(options: RunOptions): Run {
       files: file && [file],
       traceparent: host?.traceparent ?? traceparent,
       adopt: host?.adopt,
+      labels: tryReadLabels(options.label, options.labels),
     },
     async (root) => {
       const [spec, frontend] = await parseRunOptions(options, env);
