@@ -60,6 +60,11 @@ export default defineConfig([
     output: { file: 'dist/truerun.cjs', format: 'cjs', postBanner: '#!/usr/bin/env node' },
   },
   {
+    input: 'src/environment/sandbox/supervisor.ts',
+    platform: 'node',
+    output: { file: 'dist/supervisor.cjs', format: 'cjs', codeSplitting: false, dynamicImportInCjs: false },
+  },
+  {
     ...shared,
     input: 'src/frontends/cli/main.ts',
     plugins: [injectHeaders, cacheBytecode],

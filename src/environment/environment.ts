@@ -1,6 +1,8 @@
 // Where a run's work happens. Tools get their folder and their processes from here, and never start one themselves.
 import type { Duplex } from 'node:stream';
+import type { Policy } from '../permissions/policy.ts';
 import type { Env } from '../util/env.ts';
+import type { NetworkRefusals } from './refusals.ts';
 
 export interface ProcessRequest {
   program: string;
@@ -24,15 +26,37 @@ export interface RunningProcess {
   stop: () => Promise<void>;
 }
 
+/** A shell command that has ended. */
+export interface CommandResult {
+  command: string;
+  cwd: string;
+  output: string;
+}
+
 export interface Environment {
+  readonly isSandboxed: boolean;
+  /** The same folder with no sandbox, for the programs that the user trusts. */
+  readonly host: Environment;
   /** The folder that the work happens in, as a real path. */
   readonly dir: string;
-  /** What `start` gives a process: the user's variables, without the keys. */
+  /** What `start` gives a process: the user's variables without the keys, and without what a sandbox withholds. */
   readonly variables: Env;
+  /** The connections that the sandbox refuses. */
+  readonly refusals: NetworkRefusals;
+  /** The same environment for an agent with these rules. Closing either closes both. */
+  withPolicy(policy: Policy): Environment;
+  /** Gets ready to start processes. It throws `setup_failed` if this machine cannot. */
+  prepare(): Promise<void>;
   /** Starts a program that may run anyone's code, such as a shell. */
   start(request: ProcessRequest): Promise<RunningProcess>;
   /** Starts one of truerun's own helper programs, such as ripgrep. It gets no variables but those of the request. */
   startHelper(request: ProcessRequest): Promise<RunningProcess>;
+  /** Notes on the errors in a command's output that the environment itself caused, with the rule that would help. */
+  explainFailure(result: CommandResult): string[];
+  /** A file tool calls this with the real path that it is about to change. It throws if that cannot be done safely. */
+  announceEdit(path: string): void;
+  /** Throws `check_failed` if a process has created a protected path since the last call. It also works after `close`. */
+  checkProtectedPaths(): Promise<void>;
   /** Ends every process. */
   close(): Promise<void>;
 }

@@ -4,7 +4,8 @@ import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
 import type { Env } from '../util/env.ts';
 import { errorCode, errorMessage } from '../util/errors.ts';
-import { isInside } from '../util/paths.ts';
+import { findRepositoryRoot, isInside } from '../util/paths.ts';
+import { findProgram } from './programs.ts';
 
 export const MAX_DIFF_BYTES = 4 * MIB;
 /** The index lists every tracked file, at about 100 bytes each. */
@@ -50,8 +51,16 @@ export function tooLarge(): Failure {
   return new Failure('invalid_input', `The changes are over ${MAX_DIFF_BYTES / MIB} MiB, too many to review. ${fix}`);
 }
 
-/** Git for the repository around `dir`, with every setting off by which that repository could start a program. */
-export async function openRepository(dir: string, env: Env, signal: AbortSignal): Promise<Repository> {
+/**
+ * Git for the repository around `dir`, with every setting off by which that repository could start a program. No `git`
+ * from inside `workspace` is used.
+ */
+export async function openRepository(
+  dir: string,
+  env: Env,
+  signal: AbortSignal,
+  workspace: string = findRepositoryRoot(dir) ?? dir,
+): Promise<Repository> {
   const inherited = Object.fromEntries(Object.entries(env).filter(([name]) => INHERITED.test(name)));
   const options = {
     // Not the checkout, where a relative entry in PATH could find a `git` of its own.
@@ -60,10 +69,12 @@ export async function openRepository(dir: string, env: Env, signal: AbortSignal)
     signal,
     timeout: GIT_TIMEOUT_MS,
   };
+  const program = findProgram('git', env, workspace);
+  if (!program) throw noGit();
   const execute = async (args: string[], maxBuffer = MAX_DIFF_BYTES): Promise<{ stdout: string; stderr: string }> => {
     try {
       const settings = SETTINGS.flatMap((setting) => ['-c', setting]);
-      return await promisify(execFile)('git', [...settings, ...args], { ...options, maxBuffer });
+      return await promisify(execFile)(program, [...settings, ...args], { ...options, maxBuffer });
     } catch (error) {
       signal.throwIfAborted();
       const { code, stderr } = error as ExecFileException;
@@ -108,10 +119,14 @@ export async function openRepository(dir: string, env: Env, signal: AbortSignal)
   };
 }
 
+function noGit(): Failure {
+  return new Failure('setup_failed', 'The review needs git. Install it, or put it on the PATH.');
+}
+
 function failureOf(error: unknown): Failure {
   const code = errorCode(error);
   if (code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER' || code === 'E2BIG') return tooLarge();
-  if (code === 'ENOENT') return new Failure('setup_failed', 'The review needs git. Install it, or put it on the PATH.');
+  if (code === 'ENOENT') return noGit();
   const { killed, stderr } = error as ExecFileException;
   if (killed) return new Failure('setup_failed', `git gave no diff in ${GIT_TIMEOUT_MS / 1000} s. Check the checkout.`);
   if (stderr?.includes('promisor remote')) {

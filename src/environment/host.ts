@@ -5,9 +5,13 @@ import type { Env } from '../util/env.ts';
 import { withoutKeys } from './credentials.ts';
 import type { Environment, ProcessRequest, RunningProcess } from './environment.ts';
 import { Processes, whenStarted } from './processes.ts';
+import { NetworkRefusals } from './refusals.ts';
 
 /** Runs everything directly on this machine, as the user. It starts nothing until it is asked to. */
 export class HostEnvironment implements Environment {
+  readonly isSandboxed = false;
+  readonly host: Environment = this;
+  readonly refusals: NetworkRefusals = new NetworkRefusals();
   readonly dir: string;
   readonly #env: Env;
   readonly #secrets: Secrets;
@@ -24,6 +28,12 @@ export class HostEnvironment implements Environment {
   get variables(): Env {
     return withoutKeys(this.#env, this.#secrets);
   }
+
+  withPolicy(): Environment {
+    return this;
+  }
+
+  async prepare(): Promise<void> {}
 
   async start({ program, args, cwd, env, stdio }: ProcessRequest): Promise<RunningProcess> {
     const child = await this.#processes.spawn(program, args, { cwd, env: { ...this.variables, ...env }, stdio });
@@ -42,6 +52,14 @@ export class HostEnvironment implements Environment {
     this.#helpers.add(child.once('exit', () => this.#helpers.delete(child)));
     return { ...track(child), isRunning: async () => this.#helpers.has(child), stop: async () => void child.kill() };
   }
+
+  explainFailure(): string[] {
+    return [];
+  }
+
+  announceEdit(): void {}
+
+  async checkProtectedPaths(): Promise<void> {}
 
   async close(): Promise<void> {
     for (const helper of this.#helpers) helper.kill();

@@ -8,6 +8,7 @@ import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { readText } from '../util/files.ts';
 import { realPath, findRepositoryRoot } from '../util/paths.ts';
+import { findProgram } from './programs.ts';
 
 const MAX_GIT_FILE_BYTES = 16 * MIB;
 const GIT_TIMEOUT_MS = 10_000;
@@ -17,9 +18,7 @@ const COMMIT_ID = /^[0-9a-f]{40,64}$/;
 export function identifyRepository(dir: string): RepositoryIdentity | null {
   const root = findRepositoryRoot(dir);
   if (root === undefined) return null;
-  // In a worktree or a submodule, `.git` is a file that names the git folder.
-  const own = realPath(root, /^gitdir: (.+)/.exec(readGitFile(root, '.git'))?.[1] ?? '.git');
-  const shared = realPath(own, readGitFile(own, 'commondir') || '.');
+  const { own, common: shared } = findGitFolders(root);
   const stats = orUndefined(() => statSync(shared, { bigint: true }));
   const url = findRemoteUrl(readGitFile(shared, 'config'));
   return {
@@ -30,19 +29,32 @@ export function identifyRepository(dir: string): RepositoryIdentity | null {
   };
 }
 
-export function isSameRepository(earlier: RepositoryIdentity, current: RepositoryIdentity, env: Env): boolean {
+/** The git folder of the work tree at `root`, and the one that it shares with other worktrees. Both are real paths. */
+export function findGitFolders(root: string): { own: string; common: string } {
+  // In a worktree or a submodule, `.git` is a file that names the git folder.
+  const own = realPath(root, /^gitdir: (.+)/.exec(readGitFile(root, '.git'))?.[1] ?? '.git');
+  return { own, common: realPath(own, readGitFile(own, 'commondir') || '.') };
+}
+
+export function isSameRepository(
+  earlier: RepositoryIdentity,
+  current: RepositoryIdentity,
+  workspace: string,
+  env: Env,
+): boolean {
   const { instance, remote, commit } = earlier;
   if (instance && instance === current.instance) return true;
   if (remote && [current.remote, withoutGitSuffix(current.gitDir)].includes(remote)) return true;
   if (current.remote === withoutGitSuffix(earlier.gitDir)) return true;
   // Projects that began as copies of one template share commits. A fork or a mirror also keeps the name.
   if (isHosted(remote) && isHosted(current.remote) && basename(remote) !== basename(current.remote)) return false;
-  if (commit) return commit === current.commit || hasCommit(current.gitDir, commit, env);
+  if (commit) return commit === current.commit || hasCommit(current.gitDir, commit, workspace, env);
   // With no commit and no birth time, as on some network file systems, only the place is left to go by.
   return !instance && !remote && earlier.gitDir === current.gitDir;
 }
 
-function readGitFile(folder: string, name: string): string {
+/** The text of one of git's files, which is empty if it cannot be read. */
+export function readGitFile(folder: string, name: string): string {
   return orUndefined(() => readText(join(folder, name), MAX_GIT_FILE_BYTES).trim()) ?? '';
 }
 
@@ -87,13 +99,15 @@ function findPackedRef(gitDir: string, name: string): string {
   return end < 0 ? '' : refs.slice(refs.lastIndexOf('\n', end) + 1, end);
 }
 
-function hasCommit(gitDir: string, commit: string, { PATH }: Env): boolean {
+function hasCommit(gitDir: string, commit: string, workspace: string, env: Env): boolean {
+  const git = findProgram('git', env, findRepositoryRoot(workspace) ?? workspace);
+  if (!git) return false;
   const { spawnSync } = process.getBuiltinModule('node:child_process');
-  const { status } = spawnSync('git', ['--git-dir', gitDir, 'cat-file', '-e', '--end-of-options', commit], {
+  const { status } = spawnSync(git, ['--git-dir', gitDir, 'cat-file', '-e', '--end-of-options', commit], {
     // Not the checkout, where a relative entry in PATH could find a `git` of its own.
     cwd: '/',
     // A partial clone would fetch what it lacks, through a program that its config chooses.
-    env: { PATH, GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: '' },
+    env: { PATH: env.PATH, GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: '' },
     stdio: 'ignore',
     timeout: GIT_TIMEOUT_MS,
   });

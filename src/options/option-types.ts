@@ -43,6 +43,15 @@ export const list = plainType<readonly string[]>('repeated', 'a list of strings'
 );
 export const commaList: typeof list = { ...list, flag: 'commas' };
 
+export function oneOf<const Word extends string>(...words: [Word, ...Word[]]): OptionType<Word> {
+  return plainType<Word>(
+    'single',
+    words.join(' or '),
+    (value) => words.includes(value as Word),
+    () => z.enum(words),
+  );
+}
+
 /** `500ms`, `90s`, `10m`, or a number of milliseconds. It is parsed to milliseconds, where 0 means no limit. */
 export const duration: OptionType<string | number, number> = {
   flag: 'single',

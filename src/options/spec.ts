@@ -66,6 +66,10 @@ function idleTimeoutFromEnv(env: Env): number | undefined {
   return env[name] ? types.integer(0).parse(env[name], name) : undefined;
 }
 
+function sandboxFromEnv({ TRUERUN_SANDBOX: value }: Env): string | undefined {
+  return value ? types.oneOf('on', 'off').parse(value as 'on', 'TRUERUN_SANDBOX') : undefined;
+}
+
 const { boolean, commaList, dollars, duration, integer, list, string } = types;
 
 // One row for each option is easier to scan than the formatter's eight lines.
@@ -86,6 +90,7 @@ export const OPTIONS = {
 
   allow: { type: rules, group: 'Permissions', value: 'rule', default: [], help: "such as bash, or 'bash:npm test *'" },
   deny: { type: rules, group: 'Permissions', value: 'rule', default: [], http: 'field', help: 'such as edit; beats --allow' },
+  sandbox: { type: types.oneOf('on', 'off'), group: 'Permissions', value: 'on|off', fromEnv: sandboxFromEnv, help: 'confine commands; on by default' },
   tools: { type: commaList, group: 'Permissions', value: 'a,b', help: 'offer only these tools' },
   requireTool: { type: list, group: 'Permissions', value: 'name', default: [], help: 'fail unless it succeeded' },
   failOnDenial: { type: boolean, group: 'Permissions', default: false, help: 'fail if a call was refused' },

@@ -80,27 +80,34 @@ export const SECRET_FILE_VARIABLES = [
 
 /** A row of the table, ready for matching. */
 export interface Guard {
+  kind: GuardKind;
   permissions: string[];
   action: Action;
   /** Tried on a path, and on a rule's pattern to see whether it names such paths. */
   covers(path: string): boolean;
 }
 
-const EFFECTS: Record<GuardedPaths['kind'], Omit<Guard, 'covers'>> = {
+export type GuardKind = GuardedPaths['kind'];
+
+const EFFECTS: Record<GuardKind, Omit<Guard, 'kind' | 'covers'>> = {
   secret: { permissions: ['read', 'edit'], action: 'deny' },
   runsLater: { permissions: ['edit'], action: 'ask' },
 };
 
 /** Compiles the table, and the files that variables name. `toRulePath` gives a file's path as rules see it. */
 export function createGuards(env: Env, toRulePath: (path: string) => string): Guard[] {
-  const files = SECRET_FILE_VARIABLES.flatMap(
-    (name) => (name === 'KUBECONFIG' ? env[name]?.split(':') : env[name]) ?? [],
-  ).filter(Boolean);
-  const rows = files.map((file): GuardedPaths => ({ kind: 'secret', names: [toRulePath(file)] }));
+  const rows = listSecretFiles(env).map((file): GuardedPaths => ({ kind: 'secret', names: [toRulePath(file)] }));
   return [...GUARDED_PATHS, ...rows].map(({ kind, names, except }) => {
     const [guarded, spared] = [compileNames(names), except && compileNames(except)];
-    return { ...EFFECTS[kind], covers: (path) => guarded.test(path) && !spared?.test(path) };
+    return { kind, ...EFFECTS[kind], covers: (path) => guarded.test(path) && !spared?.test(path) };
   });
+}
+
+/** The files of credentials that variables name. */
+export function listSecretFiles(env: Env): string[] {
+  return SECRET_FILE_VARIABLES.flatMap(
+    (name) => (name === 'KUBECONFIG' ? env[name]?.split(':') : env[name]) ?? [],
+  ).filter(Boolean);
 }
 
 function compileNames(names: string[]): RegExp {

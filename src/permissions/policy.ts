@@ -3,10 +3,11 @@ import type { Env } from '../util/env.ts';
 import { isInside, linkNames, realPath, shownPath } from '../util/paths.ts';
 import type { Access } from './access.ts';
 import { type Decision, combineOutcomes, type PatternOutcome } from './decision.ts';
-import { createGuards, GuardedLinks, type Guard, namesThrough } from './guards.ts';
+import { createGuards, GuardedLinks, type Guard, type GuardKind, listSecretFiles, namesThrough } from './guards.ts';
 import { ALLOWED, RuleLayer } from './layer.ts';
-import type { PatternBase } from './patterns.ts';
+import { literalStart, type PatternBase } from './patterns.ts';
 import {
+  type Action,
   type CompiledRule,
   PATH_PERMISSIONS,
   type PermissionConfig,
@@ -57,6 +58,16 @@ export interface AgentRules {
   limits?: ExplainedRule[][];
 }
 
+/** A rule on some paths, as a sandbox needs it. */
+export interface PathRule {
+  permission: string;
+  action: Action;
+  /** The absolute path that its pattern spells out before any wildcard. */
+  start: string;
+  /** Whether that is the whole pattern. */
+  isLiteral: boolean;
+}
+
 /** What all the policies of one run share. Its paths are real. */
 interface SharedState extends PatternBase {
   root: string;
@@ -67,6 +78,7 @@ interface SharedState extends PatternBase {
   namedFiles: string[];
   eventFiles: string[];
   readableFolders: string[];
+  secretFiles: string[];
   granted: Set<string>;
   guardedLinks: GuardedLinks;
   /** The other names by which calls reached a real path. A search of it judges its results by them too. */
@@ -115,6 +127,7 @@ export class Policy {
       namedFiles: real(options.namedFiles),
       readableFolders: real(options.readableFolders),
       eventFiles: real(options.eventFiles),
+      secretFiles: real(listSecretFiles(env)),
       granted: new Set<string>(),
       reachedAs: new Map<string, Set<string>>(),
     };
@@ -220,6 +233,66 @@ export class Policy {
     );
   }
 
+  /** The folder that the paths in config and flags start from. */
+  get root(): string {
+    return this.#shared.root;
+  }
+
+  get readableFolders(): readonly string[] {
+    return this.#shared.readableFolders;
+  }
+
+  /** The real paths that are closed with no rule: truerun's own, and the files of credentials that variables name. */
+  get closedPaths(): string[] {
+    const { privateFolders, namedFiles, eventFiles, secretFiles } = this.#shared;
+    return [...privateFolders, ...namedFiles, ...eventFiles, ...secretFiles];
+  }
+
+  /** The rules on reading, editing and leaving the workspace that have a pattern other than `*`. */
+  get pathRules(): PathRule[] {
+    return this.#layers.flatMap((layer) => {
+      const base = this.#bases.includes(layer) ? this.#shared.root : this.#shared.dir;
+      return ['read', 'edit', 'external_directory'].flatMap((permission) =>
+        layer
+          .rulesFor(permission)
+          .filter(({ pattern }) => pattern !== '*')
+          .map(({ pattern, action }) => ({
+            permission,
+            action,
+            start: literalStart(pattern, base),
+            isLiteral: !/[*?]/.test(pattern),
+          })),
+      );
+    });
+  }
+
+  /** A text that is the same for two policies of a run if they have the same rules on these permissions. */
+  describeRules(permissions: string[]): string {
+    const layers = this.#layers.flatMap((layer) =>
+      permissions.flatMap((permission) => {
+        const rules = layer.rulesFor(permission).map(({ pattern, action }) => [pattern, action]);
+        return rules.length > 0 ? JSON.stringify([this.#bases.includes(layer), permission, rules]) : [];
+      }),
+    );
+    return [...new Set(layers)].toSorted().join();
+  }
+
+  /** Whether a command may read or change a real path, with only these kinds of guard in force. Nobody is asked. */
+  mayUse(use: 'read' | 'edit', path: string, kinds: readonly GuardKind[]): boolean {
+    const guards = this.#shared.guards.filter(({ kind }) => kinds.includes(kind));
+    // A rule that turns every tool off, as an agent's list of tools has, takes the read tool away and hides no file.
+    const counts = ({ permission, pattern }: Rule): boolean => use === 'edit' || permission !== '*' || pattern !== '*';
+    return this.#judgePath(use, path, [], guards, counts).every(({ action }) => action === 'allow');
+  }
+
+  /** Whether a guard for secrets covers a real path, and no rule opens it. */
+  isGuardedSecret(path: string): boolean {
+    const covering = this.#shared.guards.filter((guard) => guard.kind === 'secret' && guard.covers(path));
+    return covering.some((guard) =>
+      this.#bases.some((layer) => layer.judgeGuarded('read', guard, this.#matcher(layer, path)).action !== 'allow'),
+    );
+  }
+
   /** An editor's "always": the same question is not asked again. It never lifts a denial. */
   grant({ action, permission, patterns }: Decision): void {
     if (action === 'ask') for (const pattern of patterns) this.#shared.granted.add(`${permission}:${pattern}`);
@@ -238,8 +311,14 @@ export class Policy {
     return outcomes.some(({ action }) => action !== 'allow');
   }
 
-  #judgePath(permission: string, path: string, aliases: string[]): PatternOutcome[] {
-    const { dir, root, guards, privateFolders, namedFiles, eventFiles, readableFolders } = this.#shared;
+  #judgePath(
+    permission: string,
+    path: string,
+    aliases: string[],
+    guards: Guard[] = this.#shared.guards,
+    counts: (rule: Rule) => boolean = () => true,
+  ): PatternOutcome[] {
+    const { dir, root, privateFolders, namedFiles, eventFiles, readableFolders } = this.#shared;
     const shown = shownPath(root, path);
     const others = this.#otherNames(path, aliases);
     const use = permission === 'edit' ? 'edit' : 'read';
@@ -256,7 +335,10 @@ export class Policy {
       outcomes.push(this.#combine(name, shownPath(root, on), layers.map(judge)));
     };
     const addFromRules = (name: string): void =>
-      add(name, path, this.#layers, (layer) => layer.judge(name, this.#matcher(layer, path)));
+      add(name, path, this.#layers, (layer) => {
+        const matches = this.#matcher(layer, path);
+        return layer.judge(name, (rule) => counts(rule) && matches(rule));
+      });
     const isSearch = SEARCHES.includes(permission);
 
     addFromRules(permission);

@@ -4,6 +4,7 @@ import { compact } from '../engines/native/compaction.ts';
 import { type AgentContext, type AskPermission, type Detach, sessionFacts } from '../engines/native/context.ts';
 import { NativeEngine } from '../engines/native/engine.ts';
 import { Inbox } from '../engines/native/inbox.ts';
+import { canBeAllowed } from '../engines/native/offered-tools.ts';
 import type { StructuredResult } from '../engines/native/structured-result.ts';
 import { type Model, parseEffort } from '../model/model.ts';
 import { resolveModel } from '../model/resolve.ts';
@@ -11,12 +12,14 @@ import type { ModelChoice } from '../options/spec.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
 import type { Session } from '../session/session.ts';
 import type { SessionStore } from '../session/store.ts';
+import type { Tool } from '../tools/tool.ts';
+import { unlessAborted } from '../util/abort.ts';
 import { checkToolNames } from './check-tool-names.ts';
 import type { Root } from './invoke.ts';
 import { findNamedModel, type Selection } from './selection.ts';
 import { runEngine } from './session-span.ts';
 import { openSession } from './sessions.ts';
-import { findAgent, keepStoredAgent, type Setup } from './setup.ts';
+import { findAgent, keepStoredAgent, recordSandbox, type Setup } from './setup.ts';
 import { ToolRegistry } from './tool-registry.ts';
 
 const MAX_TITLE_LENGTH = 80;
@@ -58,6 +61,7 @@ export class Conversation {
     const context = await this.#createContext(root, options);
     const engine = new NativeEngine(context);
     checkToolNames(this.setup, context, engine.tools, Object.keys(this.tools.mcpServers));
+    await prepareForCommands(root, context, engine.tools.offered);
     this.#storeSettings(context);
     await runEngine(root, engine, this.setup.spec);
   }
@@ -84,6 +88,7 @@ export class Conversation {
   async #createContext(root: Root, options: PromptOptions): Promise<AgentContext> {
     const { setup, session, inbox, selection } = this;
     const { spec, config, project, environment, policy } = setup;
+    recordSandbox(root, setup);
     const stored = session.settings;
     const selectedAgent = selection.agent;
     const agent = findAgent(setup, options.agent ?? selectedAgent ?? keepStoredAgent(setup, stored.agent));
@@ -145,6 +150,12 @@ export class Conversation {
     const text = this.setup.secrets.mask(first?.typed ?? first?.parts.find((part) => part.type === 'text')?.text ?? '');
     return text.trimStart().slice(0, MAX_TITLE_LENGTH).split('\n')[0]!.toWellFormed();
   }
+}
+
+/** A run that could start a command finds out before its first model call whether this machine lets it. */
+async function prepareForCommands(root: Root, { run, policy }: AgentContext, tools: Tool[]): Promise<void> {
+  if (!tools.some(({ kind, permission }) => kind === 'execute' && canBeAllowed(policy.best(permission), run))) return;
+  await unlessAborted(root.signal, () => run.environment.withPolicy(policy).prepare());
 }
 
 function noModel(): never {

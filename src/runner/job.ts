@@ -1,10 +1,11 @@
 import type { RunSpec } from '../options/spec.ts';
 import { unlessAborted } from '../util/abort.ts';
+import { errorMessage } from '../util/errors.ts';
 import { newID } from '../util/ids.ts';
 import { Conversation } from './conversation.ts';
 import { type Commit, type Root, withDeadline } from './invoke.ts';
 import { emptyPrompt, readRequest, textParts } from './request.ts';
-import { type FrontendOptions, type Setup, setUp } from './setup.ts';
+import { type FrontendOptions, recordSandbox, type Setup, setUp } from './setup.ts';
 
 export interface JobOptions extends FrontendOptions {
   /** More of the message. It is asked for once all else has been checked, since it may take a while. */
@@ -20,6 +21,7 @@ export function runJob(root: Root, spec: RunSpec, options: JobOptions): Promise<
     // Each of these may wait on a pipe that the user named.
     const step = <T>(work: () => Promise<T>): Promise<T> => unlessAborted(root.signal, work);
     const setup = restrict(await step(() => setUp(spec, options, root.feed.secrets)));
+    recordSandbox(root, setup);
     const structured = spec.outputSchema !== undefined || spec.outputResult !== undefined;
     const output = structured
       ? await step(async () => (await import('./structured-output.ts')).prepareOutput(setup))
@@ -42,10 +44,13 @@ export function runJob(root: Root, spec: RunSpec, options: JobOptions): Promise<
       await conversation.answer(root, { ...selection, result: output?.result });
     } catch (error) {
       root.fail(error);
-      throw error;
-    } finally {
       await conversation.close();
+      // The first failure is the run's reason, but the user must still hear of this one.
+      await setup.environment.checkProtectedPaths().catch((failure: unknown) => root.warn(errorMessage(failure)));
+      throw error;
     }
+    await conversation.close();
+    await setup.environment.checkProtectedPaths();
     return output?.commit;
   });
 }

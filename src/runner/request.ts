@@ -34,7 +34,7 @@ export async function readRequest(
   };
   const { expandCommand } = await import('../project/command.ts');
   const mayShow = (path: string): boolean => policy.mayShow(path);
-  const options = { ...rules, mayShow, env: environment.variables, signal };
+  const options = { ...rules, mayShow, env: environment.host.variables, signal };
   const { parts, notReviewed, warning } = await expandCommand(command, message, options);
   if (warning) project.warnings.push(warning);
   return { parts: [...parts, ...files], selection, notReviewed };

@@ -68,7 +68,7 @@ function checkProject(
   if (!earlier) return;
   const session = `Session ${JSON.stringify(id)}`;
   if (earlier.repository && current.repository) {
-    if (isSameRepository(earlier.repository, current.repository, env)) return;
+    if (isSameRepository(earlier.repository, current.repository, current.dir, env)) return;
     throw invalidInput(
       `${session} belongs to another repository, which was in ${earlier.dir}. Use another id, or start a new session.`,
     );

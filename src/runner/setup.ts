@@ -1,11 +1,12 @@
 // Reads what a run starts from: its folder, config and rules, and the project's instructions, agents and skills.
 import { realpathSync, statSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { dirname, isAbsolute, resolve } from 'node:path';
 import type { Secrets } from '../core/secrets.ts';
 import type { AskPermission } from '../engines/native/context.ts';
 import { registerSecrets } from '../environment/credentials.ts';
 import type { Environment } from '../environment/environment.ts';
 import { HostEnvironment } from '../environment/host.ts';
+import { SandboxEnvironment } from '../environment/sandboxed.ts';
 import { loadConfig } from '../options/config/load.ts';
 import type { Config } from '../options/config/schema.ts';
 import type { ModelChoice, RunSpec } from '../options/spec.ts';
@@ -15,8 +16,10 @@ import type { Agent, Project } from '../project/types.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Tool } from '../tools/tool.ts';
 import { configFolder, dataFolder, type Env } from '../util/env.ts';
+import { orUndefined } from '../util/errors.ts';
 import { describeFileError } from '../util/files.ts';
 import { isInside } from '../util/paths.ts';
+import type { Root } from './invoke.ts';
 
 /** What a front end brings to a run besides its spec. */
 export interface FrontendOptions {
@@ -24,6 +27,8 @@ export interface FrontendOptions {
   extraTools?: Tool[] | undefined;
   /** Answers the rules that say `ask`. Without it they refuse. */
   ask?: AskPermission | undefined;
+  /** A person is there to approve calls, as in an editor. */
+  isAttended?: boolean;
   /** Edits are refused until a rule allows them. */
   editsOff?: boolean;
   /** The real folder that the rules' paths start from, if that is above the workspace. */
@@ -65,8 +70,28 @@ export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: S
     .map((skill) => dirname(skill.location))
     .filter((folder) => !isInside(dir, folder) || rules.privateFolders.some((own) => isInside(own, folder)));
   const policy = readableFolders.length > 0 ? Policy.create({ ...rules, readableFolders }) : plain;
-  const environment = new HostEnvironment(dir, env, secrets);
+  // Where a person approves each command, that is the guard.
+  const isSupervised = frontend.isAttended && policy.decide([{ permission: 'bash', patterns: ['*'] }]).action === 'ask';
+  const isSandboxed = (spec.sandbox ?? config.sandbox ?? (isSupervised ? 'off' : 'on')) === 'on';
+  const host = new HostEnvironment(dir, env, secrets);
+  const environment = isSandboxed
+    ? new SandboxEnvironment({ host, env, programs: listPrograms(config) }, policy)
+    : host;
   return { ...frontend, spec, secrets, dir, environment, config, policy, project };
+}
+
+/** The files that the commands of sandboxed MCP servers name. */
+function listPrograms({ mcp = {} }: Config): string[] {
+  const words = Object.values(mcp).flatMap((server) =>
+    server.type === 'local' && server.sandbox ? server.command : [],
+  );
+  return words.filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
+}
+
+/** Makes this root span say whether commands are confined, and report the connections that are refused. */
+export function recordSandbox(root: Root, { environment }: Setup): void {
+  root.facts.attributes['truerun.sandbox'] = environment.isSandboxed ? 'on' : 'off';
+  environment.refusals.reportTo((refusal) => root.emit({ type: 'network_refused', ...refusal }));
 }
 
 function findWorkspace(path = '.'): string {

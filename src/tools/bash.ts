@@ -3,8 +3,9 @@ import { isAbsolute } from 'node:path';
 import type { Readable } from 'node:stream';
 import { z } from 'zod';
 import type { Secrets } from '../core/secrets.ts';
+import { describeRefusal } from '../environment/refusals.ts';
 import { startShell } from '../environment/shell.ts';
-import { accessTo } from '../permissions/access.ts';
+import { type Access, accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
 import { createQueue } from '../util/concurrency.ts';
 import { isInside, realPath } from '../util/paths.ts';
@@ -19,6 +20,7 @@ const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 const MAX_COMMAND_BYTES = 128 * 1024 - 1;
 /** How long output may follow the shell's exit, when a background process holds the pipe open. */
 const DRAIN_MS = 100;
+const MAX_REFUSALS_TOLD = 5;
 
 // A command has two pipes. Servers in the background never end, so other commands must not wait behind them.
 const foregroundQueue = createQueue(2);
@@ -49,13 +51,16 @@ export const bash: Tool = defineTool({
   background: ({ background, timeout }) => (background === true ? { awaited: Number(timeout) > 0 } : undefined),
   sideEffects: true,
   parallel: false,
-  async access({ command, workdir = '.' }, dir) {
+  async access({ command, workdir = '.' }, dir, isSandboxed) {
     const { findShellAccess } = await import('../permissions/shell.ts');
     const cwd = realPath(dir, workdir);
     // The folder is passed as it was written, so that a link on the way is judged by its name too.
     const written = isAbsolute(workdir) ? workdir : `${dir}/${workdir}`;
+    // In a sandbox, a path outside the workspace is not the host's, and the sandbox itself applies the rules to it.
+    const isJudged = ({ permission, patterns }: Access): boolean =>
+      !isSandboxed || permission === 'bash' || patterns.some((path) => isInside(dir, path));
     return [
-      ...findShellAccess(command, written),
+      ...findShellAccess(command, written).filter(isJudged),
       ...(isInside(dir, cwd) ? [] : accessTo('external_directory', dir, cwd)),
     ];
   },
@@ -65,7 +70,14 @@ export const bash: Tool = defineTool({
       throw new Failure('tool_error', `${workdir} is a file. Give a folder as workdir.`);
     const limit = Math.min(timeout > 0 ? timeout : background ? Infinity : DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
     const queue = background ? backgroundQueue : foregroundQueue;
-    return queue(context.signal, () => runCommand(command, cwd, limit, context));
+    const refused: string[] = [];
+    const stopWatching = context.environment.refusals.watch((refusal) => refused.push(describeRefusal(refusal)));
+    try {
+      const result = await queue(context.signal, () => runCommand(command, cwd, limit, context));
+      return { ...result, output: refused.slice(0, MAX_REFUSALS_TOLD).reduce(withNote, result.output) };
+    } finally {
+      stopWatching();
+    }
   },
 });
 
@@ -87,9 +99,11 @@ async function runCommand(command: string, cwd: string, limit: number, context: 
     throw new Failure('tool_timeout', withNote(output, note));
   }
   const leftover = { isRunning: shell.isRunning, stop: shell.stop };
+  const notes = environment.explainFailure({ command, cwd, output });
+  if (exit) for (const message of notes) context.emit({ type: 'warning', message });
   return {
     leftover,
-    output: exit ? withNote(output, `Exit code ${exit}`) : output || '[No output.]',
+    output: [...notes, ...(exit ? [`Exit code ${exit}`] : [])].reduce(withNote, output) || '[No output.]',
     metadata: { exit },
   };
 }

@@ -5,7 +5,8 @@ import { MASK } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { coversAll, type FileView, hashContent } from '../session/file-view.ts';
 import { MIB } from '../util/bytes.ts';
-import { realPath, shownPath } from '../util/paths.ts';
+import { shownPath } from '../util/paths.ts';
+import { readRealFile } from '../util/real-files.ts';
 import { createDiff } from './diff.ts';
 import { replaceFile } from './replace.ts';
 import type { ToolContext, ToolResult } from './tool.ts';
@@ -49,7 +50,7 @@ export function changeFile(
   change: (old: OldFile) => string,
 ): Omit<ToolResult, 'output'> {
   const { dir, editJournal, secrets } = context;
-  const path = realPath(dir, filePath);
+  const path = context.resolvePath(filePath);
   const name = shownPath(dir, path);
   const isReadable = [path, resolve(dir, filePath)].every((each) => context.mayShow(each, each));
   const bytes = fs.existsSync(path) ? readForChange(path) : undefined;
@@ -63,6 +64,7 @@ export function changeFile(
   if (countMasks(after) > countMasks(old) && (secrets.hasMasked || !isReadable || secrets.mask(old) !== old)) {
     throw new Failure('tool_error', `${MASK} stands for a key, and saving it would lose the key. ${EDIT_AROUND_KEY}`);
   }
+  context.environment.announceEdit(path);
   replaceFile(path, after, editJournal);
 
   const hash = hashContent([withoutBom(Buffer.from(after))]);
@@ -99,7 +101,7 @@ function readForChange(path: string): Buffer {
   }
   // A rename would replace a read-only file without complaint.
   fs.accessSync(path, fs.constants.W_OK);
-  const bytes = fs.readFileSync(path);
+  const bytes = readRealFile(path, MAX_CHANGED_FILE_BYTES);
   if (isUtf8(bytes)) return bytes;
   throw new Failure('tool_error', `${path} is not UTF-8 text, and was left as it is. Change it with the shell.`);
 }

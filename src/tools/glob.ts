@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
-import { realPath, shownPath } from '../util/paths.ts';
+import { shownPath } from '../util/paths.ts';
 import { statFileOrFolder } from './files.ts';
 import { decode, globArguments, type RawText, runSearch } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
@@ -22,7 +22,7 @@ export const glob: Tool = defineTool({
   access: ({ path = '.' }, dir) => accessTo('glob', dir, path),
   async run({ pattern, path = '.' }, context) {
     const { dir } = context;
-    const folder = realPath(dir, path);
+    const folder = context.resolvePath(path);
     if (!statFileOrFolder(folder).isDirectory())
       throw new Failure('tool_error', `${path} is a file. Give a folder as the path.`);
     return runSearch(folder, context, async (search) => {

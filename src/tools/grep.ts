@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { MASK, type Secrets } from '../core/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
 import { MIB } from '../util/bytes.ts';
-import { realPath, shownPath } from '../util/paths.ts';
+import { shownPath } from '../util/paths.ts';
 import { statFileOrFolder } from './files.ts';
 import { decode, globArguments, type RawText, runSearch, type Search } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
@@ -42,7 +42,7 @@ export const grep: Tool = defineTool({
   access: ({ path = '.' }, dir) => accessTo('grep', dir, path),
   async run({ pattern, path = '.', include }, context) {
     const { dir, secrets } = context;
-    const root = realPath(dir, path);
+    const root = context.resolvePath(path);
     const [folder, target] = statFileOrFolder(root).isDirectory()
       ? [root, '.']
       : [dirname(root), `./${basename(root)}`];

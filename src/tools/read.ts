@@ -1,4 +1,4 @@
-import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
+import { closeSync, readdirSync, readFileSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { accessTo } from '../permissions/access.ts';
@@ -6,7 +6,8 @@ import { Failure } from '../protocol/failure.ts';
 import { type FileView, hashContent } from '../session/file-view.ts';
 import { MIB } from '../util/bytes.ts';
 import { detectMedia } from '../util/media.ts';
-import { realPath, shownPath } from '../util/paths.ts';
+import { shownPath } from '../util/paths.ts';
+import { inRealFolder, openRealFile } from '../util/real-files.ts';
 import { maskExcerpt } from './diff.ts';
 import { bomLength, MAX_CHANGED_FILE_BYTES, statFileOrFolder } from './files.ts';
 import { head, MAX_BYTES, MAX_LINES, withNote } from './output.ts';
@@ -38,7 +39,7 @@ export const read: Tool = defineTool({
   parallel: true,
   access: ({ filePath }, dir) => accessTo('read', dir, filePath),
   async run({ filePath, offset = 1, limit = 0 }, context) {
-    const path = realPath(context.dir, filePath);
+    const path = context.resolvePath(filePath);
     const stats = statFileOrFolder(path);
     const range = {
       offset: Math.trunc(offset) || 1,
@@ -54,7 +55,7 @@ export const read: Tool = defineTool({
 });
 
 async function readFile(path: string, size: number, range: LineRange, context: ToolContext): Promise<ToolResult> {
-  const fd = openSync(path, 'r');
+  const fd = openRealFile(path);
   try {
     return await readContents(fd, path, size, range, context);
   } finally {
@@ -114,7 +115,7 @@ function decode(bytes: Buffer): string {
 }
 
 function listFolder(folder: string, range: LineRange, context: ToolContext): string {
-  const lines = readdirSync(folder, { withFileTypes: true })
+  const lines = inRealFolder(folder, (pinned) => readdirSync(pinned, { withFileTypes: true }))
     .filter(({ name }) => context.mayShow(join(folder, name), folder))
     .map((entry) => `${entry.name}${entry.isDirectory() ? '/' : ''}\n`)
     .toSorted();

@@ -4,11 +4,12 @@
 // cannot copy. So a copy of the old content takes the file's place while the original is rewritten under a temporary
 // name, and the original is then renamed back.
 import * as fs from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { ignoring, orUndefined } from '../util/errors.ts';
 import { findOwner, ownerName } from '../util/process-info.ts';
+import { inRealFolder, makeRealFolder } from '../util/real-files.ts';
 
-const { O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY, COPYFILE_EXCL, COPYFILE_FICLONE } = fs.constants;
+const { O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY } = fs.constants;
 const RECORD_PREFIX = 'edit+';
 /** A process in another container cannot be seen, so its edit counts as interrupted once it is this old. */
 const LONGEST_EDIT_MS = 10_000;
@@ -24,21 +25,22 @@ interface ReplacementPaths {
 }
 
 /**
- * A symbolic link at `path` is replaced, so pass the real path to keep one. While it works, a record in the folder
+ * The folder of `path` must be a real path. A symbolic link at its end is replaced. While it works, a record in the folder
  * `journal` names the file, for `recoverEdits` to find after a crash.
  */
 export function replaceFile(path: string, text: string, journal?: string): void {
   const token = Math.random().toString(36).slice(2);
-  const names = temporaryNames(path, token);
   const record = journal && join(journal, `${RECORD_PREFIX}${ownerName()}+${token}`);
-  fs.mkdirSync(dirname(path), { recursive: true });
-  if (record) writeRecord(record, path);
-  try {
-    replace(names, text);
-  } finally {
-    // If this fails too, the record stays and the next run tries again.
-    orUndefined(() => cleanUp(names, record));
-  }
+  makeRealFolder(dirname(path));
+  withTemporaryNames(path, token, (names) => {
+    if (record) writeRecord(record, path);
+    try {
+      replace(names, text);
+    } finally {
+      // If this fails too, the record stays and the next run tries again.
+      orUndefined(() => cleanUp(names, record));
+    }
+  });
 }
 
 /** Undoes what killed processes left of their edits. The content at each edited path stays as it is now. */
@@ -50,14 +52,19 @@ export function recoverEdits(journal: string): void {
     orUndefined(() => {
       if (state === 'alive') return;
       if (state === 'elsewhere' && Date.now() - fs.statSync(record).mtimeMs < LONGEST_EDIT_MS) return;
-      cleanUp(temporaryNames(fs.readFileSync(record, 'utf8'), name.split('+').at(-1)!), record);
+      const path = fs.readFileSync(record, 'utf8');
+      if (!fs.existsSync(dirname(path))) return fs.rmSync(record);
+      withTemporaryNames(path, name.split('+').at(-1)!, (names) => cleanUp(names, record));
     });
   }
 }
 
-function temporaryNames(path: string, token: string): ReplacementPaths {
-  const stem = join(dirname(path), `.truerun-${token}`);
-  return { path, copy: `${stem}.tmp`, original: `${stem}.original.tmp` };
+/** A command may swap any of these names for a link meanwhile, so nothing that uses them follows one. */
+function withTemporaryNames(path: string, token: string, work: (names: ReplacementPaths) => void): void {
+  inRealFolder(dirname(path), (folder) => {
+    const stem = join(folder, `.truerun-${token}`);
+    work({ path: join(folder, basename(path)), copy: `${stem}.tmp`, original: `${stem}.original.tmp` });
+  });
 }
 
 /** A run with no writable data folder may still edit: the file stays whole without the record. */
@@ -72,9 +79,7 @@ function replace(names: ReplacementPaths, text: string): void {
   const { path, copy, original } = names;
   const old = statFile(path);
   const canKeep = old && mayRename(path, old) && ignoring(CANNOT_KEEP, () => linkOriginal(names));
-  if (canKeep) fs.copyFileSync(path, copy, COPYFILE_EXCL | COPYFILE_FICLONE);
-  else fs.writeFileSync(copy, text, { flag: 'wx', mode: old?.mode });
-  if (old) copyOwnerAndMode(copy, old);
+  createFile(copy, canKeep ? readFile(path) : text, old);
   fs.renameSync(copy, path);
   if (!canKeep) return;
   overwrite(original, Buffer.from(text));
@@ -96,10 +101,7 @@ function cleanUp({ path, copy, original }: ReplacementPaths, record: string | un
   fs.rmSync(copy, { force: true });
   const [moved, current] = [statFile(original), statFile(path)];
   if (moved && current && moved.ino !== current.ino) {
-    overwrite(
-      original,
-      withOpenFile(path, O_RDONLY, (fd) => fs.readFileSync(fd)),
-    );
+    overwrite(original, readFile(path));
     fs.renameSync(original, path);
   }
   fs.rmSync(original, { force: true });
@@ -119,10 +121,22 @@ function overwrite(path: string, bytes: Buffer): void {
   });
 }
 
-function copyOwnerAndMode(path: string, { uid, gid, mode }: fs.Stats): void {
-  // In a container we are often root in another user's checkout. Anyone else cannot give a file away.
-  orUndefined(() => fs.chownSync(path, uid, gid));
-  fs.chmodSync(path, mode);
+/** The new file gets the owner and mode of the one that it is `like`. */
+function createFile(path: string, content: string | Buffer, like: fs.Stats | undefined): void {
+  const fd = fs.openSync(path, 'wx', like?.mode);
+  try {
+    fs.writeFileSync(fd, content);
+    if (!like) return;
+    // In a container we are often root in another user's checkout. Anyone else cannot give a file away.
+    orUndefined(() => fs.fchownSync(fd, like.uid, like.gid));
+    fs.fchmodSync(fd, like.mode);
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+function readFile(path: string): Buffer {
+  return withOpenFile(path, O_RDONLY, (fd) => fs.readFileSync(fd));
 }
 
 /** Undefined unless an ordinary file is there. */

@@ -5,8 +5,9 @@ import { MAX_DOCUMENT_BYTES } from '../project/reader.ts';
 import { describeSkillFolder } from '../project/skills.ts';
 import type { Skill } from '../project/types.ts';
 import { Failure } from '../protocol/failure.ts';
-import { readText } from '../util/files.ts';
+import { decodeDocument } from '../util/files.ts';
 import { isInside } from '../util/paths.ts';
+import { readRealFile } from '../util/real-files.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 /** Every request carries the list, so a description is held to the length that the Agent Skills format allows. */
@@ -34,7 +35,7 @@ export const skill: Tool = defineTool({
     const { location } = found;
     if (realpathSync.native(location) !== location) throw new Error(`${location} became a link during this run.`);
     const { splitFrontMatter } = await import('../project/front-matter.ts');
-    const { body } = splitFrontMatter(readText(location, MAX_DOCUMENT_BYTES));
+    const { body } = splitFrontMatter(decodeDocument(readRealFile(location, MAX_DOCUMENT_BYTES)));
     context.emit({ type: 'skill_loaded', name, location });
     return { output: `${describeSkillFolder(found)}\n\n${body}` };
   },

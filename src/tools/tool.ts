@@ -21,6 +21,8 @@ export interface ToolContext {
   signal: AbortSignal;
   /** The folder that records each edit while it is under way, so that a later run can clean up after a kill. */
   editJournal: string | undefined;
+  /** The real path that an argument of this call leads to. It throws if that is no longer the path that was judged. */
+  resolvePath(path: string): string;
   /** Whether a search may show the file at this real path. `searched` is the folder that the call was permitted. */
   mayShow(path: string, searched?: string): boolean;
   /** Asks for more permissions in the middle of a call, as on a redirect. It throws `tool_denied` when refused. */
@@ -82,7 +84,7 @@ export interface Tool<Input = unknown> {
   parallel: boolean;
   /** Throws `tool_invalid_input`, also for an argument that the tool does not know. */
   parse(input: unknown): Input | Promise<Input>;
-  access(input: Input, dir: string): Access[] | Promise<Access[]>;
+  access(input: Input, dir: string, isSandboxed?: boolean): Access[] | Promise<Access[]>;
   run(input: Input, context: ToolContext): Promise<ToolResult>;
 }
 

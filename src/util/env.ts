@@ -26,7 +26,7 @@ function ourFolder(env: Env, variable: string, underHome: string): string | unde
   return home && join(home, underHome, 'truerun');
 }
 
-function homeFolder(env: Env): string | undefined {
+export function homeFolder(env: Env): string | undefined {
   // A container may run under a user id that has no account.
   return absolute(env.HOME) ?? absolute(orUndefined(() => userInfo().homedir));
 }

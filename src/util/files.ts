@@ -22,7 +22,11 @@ export function isPresent(path: string): boolean {
 
 /** Reads a whole file. Pipes, devices and huge files are refused, since any of them could hold up the run. */
 export function readBytes(path: string, maxBytes: number): Buffer {
-  const file = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  return readAndClose(openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), maxBytes);
+}
+
+/** As `readBytes`, for a file that is open. */
+export function readAndClose(file: number, maxBytes: number): Buffer {
   try {
     const stats = fstatSync(file);
     if (!stats.isFile()) throw new Error('it is a folder, a pipe or a device; use an ordinary file');

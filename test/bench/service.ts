@@ -24,7 +24,7 @@ async function server(concurrency: number, turns: Turns) {
   for (const at of times(10))
     writeFileSync(join(dir, `${at}.ts`), `export const value = ${at}; // and more\n`.repeat(60));
   const args = ['serve', '--port', '0', '--dir', dir, '-m', model.model, '--concurrency', `${concurrency}`];
-  const env = { ...model.env, HOME: home, TRUERUN_TOKEN: token };
+  const env = { ...model.env, HOME: home, TRUERUN_SANDBOX: 'off', TRUERUN_TOKEN: token };
   const child = spawn(process.execPath, [program, ...args], { env, stdio: ['ignore', 'inherit', 'pipe'] });
   const url = /http:\S+/.exec(String(await once(child.stderr, 'data')))![0];
   const agent = new Agent({ keepAlive: true });

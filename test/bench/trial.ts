@@ -34,7 +34,7 @@ export async function trial(
   const exporting = endpoint && { OTEL_EXPORTER_OTLP_ENDPOINT: endpoint, ...agent.exporting?.(home, endpoint) };
   const measured = await measure(command, {
     cwd: workspace,
-    env: { PATH: process.env.PATH!, HOME: home, ...env, ...exporting },
+    env: { PATH: process.env.PATH!, HOME: home, TRUERUN_SANDBOX: 'off', ...env, ...exporting },
     ...options,
   });
   await server.close();

@@ -130,7 +130,7 @@ test.each([
   expectWhole('changed by a person\n');
 });
 
-test.each(['copyFileSync', 'fdatasyncSync'])('a full disk at %s leaves the file as it was', async (name) => {
+test.each(['writeFileSync', 'fdatasyncSync'])('a full disk at %s leaves the file as it was', async (name) => {
   const { box, expectWhole } = linkedFile();
   const env = sabotage(box, name, 1, "throw Object.assign(new Error('no space left'), { code: 'ENOSPC' });");
   expect(await lastResult(box, [edit('deep/a', 'the old', 'new')], [], env)).toContain('no space left');

@@ -107,7 +107,7 @@ async function play(plan: Plan, home: string): Promise<Seen> {
   ];
   const child = spawn(process.execPath, [program, ...args.flat(), 'Do the task'], {
     cwd: dir,
-    env: { PATH: process.env.PATH, HOME: home, GITHUB_TOKEN: TOKEN, ...server.env },
+    env: { PATH: process.env.PATH, HOME: home, TRUERUN_SANDBOX: 'off', GITHUB_TOKEN: TOKEN, ...server.env },
     stdio: ['ignore', 'pipe', 'pipe'],
   });
   reached('spawn');

@@ -16,6 +16,6 @@ export function sandbox(files: Record<string, string | Uint8Array> = {}, whenDon
     writeFileSync(join(dir, name), content);
   };
   for (const [name, content] of Object.entries(files)) write(name, content);
-  const env: Record<string, string> = { PATH: process.env.PATH!, HOME: home };
+  const env: Record<string, string> = { PATH: process.env.PATH!, HOME: home, TRUERUN_SANDBOX: 'off' };
   return { root, dir, home, env, write, read: (name: string) => readFileSync(join(dir, name), 'utf8') };
 }

@@ -21,6 +21,8 @@ export interface Launch {
   env?: Record<string, string | undefined>;
   /** Text to pipe in, or `open` for a pipe that the test writes to itself. By default there is no stdin. */
   stdin?: string;
+  /** Runs it as this user and group, which only root can do. */
+  uid?: number | undefined;
 }
 
 export function parseEvents(ndjson: string): RunEvent[] {
@@ -46,9 +48,11 @@ export function checked(events: RunEvent[], exitCode?: number | null) {
 }
 
 /** Starts `truerun ARGS`. */
-export function start(args: string[], { box = sandbox(), env, stdin }: Launch = {}) {
+export function start(args: string[], { box = sandbox(), env, stdin, uid }: Launch = {}) {
   const child = spawn(process.execPath, [program, ...args], {
     cwd: box.dir,
+    uid,
+    gid: uid,
     env: { ...box.env, ...env },
     stdio: [stdin === undefined ? 'ignore' : 'pipe', 'pipe', 'pipe'],
   });

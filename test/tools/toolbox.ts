@@ -8,6 +8,7 @@ import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
 import { type SessionEntry, findViews } from '../../src/session/session.ts';
 import { builtinTools } from '../../src/tools/registry.ts';
 import type { ToolContext } from '../../src/tools/tool.ts';
+import { realPath } from '../../src/util/paths.ts';
 
 export function folderWith(files: Record<string, string | Uint8Array> = {}) {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), 'truerun-tools-')));
@@ -34,6 +35,7 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
     signal: aborter.signal,
     environment,
     project: { skills: new Map() },
+    resolvePath: (path) => realPath(dir, path),
     mayShow: policy.mayShow.bind(policy),
     authorize: async () => {},
     fileViews: (path) => findViews(entries, path),

@@ -11,6 +11,9 @@ export function systemPrompt({ run, agent }: AgentContext, { offered, off, resul
   const situation = [
     `The workspace is ${run.environment.dir}; paths are relative to it.`,
     !run.ask && 'Nobody can answer questions: make reasonable assumptions and state them.',
+    run.environment.isSandboxed &&
+      offered.some(({ kind }) => kind === 'execute') &&
+      'Commands run in a sandbox, with a /tmp and a home folder of their own: only changes in the workspace last.',
     off.length > 0 && `These tools are off in this run: ${off.map(({ name }) => name).join(', ')}.`,
     offered.length > 0 &&
       'An answer counts as success: if you could not do the task, or were refused what it needs, call give_up instead. Finding nothing is a success.',

@@ -1,12 +1,15 @@
 // Runs one tool call in a span of its own, after checking its arguments and getting permission.
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
+import type { Access } from '../../permissions/access.ts';
 import type { Decision } from '../../permissions/policy.ts';
 import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { findViews } from '../../session/session.ts';
 import type { Tool, ToolContext, ToolResult } from '../../tools/tool.ts';
 import { unlessAborted } from '../../util/abort.ts';
 import { errorMessage } from '../../util/errors.ts';
+import { realPath, shownPath } from '../../util/paths.ts';
+import { pathChanged } from '../../util/real-files.ts';
 import { describeStart, findBackgroundJob, reportWhenEnded, runDetached, watchLeftover } from './background.ts';
 import { runChild } from './child-session.ts';
 import type { AgentContext } from './context.ts';
@@ -16,6 +19,12 @@ import { maskForModel, type ToolCall } from './transcript.ts';
 /** These say that the run itself cannot go on, so they are not left to the model to handle. */
 const FATAL_REASONS = new Set<Failure['reason']>(['lost', 'output_failed']);
 const MAX_QUOTED_ARGUMENTS = 200;
+
+/** A call's parsed arguments, and what it was permitted. */
+interface CheckedCall {
+  input: unknown;
+  access: Access[];
+}
 
 /** Resolves when the call ends, or when it has gone into the background. Given a `refusal`, the call fails with it. */
 export function runToolCall(
@@ -41,8 +50,8 @@ export function runToolCall(
       span.capture('arguments', () => call.input);
       if (refusal) throw refusal;
       const tool = findTool(tools, call);
-      const input = await checkCall(span, context, tools, tool, call);
-      const work = (own: Scope<ToolFacts>): Promise<ToolResult> => execute(own, context, tool, input);
+      const checked = await checkCall(span, context, tools, tool, call);
+      const work = (own: Scope<ToolFacts>): Promise<ToolResult> => execute(own, context, tool, checked);
       if (job && detach) {
         void reportWhenEnded(inbox, job, runDetached(detach, context, facts, work));
         span.root.facts.sideEffects ||= tool.sideEffects;
@@ -73,16 +82,17 @@ function findTool({ all, offered }: OfferedTools, call: ToolCall): Tool {
   throw new Failure('tool_invalid_input', `There is no tool "${call.name}". The tools are: ${names}.`);
 }
 
-/** Checks a call's arguments and its permissions, and returns the parsed arguments. A call that may not run throws. */
+/** Checks a call's arguments and its permissions. A call that may not run throws. */
 async function checkCall(
   span: Scope<ToolFacts>,
   context: AgentContext,
   { unlisted }: OfferedTools,
   tool: Tool,
   call: ToolCall,
-): Promise<unknown> {
+): Promise<CheckedCall> {
   const { run, policy } = context;
   let input: unknown;
+  let access: Access[] = [];
   let decision: Decision;
   try {
     if (unlisted.has(tool.name)) throw new Failure('tool_denied', `${tool.name} is off. Add it to --tools.`);
@@ -92,7 +102,8 @@ async function checkCall(
     }
     input = await tool.parse(call.input);
     const rules = run.turnedReadOnly() ? policy.forChild({ trusted: true, readOnly: true }) : policy;
-    decision = rules.decide(await tool.access(input, run.environment.dir));
+    access = await tool.access(input, run.environment.dir, run.environment.isSandboxed);
+    decision = rules.decide(access);
   } catch (error) {
     const failure = toToolFailure(error);
     if (failure.reason !== 'tool_denied') throw failure;
@@ -100,7 +111,7 @@ async function checkCall(
     decision = { action: 'deny', permission: tool.permission, patterns: ['*'], fix: failure.message };
   }
   await authorize(span, context, decision);
-  return input;
+  return { input, access };
 }
 
 /** Acts on the policy's decision, asking if there is someone to ask. A refusal is counted, and throws. */
@@ -124,14 +135,19 @@ async function authorize(span: Scope<ToolFacts>, context: AgentContext, decision
 }
 
 /** Runs a call that has been allowed. */
-async function execute(span: Scope<ToolFacts>, context: AgentContext, tool: Tool, input: unknown): Promise<ToolResult> {
+async function execute(
+  span: Scope<ToolFacts>,
+  context: AgentContext,
+  tool: Tool,
+  { input, access }: CheckedCall,
+): Promise<ToolResult> {
   // A run whose stream can no longer be written, as when it was sealed as lost, must change nothing more.
   if (tool.sideEffects) await span.waitForSinks();
   span.signal.throwIfAborted();
   if (tool.sideEffects) span.root.facts.sideEffects = true;
   span.feed.secrets.hasMasked ||= context.session.hasMasked;
   try {
-    const given = await tool.run(input, createToolContext(span, context));
+    const given = await tool.run(input, createToolContext(span, context, access));
     const result = { ...given, output: maskForModel(span, context, given.output) };
     span.signal.throwIfAborted();
     span.facts.output = result.output;
@@ -150,18 +166,23 @@ function toToolFailure(error: unknown): Failure {
   return error instanceof Failure ? error : new Failure('tool_error', errorMessage(error));
 }
 
-function createToolContext(span: Scope<ToolFacts>, context: AgentContext): ToolContext {
+function createToolContext(span: Scope<ToolFacts>, context: AgentContext, judged: Access[]): ToolContext {
   const { environment, project, editJournal } = context.run;
   const { policy, session } = context;
   return {
     callID: span.facts.callID,
     dir: environment.dir,
-    environment,
+    environment: environment.withPolicy(policy),
     project,
     editJournal,
     traceparent: span.traceparent,
     signal: span.signal,
     secrets: span.feed.secrets,
+    resolvePath(path) {
+      const real = realPath(environment.dir, path);
+      if (judged.some(({ patterns }) => patterns.includes(shownPath(environment.dir, real)))) return real;
+      throw pathChanged(path);
+    },
     mayShow: (path, searched) => policy.mayShow(path, searched),
     authorize: (access) => authorize(span, context, policy.decide(access)),
     fileViews: (path) => findViews(session.entries, path),

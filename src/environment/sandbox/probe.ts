@@ -1,10 +1,10 @@
 // Finds bubblewrap, and explains why a machine cannot give a sandbox.
-import { accessSync, constants, existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
-import { delimiter, isAbsolute, join } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { Failure } from '../../protocol/failure.ts';
 import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
-import { isInside, linkNames } from '../../util/paths.ts';
+import { findProgram } from '../programs.ts';
 
 /** The facts that tell the causes of a failed start apart. */
 export interface Machine {
@@ -28,20 +28,6 @@ export function findBubblewrap(env: Env, workspace: string, platform: NodeJS.Pla
   const found = findProgram('bwrap', env, workspace);
   if (found) return found;
   throw noSandbox('not_installed', 'bubblewrap (bwrap) is not installed, or is not on PATH.', INSTALL);
-}
-
-/** The real path of the first program of this name on PATH that neither lies in the workspace nor is reached through it. */
-export function findProgram(name: string, env: Env, workspace: string): string | undefined {
-  // A relative entry is looked up in the working folder.
-  for (const folder of (env.PATH ?? '').split(delimiter).filter((entry) => isAbsolute(entry))) {
-    const path = join(folder, name);
-    const real = orUndefined(() => {
-      accessSync(path, constants.X_OK);
-      return statSync(path).isFile() ? realpathSync.native(path) : undefined;
-    });
-    if (real && ![real, ...linkNames(workspace, path)].some((each) => isInside(workspace, each))) return real;
-  }
-  return undefined;
 }
 
 /** Turns what bubblewrap printed when it could not start into the cause and both fixes. The code names the cause. */

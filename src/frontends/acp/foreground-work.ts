@@ -61,6 +61,7 @@ async function runTemplate(
   const readOnly = withDiff || agents.get(agent)?.readOnly;
   try {
     await conversation.answer(root, { ...selection, agent: selection.agent ?? settings.agent.name, readOnly });
+    await conversation.setup.environment.checkProtectedPaths();
     // Not every editor shows warnings. The indent keeps a file's name from being read as Markdown.
     const left = notReviewed?.map(({ path, reason }) => `    ${JSON.stringify(path)} (${reason})`);
     if (left) session.channel.say(`\n\nChanged, but not reviewed:\n\n${left.join('\n')}`);
@@ -84,6 +85,7 @@ async function answer({ conversation, settings, queue }: SessionContext, root: R
   queue.allowJoining();
   await conversation.answer(root, { agent: settings.agent.name });
   queue.recall();
+  await conversation.setup.environment.checkProtectedPaths();
 }
 
 async function approvePlan({ channel }: SessionContext, root: Root): Promise<boolean> {

@@ -134,7 +134,11 @@ export class SessionManager {
     which: Partial<Pick<RunSpec, 'session' | 'fork'>>,
   ): Promise<LiveSession> {
     const { spec, env } = this.#options;
-    const setup = await setUp(Object.freeze({ ...spec, ...which, dir: requireAbsolute(cwd) }), { env }, this.#secrets);
+    const setup = await setUp(
+      Object.freeze({ ...spec, ...which, dir: requireAbsolute(cwd) }),
+      { env, isAttended: true },
+      this.#secrets,
+    );
     const servers = parseMcpServers(mcpServers, this.#secrets);
     findAgent(setup, spec.agent);
     if (this.#stopped) throw RequestError.requestCancelled();

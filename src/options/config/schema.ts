@@ -87,6 +87,7 @@ const mcp = z.discriminatedUnion(
       type: z.literal('local'),
       command: z.array(text).min(1, 'must name a program').describe('The program and its arguments'),
       environment: z.record(text, text).optional(),
+      sandbox: z.boolean().optional().describe("Runs it in the run's sandbox"),
       ...server,
     }),
     z.strictObject({ type: z.literal('remote'), url, headers: headers.optional(), ...server }),
@@ -140,6 +141,7 @@ export const configSchema = z
     agent: z.record(text, agentSchema),
     command: z.record(text, commandSchema),
     permission,
+    sandbox: z.enum(['on', 'off'], 'must be "on" or "off"').describe('Whether commands run in a sandbox'),
   })
   .partial()
   .meta({ title: 'truerun configuration' });

@@ -165,5 +165,11 @@ function startServer(
     TRACEPARENT: traceparent,
     ...config.environment,
   };
-  return environment.start({ program, args, cwd: environment.dir, env, stdio: ['pipe', 'pipe', 'pipe'] });
+  return (config.sandbox ? environment : environment.host).start({
+    program,
+    args,
+    cwd: environment.dir,
+    env,
+    stdio: ['pipe', 'pipe', 'pipe'],
+  });
 }

@@ -1,0 +1,156 @@
+// The sandboxes of one run. There is one, unless an agent has other rules than the first: it then gets its own.
+import { join } from 'node:path';
+import type { Policy } from '../../permissions/policy.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { type Env, homeFolder } from '../../util/env.ts';
+import { isInside, shownPath } from '../../util/paths.ts';
+import type { CommandResult, ProcessRequest, RunningProcess } from '../environment.ts';
+import type { HostEnvironment } from '../host.ts';
+import { explainFailure } from './explain.ts';
+import { deriveNetworkRules, PROXY_PORT } from './network.ts';
+import { createPrivateFolder, type PrivateFolder } from './private-folder.ts';
+import { describeViolations, findViolations } from './protected-paths.ts';
+import { proxyVariables } from './proxy.ts';
+import { Sandbox } from './sandbox.ts';
+import { filterVariables } from './variables.ts';
+
+/** The permissions that shape a sandbox. */
+const PERMISSIONS = ['read', 'edit', 'external_directory', 'net', 'env'];
+/** For a user who has no home folder, as in some containers. */
+const FALLBACK_HOME = '/home/sandbox';
+
+export interface PoolOptions {
+  host: HostEnvironment;
+  /** All of the user's variables. */
+  env: Env;
+  /** Programs that the user has named and that must run inside, by absolute path. */
+  programs: string[];
+}
+
+/** The sandbox for one set of rules. It is started again if it breaks, with the same home and /tmp. */
+interface Slot {
+  policy: Policy;
+  name: string;
+  /** The last start that was asked for. Each waits for the one before it. */
+  opening: Promise<unknown>;
+  sandbox?: Sandbox;
+  hasRunCommand: boolean;
+}
+
+export class SandboxPool {
+  readonly #host: HostEnvironment;
+  readonly #env: Env;
+  readonly #programs: string[];
+  readonly #home: string;
+  readonly #slots = new Map<string, Slot>();
+  readonly #closing = new AbortController();
+  /** The files that file tools have written, and the violations that have been reported. */
+  readonly #accepted: string[] = [];
+  /** Violations in sandboxes that have since been replaced. */
+  readonly #violations: string[] = [];
+  #folder: Promise<PrivateFolder> | undefined;
+
+  constructor({ host, env, programs }: PoolOptions) {
+    this.#host = host;
+    this.#env = env;
+    this.#programs = programs;
+    const home = homeFolder(env);
+    this.#home = home && home !== '/' ? home : FALLBACK_HOME;
+  }
+
+  /** The sandbox for these rules, which is started if it is not running. */
+  open(policy: Policy): Promise<Sandbox> {
+    const slot = this.#findSlot(policy);
+    const opening = slot.opening.then(() => (slot.sandbox?.isIntact ? slot.sandbox : this.#restart(slot)));
+    slot.opening = opening.catch(() => {});
+    return opening;
+  }
+
+  async start(policy: Policy, request: ProcessRequest): Promise<RunningProcess> {
+    const sandbox = await this.open(policy);
+    this.#findSlot(policy).hasRunCommand = true;
+    return sandbox.start({ ...request, env: { ...this.#listVariables(policy), ...request.env } });
+  }
+
+  /**
+   * A command in the background could swap a folder for a link while a helper walks it, so the helper runs inside too.
+   * It gives nothing where no command could do that.
+   */
+  async startHelper(policy: Policy, request: ProcessRequest): Promise<RunningProcess | undefined> {
+    const slots = [this.#findSlot(policy), ...this.#slots.values()];
+    const used = slots.find(({ hasRunCommand, sandbox }) => hasRunCommand && sandbox?.opens(request.cwd));
+    return used && (await this.open(used.policy)).start(request);
+  }
+
+  explainFailure(policy: Policy, result: CommandResult): string[] {
+    const { sandbox } = this.#findSlot(policy);
+    if (!sandbox) return [];
+    const given = this.#listVariables(policy);
+    const withheld = Object.keys(this.#env).filter((name) => !(name in given));
+    const roots = [...sandbox.plan.trees.keys()];
+    return explainFailure(result, { mounts: sandbox.mounts, policy, workspace: this.#host.dir, roots, withheld });
+  }
+
+  announceEdit(path: string): void {
+    // The kernel drops a mount when the file beneath it is replaced, which would show the file to running commands.
+    if ([...this.#slots.values()].some(({ sandbox }) => sandbox?.mounts.find(path)?.kind === 'hiddenFile')) {
+      const name = shownPath(this.#host.dir, path);
+      throw new Failure(
+        'tool_error',
+        `The sandbox hides ${name}, so it cannot be changed. Allow it to be read as well.`,
+      );
+    }
+    this.#accepted.push(path);
+  }
+
+  async checkProtectedPaths(): Promise<void> {
+    for (const slot of this.#slots.values()) await this.#collectViolations(slot);
+    const paths = this.#violations.splice(0).filter((path) => !this.#accepted.some((file) => isInside(path, file)));
+    this.#accepted.push(...paths);
+    if (paths.length > 0) throw describeViolations(paths, this.#host.dir);
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(new Error('The run has ended.'));
+    await Promise.all([...this.#slots.values()].map((slot) => slot.opening.then(() => slot.sandbox?.close())));
+    await (await this.#folder?.catch(() => undefined))?.remove();
+  }
+
+  #findSlot(policy: Policy): Slot {
+    const key = policy.describeRules(PERMISSIONS);
+    const name = String(this.#slots.size);
+    if (!this.#slots.has(key)) this.#slots.set(key, { policy, name, opening: Promise.resolve(), hasRunCommand: false });
+    return this.#slots.get(key)!;
+  }
+
+  async #restart(slot: Slot): Promise<Sandbox> {
+    const { signal } = this.#closing;
+    signal.throwIfAborted();
+    await slot.sandbox?.close();
+    // The next plan would take what the old sandbox created for the user's own.
+    await this.#collectViolations(slot);
+    const [workspace, env] = [this.#host.dir, this.#env];
+    const folder = join((await (this.#folder ??= createPrivateFolder(env, workspace))).path, slot.name);
+    const { policy } = slot;
+    const network = deriveNetworkRules(policy, this.#host.refusals);
+    return (slot.sandbox = await Sandbox.start({
+      policy,
+      workspace,
+      env,
+      home: this.#home,
+      folder,
+      network,
+      programs: this.#programs,
+      signal,
+    }));
+  }
+
+  async #collectViolations({ sandbox, policy, hasRunCommand }: Slot): Promise<void> {
+    if (sandbox && hasRunCommand) this.#violations.push(...(await findViolations(sandbox.plan, policy)));
+  }
+
+  #listVariables(policy: Policy): Env {
+    const own = filterVariables(this.#env, this.#host.variables, policy);
+    return { ...own, HOME: this.#home, ...proxyVariables(PROXY_PORT, own) };
+  }
+}

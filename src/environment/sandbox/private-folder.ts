@@ -1,0 +1,55 @@
+// The folder on the host that holds what is private to a sandbox, such as its home and its /tmp.
+import { spawn } from 'node:child_process';
+import { mkdtempSync, realpathSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
+import { Failure } from '../../protocol/failure.ts';
+import type { Env } from '../../util/env.ts';
+import { describeFileError } from '../../util/files.ts';
+import { isInside, realPath } from '../../util/paths.ts';
+import { whenStarted } from '../processes.ts';
+
+/** The path of a Unix socket has at most 107 bytes, and ours lie a few folders down. */
+const MAX_PARENT_BYTES = 50;
+
+/**
+ * Its input ends when we close it or die, even by SIGKILL. Go makes its cache read-only, and after a kill a command
+ * may still be writing, so one failure is not final.
+ */
+const REMOVER = `read -r _
+for wait in 0 1 2; do command -p sleep $wait; command -p rm -rf "$0" && exit; command -p chmod -R u+rwX "$0"; done`;
+
+export interface PrivateFolder {
+  /** A real path. */
+  path: string;
+  remove(): Promise<void>;
+}
+
+export async function createPrivateFolder(env: Env, workspace: string): Promise<PrivateFolder> {
+  const isUsable = (folder: string): boolean =>
+    isAbsolute(folder) &&
+    !isInside(workspace, realPath('/', folder)) &&
+    Buffer.byteLength(realPath('/', folder)) <= MAX_PARENT_BYTES;
+  const parent = [env.TMPDIR ?? '', '/tmp', '/var/tmp'].find(isUsable) ?? '/dev/shm';
+  let path: string;
+  try {
+    path = realpathSync.native(mkdtempSync(join(parent, 'truerun-sandbox-')));
+  } catch (error) {
+    const problem = `The sandbox cannot make its folder in ${parent}: ${describeFileError(error)}.`;
+    throw new Failure('setup_failed', `${problem} Set TMPDIR to a writable folder, or run with --sandbox off.`);
+  }
+  const remover = spawn('/bin/sh', ['-c', REMOVER, path], {
+    cwd: '/',
+    env: {},
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
+  await whenStarted(remover);
+  const removed = new Promise<void>((resolve) => remover.once('exit', () => resolve()));
+  return {
+    path,
+    remove() {
+      remover.stdin.destroy();
+      return removed;
+    },
+  };
+}

@@ -1,0 +1,101 @@
+// Puts on the host's disk what a plan's mounts need, and turns them into arguments for bubblewrap.
+import {
+  constants,
+  copyFileSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname, join, relative } from 'node:path';
+import { ignoring } from '../../util/errors.ts';
+import { mirrorCache } from './cache-mirror.ts';
+import { RUNTIME_FOLDER } from './messages.ts';
+import { type Mount, MountTable } from './mounts.ts';
+
+export interface StagingOptions {
+  /** An empty folder for this start alone. */
+  folder: string;
+  /** Where caches are mirrored. Without it they are overlays, whose changes end with the sandbox. */
+  mirrorsFolder: string | undefined;
+}
+
+/** No command may be running in the plan's private folders meanwhile, since it could lay links in our way. */
+export async function stageMounts(mounts: Mount[], options: StagingOptions): Promise<string[]> {
+  const privateFolders = new MountTable(mounts.filter((mount) => mount.kind === 'write' && mount.source));
+  const table = new MountTable(mounts);
+  const args = [
+    '--dev',
+    '/dev',
+    '--proc',
+    '/proc',
+    // The kernel lets root change its settings even without capabilities, and bubblewrap does not always cover them.
+    '--ro-bind',
+    '/proc/sys',
+    '/proc/sys',
+  ];
+  for (const [index, mount] of mounts.entries()) {
+    const outer = privateFolders.find(dirname(mount.path));
+    const isInPrivateFolder = outer?.kind === 'write' && outer === table.find(dirname(mount.path));
+    const hostPath = isInPrivateFolder ? removeLinks(outer.source!, relative(outer.path, mount.path)) : undefined;
+    if (mount.kind === 'text' && hostPath) {
+      // As an ordinary file it can be replaced, as `git config --global` does.
+      mkdirSync(dirname(hostPath), { recursive: true });
+      ignoring(['EEXIST'], () => writeFileSync(hostPath, mount.text, { flag: 'wx' }));
+    } else args.push(...(await stageMount(mount, join(options.folder, String(index)), options)));
+  }
+  // These come last, since a hidden folder may hold mount points for the exceptions in it.
+  const hiddenFolders = mounts.filter(({ kind }) => kind === 'hiddenFolder');
+  return [...args, ...[...hiddenFolders.map(({ path }) => path), '/'].flatMap((path) => ['--remount-ro', path])];
+}
+
+async function stageMount(mount: Mount, scratch: string, { mirrorsFolder }: StagingOptions): Promise<string[]> {
+  const { path } = mount;
+  switch (mount.kind) {
+    case 'read':
+      return ['--ro-bind', mount.source ?? path, path];
+    case 'write':
+      return ['--bind', mount.source ?? path, path];
+    case 'hiddenFile':
+      // A device cannot be opened on such a mount. Loaders of `.env` files skip it, since it is no ordinary file.
+      return ['--ro-bind', '/dev/null', path];
+    case 'hiddenFolder':
+      return ['--tmpfs', path];
+    case 'link':
+      return ['--symlink', mount.target, path];
+    case 'text':
+      writeFileSync(scratch, mount.text);
+      return ['--ro-bind', scratch, path];
+    case 'scratch':
+      mkdirSync(scratch);
+      for (const name of mount.copies) copyWithTimes(join(path, name), join(scratch, name));
+      return ['--bind', scratch, path];
+    case 'cache': {
+      if (!mirrorsFolder) return ['--overlay-src', path, '--tmp-overlay', path];
+      const name = encodeURIComponent(path);
+      const [folder, readOnlyPath] = [join(mirrorsFolder, name), `${RUNTIME_FOLDER}/caches/${name}`];
+      if (!existsSync(folder))
+        await mirrorCache({ source: path, parts: mount.isUsed ? mount.parts : [], readOnlyPath, folder });
+      return ['--ro-bind', path, readOnlyPath, '--bind', folder, path];
+    }
+  }
+}
+
+/** Git compares the index's own time with those of the files in it, to notice a change made in the same instant. */
+function copyWithTimes(source: string, target: string): void {
+  const { atime, mtime } = statSync(source);
+  copyFileSync(source, target, constants.COPYFILE_FICLONE);
+  utimesSync(target, atime, mtime);
+}
+
+/** Clears the way to a mount point of links that an earlier command left, which bubblewrap would follow. */
+function removeLinks(folder: string, name: string): string {
+  return name.split('/').reduce((parent, part) => {
+    const path = join(parent, part);
+    if (ignoring(['ENOENT', 'ENOTDIR'], () => lstatSync(path))?.isSymbolicLink()) rmSync(path);
+    return path;
+  }, folder);
+}

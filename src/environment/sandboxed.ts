@@ -1,0 +1,80 @@
+// The environment that runs every command in a sandbox. The sandbox's code loads only when one is needed.
+import type { Policy } from '../permissions/policy.ts';
+import type { Env } from '../util/env.ts';
+import type { CommandResult, Environment, ProcessRequest, RunningProcess } from './environment.ts';
+import type { HostEnvironment } from './host.ts';
+import type { NetworkRefusals } from './refusals.ts';
+import type { PoolOptions, SandboxPool } from './sandbox/pool.ts';
+import { filterVariables } from './sandbox/variables.ts';
+
+/** What the environments of all the agents of one run share. */
+interface Shared extends PoolOptions {
+  pool?: SandboxPool;
+  isClosed?: true;
+}
+
+export class SandboxEnvironment implements Environment {
+  readonly isSandboxed = true;
+  readonly #shared: Shared;
+  readonly #policy: Policy;
+
+  constructor(shared: Shared, policy: Policy) {
+    this.#shared = shared;
+    this.#policy = policy;
+  }
+
+  get dir(): string {
+    return this.host.dir;
+  }
+
+  get host(): HostEnvironment {
+    return this.#shared.host;
+  }
+
+  get refusals(): NetworkRefusals {
+    return this.host.refusals;
+  }
+
+  get variables(): Env {
+    return filterVariables(this.#shared.env, this.host.variables, this.#policy);
+  }
+
+  withPolicy(policy: Policy): SandboxEnvironment {
+    return new SandboxEnvironment(this.#shared, policy);
+  }
+
+  async prepare(): Promise<void> {
+    await (await this.#loadPool()).open(this.#policy);
+  }
+
+  async start(request: ProcessRequest): Promise<RunningProcess> {
+    return (await this.#loadPool()).start(this.#policy, request);
+  }
+
+  async startHelper(request: ProcessRequest): Promise<RunningProcess> {
+    return (await this.#shared.pool?.startHelper(this.#policy, request)) ?? this.host.startHelper(request);
+  }
+
+  explainFailure(result: CommandResult): string[] {
+    return this.#shared.pool?.explainFailure(this.#policy, result) ?? [];
+  }
+
+  announceEdit(path: string): void {
+    this.#shared.pool?.announceEdit(path);
+  }
+
+  async checkProtectedPaths(): Promise<void> {
+    await this.#shared.pool?.checkProtectedPaths();
+  }
+
+  async close(): Promise<void> {
+    this.#shared.isClosed = true;
+    await Promise.all([this.#shared.pool?.close(), this.host.close()]);
+  }
+
+  async #loadPool(): Promise<SandboxPool> {
+    const { SandboxPool } = await import('./sandbox/pool.ts');
+    if (this.#shared.isClosed) throw new Error('The run has ended.');
+    return (this.#shared.pool ??= new SandboxPool(this.#shared));
+  }
+}
