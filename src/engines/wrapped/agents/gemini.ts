@@ -1,0 +1,45 @@
+// Gemini CLI.
+import { dirname, join } from 'node:path';
+import { findOption, listOptions, parseArguments, type Syntax } from './arguments.ts';
+import type { AgentRow } from './row.ts';
+import { mergeSettings, SettingsFolder } from './settings.ts';
+
+const SYNTAX: Syntax = {
+  switches: `-d --debug -s --sandbox -y --yolo --skip-trust --screen-reader --raw-output
+    --accept-raw-output-risk`.split(/\s+/),
+  lists: `--policy --admin-policy --allowed-mcp-server-names --allowed-tools -e --extensions
+    --include-directories`.split(/\s+/),
+};
+const FIRST_ROUND_OPTIONS = '-p --prompt -i --prompt-interactive -r --resume --session-id --session-file'.split(' ');
+
+export const gemini: AgentRow = {
+  name: 'gemini',
+
+  async prepare(launch) {
+    const { command, gateway, env, sandboxed } = launch;
+    const folder = new SettingsFolder(launch, '.gemini', env.GEMINI_CLI_HOME && join(env.GEMINI_CLI_HOME, '.gemini'));
+    folder.copy('GEMINI.md', 'agents', 'commands', 'extensions', 'policies', 'skills', 'trustedFolders.json');
+    // With a base URL it exits unless the settings choose a key.
+    const useKey = { security: { auth: { selectedType: 'gemini-api-key' } } };
+    folder.write('settings.json', mergeSettings(await folder.read('settings.json'), useKey));
+
+    const args = command.slice(1);
+    const parsed = parseArguments(args, SYNTAX);
+    const skipsPrompts = sandboxed && !findOption(parsed, '-y', '--yolo', '--approval-mode', '--allowed-tools');
+    return {
+      args: skipsPrompts ? ['--approval-mode=yolo', ...args] : args,
+      env: {
+        GEMINI_CLI_HOME: dirname(folder.path),
+        GOOGLE_GEMINI_BASE_URL: `${gateway.origin}/google`,
+        GEMINI_API_KEY: gateway.key,
+        ...(sandboxed && { GEMINI_CLI_TRUST_WORKSPACE: 'true' }),
+        ...(sandboxed && !findOption(parsed, '-s', '--sandbox') && { GEMINI_SANDBOX: 'false' }),
+      },
+    };
+  },
+
+  resume: (args, stdin) => ({
+    args: ['--resume=latest', ...listOptions(parseArguments(args, SYNTAX), ...FIRST_ROUND_OPTIONS)],
+    stdin,
+  }),
+};

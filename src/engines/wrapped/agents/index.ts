@@ -1,0 +1,18 @@
+// The table of agents that `wrap` recognises.
+import { basename } from 'node:path';
+import { claude } from './claude.ts';
+import { codex } from './codex.ts';
+import { gemini } from './gemini.ts';
+import { aictrl, opencode } from './opencode.ts';
+import { other } from './other.ts';
+import { pi } from './pi.ts';
+import type { AgentRow } from './row.ts';
+
+export type { AgentRow, CallRole, GatewayAddress, GatewayProvider, Launch, Prepared, Resumed } from './row.ts';
+
+const AGENTS = [claude, codex, gemini, opencode, aictrl, pi];
+
+/** The row for a command, by the name of its program. */
+export function findAgent([program = '']: readonly string[]): AgentRow {
+  return AGENTS.find(({ name }) => name === basename(program)) ?? other;
+}

@@ -1,0 +1,64 @@
+// What `wrap` knows about one kind of program.
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Env } from '../../../util/env.ts';
+
+export type GatewayProvider = 'anthropic' | 'openai' | 'google';
+
+export interface GatewayAddress {
+  /** As the program reaches it. Each provider is at `ORIGIN/PROVIDER`, with or without the version segment. */
+  origin: string;
+  /** The stand-in key. */
+  key: string;
+  /** The providers that truerun has a key for. An agent with no model named picks one by the keys that it sees. */
+  providers: readonly GatewayProvider[];
+}
+
+export interface Launch {
+  /** The program and its arguments, as the user gave them. */
+  command: readonly string[];
+  gateway: GatewayAddress;
+  /** A folder on the host that is private to this run, and that the program can write. It lasts through all rounds. */
+  home: string;
+  /** Where the program sees `home`, if that is another path. */
+  homeInside?: string;
+  /** truerun's own variables. They are only read, and none of them is passed on. */
+  env: Env;
+  /** The user's real home folder, which is only read. */
+  userHome: string;
+  sandboxed: boolean;
+}
+
+export interface Prepared {
+  /** The arguments, without the program. */
+  args: string[];
+  /** Laid over the environment's variables. An undefined value removes one. */
+  env: Env;
+}
+
+/** A repair round runs with the variables of the first. */
+export interface Resumed {
+  args: string[];
+  /** To be written to the program's stdin, which is then closed. A check's output can be too long for an argument. */
+  stdin: string;
+}
+
+/** Whose conversation a model call belongs to. A side call is one for a title, a summary or the like. */
+export interface CallRole {
+  kind: 'main' | 'side' | 'child';
+  childID?: string;
+}
+
+export interface AgentRow {
+  name: string;
+  /** Copies the user's settings into `home`, and says how to start the program. It is called once for a run. */
+  prepare(launch: Launch): Promise<Prepared>;
+  /** How to continue the session. `args` are those that `prepare` returned. Undefined if this command cannot be. */
+  resume?(args: readonly string[], message: string): Resumed | undefined;
+  /** Undefined if the request does not tell. `body` is the parsed JSON. */
+  classify?(headers: IncomingHttpHeaders, body: unknown): CallRole | undefined;
+}
+
+export function readHeader(headers: IncomingHttpHeaders, name: string): string | undefined {
+  const value = headers[name];
+  return typeof value === 'string' && value !== '' ? value : undefined;
+}
