@@ -6,9 +6,9 @@ COPY . .
 RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM node:24-slim
-# git is for the review command, and tini reaps what tools leave behind.
+# bubblewrap is the sandbox, git is for the review command, and tini reaps what tools leave behind.
 RUN apt-get update \
-  && apt-get install -y --no-install-recommends ca-certificates git tini \
+  && apt-get install -y --no-install-recommends bubblewrap ca-certificates git tini \
   && rm -rf /var/lib/apt/lists/* \
   && install -d -o node -g node /workspace /data \
   && ln -s /app/dist/truerun.cjs /usr/local/bin/truerun

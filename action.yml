@@ -17,6 +17,8 @@ inputs:
     description: Rules to allow, one on each line
   deny:
     description: Rules to deny, one on each line
+  sandbox:
+    description: on, the default, or off for a runner that cannot give one, such as macOS
   timeout:
     description: A limit for the whole run, such as 10m
   args:
@@ -63,6 +65,13 @@ runs:
         fi
         echo "$PWD/dist/bin" >> "$GITHUB_PATH"
 
+    - name: Prepare the sandbox
+      shell: bash
+      env:
+        INPUT_SANDBOX: ${{ inputs.sandbox }}
+      run: |
+        if [ "${INPUT_SANDBOX:-${TRUERUN_SANDBOX:-on}}" != off ]; then bash "$GITHUB_ACTION_PATH/.ci/prepare-sandbox"; fi
+
     - name: Run truerun
       id: run
       shell: bash
@@ -74,6 +83,7 @@ runs:
         INPUT_DIR: ${{ inputs.dir }}
         INPUT_ALLOW: ${{ inputs.allow }}
         INPUT_DENY: ${{ inputs.deny }}
+        INPUT_SANDBOX: ${{ inputs.sandbox }}
         INPUT_TIMEOUT: ${{ inputs.timeout }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_EVENTS: ${{ inputs.events }}
@@ -90,6 +100,7 @@ runs:
         add --dir= "$INPUT_DIR"
         add --allow= "$INPUT_ALLOW"
         add --deny= "$INPUT_DENY"
+        add --sandbox= "$INPUT_SANDBOX"
         add --timeout= "$INPUT_TIMEOUT"
         add '' "$INPUT_ARGS"
 

@@ -31,6 +31,7 @@ services:
       - TRUERUN_TOKEN
       - TRUERUN_MODEL=${TRUERUN_MODEL:-script/demo}
       - TRUERUN_CONFIG_CONTENT
+      - TRUERUN_SANDBOX
       - TRUERUN_QUEUE=redis://valkey:6379
       - OTEL_EXPORTER_OTLP_ENDPOINT=http://collector:4318
       - ANTHROPIC_API_KEY
@@ -52,6 +53,13 @@ services:
     <<: *truerun
     command: [worker]
     ports: []
+    # Docker's defaults refuse the namespaces and the /proc that the sandbox needs. The worker gains no capability.
+    security_opt:
+      - seccomp=unconfined
+      - apparmor=unconfined
+      - systempaths=unconfined
+      - no-new-privileges=true
+    cap_drop: [ALL]
     deploy: { replicas: 2 }
 
   valkey:

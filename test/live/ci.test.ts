@@ -209,6 +209,7 @@ async function onGitLab(name: string, turns: Turn[]) {
   const variables = {
     ...env,
     ...base.variables,
+    ...own.variables,
     TRUERUN_SOURCE: `file://${source}`,
     CI_MERGE_REQUEST_DIFF_BASE_SHA: git(box.dir, 'rev-parse', 'HEAD~').trim(),
     TMPDIR: prefix,
