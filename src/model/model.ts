@@ -26,6 +26,8 @@ export interface Model {
   server?: URL;
   /** Where the user gives the key, for error messages. */
   keySource?: string;
+  /** A GET that costs nothing, and that the server refuses if the key is bad. */
+  keyCheck?: { url: string; headers: Record<string, string> } | undefined;
   /** Keys that came neither from the environment nor from config, and so have yet to be registered for masking. */
   keys?: string[];
   /** Whether it signs in with a cloud identity instead of a key. */

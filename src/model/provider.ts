@@ -33,6 +33,8 @@ export interface Provider {
   baseURL?: string;
   /** Turns a shorter spelling of the base URL into a URL. */
   parseBaseURL?: (address: string) => string;
+  /** A GET beneath the base URL that costs nothing, and that the server refuses if the key is bad. */
+  keyCheck?: { path: string; header: string; prefix?: string; headers?: Record<string, string> };
 
   /** Makes the AI SDK adapter. It throws `invalid_input` if a setting is missing. */
   create(modelID: string, settings: ProviderSettings, context: ProviderContext): Promise<LanguageModelV4>;

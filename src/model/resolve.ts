@@ -59,6 +59,7 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
     system: provider.system,
     server,
     keySource,
+    keyCheck: describeKeyCheck(provider, settings),
     usesIdentity: provider.keyless === 'identity' && !settings.apiKey,
     normalFinish: configured?.normal_finish,
     options: async (request) => ({
@@ -161,4 +162,13 @@ async function findKeys(model: object): Promise<string[]> {
   return Object.entries(found ?? {}).flatMap(([name, value]) =>
     isSecretName(name) && typeof value === 'string' ? value : [],
   );
+}
+
+function describeKeyCheck({ keyCheck }: Provider, { apiKey, baseURL, headers }: ProviderSettings): Model['keyCheck'] {
+  if (!keyCheck || !baseURL) return undefined;
+  const key = apiKey ? { [keyCheck.header]: `${keyCheck.prefix ?? ''}${apiKey}` } : {};
+  return {
+    url: `${baseURL.replace(/\/$/, '')}/${keyCheck.path}`,
+    headers: { ...keyCheck.headers, ...key, ...headers },
+  };
 }

@@ -56,6 +56,12 @@ export function addRunFlags(command: Command): Command {
     .option('--no-stdin', 'never read stdin (a lone - waits for it)');
 }
 
+/** The flags that change what `doctor` checks. */
+export function addDoctorFlags(command: Command): Command {
+  const wanted = OPTION_LIST.filter(([name]) => ['model', 'agent', 'dir', 'config', 'sandbox'].includes(name));
+  return addOptionFlags(command, (option) => wanted.some(([, each]) => each === option));
+}
+
 /** What `serve` and `worker` have in common. */
 export function addServiceFlags(command: Command): Command {
   const queue = new Option('--queue <url>', 'Valkey or Redis, shared with workers').env('TRUERUN_QUEUE');

@@ -1,5 +1,6 @@
 import { Argument, Command, CommanderError } from 'commander';
 import { integer } from '../../options/option-types.ts';
+import type { RunInput } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor, reasons } from '../../protocol/reasons.ts';
 import type { StreamSource } from '../../trace/read.ts';
@@ -7,7 +8,14 @@ import { printable } from '../../util/text.ts';
 import { version } from '../../util/version.ts';
 import type { AcpFlags } from './acp.ts';
 import { findNonUtf8 } from './arguments.ts';
-import { addAgentFlags, addRunFlags, addServiceFlags, formatOption, refuseSecondValues } from './flags.ts';
+import {
+  addAgentFlags,
+  addDoctorFlags,
+  addRunFlags,
+  addServiceFlags,
+  formatOption,
+  refuseSecondValues,
+} from './flags.ts';
 import { runCommand, type RunFlags } from './run.ts';
 import type { ServiceFlags } from './serve.ts';
 import { exit, stderr, stdout } from './stdio.ts';
@@ -85,6 +93,10 @@ function program(): Command {
       const { sessionsCommand } = await import('./sessions.ts');
       await print({ text: sessionsCommand(action, id, flags, process.env), exitCode: 0 });
     });
+
+  addDoctorFlags(truerun.command('doctor').description('check the sandbox, git, the key and the collector')).action(
+    async (flags: RunInput) => print(await (await import('./doctor.ts')).doctorCommand(flags, process.env)),
+  );
 
   const reader = (name: string, description: string): Command =>
     truerun.command(name).description(description).argument('<file>', 'a saved event stream, or - for stdin');

@@ -14,6 +14,7 @@ export const anthropic: Provider = {
   variables: { apiKey: ['ANTHROPIC_API_KEY'], baseURL: ['ANTHROPIC_BASE_URL'] },
   secretVariables: ['ANTHROPIC_AUTH_TOKEN'],
   baseURL: 'https://api.anthropic.com/v1',
+  keyCheck: { path: 'models', header: 'x-api-key', headers: { 'anthropic-version': '2023-06-01' } },
   async create(modelID, settings) {
     const { createAnthropic } = await import('@ai-sdk/anthropic');
     return createAnthropic({ ...settings, name: undefined })(modelID);

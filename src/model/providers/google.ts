@@ -10,6 +10,7 @@ export const google: Provider = {
     baseURL: ['GOOGLE_GENERATIVE_AI_BASE_URL', 'GEMINI_BASE_URL', 'GOOGLE_BASE_URL'],
   },
   baseURL: 'https://generativelanguage.googleapis.com/v1beta',
+  keyCheck: { path: 'models', header: 'x-goog-api-key' },
   async create(modelID, settings) {
     const { createGoogle } = await import('@ai-sdk/google');
     return createGoogle({ ...settings, name: undefined })(modelID);

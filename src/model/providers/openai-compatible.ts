@@ -8,6 +8,7 @@ export const openaiCompatible: Provider = {
   system: 'openai_compatible',
   variables: { apiKey: ['OPENAI_COMPATIBLE_API_KEY'], baseURL: ['OPENAI_COMPATIBLE_BASE_URL'] },
   keyless: 'anonymous',
+  keyCheck: { path: 'models', header: 'authorization', prefix: 'Bearer ' },
   async create(modelID, settings, { inspectChunk }) {
     const baseURL = requireSetting(settings, 'baseURL', 'OPENAI_COMPATIBLE_BASE_URL');
     const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');

@@ -9,6 +9,7 @@ export const openai: Provider = {
   namespace: 'openai',
   variables: { apiKey: ['OPENAI_API_KEY'], baseURL: ['OPENAI_BASE_URL'] },
   baseURL: 'https://api.openai.com/v1',
+  keyCheck: { path: 'models', header: 'authorization', prefix: 'Bearer ' },
   async create(modelID, settings) {
     const { createOpenAI } = await import('@ai-sdk/openai');
     return createOpenAI({ ...settings, name: undefined }).responses(modelID);

@@ -13,6 +13,7 @@ export const openrouter: Provider = {
   namespace: 'openrouter',
   variables: { apiKey: ['OPENROUTER_API_KEY'], baseURL: ['OPENROUTER_BASE_URL'] },
   baseURL: 'https://openrouter.ai/api/v1',
+  keyCheck: { path: 'key', header: 'authorization', prefix: 'Bearer ' },
   async create(modelID, settings) {
     const { createOpenRouter } = await import('@openrouter/ai-sdk-provider');
     const { StreamingToolCallTracker: CallTracker } = await import('@ai-sdk/provider-utils');
