@@ -42,7 +42,7 @@ async function lock(path: string): Promise<void> {
 }
 
 /** Fills a cache folder once. A marker says that it is whole, because a conda environment cannot be renamed. */
-async function cached(name: string, fill: (dir: string) => Promise<void>): Promise<string> {
+export async function cached(name: string, fill: (dir: string) => Promise<void>): Promise<string> {
   const dir = join(cache, name.replaceAll(/[^\w.]+/g, '-'));
   const marker = join(dir, '.complete');
   if (existsSync(marker)) return dir;
