@@ -3,6 +3,8 @@ import type { Matcher } from './wildcard.ts';
 
 const PATTERN = /^(?:\*|(\*\.)?([\p{L}\p{N}_][\p{L}\p{N}_.-]*|\[[\da-f:.]+\]))(?::(\d{1,5}|\*))?$/iu;
 const MAX_PORT = 65_535;
+/** The sandbox listens on a service's port of its own loopback, and has no right to a lower one. */
+const MIN_LOCAL_PORT = 1024;
 export const LOCALHOST = 'localhost';
 
 export interface HostPattern {
@@ -47,7 +49,6 @@ export function matchHosts(pattern: string, restricts: boolean): Matcher {
 export function findHostMistake(pattern: string, restricts: boolean): string | undefined {
   const rule = parseHostPattern(pattern);
   if (!rule) return 'Write one host with no scheme or path, as in example.com, *.example.com or example.com:443';
-  // Every other port of the sandbox's loopback is the sandbox's own.
-  const needsPort = !restricts && rule.host === LOCALHOST && !rule.subdomains && rule.port === undefined;
-  return needsPort ? "Name the port of the host's service, as in localhost:5432" : undefined;
+  if (restricts || rule.host !== LOCALHOST || rule.subdomains || (rule.port ?? 0) >= MIN_LOCAL_PORT) return undefined;
+  return `Name the port of the host's service, from ${MIN_LOCAL_PORT} up, as in localhost:5432`;
 }

@@ -87,7 +87,7 @@ export function normalizeRule(rule: ExplainedRule): ExplainedRule {
   const name = rule.permission.toLowerCase();
   const fix = SANDBOX_PERMISSIONS.includes(name) && findSandboxMistake(name, rule.pattern, rule.action !== 'allow');
   // What follows an equals sign may be a credential.
-  if (fix) refuse(`The rule "${name}:${rule.pattern.replace(/=.+/s, '=...')}" would never match. ${fix}.`);
+  if (fix) refuse(`The rule "${name}:${rule.pattern.replace(/=.+/s, '=...')}" cannot be used. ${fix}.`);
   return name === 'write' ? { ...rule, permission: 'edit' } : rule;
 }
 

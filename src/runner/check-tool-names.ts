@@ -5,7 +5,7 @@ import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import { legalToolName } from '../permissions/mcp-names.ts';
 import { SANDBOX_PERMISSIONS } from '../permissions/patterns.ts';
 import type { Policy } from '../permissions/policy.ts';
-import { parseRuleFlag } from '../permissions/rules.ts';
+import { formatFlag, parseRuleFlag } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
 import { Failure } from '../protocol/failure.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
@@ -35,6 +35,7 @@ export function checkToolNames(
     name === RESULT_TOOL ||
     absent.some((server) => name.startsWith(legalToolName([server, ''])));
 
+  if (!run.environment.isSandboxed && canBeAllowed(policy.best('bash'), run)) refuseSandboxDenials(spec.deny);
   checkRuleNames(setup, policy, [...all.values()], mayBeMissing);
   const named = [
     ...(spec.tools ?? config.tool_allowlist ?? []).filter((name) => !mayBeMissing(name)),
@@ -49,6 +50,15 @@ export function checkToolNames(
     const fix = unlisted.has(name) ? 'Add it to --tools.' : !canBeAllowed(best, run) && best.fix;
     if (fix) throw badName(`--require-tool names ${name}, which is off for ${agent.name}. ${fix}`);
   }
+}
+
+/** Only the sandbox can keep a command from a host or a variable, so with none such a flag would be ignored. */
+function refuseSandboxDenials(deny: readonly string[]): void {
+  const rule = deny.find((each) => SANDBOX_PERMISSIONS.includes(parseRuleFlag('deny', each).permission.toLowerCase()));
+  if (rule)
+    throw badName(
+      `${formatFlag('deny', rule)} needs the sandbox, which is off. Pass --sandbox on, or leave the rule out.`,
+    );
 }
 
 /** A restriction on a name that nothing has is refused, since the tool that it was meant for would stay allowed. */

@@ -61,7 +61,7 @@ test('a denial wins over an allow, and the refusal names the fix', () => {
 test("config opens hosts and the host's own ports, and a later broad allow takes nothing back", () => {
   const config = { net: { 'a.test': 'allow', 'localhost:5432': 'allow', 'b.test': 'ask' } } as const;
   expect(['a.test', 'b.test'].map((host) => reach(create([], [], config), host))).toEqual(['any', 'none']);
-  const policy = create(['net:127.0.0.1:{6379,80}', 'net:c.test:81', 'net'], ['net:localhost:80'], config);
+  const policy = create(['net:127.0.0.1:{6379,8080}', 'net:c.test:81', 'net'], ['net:localhost:8080'], config);
   expect(listLocalPorts(policy).toSorted((a, b) => a - b)).toEqual([5432, 6379]);
 });
 
@@ -97,6 +97,7 @@ test.each([
   ['net:*a.test', '*.example.com'],
   ['net:a.test:70000', 'example.com:443'],
   ['net:localhost', 'localhost:5432'],
+  ['net:127.0.0.1:80', 'from 1024 up'],
   ['env:$NPM_TOKEN', 'no $'],
   ['env:NPM_TOKEN=hunter2', '"env:NPM_TOKEN=..."'],
 ])('--allow %s is refused with its fix', (rule, fix) => {

@@ -60,18 +60,15 @@ async function chooseRoute(
   { request, hostname, port, isHttp }: PrepareRequestFunctionOpts,
   { allows, allowsPrivate, onRefused, env, resolve = resolveHost }: ProxyOptions,
 ): Promise<PrepareRequestFunctionResult> {
-  const [{ RequestError }, { isPublicAddress }] = await Promise.all([
-    import('proxy-chain'),
-    import('../../net/addresses.ts'),
-  ]);
+  const { isPublicAddress } = await import('../../net/addresses.ts');
   // The URL parser gives an address one spelling: `0x7f.1` is 127.0.0.1.
   const host = URL.parse(`http://${hostname}`)?.hostname.replace(/\.$/, '') ?? '';
-  if (!HOST.test(host) || !port) throw new RequestError('That is not a host and a port.\n', 400);
+  if (!HOST.test(host) || !port) throw answerWith(400, 'That is not a host and a port.');
   const refuse = (): Error => {
     onRefused(host, port);
-    return new RequestError(`truerun's sandbox refused the connection to ${host}:${port}.\n`, 403);
+    return answerWith(403, `truerun's sandbox refused the connection to ${host}:${port}.`);
   };
-  const badGateway = (error: unknown): Error => new RequestError(`${errorMessage(error)}\n`, 502);
+  const badGateway = (error: unknown): Error => answerWith(502, errorMessage(error));
 
   // A lookup carries the name out of the sandbox, so only an allowed name is looked up.
   if (!allows(host, port)) throw refuse();
@@ -97,6 +94,11 @@ async function chooseRoute(
   const lookup: LookupFunction = (_name, { all }, done) =>
     process.nextTick(() => (all ? done(null, addresses) : done(null, addresses[0]!.address, addresses[0]!.family)));
   return { dnsLookup: lookup as PrepareRequestFunctionResult['dnsLookup'] };
+}
+
+/** The library knows such an error by its name, which its own class loses when the bundle is minified. */
+function answerWith(statusCode: number, message: string): Error {
+  return Object.assign(new Error(`${message}\n`), { name: 'RequestError', statusCode });
 }
 
 /** Makes the request name the host that was judged and no other, since the next server may read it differently. */

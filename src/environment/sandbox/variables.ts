@@ -18,8 +18,8 @@ export function filterVariables(all: Env, withoutKeys: Env, policy: Policy): Env
     const ruling = judgeVariable(policy, name);
     if (ruling === 'named') return true;
     if (ruling === 'denied' || !(name in withoutKeys)) return false;
-    if (ruling === 'matched') return true;
-    return ![STEERS_CI, LEADS_TO_HOST, GIT_SETTINGS].some((names) => names.test(name)) && !findCredential(name, value);
+    if ([STEERS_CI, LEADS_TO_HOST, GIT_SETTINGS].some((names) => names.test(name))) return false;
+    return ruling === 'matched' || !findCredential(name, value);
   };
   return Object.fromEntries(Object.entries(all).filter(([name, value]) => value !== undefined && isGiven(name, value)));
 }
