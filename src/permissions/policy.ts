@@ -95,6 +95,7 @@ const DEFAULTS: PermissionConfig = {
   net: 'deny',
   env: 'deny',
 };
+const SANDBOX_PATH_PERMISSIONS = ['read', 'edit', 'external_directory'];
 const SEARCHES = ['grep', 'glob'];
 const READING = ['read', 'glob', 'grep', 'external_directory', 'skill', 'task', 'webfetch'];
 const READ_ONLY: PermissionConfig = { '*': 'deny', ...Object.fromEntries(READING.map((name) => [name, 'allow'])) };
@@ -252,7 +253,7 @@ export class Policy {
   get pathRules(): PathRule[] {
     return this.#layers.flatMap((layer) => {
       const base = this.#bases.includes(layer) ? this.#shared.root : this.#shared.dir;
-      return ['read', 'edit', 'external_directory'].flatMap((permission) =>
+      return SANDBOX_PATH_PERMISSIONS.flatMap((permission) =>
         layer
           .rulesFor(permission)
           .filter(({ pattern }) => pattern !== '*')
@@ -283,6 +284,27 @@ export class Policy {
     // A rule that turns every tool off, as an agent's list of tools has, takes the read tool away and hides no file.
     const counts = ({ permission, pattern }: Rule): boolean => use === 'edit' || permission !== '*' || pattern !== '*';
     return this.#judgePath(use, path, [], guards, counts).every(({ action }) => action === 'allow');
+  }
+
+  /** A quick test for a walk of many files: it is false for a real path that no guard, pattern or link singles out. */
+  createPathFilter(): (path: string) => boolean {
+    const { root, guards } = this.#shared;
+    const { closedPaths } = this;
+    const patterned = this.#layers.flatMap((layer) => {
+      const rules = SANDBOX_PATH_PERMISSIONS.flatMap((name) => layer.rulesFor(name)).filter(
+        ({ pattern }) => pattern !== '*',
+      );
+      return rules.length > 0 ? { layer, rules } : [];
+    });
+    return (path) => {
+      const shown = shownPath(root, path);
+      return (
+        guards.some((guard) => guard.covers(shown)) ||
+        closedPaths.some((closed) => isInside(closed, path)) ||
+        patterned.some(({ layer, rules }) => rules.some(this.#matcher(layer, path))) ||
+        this.#otherNames(path, []).length > 0
+      );
+    };
   }
 
   /** Whether a guard for secrets covers a real path, and no rule opens it. */

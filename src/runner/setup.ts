@@ -70,22 +70,26 @@ export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: S
     .map((skill) => dirname(skill.location))
     .filter((folder) => !isInside(dir, folder) || rules.privateFolders.some((own) => isInside(own, folder)));
   const policy = readableFolders.length > 0 ? Policy.create({ ...rules, readableFolders }) : plain;
-  // Where a person approves each command, that is the guard.
-  const isSupervised = frontend.isAttended && policy.decide([{ permission: 'bash', patterns: ['*'] }]).action === 'ask';
-  const isSandboxed = (spec.sandbox ?? config.sandbox ?? (isSupervised ? 'off' : 'on')) === 'on';
-  const host = new HostEnvironment(dir, env, secrets);
-  const environment = isSandboxed
-    ? new SandboxEnvironment({ host, env, programs: listPrograms(config) }, policy)
-    : host;
+  const environment = createEnvironment(new HostEnvironment(dir, env, secrets), spec, frontend, config, policy);
   return { ...frontend, spec, secrets, dir, environment, config, policy, project };
 }
 
-/** The files that the commands of sandboxed MCP servers name. */
-function listPrograms({ mcp = {} }: Config): string[] {
-  const words = Object.values(mcp).flatMap((server) =>
+function createEnvironment(
+  host: HostEnvironment,
+  spec: RunSpec,
+  { env, isAttended }: FrontendOptions,
+  config: Config,
+  policy: Policy,
+): Environment {
+  const serverWords = Object.values(config.mcp ?? {}).flatMap((server) =>
     server.type === 'local' && server.sandbox ? server.command : [],
   );
-  return words.filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
+  // Where a person approves each command, that is the guard, unless an MCP server has asked for the sandbox.
+  const isApproved = isAttended && policy.decide([{ permission: 'bash', patterns: ['*'] }]).action === 'ask';
+  if ((spec.sandbox ?? config.sandbox ?? (isApproved && serverWords.length === 0 ? 'off' : 'on')) === 'off')
+    return host;
+  const programs = serverWords.filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
+  return new SandboxEnvironment({ host, env, programs }, policy);
 }
 
 /** Makes this root span say whether commands are confined, and report the connections that are refused. */

@@ -53,7 +53,7 @@ export class ToolRegistry {
     if (Object.keys(this.#mcpServers).length === 0) return own;
     const { connectServers } = await import('../tools/mcp/servers.ts');
     this.#connected ??= await connectServers(this.#mcpServers, {
-      environment,
+      environment: environment.withPolicy(this.#setup.policy),
       signal: root.signal,
       traceparent: root.traceparent,
       secrets: root.feed.secrets,

@@ -13,6 +13,10 @@ export interface Agent {
   handicapMs?: number;
   version: string;
   read(path: string): NonNullable<Turn['calls']>[number];
+  /** A call that runs a shell line in its sandbox. Absent if it has none, or none that is on by default. */
+  shell?: (line: string) => NonNullable<Turn['calls']>[number];
+  /** The variables that let it do so. */
+  shellEnv?: Record<string, string>;
   /** One retry at most, so that the truth table does not wait for back-off. */
   launch(server: ModelServer, home: string, prompt: string): { command: string[]; env: Record<string, string> };
   /** What turns export on, beside the usual variables. Absent if it cannot export traces. */
@@ -27,6 +31,8 @@ export const truerun: Agent[] = wires.map((wire) => ({
   wire,
   version: versionOf([process.execPath, program]),
   read: (filePath) => ({ name: 'read', input: { filePath } }),
+  shell: (command) => ({ name: 'bash', input: { command } }),
+  shellEnv: { TRUERUN_SANDBOX: 'on', TRUERUN_PERMISSION: '{"bash": "allow"}' },
   launch: (server, _home, prompt) => ({
     command: [process.execPath, program, 'run', '--format', 'json', '--max-retries', '1', '-m', server.model, prompt],
     env: server.env,
@@ -85,6 +91,7 @@ const PEERS: Record<string, (path: string) => Omit<Agent, 'name' | 'ours'>> = {
     wire: 'openai',
     version: versionOf([path]),
     read: (file) => ({ name: 'exec_command', input: { cmd: `cat ${file}` } }),
+    shell: (cmd) => ({ name: 'exec_command', input: { cmd } }),
     launch(server, home, prompt) {
       const config = [
         'model = "mock-model"\nmodel_provider = "mock"\ncheck_for_update_on_startup = false',

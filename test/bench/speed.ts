@@ -16,6 +16,8 @@ interface Workload {
   runs: number;
   /** How many files to read, one a turn, and of how many lines each. */
   reads?: [files: number, lines: number];
+  /** It reads them with `cat`, in the agent's sandbox. */
+  usesShell?: boolean;
   deltas?: number;
   exporting?: boolean;
   /** The one peer to compare with, where it is not the best. */
@@ -30,6 +32,7 @@ const WORKLOADS: Workload[] = [
   { name: '200 small reads', target: 0.5, unit: 'ms', runs: 3, reads: [200, 1] },
   { name: '50 reads of 48 KB', target: 0.5, unit: 'ms', runs: 3, reads: [50, 800] },
   { name: '50 reads of 48 KB, peak memory', target: 1, unit: 'MB', runs: 3, reads: [50, 800] },
+  { name: '50 short commands', target: 0.25, unit: 'ms', runs: 5, reads: [50, 1], usesShell: true, against: 'codex' },
   { name: '100,000 deltas', target: 1, unit: 'ms', runs: 3, deltas: 100_000, against: 'codex' },
 ];
 const LAST_WORD = 'all-done';
@@ -38,7 +41,7 @@ const fileOf = (index: number) => join(workspace, `file-${index}.txt`);
 const markOf = (index: number) => `mark-of-file-${index}-`;
 
 /** Undefined for a run that did not do the whole job. */
-async function sample(agent: Agent, { unit, reads: [files] = [0, 0], deltas = 0, exporting }: Workload) {
+async function sample(agent: Agent, { unit, reads: [files] = [0, 0], deltas = 0, exporting, usesShell }: Workload) {
   let [bytes, returned, exported] = [0, 0, 0];
   const collector = createServer((request, response) => {
     exported += Number(request.url === '/v1/traces');
@@ -48,11 +51,13 @@ async function sample(agent: Agent, { unit, reads: [files] = [0, 0], deltas = 0,
   const answer: Turn = { text: [...Array.from({ length: deltas }, () => 'word '), LAST_WORD] };
   const ran = await trial(agent, {
     memory: unit === 'MB',
+    usesShell,
     endpoint: exporting ? `http://127.0.0.1:${(collector.address() as AddressInfo).port}` : undefined,
     turn(index, request) {
       if (index === 0) bytes = request.bytes.length;
       else returned += Number(request.bytes.lastIndexOf(markOf(index - 1)) !== -1);
-      return index < files ? { calls: [agent.read(fileOf(index))] } : answer;
+      if (index >= files) return answer;
+      return { calls: [usesShell ? agent.shell!(`cat ${fileOf(index)}`) : agent.read(fileOf(index))] };
     },
   });
   collector.close().closeAllConnections();
@@ -73,7 +78,9 @@ export async function speedTable(agents: Agent[], only: RegExp): Promise<void> {
       writeFileSync(fileOf(index), `${Array.from({ length: lines }, (_, at) => line(at)).join('\n')}\n`);
     }
     const samples = new Map(
-      agents.filter((agent) => agent.exporting || !workload.exporting).map((agent) => [agent, [] as number[]]),
+      agents
+        .filter((agent) => (agent.exporting || !workload.exporting) && (agent.shell || !workload.usesShell))
+        .map((agent) => [agent, [] as number[]]),
     );
     // Agents take turns, so that a busy moment falls on all of them. The first round only warms up.
     for (let round = 0; round <= runs; round++) {

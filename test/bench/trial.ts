@@ -14,12 +14,14 @@ export interface Trial extends Partial<Measuring> {
   turn: (index: number, request: ModelRequest) => Turn;
   /** A collector to export to. */
   endpoint?: string;
+  /** Lets the agent run commands in its sandbox. */
+  usesShell?: boolean;
 }
 
 /** One run of one agent. Each agent keeps its home from run to run, so its own caches are warm. */
 export async function trial(
   agent: Agent,
-  { turn, endpoint, ...options }: Trial,
+  { turn, endpoint, usesShell, ...options }: Trial,
 ): Promise<Measured & { turns: number }> {
   let turns = 0;
   const server = await modelServer(
@@ -34,7 +36,14 @@ export async function trial(
   const exporting = endpoint && { OTEL_EXPORTER_OTLP_ENDPOINT: endpoint, ...agent.exporting?.(home, endpoint) };
   const measured = await measure(command, {
     cwd: workspace,
-    env: { PATH: process.env.PATH!, HOME: home, TRUERUN_SANDBOX: 'off', ...env, ...exporting },
+    env: {
+      PATH: process.env.PATH!,
+      HOME: home,
+      TRUERUN_SANDBOX: 'off',
+      ...env,
+      ...exporting,
+      ...(usesShell && agent.shellEnv),
+    },
     ...options,
   });
   await server.close();

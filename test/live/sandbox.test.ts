@@ -195,6 +195,18 @@ test('a rule opens a folder outside, whose secret files stay hidden', async () =
 test.each([
   ['a workflow', 'mkdir -p .github/workflows; echo x > .github/workflows/a.yml', [], '.github/workflows'],
   ['a workflow behind a link', 'mkdir -p x/workflows; echo x > x/workflows/a.yml; ln -s x .github', [], '.github'],
+  [
+    'a workflow among supposed dependencies',
+    'mkdir -p .github/workflows/node_modules; touch .github/pyvenv.cfg .github/workflows/a.yml',
+    [],
+    '.github/workflows',
+  ],
+  [
+    'a repository behind a link',
+    'git init -q --bare x; git -C x config core.fsmonitor x; mkdir sub; ln -s ../x sub/.git',
+    [],
+    'sub/.git',
+  ],
   ['a file under a denial', 'echo x > a.lock', ['--deny', 'edit:*.lock'], 'a.lock'],
   ['a repository that starts a program', 'git init -q sub; git -C sub config core.fsmonitor x', [], 'sub/.git'],
   ['another home for the git config', 'echo ../x > .git/commondir', ['--allow', 'edit:.git'], '.git/commondir'],
@@ -222,6 +234,13 @@ test.each([
   const line = 'touch new a.log; git status --short; git log --format=%s; git config -l | grep -c PLANTED; true';
   const { outputs } = await box.run([line], ['--dir', dir]);
   expect(outputs).toEqual(['?? new\nfirst\n0\n']);
+});
+
+test('the hooks folder that the git config names is read-only', async () => {
+  const box = workspace({ 'tools/hooks/pre-commit': '' });
+  box.host(`${COMMIT}; git config core.hooksPath tools/hooks`);
+  await box.run(['echo x > tools/hooks/pre-commit; mv tools old']);
+  expect(box.read('tools/hooks/pre-commit')).toBe('');
 });
 
 test('a nested repository is closed like the main one, and a planted .git file opens no other', async () => {

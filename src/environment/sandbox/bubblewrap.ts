@@ -121,6 +121,11 @@ export class Bubblewrap {
     return !this.#control.destroyed;
   }
 
+  /** A path on the host that leads to the sandbox's root folder. */
+  async locateRoot(): Promise<string> {
+    return `/proc/${await this.#initPid}/root`;
+  }
+
   /** Makes a port on the sandbox's loopback lead to a Unix socket, which is given by its path inside. */
   async forward(port: number, socket: string): Promise<void> {
     await this.#request({ type: 'forward', port, socket });

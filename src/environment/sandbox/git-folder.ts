@@ -21,6 +21,8 @@ const ALWAYS_CLOSED = [...CONFIG_FILES, 'hooks', 'commondir', 'gitdir'];
 /** The settings that `git init`, `git clone` and `git config user.name` write. None of them names a program. */
 const HARMLESS_SETTING =
   /^\s*($|\[(core|user|extensions|(remote|branch) "[^"]*")\]\s*$|(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf|objectformat|refstorage|name|email|url|fetch|remote|merge)\s*=(?!.*::))/i;
+/** A repository's own config could otherwise make git take a changed file for the one that it tracks. */
+const STRICT_STAT = ['-c', 'core.checkStat=default', '-c', 'core.trustctime=true'];
 
 export interface GitPlan {
   mounts: Mount[];
@@ -28,6 +30,8 @@ export interface GitPlan {
   writableFolders: string[];
   /** Set if the sandbox has an index of its own. */
   privateIndex: boolean;
+  /** The hooks folder and the included files that its config names, unless a rule names them. They exist. */
+  obeyedPaths: string[];
 }
 
 export interface GitOptions {
@@ -42,7 +46,14 @@ export interface GitOptions {
 export function planRepository(root: string, { policy, ruleName, hiddenFiles }: GitOptions): GitPlan {
   const dotGit = join(root, '.git');
   const isFolder = orUndefined(() => statSync(dotGit).isDirectory());
-  const closed = (mount: Mount): GitPlan => ({ mounts: [mount], writableFolders: [], privateIndex: false });
+  const closed = (...mounts: Mount[]): GitPlan => ({
+    mounts,
+    writableFolders: [],
+    privateIndex: false,
+    obeyedPaths: [],
+  });
+  // A link is not followed. The scan hides what it leads to, if that is in sight.
+  if (realPath('/', dotGit) !== dotGit) return closed();
   if (!policy.mayUse('read', join(ruleName, ANY_FILE), [])) {
     return closed({ kind: isFolder ? 'hiddenFolder' : 'hiddenFile', path: dotGit });
   }
@@ -64,7 +75,22 @@ export function planRepository(root: string, { policy, ruleName, hiddenFiles }: 
       hiddenFiles.map((file) => relative(root, file)),
     ),
   ];
-  return { mounts, writableFolders, privateIndex: !mayCommit };
+  const obeyedPaths = listObeyedPaths(root, folders[0]!).filter((path) => !isOpenedByName(policy, path));
+  return { mounts, writableFolders, privateIndex: !mayCommit, obeyedPaths };
+}
+
+function listObeyedPaths(root: string, gitFolder: string): string[] {
+  const settings = readGitFile(gitFolder, 'config').matchAll(/^\s*(hooksPath|path)\s*=\s*"?([^"\n]+)/gim);
+  return [...settings]
+    .map(([, key, value]) => realPath(/^path$/i.test(key!) ? gitFolder : root, value!.trim()))
+    .filter(isPresent);
+}
+
+function isOpenedByName(policy: Policy, path: string): boolean {
+  return policy.pathRules.some(
+    ({ permission, action, start }) =>
+      permission === 'edit' && action === 'allow' && isInside(start, path) && !isInside(start, policy.root),
+  );
 }
 
 /** Whether a git folder says that it belongs to this work tree. A command could write any path into a `.git` file. */
@@ -156,7 +182,7 @@ export async function findTracked(
     try {
       const { git } = await openRepository(root, env, signal, isInside(root, workspace) ? root : workspace);
       const records = new Set(
-        splitRecords(await git('ls-files', '-z', '-v', '--cached', '--modified', '--', ...names)),
+        splitRecords(await git(...STRICT_STAT, 'ls-files', '-z', '-v', '--cached', '--modified', '--', ...names)),
       );
       for (const path of paths.filter((each) => isInside(root, each))) {
         const name = relative(root, path);

@@ -5,6 +5,7 @@ import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
+import { isPresent } from '../../util/files.ts';
 import { findRepositoryRoot, isInside, realPath, shownPath } from '../../util/paths.ts';
 import { findTracked, listAbsentGitSettings, planRepository } from './git-folder.ts';
 import { isHostPath, type Mount, MountTable } from './mounts.ts';
@@ -48,6 +49,7 @@ export interface SandboxPlan {
 export async function planSandbox(options: PlanOptions): Promise<SandboxPlan> {
   const { policy, workspace, env, signal, ownFiles = [] } = options;
   const home = realPath('/', options.home);
+  if (workspace === '/') throw cannotPlan('The workspace is the root folder. Give --dir the folder of a project');
   const roots = listOpenedPaths(policy, workspace);
   const trees = new Map<string, Scan>();
   for (const root of roots) {
@@ -111,10 +113,15 @@ export async function planSandbox(options: PlanOptions): Promise<SandboxPlan> {
 
   const mounts = table.list();
   if (mounts.length > MAX_MOUNTS) {
-    const problem = `The rules single out over ${MAX_MOUNTS} paths, which is more than a sandbox can hold.`;
-    throw new Failure('setup_failed', `${problem} Name their folders instead, or run with --sandbox off.`);
+    throw cannotPlan(`The rules and guards single out over ${MAX_MOUNTS} paths. Name their folders in a rule instead`);
   }
+  const misnamed = mounts.find(({ path }) => path.includes('\ufffd') && !isPresent(path));
+  if (misnamed) throw cannotPlan(`${misnamed.path} must be closed, but its name is not UTF-8. Rename it`);
   return { mounts, trees, ...git };
+}
+
+function cannotPlan(problemAndFix: string): Failure {
+  return new Failure('setup_failed', `The sandbox cannot start. ${problemAndFix}, or run with --sandbox off.`);
 }
 
 /** The workspace, and each path outside it that an `external_directory` rule names. None lies in another. */
@@ -170,10 +177,10 @@ function hideClosedPaths(table: MountTable, policy: Policy, isOpened: (path: str
     .list()
     .filter((mount) => isHostPath(mount) && !SYSTEM_PATHS.includes(mount.path))
     .flatMap(({ path }) => (orUndefined(() => readdirSync(path)) ?? []).map((name) => join(path, name)))
-    .filter((path) => !path.endsWith('/.git') && policy.isGuardedSecret(path));
+    .filter((path) => !path.endsWith('/.git') && table.find(path)?.path !== path && policy.isGuardedSecret(path));
   return [...policy.closedPaths, ...denied, ...guarded]
     .map((path) => realPath('/', path))
-    .filter((path) => !isOpened(path) && existsSync(path) && table.showsHost(path) && table.find(path)?.path !== path)
+    .filter((path) => !isOpened(path) && existsSync(path) && table.showsHost(path) && !SYSTEM_PATHS.includes(path))
     .map(hide);
 }
 
@@ -217,6 +224,9 @@ function planRepositories(
     const hiddenFiles = own.filter(({ kind }) => kind === 'hiddenFile').map(({ path }) => path);
     const plan = planRepository(root, { policy, ruleName, hiddenFiles });
     table.add(plan.mounts);
+    // The config may take its hooks, or more settings, from the work tree.
+    const obeyed = plan.obeyedPaths.filter((path) => table.showsHost(path) && table.find(path)?.kind === 'write');
+    table.add(obeyed.filter((path) => !trees.has(path)).map((path) => ({ kind: 'read', path })));
     writable.push(...plan.writableFolders);
     if (plan.privateIndex && (own.length > 0 || (root === outer && isAbove))) {
       unseenFiles.set(

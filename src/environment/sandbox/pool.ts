@@ -100,6 +100,7 @@ export class SandboxPool {
         `The sandbox hides ${name}, so it cannot be changed. Allow it to be read as well.`,
       );
     }
+    for (const { sandbox } of this.#slots.values()) sandbox?.noteEdit(path);
     this.#accepted.push(path);
   }
 

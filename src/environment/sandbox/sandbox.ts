@@ -3,13 +3,15 @@ import { lstatSync, mkdirSync, mkdtempSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Policy } from '../../permissions/policy.ts';
+import { Failure } from '../../protocol/failure.ts';
 import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { isInside, realPath } from '../../util/paths.ts';
+import { inRealFolder } from '../../util/real-files.ts';
 import type { ProcessRequest, RunningProcess } from '../environment.ts';
 import { Bubblewrap, StartError } from './bubblewrap.ts';
 import { RUNTIME_FOLDER, SOCKETS_FOLDER } from './messages.ts';
-import { MountTable } from './mounts.ts';
+import { isHostPath, MountTable } from './mounts.ts';
 import { type NetworkRules, openNetwork } from './network.ts';
 import { planSandbox, type SandboxPlan } from './plan.ts';
 import { explainStartFailure, findBubblewrap } from './probe.ts';
@@ -62,11 +64,7 @@ export class Sandbox {
   static async start(options: SandboxOptions): Promise<Sandbox> {
     const { workspace, env, folder, programs = [] } = options;
     const program = findBubblewrap(env, workspace);
-    const [privateHome, privateTmp, caches] = ['home', 'tmp', 'caches'].map((name) => join(folder, name)) as [
-      string,
-      string,
-      string,
-    ];
+    const [privateHome, privateTmp, caches] = [join(folder, 'home'), join(folder, 'tmp'), join(folder, 'caches')];
     for (const path of [privateHome, privateTmp, caches]) mkdirSync(path, { recursive: true });
     const ownFiles = await listOwnFiles(workspace);
     const plan = await planSandbox({
@@ -101,6 +99,7 @@ export class Sandbox {
           supervisor: [process.execPath, SUPERVISOR],
           socketsFolder,
         });
+        await confirmSources(plan, bubblewrap);
         return new Sandbox(plan, bubblewrap, socketsFolder, options);
       } catch (error) {
         if (!(error instanceof StartError)) throw error;
@@ -127,6 +126,11 @@ export class Sandbox {
   /** False once it has ended, or once the host has replaced a file that it covers: the kernel then drops that mount. */
   get isIntact(): boolean {
     return this.#bubblewrap.isAlive && [...this.#coveredFiles].every(([path, identity]) => identify(path) === identity);
+  }
+
+  /** A file tool's edit ends with the same file in place, but the kernel has dropped any mount over it by then. */
+  noteEdit(path: string): void {
+    if (this.#coveredFiles.has(path)) this.#coveredFiles.set(path, 'edited');
   }
 
   /** Whether a path lies in the workspace, or in another folder that the rules open. */
@@ -162,6 +166,20 @@ export class Sandbox {
   }
 }
 
+/** A command in another sandbox may have swapped a link in while bubblewrap mounted, to bring in a folder of the host. */
+async function confirmSources({ mounts, trees }: SandboxPlan, bubblewrap: Bubblewrap): Promise<void> {
+  const root = await bubblewrap.locateRoot();
+  const isSame = (path: string): boolean =>
+    inRealFolder(dirname(path), (folder) => identify(join(folder, basename(path)))) === identify(root + path);
+  const inTrees = mounts.filter(
+    (mount) => isHostPath(mount) && [...trees.keys()].some((tree) => isInside(tree, mount.path)),
+  );
+  const changed = inTrees.find(({ path }) => !orUndefined(() => isSame(path)));
+  if (!changed) return;
+  await bubblewrap.close();
+  throw new Failure('setup_failed', `${changed.path} was replaced while the sandbox started. Run it again.`);
+}
+
 /** What truerun loads or starts while it runs. A command that could change it would run outside the sandbox. */
 async function listOwnFiles(workspace: string): Promise<string[]> {
   const packageFolder = dirname(DIST_FOLDER);
@@ -184,5 +202,5 @@ function chooseIdentity(workspace: string): string[] {
 
 function identify(path: string): string | undefined {
   const stats = orUndefined(() => lstatSync(path, { bigint: true }));
-  return stats && `${stats.ino}-${stats.birthtimeNs}`;
+  return stats && `${stats.dev}-${stats.ino}-${stats.birthtimeNs}`;
 }

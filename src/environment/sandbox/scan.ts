@@ -1,5 +1,5 @@
 // Walks a folder that the rules open, and finds each place where what a command may do changes.
-import { type Dirent, existsSync, readdirSync, readlinkSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readlinkSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { GuardKind } from '../../permissions/guards.ts';
@@ -16,8 +16,7 @@ const ENTRIES_PER_TURN = 2000;
 export const ALL_GUARDS: GuardKind[] = ['secret', 'runsLater'];
 /** Installed packages, and the copies that a build makes of a project's test data. */
 const DEPENDENCIES = /\/(node_modules|site-packages|bower_components|Pods|vendor\/bundle|target\/test-classes)$/;
-/** Files that mark a Python environment or a tool's cache, whatever its folder is called. */
-const DEPENDENCY_MARKERS = new Set(['pyvenv.cfg', 'conda-meta', 'CACHEDIR.TAG']);
+const SLASH = Buffer.from('/');
 /** Stands for any file that might be created in a folder. No rule or guard can name it. */
 export const ANY_FILE = '\x01';
 
@@ -31,7 +30,7 @@ export interface ScanOptions {
 
 export interface Scan {
   mounts: Mount[];
-  /** Each `.git` folder or file. What is inside is not looked at. */
+  /** Each `.git` folder, file or link. What is inside is not looked at. */
   gitPaths: string[];
   /** What must not be created or replaced, by path: a link's target, or else an empty text. */
   protectedPaths: Map<string, string>;
@@ -51,6 +50,8 @@ interface Parent {
   access: Access | undefined;
   isDependency: boolean;
   isProtected: boolean;
+  /** No rule or guard singles out the folder, so the same holds for most of what is in it. */
+  isPlain: boolean;
 }
 
 class Scanner {
@@ -62,11 +63,13 @@ class Scanner {
   readonly #linkTargets = new Set<string>();
   /** Without a restriction of the user's on some path, there is nothing to find among dependencies. */
   readonly #entersDependencies: boolean;
+  readonly #isSingledOut: (path: string) => boolean;
   #entries = 0;
 
   constructor(root: string, policy: Policy) {
     this.#root = root;
     this.#policy = policy;
+    this.#isSingledOut = policy.createPathFilter();
     this.#entersDependencies = policy.pathRules.some(({ action }) => action !== 'allow');
   }
 
@@ -84,18 +87,24 @@ class Scanner {
   }
 
   async #visitTop(path: string): Promise<void> {
-    const parent = { access: undefined, isDependency: false, isProtected: false };
+    const parent = { access: undefined, isDependency: false, isProtected: false, isPlain: false };
     const stats = statSync(path);
     if (stats.isDirectory()) await this.#visitFolder(path, parent);
     // A rule may name a socket itself, as for a database.
     else this.#visitFile(path, parent);
   }
 
-  async #visitFolder(path: string, parent: Parent): Promise<void> {
-    const entries = orUndefined(() => readdirSync(path, { withFileTypes: true }));
-    // A command could make its own folder readable again, and what is in it has not been judged.
-    if (!entries) return void this.scan.mounts.push({ kind: 'hiddenFolder', path });
-    const isDependency = parent.isDependency || (path !== this.#root && isDependencyFolder(path, entries));
+  /** `bytes` is the exact path, which its text is not if a name in it is not UTF-8. */
+  async #visitFolder(path: string, parent: Parent, bytes: Buffer = Buffer.from(path)): Promise<void> {
+    const entries = orUndefined(() => readdirSync(bytes, { withFileTypes: true, encoding: 'buffer' }));
+    if (!entries) {
+      if (!existsSync(bytes)) return;
+      // A command could make its own folder readable again, or hide a protected path from us in this way.
+      this.scan.mounts.push({ kind: 'hiddenFolder', path });
+      this.scan.protectedPaths.set(path, '');
+      return;
+    }
+    const isDependency = parent.isDependency || (path !== this.#root && this.#isDependency(path));
     const guards = isDependency ? [] : ALL_GUARDS;
     const anyFile = join(path, ANY_FILE);
     const access = this.#judge(anyFile, guards);
@@ -105,13 +114,15 @@ class Scanner {
     if (isDependency && !this.#entersDependencies && !this.#policy.closedPaths.some((own) => isInside(path, own)))
       return;
 
-    const own = { access, isDependency, isProtected };
+    const own = { access, isDependency, isProtected, isPlain: !this.#isSingledOut(anyFile) };
     for (const entry of entries) {
       if (++this.#entries % ENTRIES_PER_TURN === 0) await this.#pause();
-      const child = join(path, entry.name);
+      const name = entry.name.toString();
+      const child = `${path}/${name}`;
+      if (name === '.git' && access !== 'hidden') this.scan.gitPaths.push(child);
       if (entry.isSymbolicLink()) this.#visitLink(child, own);
-      else if (entry.name === '.git') this.scan.gitPaths.push(child);
-      else if (entry.isDirectory()) await this.#visitFolder(child, own);
+      else if (name === '.git') continue;
+      else if (entry.isDirectory()) await this.#visitFolder(child, own, Buffer.concat([bytes, SLASH, entry.name]));
       else if (entry.isFile()) this.#visitFile(child, own);
       // A socket or a FIFO leads to a process of the host, even on a read-only mount.
       else if (access !== 'hidden') this.scan.mounts.push({ kind: 'hiddenFile', path: child });
@@ -120,6 +131,7 @@ class Scanner {
 
   #visitFile(path: string, parent: Parent): void {
     if (!parent.isDependency) this.scan.fileNames.add(basename(path));
+    if (parent.isPlain && !this.#isSingledOut(path)) return;
     const access = this.#judge(path, parent.isDependency ? [] : ALL_GUARDS);
     if (access === 'hidden' && this.#policy.mayUse('read', path, [])) this.#guardedFiles.set(path, parent);
     else this.#addFile(path, access, parent);
@@ -145,6 +157,13 @@ class Scanner {
     if (isWithin && existsSync(target) && this.#judge(path, ALL_GUARDS) !== 'write') this.#linkTargets.add(target);
   }
 
+  /** This goes by the name alone. A marker file could be planted in any folder, to take the guards off it. */
+  #isDependency(path: string): boolean {
+    if (basename(path) === '.env') return existsSync(join(path, 'pyvenv.cfg'));
+    const anyFile = join(path, ANY_FILE);
+    return DEPENDENCIES.test(path) && this.#judge(anyFile, ALL_GUARDS) === this.#judge(anyFile, []);
+  }
+
   #judge(path: string, guards: GuardKind[]): Access {
     if (!this.#policy.mayUse('read', path, guards)) return 'hidden';
     return this.#policy.mayUse('edit', path, guards) ? 'write' : 'read';
@@ -160,8 +179,4 @@ class Scanner {
     const problem = `${this.#root} holds over ${MAX_ENTRIES} files, too many for the sandbox to check.`;
     throw new Failure('setup_failed', `${problem} Name a smaller folder, or run with --sandbox off.`);
   }
-}
-
-function isDependencyFolder(path: string, entries: Dirent[]): boolean {
-  return DEPENDENCIES.test(path) || entries.some(({ name }) => DEPENDENCY_MARKERS.has(name));
 }

@@ -28,8 +28,9 @@ export function removeCredentials(text: string, format: SettingsFormat): string 
 /** For INI, TOML and `NAME=value` files. Comments go too, since people keep old tokens in them. */
 function filterLines(text: string): string {
   const isKept = (line: string): boolean => {
-    const name = /^[^=]*?([\w.-]*)["']?\s*=/.exec(line)?.[1] ?? '';
-    return !/^\s*[#;]/.test(line) && (name === 'GOPROXY' || !CREDENTIAL_NAME.test(name));
+    // An inline table has several names on one line. What follows a `?` is cut from a URL later.
+    const names = line.replace(/\?\S*/g, '').match(/(?<![\w.-])[\w.-]+(?=["']?\s*=)/g) ?? [];
+    return !/^\s*[#;]/.test(line) && names.every((name) => name === 'GOPROXY' || !CREDENTIAL_NAME.test(name));
   };
   return text.split('\n').filter(isKept).join('\n');
 }

@@ -3,7 +3,7 @@ import { type Dirent, existsSync, readdirSync } from 'node:fs';
 import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
 import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
-import { isInside, realPath } from '../../util/paths.ts';
+import { isInside, linkNames, realPath } from '../../util/paths.ts';
 import type { SettingsFormat } from './settings-files.ts';
 
 /** `/run` and most of `/var` are left out, since the host's sockets and its services' data are there. */
@@ -132,7 +132,10 @@ export interface ToolchainOptions {
 }
 
 export function findToolchains({ env, home, workspace, programs }: ToolchainOptions): Toolchains {
-  const isUsable = (path: string): boolean => isAbsolute(path) && !isInside(workspace, path) && existsSync(path);
+  const isUsable = (path: string): boolean =>
+    isAbsolute(path) &&
+    existsSync(path) &&
+    ![path, ...linkNames(workspace, path)].some((name) => isInside(workspace, name));
   const locate = (choices: string): string[] => [expandPath(choices, env, home) ?? ''].filter(isUsable);
   const rows = Object.values(TOOLCHAINS);
   const onPath = [...new Set(env.PATH?.split(delimiter))].filter(isUsable);
