@@ -18,7 +18,7 @@ export type ModelChoice = string | LanguageModelV4 | LanguageModelV3 | LanguageM
 export interface OptionDeclaration {
   type: types.OptionType<never, unknown>;
   /** Its heading in `--help`. Without one it has no flag. */
-  group?: 'Model' | 'Agent' | 'Permissions' | 'Limits' | 'Output' | 'Input' | 'Session';
+  group?: 'Model' | 'Agent' | 'Permissions' | 'Limits' | 'Output' | 'Input' | 'Review' | 'Session';
   /** The flag's one-letter form. The long form is the option's name in kebab case. */
   short?: string;
   /** What `--help` calls its value. */
@@ -115,6 +115,10 @@ export const OPTIONS = {
   file: { type: list, group: 'Input', short: 'f', value: 'path', default: [], perJob: true, help: 'attach text, an image, a PDF or a folder' },
   command: { type: string, group: 'Input', value: 'name', perJob: true, http: 'field', help: 'run a template, such as review' },
 
+  sarif: { type: string, group: 'Review', value: 'file', perJob: true, help: 'write the findings here, as SARIF' },
+  failOn: { type: types.oneOf('error', 'warning', 'note'), group: 'Review', value: 'level', perJob: true, help: 'fail on an error, a warning or a note' },
+  baseInstructions: { type: boolean, group: 'Review', default: false, perJob: true, help: 'take AGENTS.md from the base, not the change' },
+
   continue: { type: boolean, group: 'Session', short: 'c', default: false, perJob: true, help: "continue the workspace's last session" },
   session: { type: string, group: 'Session', short: 's', value: 'id', perJob: true, help: 'continue that session' },
   sessionId: { type: string, group: 'Session', value: 'id', perJob: true, http: 'field', help: 'continue it, or create it under this name' },
@@ -159,5 +163,17 @@ export function parseSpec(input: RunInput, env: Env, spell: (name: string) => st
   // An unset shell variable must not drop the config's rules in silence.
   if (spec.config === '')
     throw new Failure('invalid_input', `${spell('config')} is empty. Name a file, or leave it out.`);
+  checkReviewOptions(spec, spell);
   return spec;
+}
+
+function checkReviewOptions(spec: RunSpec, spell: (name: string) => string): void {
+  const [given] = (['sarif', 'failOn', 'baseInstructions'] as const).filter((name) => (spec[name] ?? false) !== false);
+  if (!given) return;
+  const refuse = (problem: string): Failure => new Failure('invalid_input', problem);
+  if (spec.command !== 'review') throw refuse(`${spell(given)} works only with ${spell('command')} review.`);
+  if (spec.sarif === '') throw refuse(`${spell('sarif')} is empty. Name a file, or leave it out.`);
+  if (given !== 'baseInstructions' && spec.outputSchema !== undefined) {
+    throw refuse(`${spell(given)} has its own schema for findings. Leave out ${spell('outputSchema')}.`);
+  }
 }

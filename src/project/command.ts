@@ -6,6 +6,7 @@ import { resolveFrom } from '../util/env.ts';
 import { isShellPipe } from '../util/files.ts';
 import { attach } from './attach.ts';
 import { NOT_READABLE } from './links.ts';
+import type { ShownLines } from './numbered-diff.ts';
 import { describeSkillFolder } from './skills.ts';
 import { parseTemplate, type Token } from './template.ts';
 import type { Command, CommandOptions, MessagePart } from './types.ts';
@@ -20,6 +21,8 @@ export interface ExpandedCommand {
   parts: MessagePart[];
   /** The changed files that a review left out, if there are any. */
   notReviewed?: NotReviewed[] | undefined;
+  /** The lines that a review showed. */
+  shownLines?: ShownLines | undefined;
   warning?: string | undefined;
 }
 
@@ -42,8 +45,8 @@ export async function expandCommand(
 
   if (command.withDiff) {
     const { describeChanges } = await import('./review.ts');
-    const { text, notReviewed, warning } = await describeChanges(words[0] || undefined, options);
-    return { parts: [textPart(command.template, typedFrom(1)), textPart(text)], notReviewed, warning };
+    const { text, ...review } = await describeChanges(words[0] || undefined, options);
+    return { parts: [textPart(command.template, typedFrom(1)), textPart(text)], ...review };
   }
 
   const { tokens, unfilled } = parseTemplate(command.template, words.length);

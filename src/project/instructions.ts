@@ -28,8 +28,8 @@ export async function loadInstructions(
   if (own && isPresent(join(own, NAME)))
     await add(join(own, NAME), `$XDG_CONFIG_HOME/truerun/${NAME}`, { required: true });
 
-  for (const folder of isolated ? [] : fromRepositoryRoot(dir)) {
-    const file = join(folder, NAME);
+  for (const file of isolated ? [] : listInstructionFiles(dir)) {
+    const folder = dirname(file);
     // Above the workspace the rules refuse everything, but the common link from AGENTS.md to CLAUDE.md is allowed.
     const isClaudeFile = (path: string): boolean => folder !== dir && realPath(dir, path) === join(folder, 'CLAUDE.md');
     const mayRead = (path: string): boolean => isClaudeFile(path) || options.mayRead(path);
@@ -43,6 +43,11 @@ export async function loadInstructions(
     for (const file of files) await add(file, file === pattern ? entry : relative(dir, file));
   }
   return instructions;
+}
+
+/** Where a repository may keep instructions for this workspace, from the most general to the most particular. */
+export function listInstructionFiles(dir: string): string[] {
+  return fromRepositoryRoot(dir).map((folder) => join(folder, NAME));
 }
 
 /** The folders from the repository's root down to the workspace. Outside a repository, only the workspace. */

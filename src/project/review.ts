@@ -15,12 +15,16 @@ import { Failure } from '../protocol/failure.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { describeFileError, isPresent, readBytes, readText } from '../util/files.ts';
+import { clip } from '../util/text.ts';
 import { NOT_READABLE } from './links.ts';
+import { numberDiff, type ShownLines } from './numbered-diff.ts';
 import type { CommandOptions } from './types.ts';
 
 const SUBMODULE_MODE = '160000';
 const FILE_MODE = /^100/;
 const SHA1_LENGTH = 40;
+const MAX_COMMITS = 100;
+const MAX_COMMIT_MESSAGE = 4000;
 const DEEPEN =
   'In a shallow clone, fetch it with its history first (fetch-depth: 0 on GitHub, GIT_DEPTH: 0 on GitLab).';
 
@@ -42,6 +46,7 @@ type LeaveOut = (path: string, reason: keyof typeof REASONS, detail?: string) =>
 export interface ReviewInput {
   /** For the model. */
   text: string;
+  shownLines: ShownLines;
   notReviewed?: NotReviewed[];
   warning?: string;
 }
@@ -61,23 +66,41 @@ export async function describeChanges(base: string | undefined, options: Command
     leaveOut(name, 'denied');
     return false;
   };
-  const diff = await collectDiff(repository, since, isShown, leaveOut);
+  const diff = await collectDiff(repository, since, isShown, leaveOut, options.reportFile);
   const unseen = await findUnseenChanges(repository, since, options);
   for (const name of unseen.submodules) leaveOut(name, 'submodule');
   for (const name of unseen.hidden) leaveOut(name, 'hidden');
 
   const scope = base === undefined ? 'uncommitted changes' : `changes since ${base}`;
   const from = root === options.dir ? '' : `, with paths from the repository's root, ${relative(options.dir, root)}`;
-  const shown = `The ${scope}${from}:\n<diff>\n${diff}</diff>`;
-  if (leftOut.size === 0) return { text: diff ? shown : `There are no ${scope}, so there is nothing to review.` };
+  const commits = base === undefined ? '' : await describeCommits(git, since);
+  const { text, shownLines } = numberDiff(diff);
+  const shown = `${commits}The ${scope}${from}. Each line starts with its number in the new file:\n<diff>\n${text}</diff>`;
+  if (leftOut.size === 0) {
+    return { text: diff ? shown : `There are no ${scope}, so there is nothing to review.`, shownLines };
+  }
 
   const files = [...leftOut].sort(([a], [b]) => (a < b ? -1 : 1));
   const lines = files.map(([path, { detail }]) => `${JSON.stringify(path)}: ${detail}`);
   return {
     text: `${shown}\n\nThese files changed too, but are left out:\n${lines.join('\n')}`,
+    shownLines,
     notReviewed: files.map(([path, { reason }]) => ({ path, reason })),
     warning: `Changed, but not reviewed: ${lines.map((line) => `${line}.`).join(' ')}`,
   };
+}
+
+/** The messages say what the change is meant to do. `git log` would run the program that config names for signatures. */
+async function describeCommits(git: Git, since: string): Promise<string> {
+  const options = ['--no-merges', `--max-count=${MAX_COMMITS + 1}`, '--encoding=UTF-8', '--format=%B%x00'];
+  const records = splitRecords(await git('rev-list', ...options, `${since}..HEAD`, '--'));
+  if (records.length === 0) return '';
+  // Each record starts with the line `commit ID`. The rest is indented, so that it cannot pass for our own words.
+  const commits = records
+    .slice(0, MAX_COMMITS)
+    .map((record) => clip(record.trim(), MAX_COMMIT_MESSAGE).replaceAll('\n', '\n    '));
+  const which = records.length > MAX_COMMITS ? `last ${MAX_COMMITS} commits` : 'commits';
+  return `The messages of the ${which}, oldest first:\n<commits>\n${commits.toReversed().join('\n')}\n</commits>\n\n`;
 }
 
 async function collectDiff(
@@ -85,6 +108,7 @@ async function collectDiff(
   since: string,
   isShown: (name: string) => boolean,
   leaveOut: LeaveOut,
+  reportFile: string | undefined,
 ): Promise<string> {
   // With its filter off, such a file on disk is never what git stores: it is a whole LFS object, or a decrypted secret.
   const filtered = filters.map((name) => `:(attr:filter=${name})`);
@@ -102,7 +126,7 @@ async function collectDiff(
   if (diff.length > MAX_DIFF_BYTES) throw tooLarge();
   const { names, unreadable } = await listUntracked(plain);
   for (const folder of unreadable) leaveOut(folder, 'unreadable');
-  for (const name of names.filter(isShown)) {
+  for (const name of names.filter((name) => join(root, name) !== reportFile && isShown(name))) {
     try {
       if (name.endsWith('/')) leaveOut(name, 'nested_repository');
       else if (isBinary(join(root, name))) leaveOut(name, 'binary');
@@ -145,12 +169,16 @@ async function findLastCommit(git: Git): Promise<string> {
   return (await resolveCommit(git, 'HEAD')) || (await git('hash-object', '-t', 'tree', '/dev/null')).trim();
 }
 
-async function findForkPoint(git: Git, base: string): Promise<string> {
+/** The commit that the first argument of `review` names. It throws `invalid_input` if there is none. */
+export async function findBaseCommit(git: Git, base: string): Promise<string> {
   const commit = await resolveCommit(git, base);
-  if (!commit) {
-    const fix = `The first argument of review is a branch, tag or commit, such as origin/main. ${DEEPEN}`;
-    throw new Failure('invalid_input', `This checkout has no commit named "${base}". ${fix}`);
-  }
+  if (commit) return commit;
+  const fix = `The first argument of review is a branch, tag or commit, such as origin/main. ${DEEPEN}`;
+  throw new Failure('invalid_input', `This checkout has no commit named "${base}". ${fix}`);
+}
+
+async function findForkPoint(git: Git, base: string): Promise<string> {
+  const commit = await findBaseCommit(git, base);
   const shared = (await git('merge-base', commit, 'HEAD')).trim();
   if (!shared) throw new Failure('invalid_input', `"${base}" shares no history with this checkout. ${DEEPEN}`);
   return shared;

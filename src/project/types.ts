@@ -81,4 +81,6 @@ export interface CommandOptions extends ReadRules {
   mayShow: (path: string) => boolean;
   env: Env;
   signal: AbortSignal;
+  /** The real path of the review's own report. Unless git tracks it, an earlier one is no part of the change. */
+  reportFile?: string | undefined;
 }

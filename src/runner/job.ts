@@ -23,12 +23,16 @@ export function runJob(root: Root, spec: RunSpec, options: JobOptions): Promise<
     const setup = restrict(await step(() => setUp(spec, options, root.feed.secrets)));
     recordSandbox(root, setup);
     const structured = spec.outputSchema !== undefined || spec.outputResult !== undefined;
-    const output = structured
+    let output = structured
       ? await step(async () => (await import('./structured-output.ts')).prepareOutput(setup))
       : undefined;
     const selected = { agent: spec.agent, model: spec.model };
-    const { parts, selection, notReviewed } = await step(() => readRequest(spec, setup, selected, root.signal));
+    const request = await step(() => readRequest(spec, setup, selected, root.signal));
+    const { parts, selection, notReviewed } = request;
     root.facts.notReviewed = notReviewed;
+    if (spec.sarif ?? spec.failOn) {
+      output = await step(async () => (await import('./review-output.ts')).prepareFindings(setup, request));
+    }
     if (readInput) {
       root.facts.phase = 'stdin';
       parts.push(...textParts(await readInput()));

@@ -1,8 +1,10 @@
 // Turns what the user asked into the first message: it expands a command, and attaches files.
 import type { RunSpec } from '../options/spec.ts';
+import type { ShownLines } from '../project/numbered-diff.ts';
 import type { Command, MessagePart } from '../project/types.ts';
 import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
+import { realPath } from '../util/paths.ts';
 import type { Selection } from './selection.ts';
 import { findAgent, findByName, type Setup } from './setup.ts';
 
@@ -11,6 +13,7 @@ export interface UserMessage {
   /** The user's selection, with the agent and model that a command asks for where the user chose none. */
   selection: Selection;
   notReviewed?: NotReviewed[] | undefined;
+  shownLines?: ShownLines | undefined;
 }
 
 export async function readRequest(
@@ -35,9 +38,10 @@ export async function readRequest(
   const { expandCommand } = await import('../project/command.ts');
   const mayShow = (path: string): boolean => policy.mayShow(path);
   const options = { ...rules, mayShow, env: environment.host.variables, signal };
-  const { parts, notReviewed, warning } = await expandCommand(command, message, options);
+  const reportFile = setup.spec.sarif && realPath(setup.dir, setup.spec.sarif);
+  const { parts, warning, ...review } = await expandCommand(command, message, { ...options, reportFile });
   if (warning) project.warnings.push(warning);
-  return { parts: [...parts, ...files], selection, notReviewed };
+  return { parts: [...parts, ...files], selection, ...review };
 }
 
 /** A workspace's command replaces the user's `default_agent` only with an agent that has restrictions. */

@@ -64,7 +64,10 @@ export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: S
   const rules = collectRules(spec, frontend, config, dir);
   const plain = Policy.create(rules);
   const mayRead = (path: string): boolean => plain.mayRead(path);
-  const project = await loadProject({ dir, env, config, isolated: spec.isolated, skills: spec.skill, mayRead });
+  const projectOptions = { dir, env, config, isolated: spec.isolated, skills: spec.skill, mayRead };
+  const project = spec.baseInstructions
+    ? await (await import('../project/base-instructions.ts')).loadProjectFromBase(projectOptions, spec.message)
+    : await loadProject(projectOptions);
   const userSkills = [...project.commands.values()].flatMap(({ skill }) => skill ?? []);
   const readableFolders = [...project.skills.values(), ...userSkills]
     .map((skill) => dirname(skill.location))
@@ -122,7 +125,7 @@ function collectRules(spec: RunSpec, frontend: FrontendOptions, config: Config, 
     allow: spec.allow,
     deny: spec.deny,
     privateFolders: [configFolder(env), dataFolder(env)].filter((folder) => folder !== undefined),
-    namedFiles: [spec.config && resolve(spec.config), events, spec.outputResult, schemaFile].flatMap(
+    namedFiles: [spec.config && resolve(spec.config), events, spec.outputResult, spec.sarif, schemaFile].flatMap(
       (path) => path || [],
     ),
     eventFiles: [...(events ? [events] : []), ...(frontend.printsEvents ? ['/dev/stdout'] : [])],

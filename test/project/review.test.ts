@@ -40,7 +40,14 @@ test('staged, unstaged, deleted and untracked changes are shown, and the index i
   rmSync(join(dir, 'gone'));
   const index = readFileSync(join(dir, '.git/index'));
   const text = await review();
-  const expected = ['+staged', 'b/é', '+unstaged', '-old', '+++ b/new/c\n@@ -0,0 +1,1 @@\n+fresh', '+../.gitconfig'];
+  const expected = [
+    '+staged',
+    'b/é',
+    '+unstaged',
+    '-old',
+    '+++ b/new/c\n@@ -0,0 +1,1 @@\n    1 +fresh',
+    '+../.gitconfig',
+  ];
   for (const line of [...expected, '"x.bin": it is binary']) expect(text).toContain(line);
   expect(text).not.toMatch(/ignored|example\.com/);
   expect(readFileSync(join(dir, '.git/index'))).toEqual(index);
@@ -170,7 +177,7 @@ test('a file under a filter is compared as git stores it, however stale the inde
   write({ 'new.yml': 'password\n' });
   for (const name of ['same.yml', 'other.yml']) utimesSync(join(dir, name), 1, 1);
   const text = await review(['main']);
-  expect(text).toMatch(/\+2\n.*-byq\n\+frperg\n.*under a git filter/s);
+  expect(text).toMatch(/\+2\n.*-byq\n +1 \+frperg\n.*under a git filter/s);
   expect(text).not.toMatch(/b\/same\.yml|hunter|secret|password/);
 });
 

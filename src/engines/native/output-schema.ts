@@ -12,6 +12,8 @@ export interface OutputSchema {
   parameters: JSONSchema7;
   /** Checks a value against the schema as the user wrote it. */
   listErrors: (value: unknown) => string[];
+  /** What the user can do, besides allowing more retries, when no result fits. */
+  advice: string;
 }
 
 /** The most errors that the model is shown at once. */
@@ -61,6 +63,7 @@ export async function compileSchema(given: unknown): Promise<OutputSchema> {
       const validate = ajv.compile({ ...schema, $async: false });
       return {
         parameters: toPortableSchema(schema),
+        advice: 'Simplify the schema',
         listErrors: withTimeLimit((value) =>
           validate(value) ? [] : validate.errors!.slice(0, MAX_ERRORS).map(describeError),
         ),

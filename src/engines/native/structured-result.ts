@@ -13,12 +13,14 @@ export class StructuredResult {
   readonly tool: Tool;
   accepted: { value: unknown } | undefined;
   readonly #retries: number;
+  readonly #advice: string;
   #errors: string[] = [];
   #rejections = 0;
   #lastReports: string[] = [];
 
-  constructor({ parameters, listErrors }: OutputSchema, retries: number, secrets: Secrets) {
+  constructor({ parameters, listErrors, advice }: OutputSchema, retries: number, secrets: Secrets) {
     this.#retries = retries;
+    this.#advice = advice;
     this.tool = {
       name: RESULT_TOOL,
       description: 'Give your final result. Call it once, when the work is done: it ends the run.',
@@ -63,7 +65,7 @@ export class StructuredResult {
     this.#errors = [];
     scope.emit({ type: 'structured_output_rejected', attempt: ++this.#rejections, errors });
     if (this.#rejections <= this.#retries) return;
-    const fix = 'Simplify the schema, or raise --output-schema-retries.';
+    const fix = `${this.#advice}, or raise --output-schema-retries.`;
     throw new Failure('result_invalid', `The model gave no result that fits the schema: ${errors.join('; ')}. ${fix}`);
   }
 }
