@@ -1,5 +1,5 @@
-// The files in prices/ are a snapshot of @pydantic/genai-prices (MIT, see prices/LICENSE), which takes longer to load
-// than a whole run should. `npx tsx test/model/snapshot-prices.ts` makes them again.
+// The files in prices/ are a snapshot of Pydantic's genai-prices (MIT, see prices/LICENSE). `npm run prices` makes
+// them again.
 import type { ModelConfig } from '../options/config/schema.ts';
 import { toTokenBuckets, type Cost, type Counts } from '../protocol/usage.ts';
 import { findBuiltInProvider } from './providers/index.ts';

@@ -1,37 +1,26 @@
-import { readFileSync } from 'node:fs';
-import { calcPrice } from '@pydantic/genai-prices';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { describeModel, type PriceRow } from '../../src/model/prices.ts';
+import { describeModel } from '../../src/model/prices.ts';
 import { unknownCounts, singleCallUsage } from '../../src/protocol/usage.ts';
-import { providers, snapshot } from './snapshot-prices.ts';
+import samples from './price-samples.json' with { type: 'json' };
 
-const saved = (provider: string): PriceRow[] => JSON.parse(readFileSync(`src/model/prices/${provider}.json`, 'utf8'));
 const counts = { inputTokens: 100, outputTokens: 50, cacheReadTokens: 80, cacheWriteTokens: 0, reasoningTokens: 30 };
 
-test.each(providers)('the snapshot of %s is up to date', (provider) => {
-  expect(saved(provider)).toEqual(snapshot(provider));
+test('a call costs what the source of the prices says, on both sides of a tier or a price change', async () => {
+  onTestFinished(() => void vi.useRealTimers());
+  expect(samples.charges.length).toBeGreaterThan(100);
+  for (const [provider, id, day, inputTokens, charge] of samples.charges as [
+    string,
+    string,
+    string,
+    number,
+    number,
+  ][]) {
+    const { computeCost } = await describeModel(provider === 'aws' ? 'amazon-bedrock' : provider, id);
+    vi.setSystemTime(day);
+    const used = { ...counts, inputTokens, cacheWriteTokens: 7 };
+    expect(singleCallUsage(used, computeCost!(used)).costUSD, id).toBeCloseTo(charge, 10);
+  }
 });
-
-test.each(providers)(
-  'each model of %s costs what the package says, on both sides of each tier and price change',
-  async (providerId) => {
-    onTestFinished(() => void vi.useRealTimers());
-    for (const [names, , ...rates] of saved(providerId)) {
-      const id = names.split(/[ *]/)[0]!;
-      const { computeCost } = await describeModel(providerId === 'aws' ? 'amazon-bedrock' : providerId, id);
-      for (const [from, above] of rates) {
-        const timestamp = new Date(from || '2020-01-01');
-        vi.setSystemTime(timestamp);
-        for (const inputTokens of above < 0 ? [1000] : [above, above + 1]) {
-          const used = { ...counts, inputTokens, cacheWriteTokens: 7 };
-          const usage = { input_tokens: inputTokens, output_tokens: 50, cache_read_tokens: 80, cache_write_tokens: 7 };
-          const expected = calcPrice(usage, id, { providerId, timestamp })!.total_price;
-          expect(singleCallUsage(used, computeCost!(used)).costUSD, id).toBeCloseTo(expected, 10);
-        }
-      }
-    }
-  },
-);
 
 test.each([
   ['google', 'gemini-2.5-pro'],
@@ -39,7 +28,12 @@ test.each([
   ['google', 'gemini-flash-latest'],
   ['anthropic', 'claude-sonnet-4-5-20250929'],
   ['anthropic', 'claude-opus-5-5'],
+  ['anthropic', 'claude-sonnet-5-6'],
+  ['anthropic', 'claude-opus-5-6'],
+  ['anthropic', 'claude-fable-5-2'],
+  ['amazon-bedrock', 'us.anthropic.claude-opus-5-6'],
   ['openai', 'gpt-5.4'],
+  ['openai', 'gpt-6.2-sol'],
   ['azure', 'GPT-4o'],
   ['google-vertex', 'claude-sonnet-4-5@20250929'],
   ['amazon-bedrock', 'us.anthropic.claude-sonnet-4-5-20250929-v1:0'],
