@@ -45,7 +45,7 @@ export function describeSpan(facts: Facts, sessionID: string | undefined): { nam
         'gen_ai.provider.name': facts.system,
         'gen_ai.request.model': facts.modelID,
         'gen_ai.request.max_tokens': facts.maxTokens,
-        'gen_ai.request.stream': true,
+        'gen_ai.request.stream': facts.stream ?? true,
         'gen_ai.response.id': facts.responseID,
         'gen_ai.response.model': facts.responseModel,
         'gen_ai.response.finish_reasons': facts.finish ? [facts.finish] : undefined,
@@ -53,6 +53,7 @@ export function describeSpan(facts: Facts, sessionID: string | undefined): { nam
         'server.address': facts.server?.hostname,
         'server.port': facts.server && (Number(facts.server.port) || (facts.server.protocol === 'https:' ? 443 : 80)),
         'truerun.finish.raw': facts.rawFinish,
+        'truerun.side_call': facts.side,
       });
     case 'tool': {
       const name = facts.known ? facts.tool : 'unknown';
@@ -82,8 +83,10 @@ export function describeSpan(facts: Facts, sessionID: string | undefined): { nam
 }
 
 /** The root's labels, and its checks and changes as counts, since commands and paths are content. */
-export function jobAttributes({ labels = {}, checks, changes, privateCheckout }: InvocationFacts): Attributes {
+export function jobAttributes(facts: InvocationFacts): Attributes {
+  const { labels = {}, checks, changes, privateCheckout } = facts;
   return known({
+    'truerun.agent.exit_code': facts.agentExitCode,
     ...Object.fromEntries(Object.entries(labels).map(([key, value]) => [`truerun.label.${key}`, value])),
     'truerun.checks.passed': checks?.filter(({ passed }) => passed).length,
     'truerun.checks.failed': checks?.filter(({ passed }) => !passed).length,

@@ -14,6 +14,8 @@ export interface InvocationFacts {
   denials: number;
   text?: string;
   output?: unknown;
+  /** A wrapped program's own exit code. */
+  agentExitCode?: number | undefined;
   notReviewed?: NotReviewed[] | undefined;
   labels?: Labels | undefined;
   /** The results of the latest round. The scope fills this in as each check span ends. */
@@ -50,6 +52,10 @@ export interface AttemptFacts {
   finish?: string;
   rawFinish?: string;
   cost?: Cost | null;
+  /** False if a wrapped program asked for the whole reply at once. */
+  stream?: boolean;
+  /** A wrapped program made the call beside its conversation, as for a title. It never decides how the session ends. */
+  side?: true | undefined;
   text: string;
 }
 

@@ -46,6 +46,11 @@ export class Budget {
     stopRun(scope, new Failure('turn_limit', `The run took ${maxTurns} turns and was not done. Raise --max-turns.`));
   }
 
+  /** Takes back turns that turned out to be none, as when a call failed and will be made again. */
+  refundTurns(count: number): void {
+    this.#turns -= count;
+  }
+
   /** Stops the run if nothing is left to spend. */
   beforeCall(scope: Scope): void {
     this.#check(scope, (spent, limit) => spent >= limit);

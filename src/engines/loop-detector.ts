@@ -8,11 +8,14 @@ const OUR_IDS = /(?:task_id: |in the background as |Background call )[\w.:-]+/g;
 /** Notices a model that keeps repeating itself. Any turn with a new call, a new result or a new message is progress. */
 export class LoopDetector {
   readonly #max: number;
+  readonly #warns: boolean;
   #recent: { turn: string; count: number }[] = [];
   #warned = false;
 
-  constructor(max: number) {
+  /** `warns` is false where the model cannot be sent a warning. */
+  constructor(max: number, { warns = true }: { warns?: boolean } = {}) {
     this.#max = max;
+    this.#warns = warns;
   }
 
   /** Takes one turn's calls and results. Halfway to the limit it returns a warning for the model, and at the limit it throws. */
@@ -20,8 +23,8 @@ export class LoopDetector {
     if (this.#max === 0) return undefined;
     const count = this.#count(JSON.stringify(turn).replace(OUR_IDS, ''));
     const what = `the same calls with the same results ${count} times`;
-    if (this.#warned && count >= this.#max) {
-      const message = `The model made ${what}, in spite of a warning. Change the prompt, or raise --max-repeats.`;
+    if (count >= this.#max && (this.#warns ? this.#warned : count > 1)) {
+      const message = `The model made ${what}${this.#warns ? ', in spite of a warning' : ''}. Change the prompt, or raise --max-repeats.`;
       throw new Failure('loop_detected', message);
     }
     if (this.#warned || count < Math.max(2, this.#max / 2)) return undefined;

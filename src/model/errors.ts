@@ -33,7 +33,7 @@ export function classifyError(thrown: unknown, httpStatus: number | undefined, m
   const causes = listCauses(thrown);
   const ours = causes.find((cause) => cause instanceof Failure);
   if (ours) return ours;
-  if (UNPARSABLE.test(error.name ?? '')) return incompleteStream(model, 'was not a whole, well-formed response');
+  if (isUnparsable(error)) return incompleteStream(model, 'was not a whole, well-formed response');
   // An error event is either a plain object, or an error that carries the event.
   const isEvent = causes.length === 0 || (error.data ?? error.responseBody) !== undefined;
   if (isEvent) return classifyProviderError(error, undefined, model);
@@ -41,6 +41,11 @@ export function classifyError(thrown: unknown, httpStatus: number | undefined, m
   const cause = causes.find((candidate) => errorCode(candidate)) ?? causes.at(-1)!;
   if (status) return incompleteStream(model, `broke off (${errorCode(cause) ?? cause.message})`, errorCode(cause));
   return explainShortage(errorCode(cause)) ?? classifyUnanswered(error, cause, model);
+}
+
+/** Whether an adapter's error says that the response was damaged. */
+export function isUnparsable(error: unknown): boolean {
+  return UNPARSABLE.test((error as ProviderError | undefined)?.name ?? '');
 }
 
 function listCauses(error: unknown): Error[] {

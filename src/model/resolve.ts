@@ -1,6 +1,7 @@
 // Turns the user's choice of model into one that is ready to call.
 import type { JSONObject } from '@ai-sdk/provider';
 import { isSecretName } from '../core/secrets.ts';
+import type { request } from '../net/http.ts';
 import type { Config, ProviderConfig } from '../options/config/schema.ts';
 import type { ModelChoice } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
@@ -15,8 +16,16 @@ import { ModelTransport } from './transport.ts';
 /** How long a model object may take to produce its headers, for which it may have to fetch a token. */
 const MAX_HEADERS_MS = 3000;
 
-/** Fails before any request is made: `invalid_input` for a bad name or setting, and `auth` for a missing key. */
-export async function resolveModel(choice: ModelChoice, config: Config, env: Env): Promise<Model> {
+/**
+ * Fails before any request is made: `invalid_input` for a bad name or setting, and `auth` for a missing key. With
+ * `replay`, the model sends nothing, and reads the responses that this function gives it.
+ */
+export async function resolveModel(
+  choice: ModelChoice,
+  config: Config,
+  env: Env,
+  replay?: typeof request,
+): Promise<Model> {
   if (typeof choice !== 'string') return resolveModelObject(choice, config);
   const [, providerID, modelID] = /^([^/]+)\/(.+)$/.exec(choice) ?? [];
   if (!providerID || !modelID) {
@@ -27,7 +36,7 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
   const { contextWindow, computeCost } = await describeModel(providerID, modelID, modelConfig);
   const general = findProvider(providerID, configured);
   const provider = { ...general, ...general.forModel?.(modelID) };
-  const transport = new ModelTransport(dialects);
+  const transport = new ModelTransport(dialects, replay);
   const settings: ProviderSettings = {
     ...readSettings(provider, configured, env),
     name: providerID,
@@ -46,7 +55,7 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
     },
   };
   const detectors: ServerDetector[] = Object.values(providers)
-    .filter(({ system }) => system !== provider.system)
+    .filter(({ system }) => !replay && system !== provider.system)
     .flatMap((other) => other.createDetector?.(modelID, settings, context) ?? []);
   const namespace = provider.namespace ?? providerID.replace(/\..*/, '');
   return {
@@ -62,8 +71,8 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
     keyCheck: describeKeyCheck(provider, settings),
     usesIdentity: provider.keyless === 'identity' && !settings.apiKey,
     normalFinish: configured?.normal_finish,
-    options: async (request) => ({
-      [namespace]: { ...(await provider.options?.(modelID, request)), ...(modelConfig?.options as JSONObject) },
+    options: async (asked) => ({
+      [namespace]: { ...(await provider.options?.(modelID, asked)), ...(modelConfig?.options as JSONObject) },
     }),
     cacheMarks: provider.cacheMarks,
     maxOutputTokens: modelConfig?.limit?.output,
@@ -72,6 +81,15 @@ export async function resolveModel(choice: ModelChoice, config: Config, env: Env
     computeCost,
     readBilledCost: provider.readBilledCost,
   };
+}
+
+/** A built-in provider's settings, from config and the environment. It throws if its key or base URL is damaged. */
+export function resolveSettings(providerID: string, config: Config, env: Env): Partial<ProviderSettings> {
+  const provider = providers[providerID]!;
+  const settings = { ...readSettings(provider, getOwn(config.provider, providerID), env), name: providerID };
+  if (settings.apiKey) checkKey(provider, settings, env);
+  parseServerURL(settings);
+  return settings;
 }
 
 function getOwn<T>(table: Record<string, T> | undefined, key: string): T | undefined {
@@ -109,7 +127,7 @@ function readSettings(provider: Provider, configured: ProviderConfig | undefined
 }
 
 /** Throws if the key is missing or damaged, and returns the name of the place where the user gives it. */
-function checkKey(provider: Provider, { name, apiKey }: ProviderSettings, env: Env): string | undefined {
+function checkKey(provider: Provider, { name, apiKey }: Omit<ProviderSettings, 'fetch'>, env: Env): string | undefined {
   const { keyless, variables, identityVariables } = provider;
   if (keyless === 'always') return undefined;
   const keySource = variables.apiKey?.[0] ?? `provider.${name}.options.apiKey`;
@@ -123,7 +141,7 @@ function checkKey(provider: Provider, { name, apiKey }: ProviderSettings, env: E
   return keySource;
 }
 
-function parseServerURL({ name, baseURL }: ProviderSettings): URL | undefined {
+function parseServerURL({ name, baseURL }: Omit<ProviderSettings, 'fetch'>): URL | undefined {
   if (!baseURL) return undefined;
   if (/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL)) return new URL(baseURL);
   throw new Failure('invalid_input', `The base URL of ${name} is not a URL. Write it like https://example.com/v1.`);

@@ -30,14 +30,16 @@ export class ModelTransport {
   /** The calls in progress. Sessions share a model, and the signal is all that an adapter passes from a call to `fetch`. */
   readonly monitors: Map<HttpRequest['signal'], CallMonitor> = new Map();
   readonly #dialects: Dialect[];
+  readonly #send: typeof request;
 
-  constructor(dialects: Dialect[]) {
+  constructor(dialects: Dialect[], send: typeof request = request) {
     this.#dialects = dialects;
+    this.#send = send;
   }
 
   /** Sends a request, and reports its status to the monitor of the call that it belongs to. */
   async request(url: string | URL, init: HttpRequest): Promise<HttpResponse & { monitor: CallMonitor | undefined }> {
-    const response = await request(url, { ...init, repeatable: true });
+    const response = await this.#send(url, { ...init, repeatable: true });
     const monitor = this.monitors.get(init.signal);
     if (monitor) Object.assign(monitor, { status: response.status, sentHeaders: init.headers ?? {} });
     monitor?.onBytes();
@@ -120,7 +122,7 @@ function toEventStream(
  * Finds the end of a response in its bytes, since some servers leave the connection open afterwards. A model's own text
  * cannot match, because the newlines and quotes in it are escaped.
  */
-class EndDetector {
+export class EndDetector {
   hasLastEvent = false;
   hasFinish = false;
   hasUsage = false;

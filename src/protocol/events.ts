@@ -80,6 +80,8 @@ const message = {
   agent: text,
   finish: text.optional(),
   rawFinish: text.optional(),
+  /** A wrapped program made the call beside its conversation, as for a title. */
+  side: z.boolean().optional(),
   usageStatus,
   tokens: unknownOr(
     z.object({
@@ -115,6 +117,8 @@ export const eventSchema = z.discriminatedUnion('type', [
     text,
     /** The accepted value under an output schema. */
     output: z.unknown().optional(),
+    /** A wrapped program's own exit code. */
+    agentExitCode: z.number().int().optional(),
     /** The changed files whose content `review` did not show to the model. */
     notReviewed: z.array(notReviewed).optional(),
     /** The result of each check command in the last round. */

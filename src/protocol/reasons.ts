@@ -19,6 +19,7 @@ const rows = {
   request_rejected: { exit: 1, session: 'provider', meaning: 'the request or the certificate was rejected' },
   auth: { exit: 1, session: 'auth', rpc: -32000, meaning: 'the key is missing or was refused' },
   quota: { exit: 1, session: 'usage_limit', rpc: -32003, meaning: 'the credit or plan is used up' },
+  agent_failed: { exit: 1, meaning: 'the wrapped program failed, and its model calls show no cause' },
   setup_failed: { exit: 1, meaning: 'something that the run needs did not start' },
   output_failed: { exit: 1, meaning: 'the output could not be delivered or stored' },
   internal_error: { exit: 1, meaning: 'truerun hit a bug of its own' },

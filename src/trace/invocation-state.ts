@@ -25,7 +25,7 @@ export interface SpanState {
   /** Its own start, or the latest end among its children. */
   latest: number;
   closingLines: { [Type in ClosingLine]?: EventOf<Type> };
-  /** The last model attempt among its direct children. */
+  /** The last model attempt among its direct children, not counting side calls. */
   lastAttempt?: { line: number; reason: Reason; finish: string | undefined };
   /** For a session, the `sequenceNum` of its next line. */
   sequenceNum: number;
@@ -88,7 +88,7 @@ export class InvocationState {
     parent.latest = Math.max(parent.latest, millis(end.span.endTimeUnixNano));
     const reason = end.terminalReason;
     if (end.type === 'message_complete' || end.type === 'subagent_message_complete') {
-      parent.lastAttempt = { line, reason, finish: end.finish };
+      if (!end.side) parent.lastAttempt = { line, reason, finish: end.finish };
     } else if (end.type === 'session_complete' && reason !== 'completed') {
       this.failedSession ??= { line, reason };
     } else if (end.type === 'check_complete') {

@@ -182,6 +182,7 @@ function ownFault(end: EndEvent, entry: SpanState, invocation: InvocationState):
     case 'message_complete':
     case 'subagent_message_complete':
       return (
+        attributeDiffers(end, 'truerun.side_call', end.side, 'its side') ??
         differs('usageStatus', end.usageStatus, end.usage.status, 'its usage') ??
         differs('tokens.total', end.tokens?.total, toTokenBuckets(end.usage)?.total, 'its usage') ??
         attributeDiffers(end, 'gen_ai.usage.input_tokens', end.usage.inputTokens, 'its usage') ??
@@ -271,6 +272,7 @@ function resultFault(result: RunResult, { closingLines }: SpanState, invocation:
   return (
     differs('exitCode', result.exitCode, exitCode, because) ??
     attributeDiffers(result, 'process.exit.code', exitCode, because) ??
+    attributeDiffers(result, 'truerun.agent.exit_code', result.agentExitCode, 'its agentExitCode') ??
     differs('retryable', result.retryable, exitCode === TEMPORARY_FAILURE, because) ??
     differs('denials', result.denials, denials, 'the number of permission_rejected lines')
   );

@@ -1,18 +1,15 @@
 // Gets one accepted turn from the model. Each attempt has a span of its own.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { AttemptFacts } from '../../core/facts.ts';
-import type { Delta } from '../../core/feed.ts';
 import type { Scope } from '../../core/scope.ts';
-import { MASK } from '../../core/secrets.ts';
-import { callModel } from '../../model/call.ts';
 import { classify, type TurnEnding } from '../../model/classify.ts';
-import { ProviderFailure, toSafeCode } from '../../model/errors.ts';
+import { ProviderFailure } from '../../model/errors.ts';
 import { listSystemParts, type Model, type ModelRequest } from '../../model/model.ts';
 import type { ModelResponse } from '../../model/response.ts';
 import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { reasons, TEMPORARY_FAILURE } from '../../protocol/reasons.ts';
-import { splitCost, type Usage, singleCallUsage } from '../../protocol/usage.ts';
-import { newID } from '../../util/ids.ts';
+import type { Usage } from '../../protocol/usage.ts';
+import { attemptFacts, emitBlocks, recordCall } from '../attempt.ts';
 import { toGenAIMessages } from '../message-capture.ts';
 import type { AgentContext } from './context.ts';
 
@@ -79,15 +76,20 @@ export interface Turn {
 /** Makes one call to the agent's model, in a span of its own. */
 function runAttempt(scope: Scope, context: AgentContext, request: TurnRequest): Promise<Outcome<Turn>> {
   const [model] = context.models;
-  const { providerID, modelID, system, server, contextWindow, maxOutputTokens: maxTokens } = model;
-  const messageID = newID('msg');
-  const about = { providerID, modelID, system, server, contextWindow, maxTokens };
-  return scope.child<AttemptFacts, Turn>({ kind: 'attempt', messageID, ...about, text: '' }, async (span) => {
+  const { run, agent, session, depth, effort } = context;
+  const { internal = false } = request;
+  return scope.child<AttemptFacts, Turn>(attemptFacts(model), async (span) => {
     span.capture('instructions', () => listSystemParts(request.system).map((content) => ({ type: 'text', content })));
     span.capture('input', () => toGenAIMessages(request.messages(model)));
-    const response = await streamResponse(span, context, request);
-    maskText(span, response);
-    recordResponse(span, model, response);
+    const asked: ModelRequest = {
+      ...request,
+      messages: request.messages(model),
+      temperature: agent.temperature,
+      effort,
+      thinking: run.spec.thinking && !internal,
+      caller: { sessionID: session.id, isChild: depth > 0 },
+    };
+    const response = await recordCall(span, model, asked, { ...run.spec, internal });
     const next = classify(response, model, span.signal);
     if (next === 'cut' && !request.mayBeCut) {
       const message = `The answer of ${model.name} was still cut by its output limit.`;
@@ -97,86 +99,7 @@ function runAttempt(scope: Scope, context: AgentContext, request: TurnRequest): 
         span.facts.rawFinish,
       );
     }
-    if (!request.internal && context.depth === 0) emitBlocks(span, context, response);
-    return { messageID, model, response, usage: span.usage, next };
+    if (!internal && depth === 0) emitBlocks(span, response, run.spec.thinking);
+    return { messageID: span.facts.messageID, model, response, usage: span.usage, next };
   });
-}
-
-async function streamResponse(
-  span: Scope<AttemptFacts>,
-  context: AgentContext,
-  request: TurnRequest,
-): Promise<ModelResponse> {
-  const { run, agent, session, depth, effort } = context;
-  const [model] = context.models;
-  const { facts } = span;
-  const { messageID } = facts;
-  const caller = { sessionID: session.id, isChild: depth > 0 };
-  const thinking = run.spec.thinking && !request.internal;
-  const started = performance.now();
-  const { secrets } = span.feed;
-  const masker = secrets.stream();
-  const show = (kind: Delta['kind'], text: string): void => {
-    if (kind === 'text') facts.text += text;
-    if (text === '' || request.internal || span.signal.aborted) return;
-    span.feed.delta({ kind, text, messageID, sessionID: session.id });
-    if (kind === 'text' && run.spec.deltas && depth === 0) span.emit({ type: 'text_delta', messageID, delta: text });
-  };
-  let streaming: Delta['kind'] | undefined;
-  const flush = (): void => streaming && show(streaming, masker.end());
-  const response = await callModel(
-    model,
-    { ...request, messages: request.messages(model), temperature: agent.temperature, effort, thinking, caller },
-    {
-      signal: span.signal,
-      secrets,
-      idleMs: run.spec.idleTimeout,
-      abort: (cause) => span.abort(cause),
-      waitForSinks: () => span.waitForSinks(),
-      onDelta(kind, text) {
-        facts.secondsToFirstChunk ??= (performance.now() - started) / 1000;
-        if (kind === 'input') return;
-        if (kind !== streaming) flush();
-        streaming = kind;
-        show(kind, masker.push(text));
-      },
-    },
-  );
-  flush();
-  return response;
-}
-
-/** Records the finish, usage and cost on the span, whether or not the turn is accepted. */
-function recordResponse(span: Scope<AttemptFacts>, model: Model, response: ModelResponse): void {
-  const { facts } = span;
-  facts.finish = response.finish?.unified;
-  facts.rawFinish = toSafeCode(response.finish?.raw);
-  facts.responseID = response.metadata.id;
-  facts.responseModel = response.metadata.modelId;
-  facts.cost = model.computeCost?.(response.counts) ?? null;
-  const billed = model.readBilledCost?.(response.rawUsage);
-  if (billed !== undefined) facts.cost = splitCost(billed, facts.cost);
-  span.usage = singleCallUsage(response.counts, facts.cost, response.isCutOff);
-  span.capture('output', () => toGenAIMessages([{ role: 'assistant', content: response.parts }], facts.finish));
-}
-
-/** A block may begin or end inside a key, as when the output limit cuts a turn. Reasoning is signed, so it stays as it is. */
-function maskText(span: Scope, response: ModelResponse): void {
-  const before = response.text;
-  for (const block of response.parts) if (block.type === 'text') block.text = span.feed.secrets.maskPart(block.text);
-  if (response.text !== before) span.warn(`The model's text held a key, which is shown as ${MASK}.`);
-}
-
-function emitBlocks(span: Scope<AttemptFacts>, { run, session }: AgentContext, response: ModelResponse): void {
-  for (const block of response.parts) {
-    if (block.type === 'tool-call' || block.text === '' || (block.type === 'reasoning' && !run.spec.thinking)) continue;
-    const text = span.feed.secrets.maskPart(block.text);
-    const part = { text, sessionID: session.id, messageID: span.facts.messageID, time: block.time };
-    const sequenceNum = span.sessionPosition.nextSequenceNum();
-    span.emit(
-      block.type === 'text'
-        ? { type: 'text', part: { type: 'text', ...part }, sequenceNum }
-        : { type: 'reasoning', part: { type: 'reasoning', ...part }, sequenceNum },
-    );
-  }
 }

@@ -12,7 +12,7 @@ export const anthropic: Provider = {
   system: 'anthropic',
   namespace: 'anthropic',
   variables: { apiKey: ['ANTHROPIC_API_KEY'], baseURL: ['ANTHROPIC_BASE_URL'] },
-  secretVariables: ['ANTHROPIC_AUTH_TOKEN'],
+  secretVariables: ['ANTHROPIC_AUTH_TOKEN', 'CLAUDE_CODE_OAUTH_TOKEN'],
   baseURL: 'https://api.anthropic.com/v1',
   keyCheck: { path: 'models', header: 'x-api-key', headers: { 'anthropic-version': '2023-06-01' } },
   async create(modelID, settings) {
