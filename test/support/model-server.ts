@@ -10,7 +10,7 @@ import { google } from './wires/google.ts';
 import { historyChecker } from './wires/history.ts';
 import { openaiCompatible } from './wires/openai-compatible.ts';
 import { openai } from './wires/openai.ts';
-import type { Failure, Finish, Format, Reply, Usage, View } from './wires/wire.ts';
+import type { CallKind, Failure, Finish, Format, Reply, Usage, View } from './wires/wire.ts';
 
 export type { Finish, Message, Usage } from './wires/wire.ts';
 
@@ -29,7 +29,7 @@ export interface Turn {
   /** Signed or encrypted as `mock-signature-N`, where N is the turn's index. */
   reasoning?: string | string[];
   /** A string `input` is sent as it is. `null` leaves out the id, or the chat wire's index. */
-  calls?: { name: string; input?: object | string; id?: string | null; index?: number | null }[];
+  calls?: (CallKind & { name: string; input?: object | string; id?: string | null; index?: number | null })[];
   /** `null` sends no finish, which is also the default when `end` is `reset`, `hang` or `pings`. */
   finish?: Finish | null;
   /** 10 in and 5 out by default. `null` leaves usage out, and `{}` sends an empty object. */
@@ -216,7 +216,8 @@ function describe(format: Format, incoming: http.IncomingMessage, bytes: Buffer)
 
 function fillIn(turn: Turn, serial: number): Reply {
   const pieces = (value?: string | string[]) => (typeof value === 'string' ? [value] : (value ?? []));
-  const calls = (turn.calls ?? []).map(({ name, input = {}, id, index }, i) => ({
+  const calls = (turn.calls ?? []).map(({ name, input = {}, id, index, ...kind }, i) => ({
+    ...kind,
     name,
     json: typeof input === 'string' ? input : JSON.stringify(input),
     id: id === null ? undefined : (id ?? `call_${serial}_${i}`),

@@ -80,12 +80,20 @@ export const openai: Format = {
       send('content_part.done', { ...at, part });
       item.close({ status: 'completed', content: [part] });
     }
-    for (const [i, { id, name, json }] of calls.entries()) {
-      const call = { type: 'function_call', id: `fc_${serial}_${i}`, call_id: id, name };
-      const item = open({ ...call, status: 'in_progress', arguments: '' });
-      sendDeltas('function_call_arguments', item.at, fragments(json));
-      send('function_call_arguments.done', { ...item.at, arguments: json });
-      item.close({ status: 'completed', arguments: json });
+    for (const [i, { id, name, json, namespace, custom }] of calls.entries()) {
+      const [type, field] = custom ? ['custom_tool_call', 'input'] : ['function_call', 'arguments'];
+      const item = open({
+        type,
+        id: `fc_${serial}_${i}`,
+        call_id: id,
+        name,
+        namespace,
+        status: 'in_progress',
+        [field]: '',
+      });
+      sendDeltas(`${type}_${field}`, item.at, fragments(json));
+      send(`${type}_${field}.done`, { ...item.at, [field]: json });
+      item.close({ status: 'completed', [field]: json });
     }
     if (!finish) return { content, ending: [] };
 
@@ -116,9 +124,9 @@ export const openai: Format = {
       const { type, role, call_id: id, name } = item;
       if (role) append(view, role, { text: textOf(item.content) });
       else if (type === 'reasoning') append(view, 'assistant', { signature: item.encrypted_content });
-      else if (type === 'function_call')
-        append(view, 'assistant', { calls: [{ id, name, input: parse(item.arguments) }] });
-      else if (type === 'function_call_output') append(view, 'tool', { results: [{ id, text: textOf(item.output) }] });
+      else if (type === 'function_call' || type === 'custom_tool_call')
+        append(view, 'assistant', { calls: [{ id, name, input: item.input ?? parse(item.arguments) }] });
+      else if (type?.endsWith('_call_output')) append(view, 'tool', { results: [{ id, text: textOf(item.output) }] });
     }
     return view;
   },

@@ -18,6 +18,12 @@ export interface Failure {
   status?: number;
 }
 
+/** Only the Responses API has these. A custom tool's input is free text. */
+export interface CallKind {
+  namespace?: string;
+  custom?: boolean;
+}
+
 /** A scripted turn with its defaults filled in, ready to be put on a wire. */
 export interface Reply {
   /** Makes ids unique within one server. */
@@ -27,7 +33,7 @@ export interface Reply {
   reasoning: string[];
   /** Goes with `reasoning`, on the wires that sign or encrypt it. */
   signature: string;
-  calls: { id: string | undefined; name: string; json: string; index: number | undefined }[];
+  calls: (CallKind & { id: string | undefined; name: string; json: string; index: number | undefined })[];
   finish: Finish | null;
   error: Failure | undefined;
   usage: Usage | undefined;

@@ -25,10 +25,10 @@ export const claude: AgentRow = {
     const { command, gateway, env, sandboxed } = launch;
     const folder = new SettingsFolder(launch, '.claude', env.CLAUDE_CONFIG_DIR);
     folder.copy('CLAUDE.md', 'agents', 'commands', 'hooks', 'output-styles', 'rules', 'skills');
-    folder.write('settings.json', await folder.read('settings.json'));
+    await folder.write('settings.json', await folder.read('settings.json'));
     // The rest of this file is the login and the history.
     const { mcpServers } = await folder.read(env.CLAUDE_CONFIG_DIR ? '.claude.json' : '../.claude.json');
-    folder.write('.claude.json', { mcpServers });
+    await folder.write('.claude.json', { mcpServers });
 
     // With a subscription's token it sends other headers, which Anthropic then requires.
     const hasSubscription = !env.ANTHROPIC_API_KEY && !env.ANTHROPIC_AUTH_TOKEN && Boolean(env.CLAUDE_CODE_OAUTH_TOKEN);
@@ -37,6 +37,9 @@ export const claude: AgentRow = {
       ANTHROPIC_API_KEY: hasSubscription ? '' : gateway.key,
       ANTHROPIC_AUTH_TOKEN: '',
       CLAUDE_CODE_OAUTH_TOKEN: hasSubscription ? gateway.key : '',
+      CLAUDE_CODE_USE_BEDROCK: '',
+      CLAUDE_CODE_USE_FOUNDRY: '',
+      CLAUDE_CODE_USE_VERTEX: '',
       CLAUDE_CODE_GATEWAY_HINT_HEADERS: '1',
     };
 
@@ -49,7 +52,8 @@ export const claude: AgentRow = {
     const skipsPrompts = sandboxed && !findOption(parsed, ...PERMISSION_OPTIONS);
     return {
       args: [
-        ...['--settings', folder.write('truerun-settings.json', settings)],
+        '--settings',
+        await folder.write('truerun-settings.json', settings),
         ...(skipsPrompts ? ['--dangerously-skip-permissions'] : []),
         // A repair round needs the session, which ends with the private home anyway.
         ...omitOptions(parsed, '--settings', '--no-session-persistence'),
@@ -70,6 +74,9 @@ export const claude: AgentRow = {
 
   classify(headers) {
     const childID = readHeader(headers, 'x-claude-code-agent-id');
-    return childID ? { kind: 'child', childID } : undefined;
+    const requestClass = readHeader(headers, 'x-claude-code-request-class');
+    if (requestClass === 'compaction' || requestClass === 'auxiliary') return { kind: 'side', childID };
+    if (childID) return { kind: 'child', childID };
+    return requestClass === 'main' ? { kind: 'main' } : undefined;
   },
 };

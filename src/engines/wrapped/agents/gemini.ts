@@ -2,7 +2,7 @@
 import { dirname, join } from 'node:path';
 import { findOption, listOptions, parseArguments, type Syntax } from './arguments.ts';
 import type { AgentRow } from './row.ts';
-import { mergeSettings, SettingsFolder } from './settings.ts';
+import { asSettings, mergeSettings, SettingsFolder } from './settings.ts';
 
 const SYNTAX: Syntax = {
   switches: `-d --debug -s --sandbox -y --yolo --skip-trust --screen-reader --raw-output
@@ -11,9 +11,12 @@ const SYNTAX: Syntax = {
     --include-directories`.split(/\s+/),
 };
 const FIRST_ROUND_OPTIONS = '-p --prompt -i --prompt-interactive -r --resume --session-id --session-file'.split(' ');
+/** Every child is offered this tool, and the main agent never is. */
+const CHILD_RESULT_TOOL = 'complete_task';
 
 export const gemini: AgentRow = {
   name: 'gemini',
+  finalTools: [CHILD_RESULT_TOOL],
 
   async prepare(launch) {
     const { command, gateway, env, sandboxed } = launch;
@@ -21,7 +24,8 @@ export const gemini: AgentRow = {
     folder.copy('GEMINI.md', 'agents', 'commands', 'extensions', 'policies', 'skills', 'trustedFolders.json');
     // With a base URL it exits unless the settings choose a key.
     const useKey = { security: { auth: { selectedType: 'gemini-api-key' } } };
-    folder.write('settings.json', mergeSettings(await folder.read('settings.json'), useKey));
+    const offline = sandboxed && { privacy: { usageStatisticsEnabled: false }, general: { enableAutoUpdate: false } };
+    await folder.write('settings.json', mergeSettings(await folder.read('settings.json'), { ...useKey, ...offline }));
 
     const args = command.slice(1);
     const parsed = parseArguments(args, SYNTAX);
@@ -42,4 +46,15 @@ export const gemini: AgentRow = {
     args: ['--resume=latest', ...listOptions(parseArguments(args, SYNTAX), ...FIRST_ROUND_OPTIONS)],
     stdin,
   }),
+
+  classify(_headers, body) {
+    const { tools = [], contents = [] } = asSettings(body);
+    if (!Array.isArray(tools) || !Array.isArray(contents)) return undefined;
+    const offered = tools.flatMap((tool) => asSettings(tool).functionDeclarations ?? []);
+    if (offered.length === 0) return undefined;
+    if (!offered.some((tool) => asSettings(tool).name === CHILD_RESULT_TOOL)) return { kind: 'main' };
+    // No header names a child, but each of its requests starts with its task.
+    const task = JSON.stringify(contents[0] ?? '');
+    return { kind: 'child', childID: process.getBuiltinModule('node:crypto').hash('sha256', task).slice(0, 16) };
+  },
 };

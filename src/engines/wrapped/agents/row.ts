@@ -1,6 +1,7 @@
 // What `wrap` knows about one kind of program.
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Env } from '../../../util/env.ts';
+import { isObject } from '../../../util/json.ts';
 
 export type GatewayProvider = 'anthropic' | 'openai' | 'google';
 
@@ -11,6 +12,10 @@ export interface GatewayAddress {
   key: string;
   /** The providers that truerun has a key for. An agent with no model named picks one by the keys that it sees. */
   providers: readonly GatewayProvider[];
+  /** The base URL that each is forwarded to. A provider of the agent's own with the same URL is redirected too. */
+  upstreams?: Partial<Record<GatewayProvider, string>>;
+  /** Whether a provider's own web tools are let through. If not, a row turns off those that every request would offer. */
+  allowsWebTools?: boolean;
 }
 
 export interface Launch {
@@ -45,16 +50,22 @@ export interface Resumed {
 /** Whose conversation a model call belongs to. A side call is one for a title, a summary or the like. */
 export interface CallRole {
   kind: 'main' | 'side' | 'child';
+  /** Also set on a side call that a child makes. */
   childID?: string;
 }
 
 export interface AgentRow {
   name: string;
+  /** Tools with which the model ends a conversation, so that no result for them is ever sent. */
+  finalTools?: readonly string[];
   /** Copies the user's settings into `home`, and says how to start the program. It is called once for a run. */
   prepare(launch: Launch): Promise<Prepared>;
   /** How to continue the session. `args` are those that `prepare` returned. Undefined if this command cannot be. */
   resume?(args: readonly string[], message: string): Resumed | undefined;
-  /** Undefined if the request does not tell. `body` is the parsed JSON. */
+  /**
+   * Undefined if the request does not tell. `body` is the parsed JSON. After a compaction a request no longer continues
+   * the one before it, and the summary call of claude or codex offers every tool, so this comes before any guess.
+   */
   classify?(headers: IncomingHttpHeaders, body: unknown): CallRole | undefined;
 }
 
@@ -62,3 +73,7 @@ export function readHeader(headers: IncomingHttpHeaders, name: string): string |
   const value = headers[name];
   return typeof value === 'string' && value !== '' ? value : undefined;
 }
+
+/** Whether a request, in any provider's format, has a list of tools that is not empty. */
+export const offersTools = (body: unknown): boolean =>
+  isObject(body) && Array.isArray(body.tools) && body.tools.length > 0;
