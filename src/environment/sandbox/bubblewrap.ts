@@ -23,6 +23,9 @@ const ARGUMENTS_FD = 4;
 const INFO_FD = 5;
 /** The supervisor gives commands one second between TERM and KILL. */
 const STOP_TIMEOUT_MS = 1500;
+const REPLY_TIMEOUT_MS = 30_000;
+/** Enough for the pipes of all the commands that may run at once. */
+const MAX_PIPES = 1024;
 const MAX_STDERR_LENGTH = 4000;
 
 const ISOLATION = [
@@ -74,6 +77,7 @@ export class Bubblewrap {
   /** Resolves as soon as the sandbox stands. The supervisor is still starting then, and requests wait for it. */
   static async start({ program, args, supervisor, socketsFolder }: BubblewrapOptions): Promise<Bubblewrap> {
     const pipeServer = createServer();
+    pipeServer.maxConnections = MAX_PIPES;
     await once(pipeServer.listen(join(socketsFolder, PIPES_SOCKET)), 'listening');
     const command = ['/bin/sh', '-c', `echo >&${CONTROL_FD}; exec "$@"`, 'sh', ...supervisor];
     // The arguments go through a descriptor, where their number has no limit and no process list shows them.
@@ -151,25 +155,17 @@ export class Bubblewrap {
       exited,
       closed: Promise.all([exited, ...closings]).then(() => {}),
       isRunning: async () => (await this.#request({ type: 'isRunning', process: id }).catch(() => false)) === true,
-      stop: () => this.#stop({ type: 'stop', process: id }),
+      stop: async () => {
+        await this.#request({ type: 'stop', process: id }).catch(() => {});
+      },
     };
   }
 
   /** Asks the commands to end, and then ends whatever is left, however it has detached itself. */
   async close(): Promise<void> {
-    if (this.#hasStartedProcess) await this.#stop({ type: 'stopAll' });
+    if (this.#hasStartedProcess) await this.#request({ type: 'stopAll' }).catch(() => {});
     await this.#kill();
     await this.#ended;
-  }
-
-  /** A command can freeze the supervisor, so one that does not answer in time is killed with its sandbox. */
-  async #stop(request: Request): Promise<void> {
-    const timer = setTimeout(
-      () => void this.#kill(),
-      request.type === 'stopAll' ? STOP_TIMEOUT_MS : 4 * STOP_TIMEOUT_MS,
-    );
-    await this.#request(request).catch(() => {});
-    clearTimeout(timer);
   }
 
   async #kill(): Promise<void> {
@@ -182,7 +178,10 @@ export class Bubblewrap {
     if (!this.isAlive) throw this.#describeLoss();
     const replied = waitFor(this.#replies, id);
     sendMessage(this.#control, { ...request, id });
+    // A command can freeze the supervisor, so one that does not answer is killed with its sandbox.
+    const timer = setTimeout(() => void this.#kill(), request.type === 'stopAll' ? STOP_TIMEOUT_MS : REPLY_TIMEOUT_MS);
     const reply = await replied;
+    clearTimeout(timer);
     if (reply?.type === 'failed') throw Object.assign(new Error(reply.message), { code: reply.code });
     if (reply?.type !== 'done') throw this.#describeLoss();
     return reply.value;

@@ -1,23 +1,31 @@
 import { once } from 'node:events';
 import { connect, createServer, type NetConnectOpts, type Socket } from 'node:net';
 
-/** Listens at one address, and joins each connection to a new one to `target`. It returns a function that stops it. */
+/** Each costs two descriptors, and truerun's own process may serve other runs too. */
+const MAX_CONNECTIONS = 512;
+
+/** Listens at an address, and joins each connection to a new one to the target. It returns a function that stops it. */
 export async function forward(
   address: { path: string } | { host: string; port: number },
-  target: NetConnectOpts,
+  findTarget: () => NetConnectOpts | Promise<NetConnectOpts>,
 ): Promise<() => void> {
   const sockets = new Set<Socket>();
-  const server = createServer({ allowHalfOpen: true, noDelay: true }, (incoming) => {
+  const join = async (incoming: Socket): Promise<void> => {
+    const target = await findTarget();
+    if (incoming.destroyed) return;
     const outgoing = connect({ ...target, allowHalfOpen: true });
-    for (const [from, to] of [
-      [incoming, outgoing],
-      [outgoing, incoming],
-    ] as const) {
-      sockets.add(from);
-      from.on('error', () => to.destroy()).on('close', () => sockets.delete(from));
-      from.pipe(to);
-    }
+    outgoing.on('error', () => incoming.destroy());
+    incoming.on('error', () => outgoing.destroy());
+    track(outgoing).pipe(incoming).pipe(outgoing);
+  };
+  const track = (socket: Socket): Socket => {
+    sockets.add(socket);
+    return socket.on('error', () => {}).on('close', () => sockets.delete(socket));
+  };
+  const server = createServer({ allowHalfOpen: true, noDelay: true }, (incoming) => {
+    join(track(incoming)).catch(() => incoming.destroy());
   });
+  server.maxConnections = MAX_CONNECTIONS;
   await once(server.listen(address), 'listening');
   // One connection that cannot be accepted, as when descriptors run out, is that client's failure alone.
   server.on('error', () => {});

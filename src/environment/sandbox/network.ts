@@ -1,5 +1,5 @@
 // Joins a sandbox's own loopback to the proxy, and to the services of the host that it may use.
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import type { Policy } from '../../permissions/policy.ts';
 import { allowsHost, allowsPrivateHost, explainRefusedHost, listLocalPorts } from '../../permissions/sandbox-access.ts';
 import type { Env } from '../../util/env.ts';
@@ -7,7 +7,7 @@ import type { NetworkRefusals } from '../refusals.ts';
 import type { Bubblewrap } from './bubblewrap.ts';
 import { forward } from './forward.ts';
 import { SOCKETS_FOLDER } from './messages.ts';
-import { type ProxyOptions, startProxy } from './proxy.ts';
+import { type ProxyOptions, type RunningProxy, startProxy } from './proxy.ts';
 
 /** The proxy's port on the sandbox's loopback. It lies above the range from which the kernel picks ports. */
 export const PROXY_PORT = 61080;
@@ -33,22 +33,26 @@ export async function openNetwork(
   { services, ...rules }: NetworkRules,
   env: Env,
 ): Promise<{ close(): Promise<void> }> {
-  const closers: (() => void | Promise<void>)[] = [];
-  const close = async (): Promise<void> => {
-    for (const each of closers) await each();
+  const socketPath = join(socketsFolder, 'proxy');
+  let proxy: Promise<RunningProxy> | undefined;
+  // Most runs never use the proxy, so it is loaded by the first connection.
+  const findProxy = async (): Promise<{ path: string }> => {
+    await (proxy ??= startProxy({ socketPath, ...rules, env }));
+    return { path: socketPath };
   };
-  const expose = (port: number, path: string): Promise<void> =>
-    bubblewrap.forward(port, join(SOCKETS_FOLDER, basename(path)));
+  const routes = [
+    { port: PROXY_PORT, findTarget: findProxy },
+    ...services.map(({ port, target }) => ({ port, findTarget: () => target })),
+  ];
+  const stops: (() => void)[] = [];
+  const close = async (): Promise<void> => {
+    for (const stop of stops) stop();
+    await (await proxy?.catch(() => undefined))?.close();
+  };
   try {
-    const socketPath = join(socketsFolder, 'proxy');
-    // This waits for the supervisor, so the proxy loads after the first request to the model has left.
-    await expose(PROXY_PORT, socketPath);
-    const proxy = await startProxy({ socketPath, ...rules, env });
-    closers.push(() => proxy.close());
-    for (const { port, target } of services) {
-      const path = join(socketsFolder, String(port));
-      closers.push(await forward({ path }, target));
-      await expose(port, path);
+    for (const { port, findTarget } of routes) {
+      stops.push(await forward({ path: join(socketsFolder, String(port)) }, findTarget));
+      await bubblewrap.forward(port, join(SOCKETS_FOLDER, String(port)));
     }
     return { close };
   } catch (error) {

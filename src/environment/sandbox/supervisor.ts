@@ -28,9 +28,9 @@ receiveMessages<Request & { id: number }>(control, (request) => {
 async function handle(request: Request, id: number): Promise<boolean | void> {
   switch (request.type) {
     case 'forward':
-      await forward({ host: '127.0.0.1', port: request.port }, { path: request.socket });
+      await forward({ host: '127.0.0.1', port: request.port }, () => ({ path: request.socket }));
       // Some clients try only the first address of `localhost`, and some machines have no IPv6.
-      await forward({ host: '::1', port: request.port }, { path: request.socket }).catch(() => {});
+      await forward({ host: '::1', port: request.port }, () => ({ path: request.socket })).catch(() => {});
       return;
     case 'start':
       return start(request, id);
