@@ -7,7 +7,7 @@ import type { Usage } from '../protocol/usage.ts';
 /** This counts children at all depths. Children that each start more would otherwise multiply until memory runs out. */
 const MAX_CHILDREN = 500;
 
-type Limits = Pick<RunSpec, 'maxTurns' | 'maxTotalTokens' | 'maxCost'>;
+type Limits = Pick<RunSpec, 'maxTurns' | 'maxTotalTokens' | 'maxCost' | 'check'>;
 
 /** The limits on a whole run. Whichever session reaches one stops them all. */
 export class Budget {
@@ -41,9 +41,12 @@ export class Budget {
 
   /** Counts a turn, and stops the run if it is one too many. */
   startTurn(scope: Scope): void {
-    const { maxTurns = Infinity } = this.#limits;
+    const { maxTurns = Infinity, check } = this.#limits;
     if (this.#turns++ < maxTurns) return;
-    stopRun(scope, new Failure('turn_limit', `The run took ${maxTurns} turns and was not done. Raise --max-turns.`));
+    const failure = new Failure('turn_limit', `The run took ${maxTurns} turns and was not done. Raise --max-turns.`);
+    // The checks may still find the work done, so the run must go on. Every other session ends at its next turn.
+    if (check.length > 0) throw failure;
+    stopRun(scope, failure);
   }
 
   /** Takes back turns that turned out to be none, as when a call failed and will be made again. */

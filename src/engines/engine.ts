@@ -12,8 +12,11 @@ export interface Answer {
 export interface Engine {
   /** What the session span says about this agent. */
   readonly facts: SessionFacts;
-  /** Does the work that the engine was made for, inside the session span. It fails by throwing a `Failure`. */
-  run(scope: Scope<SessionFacts>): Promise<Answer>;
+  /**
+   * Does the work that the engine was made for, inside the session span. `note` joins its prompt. It fails by throwing
+   * a `Failure`.
+   */
+  run(scope: Scope<SessionFacts>, note?: string): Promise<Answer>;
   /** Gives the agent another message after its answer, and works until it has answered that too. */
   followUp(scope: Scope<SessionFacts>, message: string): Promise<Answer>;
 }

@@ -11,6 +11,8 @@ export interface ProcessRequest {
   /** Added to the environment's own variables. */
   env?: Env;
   /** For each descriptor from 0 on. */
+  /** It is an MCP server, which `stopCommands` spares where it can. */
+  isServer?: boolean;
   stdio: ('pipe' | 'ignore')[];
 }
 
@@ -33,6 +35,21 @@ export interface CommandResult {
   output: string;
 }
 
+/** Folders on the host that hold a sandbox's private home, /tmp and caches between its uses. */
+export interface SavedState {
+  /** The sandbox starts with a copy of this, if it exists. */
+  restoreFrom?: string | undefined;
+  /** They are saved here when the environment is closed. */
+  saveTo?: string | undefined;
+}
+
+export interface ForkOptions {
+  policy: Policy;
+  state: SavedState;
+  /** Opens more public hosts than the rules do. */
+  allowsHost?: ((host: string, port: number) => boolean) | undefined;
+}
+
 export interface Environment {
   readonly isSandboxed: boolean;
   /** The same folder with no sandbox, for the programs that the user trusts. */
@@ -45,6 +62,8 @@ export interface Environment {
   readonly refusals: NetworkRefusals;
   /** The same environment for an agent with these rules. Closing either closes both. */
   withPolicy(policy: Policy): Environment;
+  /** A new environment in the same folder. It shares no process or private file with this one, and is closed by itself. */
+  fork(options: ForkOptions): Environment;
   /** Gets ready to start processes. It throws `setup_failed` if this machine cannot. */
   prepare(): Promise<void>;
   /** Starts a program that may run anyone's code, such as a shell. */
@@ -57,6 +76,8 @@ export interface Environment {
   announceEdit(path: string): void;
   /** Throws `check_failed` if a process has created a protected path since the last call. It also works after `close`. */
   checkProtectedPaths(): Promise<void>;
+  /** Ends every command and all that it left running. More may be started afterwards. */
+  stopCommands(): Promise<void>;
   /** Ends every process. */
   close(): Promise<void>;
 }

@@ -11,14 +11,16 @@ import { NetworkRefusals } from './refusals.ts';
 export class HostEnvironment implements Environment {
   readonly isSandboxed = false;
   readonly host: Environment = this;
-  readonly refusals: NetworkRefusals = new NetworkRefusals();
+  readonly refusals: NetworkRefusals;
   readonly dir: string;
   readonly #env: Env;
   readonly #secrets: Secrets;
-  readonly #processes = new Processes();
+  readonly #commands = new Processes();
+  readonly #servers = new Processes();
   readonly #helpers = new Set<ChildProcess>();
 
-  constructor(dir: string, env: Env, secrets: Secrets) {
+  constructor(dir: string, env: Env, secrets: Secrets, refusals: NetworkRefusals = new NetworkRefusals()) {
+    this.refusals = refusals;
     this.dir = dir;
     this.#env = env;
     this.#secrets = secrets;
@@ -33,14 +35,19 @@ export class HostEnvironment implements Environment {
     return this;
   }
 
+  fork(): HostEnvironment {
+    return new HostEnvironment(this.dir, this.#env, this.#secrets, this.refusals);
+  }
+
   async prepare(): Promise<void> {}
 
-  async start({ program, args, cwd, env, stdio }: ProcessRequest): Promise<RunningProcess> {
-    const child = await this.#processes.spawn(program, args, { cwd, env: { ...this.variables, ...env }, stdio });
+  async start({ program, args, cwd, env, stdio, isServer }: ProcessRequest): Promise<RunningProcess> {
+    const processes = isServer ? this.#servers : this.#commands;
+    const child = await processes.spawn(program, args, { cwd, env: { ...this.variables, ...env }, stdio });
     return {
       ...track(child),
-      isRunning: async () => this.#processes.isRunning(child),
-      stop: () => this.#processes.stop(child),
+      isRunning: async () => processes.isRunning(child),
+      stop: () => processes.stop(child),
     };
   }
 
@@ -61,9 +68,13 @@ export class HostEnvironment implements Environment {
 
   async checkProtectedPaths(): Promise<void> {}
 
+  stopCommands(): Promise<void> {
+    return this.#commands.stop();
+  }
+
   async close(): Promise<void> {
     for (const helper of this.#helpers) helper.kill();
-    await this.#processes.stop();
+    await Promise.all([this.#commands.stop(), this.#servers.stop()]);
   }
 }
 

@@ -1,7 +1,7 @@
 // The environment that runs every command in a sandbox. The sandbox's code loads only when one is needed.
 import type { Policy } from '../permissions/policy.ts';
 import type { Env } from '../util/env.ts';
-import type { CommandResult, Environment, ProcessRequest, RunningProcess } from './environment.ts';
+import type { CommandResult, Environment, ForkOptions, ProcessRequest, RunningProcess } from './environment.ts';
 import type { HostEnvironment } from './host.ts';
 import type { NetworkRefusals } from './refusals.ts';
 import type { PoolOptions, SandboxPool } from './sandbox/pool.ts';
@@ -9,6 +9,8 @@ import { filterVariables } from './sandbox/variables.ts';
 
 /** What the environments of all the agents of one run share. */
 interface Shared extends PoolOptions {
+  /** Commands may write in a private checkout even if the agent may not edit, so that a review can run the tests. */
+  isPrivateCheckout?: boolean;
   pool?: SandboxPool;
   isClosed?: true;
 }
@@ -20,7 +22,9 @@ export class SandboxEnvironment implements Environment {
 
   constructor(shared: Shared, policy: Policy) {
     this.#shared = shared;
-    this.#policy = policy;
+    // Edit rules that leave only some files open still hold, since what commands write goes into the patch.
+    const isOpened = shared.isPrivateCheckout && policy.best('edit').action === 'deny';
+    this.#policy = isOpened ? policy.withWritableWorkspace() : policy;
   }
 
   get dir(): string {
@@ -41,6 +45,11 @@ export class SandboxEnvironment implements Environment {
 
   withPolicy(policy: Policy): SandboxEnvironment {
     return new SandboxEnvironment(this.#shared, policy);
+  }
+
+  fork({ policy, state, allowsHost }: ForkOptions): SandboxEnvironment {
+    const fresh = { host: this.host.fork(), pool: undefined, isClosed: undefined, isPrivateCheckout: false };
+    return new SandboxEnvironment({ ...this.#shared, ...fresh, state, allowsHost }, policy);
   }
 
   async prepare(): Promise<void> {
@@ -65,6 +74,10 @@ export class SandboxEnvironment implements Environment {
 
   async checkProtectedPaths(): Promise<void> {
     await this.#shared.pool?.checkProtectedPaths();
+  }
+
+  async stopCommands(): Promise<void> {
+    await this.#shared.pool?.stopCommands();
   }
 
   async close(): Promise<void> {

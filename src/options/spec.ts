@@ -18,7 +18,7 @@ export type ModelChoice = string | LanguageModelV4 | LanguageModelV3 | LanguageM
 export interface OptionDeclaration {
   type: types.OptionType<never, unknown>;
   /** Its heading in `--help`. Without one it has no flag. */
-  group?: 'Model' | 'Agent' | 'Permissions' | 'Limits' | 'Output' | 'Input' | 'Review' | 'Session';
+  group?: 'Model' | 'Agent' | 'Permissions' | 'Checks' | 'Limits' | 'Output' | 'Input' | 'Review' | 'Session';
   /** The flag's one-letter form. The long form is the option's name in kebab case. */
   short?: string;
   /** What `--help` calls its value. */
@@ -61,6 +61,14 @@ const jsonSchema = types.plainType<string | object>(
 
 const rules: typeof types.list = { ...types.list, json: () => z.array(types.jsonName()).max(MAX_REQUEST_RULES) };
 
+/** An empty command exits 0, so an unset shell variable would otherwise make a check that always passes. */
+const commands = types.plainType<readonly string[]>(
+  'repeated',
+  'a list of commands, none of them empty',
+  (value) => types.isStringList(value) && (value as string[]).every((line) => line.trim() && !line.includes('\0')),
+  () => z.array(z.string().min(1)),
+);
+
 function idleTimeoutFromEnv(env: Env): number | undefined {
   const name = 'TRUERUN_MODEL_STREAM_IDLE_TIMEOUT_MS';
   return env[name] ? types.integer(0).parse(env[name], name) : undefined;
@@ -94,6 +102,16 @@ export const OPTIONS = {
   tools: { type: commaList, group: 'Permissions', value: 'a,b', help: 'offer only these tools' },
   requireTool: { type: list, group: 'Permissions', value: 'name', default: [], help: 'fail unless it succeeded' },
   failOnDenial: { type: boolean, group: 'Permissions', default: false, help: 'fail if a call was refused' },
+
+  check: { type: commands, group: 'Checks', value: 'command', default: [], perJob: true, help: 'must exit 0 on the final files' },
+  checkRounds: { type: integer(0), group: 'Checks', value: 'n', default: 3, perJob: true, help: 'how often a failure goes back to the agent' },
+  checkFirst: { type: boolean, group: 'Checks', default: false, perJob: true, help: 'check before the agent too; a pass ends the run' },
+  checkTimeout: { type: duration, group: 'Checks', value: 'duration', default: '10m', perJob: true, help: 'for one check' },
+  unprotect: { type: list, group: 'Checks', value: 'glob', default: [], perJob: true, help: 'let the agent change these tests or scripts' },
+  requireChange: { type: boolean, group: 'Checks', default: false, perJob: true, help: 'fail if no file was changed' },
+  patch: { type: string, group: 'Checks', value: 'file', perJob: true, help: "write the agent's changes here, for git apply" },
+  checkout: { type: string, group: 'Checks', value: 'ref', perJob: true, help: 'work in a private checkout of this commit' },
+  setup: { type: commands, group: 'Checks', value: 'command', default: [], perJob: true, help: "runs before the agent, such as 'npm ci'" },
 
   timeout: { type: duration, group: 'Limits', value: 'duration', default: 0, http: 'limit', help: 'for the whole run, such as 10m' },
   maxTurns: { type: integer(1), group: 'Limits', value: 'n', http: 'limit', help: 'children included' },

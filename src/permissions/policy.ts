@@ -29,6 +29,8 @@ export interface PolicyOptions {
    * workspace further down gains nothing. What they forbid is forbidden from `dir` as well.
    */
   root?: string | undefined;
+  /** For a private checkout: its root, and the user's own. A rule's absolute path into the one covers the other too. */
+  checkout?: { root: string; origin: string } | undefined;
   env: Env;
   config: PermissionConfig[];
   /** The values of `--allow` and `--deny`. A bad one throws `invalid_input`. */
@@ -71,6 +73,7 @@ export interface PathRule {
 /** What all the policies of one run share. Its paths are real. */
 interface SharedState extends PatternBase {
   root: string;
+  checkout: PolicyOptions['checkout'];
   config: ExplainedRule[];
   flags: ExplainedRule[];
   guards: Guard[];
@@ -108,6 +111,9 @@ export class Policy {
   /** The layers that only narrow, then the bases. */
   readonly #layers: RuleLayer[];
   readonly #parent: Policy | undefined;
+  readonly #agent: AgentRules;
+  /** Set if commands may write in the workspace whatever the rules say. */
+  #writable: { opensGuards: boolean } | undefined;
 
   static create(options: PolicyOptions): Policy {
     const { env, config, allow, deny, editsOff } = options;
@@ -119,6 +125,7 @@ export class Policy {
     const shared = {
       dir,
       root,
+      checkout: options.checkout,
       home: env.HOME,
       config: configs.flatMap((rules) => parseRules(rules)),
       flags: [...allow.map((rule) => parseRuleFlag('allow', rule)), ...deny.map((rule) => parseRuleFlag('deny', rule))],
@@ -149,6 +156,7 @@ export class Policy {
     ].flatMap((rules) => (rules.length > 0 ? new RuleLayer(rules, shared) : []));
     this.#shared = shared;
     this.#parent = parent;
+    this.#agent = agent;
     this.#bases = [base, ...(parent ? parent.#bases : [])];
     this.#layers = [...limits, ...(parent ? parent.#layers : []), base];
     if (shared.checkRule) this.checkRules(shared.checkRule);
@@ -168,6 +176,13 @@ export class Policy {
   /** As `forAgent`, but never more than this policy. */
   forChild(agent: AgentRules): Policy {
     return new Policy(this.#shared, agent, this);
+  }
+
+  /** The same rules, except that commands may write in the workspace. `opensGuards` adds the paths that run later. */
+  withWritableWorkspace({ opensGuards = false }: { opensGuards?: boolean } = {}): Policy {
+    const policy = new Policy(this.#shared, this.#agent, this.#parent);
+    policy.#writable = { opensGuards };
+    return policy;
   }
 
   /** This agent's base rules, and then those that narrow them. */
@@ -280,9 +295,13 @@ export class Policy {
 
   /** Whether a command may read or change a real path, with only these kinds of guard in force. Nobody is asked. */
   mayUse(use: 'read' | 'edit', path: string, kinds: readonly GuardKind[]): boolean {
-    const guards = this.#shared.guards.filter(({ kind }) => kinds.includes(kind));
+    const writable = use === 'edit' && isInside(this.#shared.dir, path) ? this.#writable : undefined;
+    const guards = this.#shared.guards.filter(
+      ({ kind }) => kinds.includes(kind) && !(writable?.opensGuards && kind === 'runsLater'),
+    );
     // A rule that turns every tool off, as an agent's list of tools has, takes the read tool away and hides no file.
-    const counts = ({ permission, pattern }: Rule): boolean => use === 'edit' || permission !== '*' || pattern !== '*';
+    const counts = ({ permission, pattern }: Rule): boolean =>
+      use === 'edit' ? !writable : permission !== '*' || pattern !== '*';
     return this.#judgePath(use, path, [], guards, counts).every(({ action }) => action === 'allow');
   }
 
@@ -399,9 +418,11 @@ export class Policy {
 
   /** Whether a rule of this layer matches an absolute path. The paths of a base start at the root. */
   #matcher(layer: RuleLayer, path: string): (rule: CompiledRule) => boolean {
-    const { dir, root } = this.#shared;
+    const { dir, root, checkout } = this.#shared;
+    const original = checkout && isInside(checkout.root, path) && checkout.origin + path.slice(checkout.root.length);
     const from = (folder: string, rule: CompiledRule): boolean =>
-      rule.matches(isAbsolute(rule.pattern) ? path : shownPath(folder, path));
+      rule.matches(isAbsolute(rule.pattern) ? path : shownPath(folder, path)) ||
+      (!!original && /^[/~]/.test(rule.pattern) && rule.matches(original));
     if (root === dir || !this.#bases.includes(layer)) return (rule) => from(dir, rule);
     return (rule) => from(root, rule) || (rule.action !== 'allow' && from(dir, rule));
   }

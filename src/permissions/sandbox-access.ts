@@ -43,12 +43,15 @@ export function judgeVariable(policy: Policy, name: string): 'named' | 'matched'
   if (policy.decide([{ permission: 'env', patterns: [name] }]).action === 'allow') {
     return isNamed(policy, 'env', name, ({ pattern }) => pattern === name) ? 'named' : 'matched';
   }
-  // A restriction on everything, like the default, takes back what was opened. It does not take away PATH.
-  const isDenied = policy.listLayers('env').some(({ rules }) => {
-    const rule = rules.find(({ pattern, matches }) => pattern !== '*' && matches(name));
+  return isDeniedByName(policy, 'env', name) ? 'denied' : 'default';
+}
+
+/** A restriction on everything, like the default, only takes back what was opened. So it does not count here. */
+export function isDeniedByName(policy: Policy, permission: 'env' | 'net', text: string): boolean {
+  return policy.listLayers(permission).some(({ rules }) => {
+    const rule = rules.find(({ pattern, matches }) => pattern !== '*' && matches(text));
     return rule && rule.action !== 'allow';
   });
-  return isDenied ? 'denied' : 'default';
 }
 
 /** Whether this agent and each of its ancestors has an exact allow for the text, with no restriction after it. */

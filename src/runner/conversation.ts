@@ -1,3 +1,4 @@
+import type { Checks } from '../checks/checks.ts';
 import { Budget } from '../engines/budget.ts';
 import { noteLostJobs, storeBackgroundResults } from '../engines/native/background.ts';
 import { compact } from '../engines/native/compaction.ts';
@@ -27,6 +28,8 @@ const MAX_TITLE_LENGTH = 80;
 /** What holds for one prompt alone. Its agent and model outrank the conversation's selection. */
 export interface PromptOptions extends Selection {
   result?: StructuredResult | undefined;
+  /** Prepares the workspace, once the model is known to be usable and before any process starts. It gives the checks. */
+  prepare?: (() => Promise<Checks | undefined>) | undefined;
   /** Whatever the agent is, it may change nothing this time. */
   readOnly?: boolean | undefined;
 }
@@ -58,12 +61,12 @@ export class Conversation {
 
   /** Runs the agent on what is in the inbox, in a session span beneath `root`. It throws the session's failure. */
   async answer(root: Root, options: PromptOptions = {}): Promise<void> {
-    const context = await this.#createContext(root, options);
+    const { checks, ...context } = await this.#createContext(root, options);
     const engine = new NativeEngine(context);
     checkToolNames(this.setup, context, engine.tools, Object.keys(this.tools.mcpServers));
     await prepareForCommands(root, context, engine.tools.offered);
     this.#storeSettings(context);
-    await runEngine(root, engine, this.setup.spec);
+    await runEngine(root, engine, this.setup.spec, checks);
   }
 
   /** Summarises the history now. It resolves to false if there was none. */
@@ -85,7 +88,7 @@ export class Conversation {
     this.session.close();
   }
 
-  async #createContext(root: Root, options: PromptOptions): Promise<AgentContext> {
+  async #createContext(root: Root, options: PromptOptions): Promise<AgentContext & { checks: Checks | undefined }> {
     const { setup, session, inbox, selection } = this;
     const { spec, config, project, environment, policy } = setup;
     recordSandbox(root, setup);
@@ -104,6 +107,7 @@ export class Conversation {
     const fallbacks = await Promise.all(spec.fallbackModel.map(resolve));
 
     root.facts.phase = 'bootstrap';
+    const checks = await options.prepare?.();
     const tools = await this.tools.list(root);
     root.signal.throwIfAborted();
     return {
@@ -117,6 +121,7 @@ export class Conversation {
         editJournal: this.tools.editJournal,
         budget,
         result: options.result,
+        refuseEdit: checks?.refuseEdit.bind(checks),
         ask: this.ask,
         detach: this.detach,
         turnedReadOnly: () => selection.agent !== selectedAgent && findAgent(setup, selection.agent).readOnly === true,
@@ -129,6 +134,7 @@ export class Conversation {
       effort,
       inbox,
       depth: 0,
+      checks,
     };
   }
 

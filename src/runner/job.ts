@@ -1,10 +1,13 @@
 import type { RunSpec } from '../options/spec.ts';
+import { Failure } from '../protocol/failure.ts';
 import { unlessAborted } from '../util/abort.ts';
 import { errorMessage } from '../util/errors.ts';
 import { newID } from '../util/ids.ts';
 import { Conversation } from './conversation.ts';
 import { type Commit, type Root, withDeadline } from './invoke.ts';
+import type { JobWorkspace } from './job-workspace.ts';
 import { emptyPrompt, readRequest, textParts } from './request.ts';
+import { needsAnswer } from './session-span.ts';
 import { type FrontendOptions, recordSandbox, type Setup, setUp } from './setup.ts';
 
 export interface JobOptions extends FrontendOptions {
@@ -14,47 +17,103 @@ export interface JobOptions extends FrontendOptions {
   restrict?: (setup: Setup) => Setup;
 }
 
+/** The work of one kind of agent. `workspace.prepare` must come before the agent starts. */
+type AgentWork = (setup: Setup, workspace: JobWorkspace | undefined) => Promise<Commit | undefined>;
+
 /** One request from start to end, as the command line, the library and the service run it. */
 export function runJob(root: Root, spec: RunSpec, options: JobOptions): Promise<Commit | undefined> {
-  const { readInput, restrict = (setup) => setup } = options;
-  return withDeadline(root, spec.timeout, async () => {
-    // Each of these may wait on a pipe that the user named.
-    const step = <T>(work: () => Promise<T>): Promise<T> => unlessAborted(root.signal, work);
-    const setup = restrict(await step(() => setUp(spec, options, root.feed.secrets)));
-    recordSandbox(root, setup);
-    const structured = spec.outputSchema !== undefined || spec.outputResult !== undefined;
-    let output = structured
-      ? await step(async () => (await import('./structured-output.ts')).prepareOutput(setup))
-      : undefined;
-    const selected = { agent: spec.agent, model: spec.model };
-    const request = await step(() => readRequest(spec, setup, selected, root.signal));
-    const { parts, selection, notReviewed } = request;
-    root.facts.notReviewed = notReviewed;
-    if (spec.sarif ?? spec.failOn) {
-      output = await step(async () => (await import('./review-output.ts')).prepareFindings(setup, request));
-    }
-    if (readInput) {
-      root.facts.phase = 'stdin';
-      parts.push(...textParts(await readInput()));
-      root.facts.phase = 'validation';
-    }
-    if (parts.length === 0) throw emptyPrompt();
-    root.signal.throwIfAborted();
+  return runInWorkspace(root, spec, options, (setup, workspace) => answerRequest(root, setup, workspace, options));
+}
 
-    // A job that fails before it starts must leave no session for `--continue` to pick.
-    const conversation = new Conversation(setup, { draft: true });
-    try {
-      conversation.inbox.put({ id: newID('msg'), parts });
-      await conversation.answer(root, { ...selection, result: output?.result });
-    } catch (error) {
-      root.fail(error);
-      await conversation.close();
-      // The first failure is the run's reason, but the user must still hear of this one.
-      await setup.environment.checkProtectedPaths().catch((failure: unknown) => root.warn(errorMessage(failure)));
-      throw error;
+/** What a job does around any agent: it sets up before, and delivers the changes afterwards, however the agent ends. */
+function runInWorkspace(root: Root, spec: RunSpec, options: JobOptions, work: AgentWork): Promise<Commit | undefined> {
+  const { env, restrict = (setup) => setup } = options;
+  return withDeadline(root, spec.timeout, async () => {
+    checkCombination(spec);
+    const workspace = needsWorkspace(spec)
+      ? await (await import('./job-workspace.ts')).JobWorkspace.open(root, spec, env)
+      : undefined;
+    let setup: Setup | undefined;
+    const commit = await andAfterwards(root, async () => {
+      setup = restrict(await unlessAborted(root.signal, () => setUp(spec, options, root.feed.secrets, workspace)));
+      recordSandbox(root, setup);
+      workspace?.attach(setup);
+      return work(setup, workspace);
+    }, [() => setup?.environment.checkProtectedPaths(), () => workspace?.finish(), () => workspace?.close()]);
+    if (spec.requireChange && root.facts.changes?.length === 0) {
+      throw new Failure('check_failed', 'The run changed no file, and --require-change is set.');
     }
-    await conversation.close();
-    await setup.environment.checkProtectedPaths();
-    return output?.commit;
+    return commit;
   });
+}
+
+async function answerRequest(
+  root: Root,
+  setup: Setup,
+  workspace: JobWorkspace | undefined,
+  { readInput }: JobOptions,
+): Promise<Commit | undefined> {
+  const { spec } = setup;
+  // Each of these may wait on a pipe that the user named.
+  const step = <T>(work: () => Promise<T>): Promise<T> => unlessAborted(root.signal, work);
+  const structured = spec.outputSchema !== undefined || spec.outputResult !== undefined;
+  let output = structured
+    ? await step(async () => (await import('./structured-output.ts')).prepareOutput(setup))
+    : undefined;
+  const selected = { agent: spec.agent, model: spec.model };
+  const request = await step(() => readRequest(spec, setup, selected, root.signal));
+  const { parts, selection, notReviewed } = request;
+  root.facts.notReviewed = notReviewed;
+  if (spec.sarif ?? spec.failOn) {
+    output = await step(async () => (await import('./review-output.ts')).prepareFindings(setup, request));
+  }
+  workspace?.requirePatch(selection.agent);
+  if (readInput) {
+    root.facts.phase = 'stdin';
+    parts.push(...textParts(await readInput()));
+    root.facts.phase = 'validation';
+  }
+  if (parts.length === 0) throw emptyPrompt();
+  root.signal.throwIfAborted();
+
+  // A job that fails before it starts must leave no session for `--continue` to pick.
+  const conversation = new Conversation(setup, { draft: true });
+  conversation.inbox.put({ id: newID('msg'), parts });
+  const prepare = workspace?.prepare.bind(workspace);
+  await andAfterwards(root, () => conversation.answer(root, { ...selection, result: output?.result, prepare }), [
+    () => conversation.close(),
+  ]);
+  return output?.commit;
+}
+
+/** Does the work, and then each step whatever has failed. The first failure is the run's, and later ones are warnings. */
+async function andAfterwards<T>(
+  root: Root,
+  work: () => Promise<T>,
+  steps: (() => Promise<void> | undefined)[],
+): Promise<T> {
+  const errors: unknown[] = [];
+  const note = (error: unknown): undefined => {
+    if (errors.push(error) === 1) root.fail(error);
+    else root.warn(errorMessage(error));
+  };
+  const value = await work().catch(note);
+  for (const step of steps) await step()?.catch(note);
+  if (errors.length > 0) throw errors[0];
+  return value as T;
+}
+
+function needsWorkspace({ check, setup, patch, checkout, requireChange }: RunSpec): boolean {
+  return check.length + setup.length > 0 || (patch ?? checkout) !== undefined || requireChange;
+}
+
+function checkCombination(spec: RunSpec): void {
+  if (!spec.checkFirst) return;
+  if (spec.check.length === 0) throw new Failure('invalid_input', '--check-first needs --check.');
+  if (needsAnswer(spec)) {
+    throw new Failure(
+      'invalid_input',
+      '--check-first may end the run with no answer, so it cannot go with --output-schema, --sarif or --fail-on.',
+    );
+  }
 }

@@ -12,8 +12,10 @@ import { findRole, listNamedFiles, pinOutputPath, type UsedFile } from './output
 import type { Setup } from './setup.ts';
 
 export interface OutputFile {
-  /** The option that names it, relative to the workspace. */
-  option: 'outputResult' | 'sarif';
+  /** The option that names it. */
+  option: 'outputResult' | 'sarif' | 'patch';
+  /** The folder that its path starts from. By default, the workspace. */
+  from?: string;
   /** What messages call its content, such as `the result`. */
   content: string;
   /** Why the file that is now at this real path must not be replaced, as a clause. Undefined if it may be. */
@@ -21,8 +23,11 @@ export interface OutputFile {
 }
 
 /** Throws `invalid_input` if the file may not be written, and returns a function that writes it. */
-export function prepareOutputFile(setup: Setup, { option, content, explainKept }: OutputFile): (text: string) => void {
-  const path = resolve(setup.dir, setup.spec[option]!);
+export function prepareOutputFile(
+  setup: Setup,
+  { option, from = setup.dir, content, explainKept }: OutputFile,
+): (text: string | Buffer) => void {
+  const path = resolve(from, setup.spec[option]!);
   const tryTo = (reason: Failure['reason'], step: () => void): void => {
     try {
       step();

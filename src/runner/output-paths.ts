@@ -10,7 +10,7 @@ import { realPath } from '../util/paths.ts';
 /** The options that name files which a run uses. */
 export interface NamedFiles extends Pick<
   RunInput,
-  'dir' | 'file' | 'config' | 'outputSchema' | 'outputResult' | 'sarif' | 'events'
+  'dir' | 'file' | 'config' | 'outputSchema' | 'outputResult' | 'sarif' | 'events' | 'patch'
 > {
   /** Open files that the process has other uses for. */
   descriptors?: number[];
@@ -37,7 +37,7 @@ export function isSameFile(...files: [string | number, string | number]): boolea
 
 /** The files that the options name. The library's options are not checked yet, so any of them may have a wrong type. */
 export function listNamedFiles(inputs: NamedFiles, env: Env): UsedFile[] {
-  const { dir = '.', file, outputSchema, outputResult, sarif, events, config, descriptors = [] } = inputs;
+  const { dir = '.', file, outputSchema, outputResult, sarif, events, patch, config, descriptors = [] } = inputs;
   const named = (role: string, base: string, names: unknown): UsedFile[] =>
     [names].flat().flatMap((name) => (name && typeof name === 'string' ? [[resolve(base, name), role]] : []));
   return [
@@ -46,6 +46,7 @@ export function listNamedFiles(inputs: NamedFiles, env: Env): UsedFile[] {
     ...named('the result', dir, outputResult),
     ...named('the SARIF file', dir, sarif),
     ...named('the events file', '.', events),
+    ...named('the patch', '.', patch),
     ...named('the config', '.', config || env.TRUERUN_CONFIG),
     ...descriptors.map((descriptor): UsedFile => [descriptor, ['stdin', 'stdout', 'stderr'][descriptor]!]),
   ];

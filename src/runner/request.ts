@@ -22,9 +22,10 @@ export async function readRequest(
   selected: Selection,
   signal: AbortSignal,
 ): Promise<UserMessage> {
-  const { environment, policy, project } = setup;
+  const { dir, dirPolicy, environment, policy, project } = setup;
   const rules = { dir: environment.dir, mayRead: (path: string): boolean => policy.mayRead(path) };
-  const files = file.length > 0 ? await (await import('../project/attach.ts')).attach(file, rules) : [];
+  const ownRules = dirPolicy ? { dir, mayRead: (path: string): boolean => dirPolicy.mayRead(path) } : rules;
+  const files = file.length > 0 ? await (await import('../project/attach.ts')).attach(file, ownRules) : [];
   if (name === undefined) {
     const text = typeof message === 'string' ? message : message.join(' ');
     return { parts: [...textParts(text), ...files], selection: selected };

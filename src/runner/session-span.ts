@@ -1,6 +1,10 @@
 // The session span of a run: an engine does the work inside it, and the run's requirements are checked when it is done.
+import type { Checks } from '../checks/checks.ts';
+import { type Judge, runRounds } from '../checks/rounds.ts';
+import type { SessionFacts } from '../core/facts.ts';
 import type { Sink } from '../core/feed.ts';
-import type { Engine } from '../engines/engine.ts';
+import type { Scope } from '../core/scope.ts';
+import type { Answer, Engine } from '../engines/engine.ts';
 import type { RunSpec } from '../options/spec.ts';
 import type { RunEvent } from '../protocol/events.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
@@ -8,12 +12,12 @@ import { findBuiltinTool } from '../tools/registry.ts';
 import type { Root } from './invoke.ts';
 
 /** Runs the engine in a session span beneath `root`, and gives the root its answer. It throws the session's failure. */
-export async function runEngine(root: Root, engine: Engine, spec: RunSpec): Promise<void> {
+export async function runEngine(root: Root, engine: Engine, spec: RunSpec, checks?: Checks): Promise<void> {
   const requiredTools = new RequiredTools(spec.requireTool);
   const unsubscribe = root.feed.subscribe(requiredTools);
   root.facts.phase = 'session';
   const outcome = await root.child(engine.facts, async (scope) => {
-    const { text, output } = await engine.run(scope);
+    const { text, output } = await workUntilAccepted(scope, engine, spec, checks);
     scope.facts.text = text;
     root.facts.output = output;
     if (spec.failOnDenial) failIfDenied(root);
@@ -22,6 +26,29 @@ export async function runEngine(root: Root, engine: Engine, spec: RunSpec): Prom
   unsubscribe();
   root.facts.text = engine.facts.text;
   unwrap(outcome);
+}
+
+async function workUntilAccepted(
+  scope: Scope<SessionFacts>,
+  engine: Engine,
+  spec: RunSpec,
+  checks: Checks | undefined,
+): Promise<Answer> {
+  const opening = await checks?.begin(scope);
+  if (opening?.isDone) return { text: '' };
+  // Whatever can send an answer back is a judge. The checks stay last, since they must see the final files.
+  const judges: Judge[] = checks ? [checks.judge.bind(checks)] : [];
+  return runRounds(scope, engine, {
+    judges,
+    maxRepairs: spec.checkRounds,
+    judgesAtTurnLimit: checks !== undefined && !needsAnswer(spec),
+    note: opening?.note,
+  });
+}
+
+/** Whether the run's result is the agent's answer, and not only its changes. */
+export function needsAnswer({ outputSchema, sarif, failOn }: RunSpec): boolean {
+  return (outputSchema ?? sarif ?? failOn) !== undefined;
 }
 
 function failIfDenied({ facts: { denials } }: Root): void {

@@ -3,6 +3,7 @@ import { realpathSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, resolve } from 'node:path';
 import type { Secrets } from '../core/secrets.ts';
 import type { AskPermission } from '../engines/native/context.ts';
+import type { Checkout } from '../environment/checkout.ts';
 import { registerSecrets } from '../environment/credentials.ts';
 import type { Environment } from '../environment/environment.ts';
 import { HostEnvironment } from '../environment/host.ts';
@@ -51,30 +52,50 @@ export interface Setup extends FrontendOptions {
   environment: Environment;
   config: Config;
   policy: Policy;
+  /** The same rules for `dir`, if the work happens elsewhere. The files that the user attaches come from there. */
+  dirPolicy: Policy | undefined;
   project: Project;
 }
 
-export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: Secrets): Promise<Setup> {
+/** What a job has prepared for its agent before the rules are known. */
+export interface Place {
+  checkout: Checkout | undefined;
+  /** The folder in which set-up saves its private home. */
+  setupState: string;
+}
+
+export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: Secrets, place?: Place): Promise<Setup> {
   const { env } = frontend;
   registerSecrets(env, secrets);
   const dir = findWorkspace(spec.dir);
   // A checkout may be a stranger's, so a relative config path never leads into it by way of --dir.
   const config = await loadConfig({ dir, env, file: spec.config && resolve(spec.config), secrets });
 
-  const rules = collectRules(spec, frontend, config, dir);
+  const checkout = place?.checkout;
+  const workspace = checkout?.workspace ?? dir;
+  const ownRules = collectRules(spec, frontend, config, dir);
+  const rules = checkout ? { ...ownRules, dir: workspace, root: undefined, checkout } : ownRules;
   const plain = Policy.create(rules);
   const mayRead = (path: string): boolean => plain.mayRead(path);
-  const projectOptions = { dir, env, config, isolated: spec.isolated, skills: spec.skill, mayRead };
+  const projectOptions = { dir: workspace, env, config, isolated: spec.isolated, skills: spec.skill, mayRead };
   const project = spec.baseInstructions
     ? await (await import('../project/base-instructions.ts')).loadProjectFromBase(projectOptions, spec.message)
     : await loadProject(projectOptions);
   const userSkills = [...project.commands.values()].flatMap(({ skill }) => skill ?? []);
   const readableFolders = [...project.skills.values(), ...userSkills]
     .map((skill) => dirname(skill.location))
-    .filter((folder) => !isInside(dir, folder) || rules.privateFolders.some((own) => isInside(own, folder)));
+    .filter((folder) => !isInside(workspace, folder) || rules.privateFolders.some((own) => isInside(own, folder)));
   const policy = readableFolders.length > 0 ? Policy.create({ ...rules, readableFolders }) : plain;
-  const environment = createEnvironment(new HostEnvironment(dir, env, secrets), spec, frontend, config, policy);
-  return { ...frontend, spec, secrets, dir, environment, config, policy, project };
+  const environment = createEnvironment(
+    new HostEnvironment(workspace, env, secrets),
+    spec,
+    frontend,
+    config,
+    policy,
+    place,
+  );
+  const dirPolicy = checkout && Policy.create({ ...ownRules, readableFolders });
+  return { ...frontend, spec, secrets, dir, environment, config, policy, dirPolicy, project };
 }
 
 function createEnvironment(
@@ -83,6 +104,7 @@ function createEnvironment(
   { env, isAttended }: FrontendOptions,
   config: Config,
   policy: Policy,
+  { checkout, setupState }: Partial<Place> = {},
 ): Environment {
   const serverWords = Object.values(config.mcp ?? {}).flatMap((server) =>
     server.type === 'local' && server.sandbox ? server.command : [],
@@ -92,7 +114,12 @@ function createEnvironment(
   if ((spec.sandbox ?? config.sandbox ?? (isApproved && serverWords.length === 0 ? 'off' : 'on')) === 'off')
     return host;
   const programs = serverWords.filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
-  return new SandboxEnvironment({ host, env, programs }, policy);
+  const forJob = {
+    state: { restoreFrom: setupState },
+    shownFolders: checkout?.objectFolders,
+    isPrivateCheckout: !!checkout,
+  };
+  return new SandboxEnvironment({ host, env, programs, ...forJob }, policy);
 }
 
 /** Makes this root span say whether commands are confined, and report the connections that are refused. */
@@ -101,7 +128,8 @@ export function recordSandbox(root: Root, { environment }: Setup): void {
   environment.refusals.reportTo((refusal) => root.emit({ type: 'network_refused', ...refusal }));
 }
 
-function findWorkspace(path = '.'): string {
+/** The real path of the folder that `--dir` names. */
+export function findWorkspace(path = '.'): string {
   try {
     const dir = realpathSync.native(path);
     if (!statSync(dir).isDirectory()) throw new Error('it is not a folder');
@@ -126,7 +154,7 @@ function collectRules(spec: RunSpec, frontend: FrontendOptions, config: Config, 
     deny: spec.deny,
     privateFolders: [configFolder(env), dataFolder(env)].filter((folder) => folder !== undefined),
     namedFiles: [spec.config && resolve(spec.config), events, spec.outputResult, spec.sarif, schemaFile].flatMap(
-      (path) => path || [],
+      (path) => (path ? resolve(dir, path) : []),
     ),
     eventFiles: [...(events ? [events] : []), ...(frontend.printsEvents ? ['/dev/stdout'] : [])],
     editsOff: frontend.editsOff,

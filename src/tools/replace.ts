@@ -28,7 +28,7 @@ interface ReplacementPaths {
  * The folder of `path` must be a real path. A symbolic link at its end is replaced. While it works, a record in the folder
  * `journal` names the file, for `recoverEdits` to find after a crash.
  */
-export function replaceFile(path: string, text: string, journal?: string): void {
+export function replaceFile(path: string, text: string | Buffer, journal?: string): void {
   const token = Math.random().toString(36).slice(2);
   const record = journal && join(journal, `${RECORD_PREFIX}${ownerName()}+${token}`);
   makeRealFolder(dirname(path));
@@ -75,7 +75,7 @@ function writeRecord(record: string, path: string): void {
   });
 }
 
-function replace(names: ReplacementPaths, text: string): void {
+function replace(names: ReplacementPaths, text: string | Buffer): void {
   const { path, copy, original } = names;
   const old = statFile(path);
   const canKeep = old && mayRename(path, old) && ignoring(CANNOT_KEEP, () => linkOriginal(names));

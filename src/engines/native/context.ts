@@ -43,6 +43,8 @@ export interface RunContext {
   budget: Budget;
   /** Under an output schema, the root session answers through this. */
   result: StructuredResult | undefined;
+  /** Says why a file tool may not write a real path, although the rules allow it. */
+  refuseEdit: ((path: string) => string | undefined) | undefined;
   ask: AskPermission | undefined;
   detach: Detach | undefined;
   /** Whether the user has switched to an agent that only reads since the work began. */

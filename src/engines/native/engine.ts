@@ -17,7 +17,7 @@ export class NativeEngine implements Engine {
     this.#context = context;
   }
 
-  run(scope: Scope<SessionFacts>): Promise<Answer> {
+  run(scope: Scope<SessionFacts>, note?: string): Promise<Answer> {
     const { project } = this.#context.run;
     for (const key of this.#context.models.flatMap(({ keys }) => keys ?? [])) scope.feed.secrets.add(key);
     scope.emit({
@@ -27,6 +27,7 @@ export class NativeEngine implements Engine {
       off: this.tools.off,
     });
     for (const warning of project.warnings.splice(0)) scope.warn(warning);
+    if (note) this.#context.inbox.note(note);
     return runLoop(scope, this.#context, this.tools);
   }
 

@@ -1,4 +1,5 @@
 // Runs one tool call in a span of its own, after checking its arguments and getting permission.
+import { resolve } from 'node:path';
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import type { Access } from '../../permissions/access.ts';
@@ -12,7 +13,7 @@ import { realPath, shownPath } from '../../util/paths.ts';
 import { pathChanged } from '../../util/real-files.ts';
 import { describeStart, findBackgroundJob, reportWhenEnded, runDetached, watchLeftover } from './background.ts';
 import { runChild } from './child-session.ts';
-import type { AgentContext } from './context.ts';
+import type { AgentContext, RunContext } from './context.ts';
 import type { OfferedTools } from './offered-tools.ts';
 import { maskForModel, type ToolCall } from './transcript.ts';
 
@@ -104,6 +105,7 @@ async function checkCall(
     const rules = run.turnedReadOnly() ? policy.forChild({ trusted: true, readOnly: true }) : policy;
     access = await tool.access(input, run.environment.dir, run.environment.isSandboxed);
     decision = rules.decide(access);
+    if (tool.permission === 'edit' && decision.action !== 'deny') decision = findProtected(run, access) ?? decision;
   } catch (error) {
     const failure = toToolFailure(error);
     if (failure.reason !== 'tool_denied') throw failure;
@@ -112,6 +114,15 @@ async function checkCall(
   }
   await authorize(span, context, decision);
   return { input, access };
+}
+
+/** The refusal for an edit of a file that the checks protect. */
+function findProtected({ environment, refuseEdit }: RunContext, access: Access[]): Decision | undefined {
+  for (const path of access.flatMap(({ permission, patterns }) => (permission === 'edit' ? patterns : []))) {
+    const fix = refuseEdit?.(resolve(environment.dir, path));
+    if (fix) return { action: 'deny', permission: 'edit', patterns: [shownPath(environment.dir, path)], fix };
+  }
+  return undefined;
 }
 
 /** Acts on the policy's decision, asking if there is someone to ask. A refusal is counted, and throws. */

@@ -17,10 +17,14 @@ export interface NetworkRules extends Pick<ProxyOptions, 'allows' | 'allowsPriva
   services: { port: number; target: { host: string; port: number } | { path: string } }[];
 }
 
-/** What the policy's `net` rules open. */
-export function deriveNetworkRules(policy: Policy, refusals: NetworkRefusals): NetworkRules {
+/** What the policy's `net` rules open, and the public hosts that `allowsMore` does. */
+export function deriveNetworkRules(
+  policy: Policy,
+  refusals: NetworkRefusals,
+  allowsMore?: NetworkRules['allows'],
+): NetworkRules {
   return {
-    allows: (host, port) => allowsHost(policy, host, port),
+    allows: (host, port) => allowsHost(policy, host, port) || !!allowsMore?.(host, port),
     allowsPrivate: (host, port) => allowsPrivateHost(policy, host, port),
     onRefused: (host, port) => refusals.add({ host, port, fix: explainRefusedHost(policy, host, port) }),
     services: listLocalPorts(policy).map((port) => ({ port, target: { host: 'localhost', port } })),

@@ -4,7 +4,7 @@ import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { type Env, homeFolder } from '../../util/env.ts';
 import { isInside, shownPath } from '../../util/paths.ts';
-import type { CommandResult, ProcessRequest, RunningProcess } from '../environment.ts';
+import type { CommandResult, ForkOptions, ProcessRequest, RunningProcess, SavedState } from '../environment.ts';
 import type { HostEnvironment } from '../host.ts';
 import { explainFailure } from './explain.ts';
 import { deriveNetworkRules, PROXY_PORT } from './network.ts';
@@ -12,6 +12,7 @@ import { createPrivateFolder, type PrivateFolder } from './private-folder.ts';
 import { describeViolations, findViolations } from './protected-paths.ts';
 import { proxyVariables } from './proxy.ts';
 import { Sandbox } from './sandbox.ts';
+import { restoreState, saveState } from './saved-state.ts';
 import { filterVariables } from './variables.ts';
 
 /** The permissions that shape a sandbox. */
@@ -25,6 +26,10 @@ export interface PoolOptions {
   env: Env;
   /** Programs that the user has named and that must run inside, by absolute path. */
   programs: string[];
+  /** More folders to show read-only, such as the objects that a private checkout borrows. */
+  shownFolders?: string[] | undefined;
+  state?: SavedState | undefined;
+  allowsHost?: ForkOptions['allowsHost'];
 }
 
 /** The sandbox for one set of rules. It is started again if it breaks, with the same home and /tmp. */
@@ -40,7 +45,7 @@ interface Slot {
 export class SandboxPool {
   readonly #host: HostEnvironment;
   readonly #env: Env;
-  readonly #programs: string[];
+  readonly #options: PoolOptions;
   readonly #home: string;
   readonly #slots = new Map<string, Slot>();
   readonly #closing = new AbortController();
@@ -50,10 +55,11 @@ export class SandboxPool {
   readonly #violations: string[] = [];
   #folder: Promise<PrivateFolder> | undefined;
 
-  constructor({ host, env, programs }: PoolOptions) {
+  constructor(options: PoolOptions) {
+    const { host, env } = options;
     this.#host = host;
     this.#env = env;
-    this.#programs = programs;
+    this.#options = options;
     const home = homeFolder(env);
     this.#home = home && home !== '/' ? home : FALLBACK_HOME;
   }
@@ -111,10 +117,18 @@ export class SandboxPool {
     if (paths.length > 0) throw describeViolations(paths, this.#host.dir);
   }
 
+  /** The next command starts its sandbox again. */
+  async stopCommands(): Promise<void> {
+    await Promise.all([...this.#slots.values()].map((slot) => slot.opening.then(() => slot.sandbox?.close())));
+  }
+
   async close(): Promise<void> {
     this.#closing.abort(new Error('The run has ended.'));
-    await Promise.all([...this.#slots.values()].map((slot) => slot.opening.then(() => slot.sandbox?.close())));
-    await (await this.#folder?.catch(() => undefined))?.remove();
+    await this.stopCommands();
+    const folder = await this.#folder?.catch(() => undefined);
+    const saveTo = this.#options.state?.saveTo;
+    if (folder && saveTo) saveState(join(folder.path, '0'), saveTo);
+    await folder?.remove();
   }
 
   #findSlot(policy: Policy): Slot {
@@ -133,7 +147,9 @@ export class SandboxPool {
     const [workspace, env] = [this.#host.dir, this.#env];
     const folder = join((await (this.#folder ??= createPrivateFolder(env, workspace))).path, slot.name);
     const { policy } = slot;
-    const network = deriveNetworkRules(policy, this.#host.refusals);
+    const { programs, shownFolders, state, allowsHost } = this.#options;
+    const isRestored = await restoreState(state?.restoreFrom, folder, signal);
+    const network = deriveNetworkRules(policy, this.#host.refusals, allowsHost);
     return (slot.sandbox = await Sandbox.start({
       policy,
       workspace,
@@ -141,7 +157,9 @@ export class SandboxPool {
       home: this.#home,
       folder,
       network,
-      programs: this.#programs,
+      programs,
+      shownFolders,
+      keepsCaches: isRestored || state?.saveTo !== undefined,
       signal,
     }));
   }

@@ -1,15 +1,21 @@
-// The folder on the host that holds what is private to a sandbox, such as its home and its /tmp.
+// The folder on the host that holds what is private to a sandbox or a job, such as a home, a /tmp or a checkout.
 import { spawn } from 'node:child_process';
-import { mkdtempSync, realpathSync } from 'node:fs';
-import { isAbsolute, join } from 'node:path';
+import { lstatSync, mkdtempSync, readlinkSync, realpathSync, symlinkSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
+import { dirname, isAbsolute, join } from 'node:path';
 import { Failure } from '../../protocol/failure.ts';
 import type { Env } from '../../util/env.ts';
+import { orUndefined } from '../../util/errors.ts';
 import { describeFileError } from '../../util/files.ts';
 import { isInside, realPath } from '../../util/paths.ts';
+import { findOwner, ownerName } from '../../util/process-info.ts';
+import { removeFolder } from '../folders.ts';
 import { whenStarted } from '../processes.ts';
 
 /** The path of a Unix socket has at most 107 bytes, and ours lie a few folders down. */
 const MAX_PARENT_BYTES = 50;
+/** Its target names the process that made the folder. */
+const OWNER_LINK = 'owner';
 
 /**
  * Its input ends when we close it or die, even by SIGKILL. Go makes its cache read-only, and after a kill a command
@@ -24,7 +30,11 @@ export interface PrivateFolder {
   remove(): Promise<void>;
 }
 
-export async function createPrivateFolder(env: Env, workspace: string): Promise<PrivateFolder> {
+export async function createPrivateFolder(
+  env: Env,
+  workspace: string,
+  user: 'sandbox' | 'job' = 'sandbox',
+): Promise<PrivateFolder> {
   const isUsable = (folder: string): boolean =>
     isAbsolute(folder) &&
     !isInside(workspace, realPath('/', folder)) &&
@@ -32,10 +42,11 @@ export async function createPrivateFolder(env: Env, workspace: string): Promise<
   const parent = [env.TMPDIR ?? '', '/tmp', '/var/tmp'].find(isUsable) ?? '/dev/shm';
   let path: string;
   try {
-    path = realpathSync.native(mkdtempSync(join(parent, 'truerun-sandbox-')));
+    path = realpathSync.native(mkdtempSync(join(parent, `truerun-${user}-`)));
+    symlinkSync(ownerName(), join(path, OWNER_LINK));
   } catch (error) {
-    const problem = `The sandbox cannot make its folder in ${parent}: ${describeFileError(error)}.`;
-    throw new Failure('setup_failed', `${problem} Set TMPDIR to a writable folder, or run with --sandbox off.`);
+    const problem = `The ${user} cannot make its folder in ${parent}: ${describeFileError(error)}.`;
+    throw new Failure('setup_failed', `${problem} Set TMPDIR to a writable folder.`);
   }
   const remover = spawn('/bin/sh', ['-c', REMOVER, path], {
     cwd: '/',
@@ -52,4 +63,18 @@ export async function createPrivateFolder(env: Env, workspace: string): Promise<
       return removed;
     },
   };
+}
+
+/** Removes the private folders beside this one that belonged to runs which were killed along with their remover. */
+export async function removeAbandonedFolders(beside: PrivateFolder): Promise<void> {
+  const parent = dirname(beside.path);
+  const isAbandoned = (path: string): boolean => {
+    const stats = lstatSync(path);
+    const isOurs = stats.isDirectory() && stats.uid === process.getuid?.();
+    return isOurs && findOwner(readlinkSync(join(path, OWNER_LINK))).state === 'dead';
+  };
+  for (const name of await readdir(parent).catch(() => [])) {
+    const path = join(parent, name);
+    if (/^truerun-(sandbox|job)-\w{6}$/.test(name) && orUndefined(() => isAbandoned(path))) await removeFolder(path);
+  }
 }

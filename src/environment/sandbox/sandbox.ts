@@ -46,6 +46,8 @@ export interface SandboxOptions {
   network: NetworkRules;
   /** More programs that must run inside, by absolute path. */
   programs?: string[];
+  /** More folders to show read-only. */
+  shownFolders?: string[] | undefined;
   /** Keeps what commands add to the toolchains' caches in `folder`. Otherwise it may end with the sandbox. */
   keepsCaches?: boolean;
   signal: AbortSignal;
@@ -66,7 +68,7 @@ export class Sandbox {
     const program = findBubblewrap(env, workspace);
     const [privateHome, privateTmp, caches] = [join(folder, 'home'), join(folder, 'tmp'), join(folder, 'caches')];
     for (const path of [privateHome, privateTmp, caches]) mkdirSync(path, { recursive: true });
-    const ownFiles = await listOwnFiles(workspace);
+    const ownFiles = [...(await listOwnFiles(workspace)), ...(options.shownFolders ?? [])];
     const plan = await planSandbox({
       ...options,
       privateHome,

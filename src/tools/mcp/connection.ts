@@ -170,6 +170,7 @@ function startServer(
     args,
     cwd: environment.dir,
     env,
+    isServer: true,
     stdio: ['pipe', 'pipe', 'pipe'],
   });
 }
