@@ -17,6 +17,8 @@ export interface Engine {
    * a `Failure`.
    */
   run(scope: Scope<SessionFacts>, note?: string): Promise<Answer>;
+  /** False for an agent that cannot be given another message, so that its first answer is final. */
+  readonly canFollowUp?: boolean;
   /** Gives the agent another message after its answer, and works until it has answered that too. */
   followUp(scope: Scope<SessionFacts>, message: string): Promise<Answer>;
 }

@@ -10,10 +10,10 @@ export interface ProcessRequest {
   cwd: string;
   /** Added to the environment's own variables. */
   env?: Env;
-  /** For each descriptor from 0 on. */
   /** It is an MCP server, which `stopCommands` spares where it can. */
   isServer?: boolean;
-  stdio: ('pipe' | 'ignore')[];
+  /** For each descriptor from 0 on. A number is a descriptor of our own, which no sandbox can pass on. */
+  stdio: ('pipe' | 'ignore' | number)[];
 }
 
 export interface RunningProcess {
@@ -50,6 +50,20 @@ export interface ForkOptions {
   allowsHost?: ((host: string, port: number) => boolean) | undefined;
 }
 
+/** What a wrapped agent needs inside an environment. */
+export interface AgentNeeds {
+  /** By absolute path. */
+  programs: string[];
+  /** The gateway's port on the host's loopback. */
+  port: number;
+}
+
+/** A folder on the host that is private to the run, and where a process sees it. */
+export interface PrivateHome {
+  home: string;
+  homeInside: string;
+}
+
 export interface Environment {
   readonly isSandboxed: boolean;
   /** The same folder with no sandbox, for the programs that the user trusts. */
@@ -64,6 +78,8 @@ export interface Environment {
   withPolicy(policy: Policy): Environment;
   /** A new environment in the same folder. It shares no process or private file with this one, and is closed by itself. */
   fork(options: ForkOptions): Environment;
+  /** Lets a wrapped agent in, and gives it a folder for its settings. Call it before any process starts. */
+  admitAgent(needs: AgentNeeds): Promise<PrivateHome>;
   /** Gets ready to start processes. It throws `setup_failed` if this machine cannot. */
   prepare(): Promise<void>;
   /** Starts a program that may run anyone's code, such as a shell. */

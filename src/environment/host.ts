@@ -3,9 +3,10 @@ import type { Duplex } from 'node:stream';
 import type { Secrets } from '../core/secrets.ts';
 import type { Env } from '../util/env.ts';
 import { withoutKeys } from './credentials.ts';
-import type { Environment, ProcessRequest, RunningProcess } from './environment.ts';
+import type { Environment, PrivateHome, ProcessRequest, RunningProcess } from './environment.ts';
 import { Processes, whenStarted } from './processes.ts';
 import { NetworkRefusals } from './refusals.ts';
+import type { PrivateFolder } from './sandbox/private-folder.ts';
 
 /** Runs everything directly on this machine, as the user. It starts nothing until it is asked to. */
 export class HostEnvironment implements Environment {
@@ -18,6 +19,7 @@ export class HostEnvironment implements Environment {
   readonly #commands = new Processes();
   readonly #servers = new Processes();
   readonly #helpers = new Set<ChildProcess>();
+  #agentHome: PrivateFolder | undefined;
 
   constructor(dir: string, env: Env, secrets: Secrets, refusals: NetworkRefusals = new NetworkRefusals()) {
     this.refusals = refusals;
@@ -37,6 +39,12 @@ export class HostEnvironment implements Environment {
 
   fork(): HostEnvironment {
     return new HostEnvironment(this.dir, this.#env, this.#secrets, this.refusals);
+  }
+
+  async admitAgent(): Promise<PrivateHome> {
+    const { createPrivateFolder } = await import('./sandbox/private-folder.ts');
+    const { path } = (this.#agentHome = await createPrivateFolder(this.#env, this.dir));
+    return { home: path, homeInside: path };
   }
 
   async prepare(): Promise<void> {}
@@ -75,6 +83,7 @@ export class HostEnvironment implements Environment {
   async close(): Promise<void> {
     for (const helper of this.#helpers) helper.kill();
     await Promise.all([this.#commands.stop(), this.#servers.stop()]);
+    await this.#agentHome?.remove();
   }
 }
 

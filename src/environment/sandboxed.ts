@@ -1,7 +1,7 @@
 // The environment that runs every command in a sandbox. The sandbox's code loads only when one is needed.
 import type { Policy } from '../permissions/policy.ts';
 import type { Env } from '../util/env.ts';
-import type { CommandResult, Environment, ForkOptions, ProcessRequest, RunningProcess } from './environment.ts';
+import type { AgentNeeds, CommandResult, Environment, ForkOptions, PrivateHome, ProcessRequest, RunningProcess } from './environment.ts';
 import type { HostEnvironment } from './host.ts';
 import type { NetworkRefusals } from './refusals.ts';
 import type { PoolOptions, SandboxPool } from './sandbox/pool.ts';
@@ -50,6 +50,10 @@ export class SandboxEnvironment implements Environment {
   fork({ policy, state, allowsHost }: ForkOptions): SandboxEnvironment {
     const fresh = { host: this.host.fork(), pool: undefined, isClosed: undefined, isPrivateCheckout: false };
     return new SandboxEnvironment({ ...this.#shared, ...fresh, state, allowsHost }, policy);
+  }
+
+  async admitAgent(needs: AgentNeeds): Promise<PrivateHome> {
+    return (await this.#loadPool()).admitAgent(this.#policy, needs);
   }
 
   async prepare(): Promise<void> {

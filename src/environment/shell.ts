@@ -1,7 +1,7 @@
 // Runs one shell line in an environment, with stdout and stderr as one stream.
 import type { Readable } from 'node:stream';
 import type { Env } from '../util/env.ts';
-import type { Environment, RunningProcess } from './environment.ts';
+import type { Environment, ProcessRequest, RunningProcess } from './environment.ts';
 
 export interface RunningShell extends Pick<RunningProcess, 'closed' | 'isRunning' | 'stop'> {
   output: Readable;
@@ -28,9 +28,34 @@ export async function startShell(environment: Environment, line: string, cwd: st
   return { ...shell, output: shell.stdio[1]!, exitCode: readExitCode(shell) };
 }
 
+/** Starts a program whose stdin, stdout and stderr are each a real pipe, for the same reason as above. */
+export async function startWithRealPipes(
+  environment: Environment,
+  { program, args, env, stdio, ...request }: ProcessRequest,
+): Promise<RunningProcess & Pick<RunningShell, 'exitCode'>> {
+  const { prefix, carriers } = carryOddNames({ ...environment.variables, ...env });
+  const copy = "{ trap '' TERM; exec 3>&- 4>&-; command -p cat; }";
+  const feed = stdio[0] === 'pipe' ? 'command -p cat 2>/dev/null 3>&- 4>&- |' : '';
+  const script = `{ { ${feed} { (exec ${prefix} "$@" 3>&- 4>&-); echo $? >&3; }; } 2>&1 >&4 | ${copy} >&2; } 4>&1 | ${copy}`;
+  const shell = await environment.start({
+    ...request,
+    program: '/bin/sh',
+    args: ['-c', script, 'truerun', program, ...args],
+    env: { ...env, ...carriers },
+    stdio: [...stdio, 'pipe'],
+  });
+  return { ...shell, exitCode: readExitCode(shell) };
+}
+
+/** A process's exit code as a shell reports it. */
+export async function readExitStatus({ exited }: Pick<RunningProcess, 'exited'>): Promise<number> {
+  const { code, signal } = await exited;
+  return code ?? 128 + process.getBuiltinModule('node:os').constants.signals[signal ?? 'SIGKILL'];
+}
+
 /** dash drops a variable with a name such as `npm_config_@acme:registry`, so it crosses the launcher inside another. */
 function carryOddNames(env: Env): { prefix: string; carriers: Env } {
-  const odd = Object.entries(env).filter(([name]) => !/^[A-Za-z_]\w*$/.test(name));
+  const odd = Object.entries(env).filter(([name, value]) => value !== undefined && !/^[A-Za-z_]\w*$/.test(name));
   const carriers = Object.fromEntries(odd.map((pair, at) => [`TRUERUN_CARRIER_${at}`, pair.join('=')]));
   const names = Object.keys(carriers);
   const words = ['command -p env', ...names.map((name) => `-u ${name}`), '--', ...names.map((name) => `"$${name}"`)];

@@ -15,6 +15,9 @@ const MAX_REQUEST_RULES = 100;
 /** PROVIDER/MODEL, or a model object of the AI SDK. */
 export type ModelChoice = string | LanguageModelV4 | LanguageModelV3 | LanguageModelV2;
 
+/** Who does the work: our own agent, or a wrapped program. */
+export type AgentCommand = 'run' | 'wrap';
+
 export interface OptionDeclaration {
   type: types.OptionType<never, unknown>;
   /** Its heading in `--help`. Without one it has no flag. */
@@ -26,6 +29,8 @@ export interface OptionDeclaration {
   help: string;
   /** It describes one job, so `acp`, `serve` and `worker` have no such flag. */
   perJob?: true;
+  /** It applies only to our own agent, or only to a wrapped program. The other command refuses it. */
+  only?: AgentCommand;
   default?: unknown;
   /** Gives the value when the option is left out. */
   fromEnv?: (env: Env) => unknown;
@@ -83,25 +88,26 @@ const { boolean, commaList, dollars, duration, integer, list, string } = types;
 // One row for each option is easier to scan than the formatter's eight lines.
 // prettier-ignore
 export const OPTIONS = {
-  message: { type: message, default: '', http: 'field', help: "the task, or a command's arguments" },
+  message: { type: message, default: '', http: 'field', only: 'run', help: "the task, or a command's arguments" },
 
-  model: { type: model, group: 'Model', short: 'm', value: 'provider/model', http: 'field', help: 'else TRUERUN_MODEL, else config' },
-  fallbackModel: { type: list, group: 'Model', value: 'p/m', default: [], help: 'takes over when retries or quota run out' },
-  variant: { type: string, group: 'Model', value: 'effort', help: 'reasoning effort: none ... max' },
+  model: { type: model, group: 'Model', short: 'm', value: 'provider/model', http: 'field', only: 'run', help: 'else TRUERUN_MODEL, else config' },
+  fallbackModel: { type: list, group: 'Model', value: 'p/m', default: [], only: 'run', help: 'takes over when retries or quota run out' },
+  variant: { type: string, group: 'Model', value: 'effort', only: 'run', help: 'reasoning effort: none ... max' },
 
-  agent: { type: string, group: 'Agent', value: 'name', http: 'field', help: 'build (default), plan, or your own' },
-  appendSystemPrompt: { type: list, group: 'Agent', value: 'text', default: [], help: 'more instructions' },
-  skill: { type: commaList, group: 'Agent', value: 'name', help: 'offer only these skills' },
+  agent: { type: string, group: 'Agent', value: 'name', http: 'field', only: 'run', help: 'build (default), plan, or your own' },
+  appendSystemPrompt: { type: list, group: 'Agent', value: 'text', default: [], only: 'run', help: 'more instructions' },
+  skill: { type: commaList, group: 'Agent', value: 'name', only: 'run', help: 'offer only these skills' },
+  finalTool: { type: list, group: 'Agent', value: 'name', default: [], only: 'wrap', help: 'a call to it is the result, and needs no answer' },
   config: { type: string, group: 'Agent', value: 'file', fromEnv: (env) => env.TRUERUN_CONFIG || undefined, help: 'a JSONC config file' },
-  isolated: { type: boolean, group: 'Agent', default: false, fromEnv: (env) => isOn(env.TRUERUN_DISABLE_PROJECT_CONFIG), help: "ignore the workspace's instructions and skills" },
+  isolated: { type: boolean, group: 'Agent', default: false, fromEnv: (env) => isOn(env.TRUERUN_DISABLE_PROJECT_CONFIG), only: 'run', help: "ignore the workspace's instructions and skills" },
   save: { type: boolean, group: 'Agent', default: true, help: 'store no session' },
 
   allow: { type: rules, group: 'Permissions', value: 'rule', default: [], help: "such as bash, or 'bash:npm test *'" },
   deny: { type: rules, group: 'Permissions', value: 'rule', default: [], http: 'field', help: 'such as edit; beats --allow' },
   sandbox: { type: types.oneOf('on', 'off'), group: 'Permissions', value: 'on|off', fromEnv: sandboxFromEnv, help: 'confine commands; on by default' },
-  tools: { type: commaList, group: 'Permissions', value: 'a,b', help: 'offer only these tools' },
+  tools: { type: commaList, group: 'Permissions', value: 'a,b', only: 'run', help: 'offer only these tools' },
   requireTool: { type: list, group: 'Permissions', value: 'name', default: [], help: 'fail unless it succeeded' },
-  failOnDenial: { type: boolean, group: 'Permissions', default: false, help: 'fail if a call was refused' },
+  failOnDenial: { type: boolean, group: 'Permissions', default: false, only: 'run', help: 'fail if a call was refused' },
 
   check: { type: commands, group: 'Checks', value: 'command', default: [], perJob: true, help: 'must exit 0 on the final files' },
   checkRounds: { type: integer(0), group: 'Checks', value: 'n', default: 3, perJob: true, help: 'how often a failure goes back to the agent' },
@@ -125,23 +131,23 @@ export const OPTIONS = {
   deltas: { type: boolean, group: 'Output', default: false, help: 'add text_delta events' },
   events: { type: string, group: 'Output', value: 'file', perJob: true, help: 'also write the events here' },
   label: { type: labelList, group: 'Output', value: 'key=value', default: [], perJob: true, help: 'tag the events and the trace' },
-  outputSchema: { type: jsonSchema, group: 'Output', value: 'file', perJob: true, http: 'field', help: 'require a result that fits this JSON Schema' },
-  outputSchemaRetries: { type: integer(0, 10), group: 'Output', value: 'n', default: 2, perJob: true, http: 'field', help: 'corrections allowed' },
-  outputResult: { type: string, group: 'Output', value: 'file', perJob: true, help: 'write the result here, on success only' },
+  outputSchema: { type: jsonSchema, group: 'Output', value: 'file', perJob: true, http: 'field', only: 'run', help: 'require a result that fits this JSON Schema' },
+  outputSchemaRetries: { type: integer(0, 10), group: 'Output', value: 'n', default: 2, perJob: true, http: 'field', only: 'run', help: 'corrections allowed' },
+  outputResult: { type: string, group: 'Output', value: 'file', perJob: true, only: 'run', help: 'write the result here, on success only' },
 
   dir: { type: string, group: 'Input', value: 'path', perJob: true, http: 'field', help: 'the workspace' },
-  file: { type: list, group: 'Input', short: 'f', value: 'path', default: [], perJob: true, help: 'attach text, an image, a PDF or a folder' },
-  command: { type: string, group: 'Input', value: 'name', perJob: true, http: 'field', help: 'run a template, such as review' },
+  file: { type: list, group: 'Input', short: 'f', value: 'path', default: [], perJob: true, only: 'run', help: 'attach text, an image, a PDF or a folder' },
+  command: { type: string, group: 'Input', value: 'name', perJob: true, http: 'field', only: 'run', help: 'run a template, such as review' },
 
-  sarif: { type: string, group: 'Review', value: 'file', perJob: true, help: 'write the findings here, as SARIF' },
-  failOn: { type: types.oneOf('error', 'warning', 'note'), group: 'Review', value: 'level', perJob: true, help: 'fail on an error, a warning or a note' },
-  baseInstructions: { type: boolean, group: 'Review', default: false, perJob: true, help: 'take AGENTS.md from the base, not the change' },
+  sarif: { type: string, group: 'Review', value: 'file', perJob: true, only: 'run', help: 'write the findings here, as SARIF' },
+  failOn: { type: types.oneOf('error', 'warning', 'note'), group: 'Review', value: 'level', perJob: true, only: 'run', help: 'fail on an error, a warning or a note' },
+  baseInstructions: { type: boolean, group: 'Review', default: false, perJob: true, only: 'run', help: 'take AGENTS.md from the base, not the change' },
 
-  continue: { type: boolean, group: 'Session', short: 'c', default: false, perJob: true, help: "continue the workspace's last session" },
-  session: { type: string, group: 'Session', short: 's', value: 'id', perJob: true, help: 'continue that session' },
-  sessionId: { type: string, group: 'Session', value: 'id', perJob: true, http: 'field', help: 'continue it, or create it under this name' },
-  fork: { type: boolean, group: 'Session', default: false, perJob: true, help: 'continue a copy' },
-  title: { type: string, group: 'Session', value: 'text', perJob: true, help: 'name the session' },
+  continue: { type: boolean, group: 'Session', short: 'c', default: false, perJob: true, only: 'run', help: "continue the workspace's last session" },
+  session: { type: string, group: 'Session', short: 's', value: 'id', perJob: true, only: 'run', help: 'continue that session' },
+  sessionId: { type: string, group: 'Session', value: 'id', perJob: true, http: 'field', only: 'run', help: 'continue it, or create it under this name' },
+  fork: { type: boolean, group: 'Session', default: false, perJob: true, only: 'run', help: 'continue a copy' },
+  title: { type: string, group: 'Session', value: 'text', perJob: true, only: 'run', help: 'name the session' },
 } satisfies Record<string, OptionDeclaration>;
 
 type Options = typeof OPTIONS;
@@ -162,11 +168,31 @@ export type HttpOption<Way extends OptionDeclaration['http']> = {
   [Name in OptionName]: Options[Name] extends { http: Way } ? Name : never;
 }[OptionName];
 
+/** The options that only this command takes. */
+export type OnlyFor<Command extends AgentCommand> = {
+  [Name in OptionName]: Options[Name] extends { only: Command } ? Name : never;
+}[OptionName];
+
 export const OPTION_LIST = Object.entries(OPTIONS) as [OptionName, OptionDeclaration][];
 
 /** `maxTurns` becomes `--max-turns`. */
 export function flagName(name: string): string {
   return `--${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
+}
+
+/** Throws `invalid_input` for an option that was given to the command which cannot apply it. */
+export function refuseInapplicable(
+  input: RunInput,
+  command: AgentCommand,
+  spell: (name: string) => string = String,
+): void {
+  const [name] = OPTION_LIST.find(([each, { only = command }]) => only !== command && input[each] !== undefined) ?? [];
+  if (name === undefined) return;
+  const problem =
+    command === 'wrap'
+      ? "applies only to truerun's own agent. Leave it out, or give the program its own option for that"
+      : 'applies only to a wrapped program. Leave it out';
+  throw new Failure('invalid_input', `${spell(name)} ${problem}.`);
 }
 
 /** Throws `invalid_input` for a bad value, naming the option as `spell` does. A spec is itself valid input. */

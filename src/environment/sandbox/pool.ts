@@ -1,10 +1,11 @@
 // The sandboxes of one run. There is one, unless an agent has other rules than the first: it then gets its own.
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { type Env, homeFolder } from '../../util/env.ts';
 import { isInside, shownPath } from '../../util/paths.ts';
-import type { CommandResult, ForkOptions, ProcessRequest, RunningProcess, SavedState } from '../environment.ts';
+import type { AgentNeeds, CommandResult, ForkOptions, PrivateHome, ProcessRequest, RunningProcess, SavedState } from '../environment.ts';
 import type { HostEnvironment } from '../host.ts';
 import { explainFailure } from './explain.ts';
 import { deriveNetworkRules, PROXY_PORT } from './network.ts';
@@ -40,6 +41,7 @@ interface Slot {
   opening: Promise<unknown>;
   sandbox?: Sandbox;
   hasRunCommand: boolean;
+  agent?: AgentNeeds;
 }
 
 export class SandboxPool {
@@ -70,6 +72,17 @@ export class SandboxPool {
     const opening = slot.opening.then(() => (slot.sandbox?.isIntact ? slot.sandbox : this.#restart(slot)));
     slot.opening = opening.catch(() => {});
     return opening;
+  }
+
+  /** The sandbox for these rules will show the agent's programs, and lead to its gateway. It must not have started. */
+  async admitAgent(policy: Policy, needs: AgentNeeds): Promise<PrivateHome> {
+    const slot = this.#findSlot(policy);
+    slot.agent = needs;
+    const folder = await this.#findFolder(slot);
+    await restoreState(this.#options.state?.restoreFrom, folder, this.#closing.signal);
+    const home = join(folder, 'home');
+    mkdirSync(home, { recursive: true });
+    return { home, homeInside: this.#home };
   }
 
   async start(policy: Policy, request: ProcessRequest): Promise<RunningProcess> {
@@ -138,6 +151,10 @@ export class SandboxPool {
     return this.#slots.get(key)!;
   }
 
+  async #findFolder({ name }: Slot): Promise<string> {
+    return join((await (this.#folder ??= createPrivateFolder(this.#env, this.#host.dir))).path, name);
+  }
+
   async #restart(slot: Slot): Promise<Sandbox> {
     const { signal } = this.#closing;
     signal.throwIfAborted();
@@ -145,11 +162,12 @@ export class SandboxPool {
     // The next plan would take what the old sandbox created for the user's own.
     await this.#collectViolations(slot);
     const [workspace, env] = [this.#host.dir, this.#env];
-    const folder = join((await (this.#folder ??= createPrivateFolder(env, workspace))).path, slot.name);
-    const { policy } = slot;
+    const folder = await this.#findFolder(slot);
+    const { policy, agent } = slot;
     const { programs, shownFolders, state, allowsHost } = this.#options;
     const isRestored = await restoreState(state?.restoreFrom, folder, signal);
     const network = deriveNetworkRules(policy, this.#host.refusals, allowsHost);
+    if (agent) network.services.push({ port: agent.port, target: { host: '127.0.0.1', port: agent.port } });
     return (slot.sandbox = await Sandbox.start({
       policy,
       workspace,
@@ -157,7 +175,7 @@ export class SandboxPool {
       home: this.#home,
       folder,
       network,
-      programs,
+      programs: [...programs, ...(agent?.programs ?? [])],
       shownFolders,
       keepsCaches: isRestored || state?.saveTo !== undefined,
       signal,

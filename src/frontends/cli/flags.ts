@@ -24,10 +24,16 @@ export function refuseSecondValues(command: Command): void {
 export const formatOption = (what: string): Option =>
   new Option('--format <format>', what).choices(['default', 'json']);
 
-/** Adds the flags of the run options that `wanted` picks. */
+/**
+ * Adds the flags of the run options that `wanted` picks. Those that only the other kind of agent takes are left out of
+ * the help, but `run` and `wrap` still parse them, so that their refusal can say why.
+ */
 function addOptionFlags(command: Command, wanted: (option: OptionDeclaration) => boolean): Command {
+  const kind = command.name() === 'wrap' ? 'wrap' : 'run';
   for (const [name, option] of OPTION_LIST) {
-    if (option.group && wanted(option)) command.addOption(createFlag(name, option).helpGroup(`${option.group}:`));
+    const applies = (option.only ?? kind) === kind;
+    if (!option.group || !wanted(option) || (!applies && command.name() !== kind)) continue;
+    command.addOption(createFlag(name, option).helpGroup(`${option.group}:`).hideHelp(!applies));
   }
   return command;
 }
@@ -49,11 +55,15 @@ export function addAgentFlags(command: Command): Command {
     .option('--log-level <level>', 'DEBUG, INFO (default), WARN or ERROR', parseLogLevel);
 }
 
+/** The flags of `run` and `wrap`. */
 export function addRunFlags(command: Command): Command {
   addAgentFlags(command).addOption(formatOption('json is NDJSON events'));
   return addOptionFlags(command, ({ perJob }) => !!perJob)
     .optionsGroup('Input:')
-    .option('--no-stdin', 'never read stdin (a lone - waits for it)');
+    .option(
+      '--no-stdin',
+      command.name() === 'wrap' ? 'give the program no stdin' : 'never read stdin (a lone - waits for it)',
+    );
 }
 
 /** The flags that change what `doctor` checks. */

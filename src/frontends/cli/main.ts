@@ -24,6 +24,7 @@ const EXAMPLES = `
 Examples:
   truerun run -m script/demo "Look around"       (needs no key)
   truerun run -m anthropic/claude-sonnet-5-5 --allow 'bash:npm test *' "Fix the tests"
+  truerun wrap --max-cost 2 -- claude -p "Fix the tests"
   git diff | truerun run --format json "Review this"
 
 Exit codes: 0 completed, 1 failed, 2 bad input, 3 no valid result, 4 a limit,
@@ -57,15 +58,26 @@ function program(): Command {
       writeErr: (text) => stderr().write(text),
       outputError: () => {},
     })
-    .addHelpText('afterAll', ({ command }) => (['truerun', 'run'].includes(command.name()) ? EXAMPLES : ''));
+    .addHelpText('afterAll', ({ command }) => (['truerun', 'run', 'wrap'].includes(command.name()) ? EXAMPLES : ''));
 
   addRunFlags(truerun.command('run').description('run an agent on a task').argument('[message...]')).action(
     (words: string[], flags: RunFlags) =>
       runCommand(
+        'run',
         unhideProse(words),
         Object.fromEntries(Object.entries(flags).map(([name, value]) => [name, unhideProse(value)])),
       ),
   );
+
+  addRunFlags(truerun.command('wrap').description('run another agent, such as claude or codex, and judge its run'))
+    .usage('[options] -- <command...>')
+    .argument('[command...]')
+    .action((words: string[], flags: RunFlags, wrap: Command) => {
+      // Without the dashes, a flag that both programs have would go to the wrong one.
+      const isSeparated = words.length === 0 || process.argv.at(-words.length - 1) === '--';
+      if (!isSeparated) wrap.error('The command must come after --');
+      return runCommand('wrap', words, flags);
+    });
 
   addAgentFlags(truerun.command('acp').description('serve an editor over the Agent Client Protocol, on stdio'))
     .option('--events <file>', "write every prompt's events here")
@@ -152,23 +164,25 @@ async function main(argv: string[]): Promise<void> {
     if (error instanceof CommanderError && /^commander\.(help|version)/.test(error.code)) {
       return print({ text: '', exitCode: error.exitCode === 0 ? 0 : reasons.invalid_input.exit! });
     }
-    const failure = error instanceof CommanderError ? toUsageFailure(error) : Failure.from(error);
+    const failure = error instanceof CommanderError ? toUsageFailure(error, argv[0]) : Failure.from(error);
     const flags = recoverOutputFlags(argv);
     const isOther = truerun.commands.some((command) => command.name() === argv[0]);
-    const isRun = argv[0] === 'run' || (!isOther && flags.format === 'json');
-    if (isRun && error instanceof CommanderError) return runCommand([], flags, failure);
+    const command = argv[0] === 'wrap' ? 'wrap' : 'run';
+    const isRun = argv[0] === command || (!isOther && flags.format === 'json');
+    if (isRun && error instanceof CommanderError) return runCommand(command, [], flags, failure);
     stderr().write(`error: ${printable(failure.message)}\n`);
     return exit(exitCodeFor('ERROR', failure.reason));
   }
 }
 
-function toUsageFailure({ message, code }: CommanderError): Failure {
+function toUsageFailure({ message, code }: CommanderError, command: string | undefined): Failure {
   const problem = message
     .replace(/^error: /, '')
     .replaceAll('\0', '')
     .replace('\n', ' ')
     .replace(/[^.)]$/, '$&.');
-  const dash = code === 'commander.unknownOption' ? ', and put -- before a message that starts with a dash' : '';
+  const what = command === 'wrap' ? 'the command' : 'a message that starts with a dash';
+  const dash = code === 'commander.unknownOption' ? `, and put -- before ${what}` : '';
   return new Failure('invalid_input', `${problem} See --help${dash}.`);
 }
 

@@ -1,6 +1,6 @@
 import type { Sink } from '../../core/feed.ts';
 import { tryReadLabels } from '../../options/labels.ts';
-import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
+import { type AgentCommand, flagName, parseSpec, refuseInapplicable, type RunInput } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { type Invocation, invoke, type Root } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
@@ -20,21 +20,28 @@ export interface RunFlags extends RunInput, ObserverFlags {
 /** After a signal or a deadline, a reader that has stopped reading gets this long, or the shorter time after a second signal. */
 const LAST_WRITE_MS = { first: 5000, again: 500 };
 
-/** `truerun run`. Arguments that did not parse still make an invocation, which fails with `refusal`. */
-export async function runCommand(words: string[], flags: RunFlags, refusal?: Failure): Promise<never> {
+/** `truerun run` and `truerun wrap`. Arguments that did not parse still make an invocation, which fails with `refusal`. */
+export async function runCommand(
+  command: AgentCommand,
+  words: string[],
+  flags: RunFlags,
+  refusal?: Failure,
+): Promise<never> {
   const { env } = process;
   let invocation: Invocation | undefined;
   const early: Failure[] = [];
-  onStop((cause, again) => void (invocation ? stop(invocation, cause, again) : early.push(cause)));
+  onStop((cause, again) => void (invocation ? stop(invocation, cause, again) : early.push(cause)), command === 'run');
 
   const eventsStream = findStandardStream(flags.events);
   const json = flags.format === 'json' || eventsStream === stdout;
-  const streams = eventsStream === stderr ? [stdout(), stderr()] : [stdout()];
+  const isWrapped = command === 'wrap';
+  // Restoring a file would undo what a wrapped program wrote to it.
+  const streams = isWrapped ? (json ? [stdout()] : []) : eventsStream === stderr ? [stdout(), stderr()] : [stdout()];
   const [observers, view, github] = await Promise.all([
     createObservers(eventsStream ? { ...flags, events: undefined } : flags, env),
     json
       ? ndjsonSink(stdout())
-      : import('./terminal.ts').then(({ TerminalSink }) => new TerminalSink(flags.thinking ?? false)),
+      : import('./terminal.ts').then(({ TerminalSink }) => new TerminalSink(flags.thinking ?? false, isWrapped)),
     env.GITHUB_ACTIONS === 'true' ? import('./github.ts') : undefined,
     ...streams.map((each) => each.protect(flags.dir ?? '.')),
   ]);
@@ -44,7 +51,7 @@ export async function runCommand(words: string[], flags: RunFlags, refusal?: Fai
   const files = [observers.eventsFile, eventsStream?.(), json ? stdout() : { restore: () => stdout().restore() }];
   invocation = invoke(
     {
-      command: 'run',
+      command,
       env,
       sinks,
       files: [...new Set(files)].filter((file) => file !== undefined),
@@ -54,11 +61,18 @@ export async function runCommand(words: string[], flags: RunFlags, refusal?: Fai
     async (root) => {
       const cause = early[0] ?? refusal;
       if (cause) throw cause;
+      refuseInapplicable(flags, command, flagName);
+      const frontend = { env, printsEvents: json, descriptors: STDIO };
+      if (isWrapped) {
+        const { runWrapJob } = await import('../../runner/wrap-job.ts');
+        const stdio = { stdin: flags.stdin === false ? undefined : 0, stdout: json ? 2 : 1, stderr: 2 } as const;
+        return runWrapJob(root, parseSpec(flags, env, flagName), frontend, { command: words, stdio });
+      }
       const unattached = describeUnattached(process.argv.slice(2), words, flags);
       if (unattached) root.warn(unattached);
       const spec = parseSpec({ ...flags, message: words.filter((word) => word !== '-') }, env, flagName);
       const readInput = chooseStdinReader(root, words, flags);
-      return runJob(root, spec, { env, readInput, printsEvents: json, descriptors: STDIO });
+      return runJob(root, spec, { ...frontend, readInput });
     },
   );
   if (early[0]) void stop(invocation, early[0], false);

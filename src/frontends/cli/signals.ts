@@ -7,10 +7,10 @@ const CAUSES = {
 } as const;
 
 /** Calls `stop` with a typed cause on a signal, an uncaught error or a stall. `again` is true after the first. */
-export function onStop(stop: (cause: Failure, again: boolean) => void): void {
+export function onStop(stop: (cause: Failure, again: boolean) => void, storesSessions = true): void {
   let count = 0;
   for (const [signal, [reason, code]] of Object.entries(CAUSES)) {
-    const message = `The run was stopped by ${signal}. Run it again, or go on from its stored session with --continue.`;
+    const message = `The run was stopped by ${signal}. Run it again${storesSessions ? ', or go on from its stored session with --continue' : ''}.`;
     process.on(signal, () => stop(new Failure(reason, message, code), count++ > 0));
   }
   for (const event of ['uncaughtException', 'unhandledRejection']) {

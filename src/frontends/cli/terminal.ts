@@ -16,6 +16,8 @@ import { clip, oneLine, printable } from '../../util/text.ts';
 import { markPrinted, stderr, stdout } from './stdio.ts';
 
 const MAX_DETAIL = 160;
+/** The events that show what the agent does and says. */
+const AGENT_WORK = /^(session_|message_|tool_|text|reasoning)/;
 /** Of a check or set-up command that failed. */
 const MAX_OUTPUT_LINES = 12;
 const MAX_CHANGED_FILES = 30;
@@ -24,6 +26,7 @@ const MAX_CHANGED_FILES = 30;
 export class TerminalSink implements Sink {
   readonly #screen = new Screen();
   readonly #thinking: boolean;
+  readonly #isWrapped: boolean;
   /** A pipe gets only the accepted answer, since what is written there cannot be taken back. */
   readonly #live = stdout().isTTY;
   /** The nesting depth of each child session, under both its session id and its span id. */
@@ -36,7 +39,9 @@ export class TerminalSink implements Sink {
   #modelReplied = false;
   #output: unknown;
 
-  constructor(thinking: boolean) {
+  /** A wrapped program shows its own work, so only what truerun has to add is printed beside it. */
+  constructor(thinking: boolean, isWrapped = false) {
+    this.#isWrapped = isWrapped;
     this.#thinking = thinking;
   }
 
@@ -46,12 +51,13 @@ export class TerminalSink implements Sink {
   }
 
   delta({ kind, text, sessionID }: Delta): void {
-    if (!this.#live || this.#depths.has(sessionID)) return;
+    if (!this.#live || this.#isWrapped || this.#depths.has(sessionID)) return;
     if (kind === 'text') this.#screen.stream(text, stdout);
     else if (this.#thinking) this.#screen.stream(text, stderr, 'dim');
   }
 
   write(event: RunEvent): void {
+    if (this.#isWrapped && AGENT_WORK.test(event.type)) return;
     const screen = this.#screen;
     switch (event.type) {
       case 'invocation_start':

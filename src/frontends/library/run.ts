@@ -1,12 +1,14 @@
 import { PassThrough } from 'node:stream';
 import { tryReadLabels } from '../../options/labels.ts';
+import type { AgentCommand } from '../../options/spec.ts';
 import { joinHostTracer } from '../../otel/host-tracer.ts';
 import type { RunEvent, RunResult } from '../../protocol/events.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { EventsFile } from '../../runner/events-file.ts';
-import { invoke } from '../../runner/invoke.ts';
+import { type Commit, invoke, type Root } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
-import { parseRunOptions, type RunOptions } from './options.ts';
+import type { Env } from '../../util/env.ts';
+import { parseRunOptions, parseWrapOptions, type RunOptions, type WrapOptions } from './options.ts';
 
 /** A run in progress. Iterate over it for its events. */
 export interface Run extends AsyncIterable<RunEvent> {
@@ -16,6 +18,28 @@ export interface Run extends AsyncIterable<RunEvent> {
 
 /** Starts a run. Leaving a loop over its events early cancels it, and waits until it has cleaned up. */
 export function run(options: RunOptions): Run {
+  return start('run', options, async (root, env) => {
+    const [spec, frontend] = await parseRunOptions(options, env);
+    root.signal.throwIfAborted();
+    return runJob(root, spec, frontend);
+  });
+}
+
+/** Starts a run whose agent is another program, as `truerun wrap` does. */
+export function wrap(options: WrapOptions): Run {
+  return start('wrap', { ...options, command: undefined }, async (root, env) => {
+    const [spec, program] = parseWrapOptions(options, env);
+    const { runWrapJob } = await import('../../runner/wrap-job.ts');
+    root.signal.throwIfAborted();
+    return runWrapJob(root, spec, { env }, program);
+  });
+}
+
+function start(
+  command: AgentCommand,
+  options: RunOptions,
+  work: (root: Root, env: Env) => Promise<Commit | void>,
+): Run {
   // These are needed before the options are checked, so one of the wrong type must not throw here.
   const { signal, events: path } = options;
   const env = options.env ?? { ...process.env };
@@ -27,7 +51,7 @@ export function run(options: RunOptions): Run {
   const queue = { write: (_event: RunEvent, line: string) => void events.write(line) };
   const invocation = invoke(
     {
-      command: 'run',
+      command,
       env,
       sinks: [file, host, queue].filter((sink) => sink !== undefined),
       files: file && [file],
@@ -35,11 +59,7 @@ export function run(options: RunOptions): Run {
       adopt: host?.adopt,
       labels: tryReadLabels(options.label, options.labels),
     },
-    async (root) => {
-      const [spec, frontend] = await parseRunOptions(options, env);
-      root.signal.throwIfAborted();
-      return runJob(root, spec, frontend);
-    },
+    (root) => work(root, env),
   );
 
   const cancel = (): void => invocation.abort(new Failure('cancelled', 'The caller cancelled the run.'));

@@ -39,7 +39,7 @@ function errorBody({ message, code, type, status = 500 }: Failure) {
 export const google: Format = {
   envPrefix: 'GOOGLE_GENERATIVE_AI',
   basePath: '/v1beta',
-  route: /\/models\/[^/]+:streamGenerateContent$/,
+  route: /\/models\/[^/]+:(streamG|g)enerateContent$/,
   legalId: /./,
   ping: ': keep-alive\n\n',
   errorBody,

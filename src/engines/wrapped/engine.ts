@@ -1,0 +1,142 @@
+// The engine of `truerun wrap`: another maker's agent, which reaches its model only through our gateway.
+import { statSync } from 'node:fs';
+import { basename, isAbsolute } from 'node:path';
+import type { SessionFacts } from '../../core/facts.ts';
+import type { Scope } from '../../core/scope.ts';
+import type { Environment } from '../../environment/environment.ts';
+import type { Config } from '../../options/config/schema.ts';
+import type { RunSpec } from '../../options/spec.ts';
+import type { Policy } from '../../permissions/policy.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { unlessAborted } from '../../util/abort.ts';
+import { type Env, homeFolder } from '../../util/env.ts';
+import { errorMessage, orUndefined } from '../../util/errors.ts';
+import { newID } from '../../util/ids.ts';
+import { Budget } from '../budget.ts';
+import type { Answer, Engine } from '../engine.ts';
+import { findAgent, type Prepared } from './agents/index.ts';
+import { Gateway } from './gateway.ts';
+import { locateProgram, prependInput, type ProgramStdio, startProgram } from './program.ts';
+import { ReplayModels } from './replay.ts';
+import { Round, type RoundContext } from './round.ts';
+import { Upstreams } from './upstreams.ts';
+
+/** A program to run as the agent. */
+export interface WrappedProgram {
+  command: readonly string[];
+  stdio: ProgramStdio;
+}
+
+export interface WrappedOptions {
+  spec: RunSpec;
+  config: Config;
+  env: Env;
+  policy: Policy;
+  environment: Environment;
+}
+
+export class WrappedEngine implements Engine {
+  readonly facts: SessionFacts;
+  readonly #program: WrappedProgram;
+  readonly #options: WrappedOptions;
+  readonly #context: RoundContext;
+  readonly #upstreams: Upstreams;
+  readonly #gateway: Gateway;
+  #launch!: Prepared & { program: string };
+
+  /** Throws `auth` if there is no key. Call `prepare` next, and `close` in the end. */
+  constructor(program: WrappedProgram, options: WrappedOptions) {
+    const { spec, config, env, policy } = options;
+    const { command } = program;
+    this.#program = program;
+    this.#options = options;
+    this.#upstreams = new Upstreams(config, env);
+    this.#gateway = new Gateway(
+      this.#upstreams,
+      policy.decide([{ permission: 'net', patterns: ['*'] }]).action === 'allow',
+    );
+    this.#context = { spec, budget: new Budget(spec), agent: findAgent(command), models: new ReplayModels(config) };
+    // The program chooses its model, so only its calls can name it.
+    this.facts = {
+      kind: 'session',
+      sessionID: newID('ses'),
+      agent: basename(command[0]!),
+      model: 'unknown',
+      permissions: [],
+    };
+  }
+
+  get canFollowUp(): boolean {
+    return this.#context.agent.resume?.(this.#launch.args, '') !== undefined;
+  }
+
+  /** Opens the gateway, gives the program its settings, and gets the environment ready. */
+  async prepare(): Promise<void> {
+    const { env, environment } = this.#options;
+    const { command } = this.#program;
+    const program = locateProgram(command[0]!, env, environment.dir);
+    // An interpreter's script must be there too.
+    const scripts = command
+      .slice(1, 2)
+      .filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
+    const port = await this.#gateway.listen();
+    const homes = await environment.admitAgent({ programs: [program, ...scripts], port });
+    const prepared = await this.#context.agent.prepare({
+      ...homes,
+      command,
+      gateway: { origin: `http://127.0.0.1:${port}`, key: this.#gateway.key, providers: this.#upstreams.providers },
+      env,
+      userHome: homeFolder(env) ?? homes.home,
+      sandboxed: environment.isSandboxed,
+    });
+    const direct = environment.isSandboxed ? {} : bypassProxy(env);
+    this.#launch = { program, args: prepared.args, env: { ...direct, ...prepared.env } };
+    await environment.prepare();
+  }
+
+  run(scope: Scope<SessionFacts>, note?: string): Promise<Answer> {
+    const { stdio } = this.#program;
+    // The agents that we know add their stdin to their prompt. Of any other program we cannot tell.
+    const stdin = note !== undefined && this.canFollowUp ? prependInput(`${note}\n\n`, stdio.stdin) : stdio.stdin;
+    return this.#runRound(scope, this.#launch.args, { ...stdio, stdin });
+  }
+
+  followUp(scope: Scope<SessionFacts>, message: string): Promise<Answer> {
+    const { args, stdin } = this.#context.agent.resume!(this.#launch.args, scope.feed.secrets.mask(message))!;
+    return this.#runRound(scope, args, { ...this.#program.stdio, stdin: prependInput(stdin, undefined) });
+  }
+
+  close(): void {
+    this.#gateway.close();
+  }
+
+  async #runRound(scope: Scope<SessionFacts>, args: string[], stdio: ProgramStdio): Promise<Answer> {
+    const { environment } = this.#options;
+    const { root } = scope;
+    const { program: path, env } = this.#launch;
+    const round = new Round(scope, this.#context);
+    await scope.waitForSinks();
+    this.#gateway.listener = round;
+    // We see only the tool calls that a model asked for, so we cannot vouch that the program changed nothing.
+    root.facts.sideEffects = true;
+    const request = { program: path, args, cwd: environment.dir, env: { ...env, TRACEPARENT: scope.traceparent } };
+    const program = await startProgram(environment, request, stdio, (failure) => root.abort(failure)).catch(
+      (error: unknown) => {
+        throw new Failure('setup_failed', `${path} did not start: ${errorMessage(error)}`);
+      },
+    );
+    await unlessAborted(round.signal, () => program.exitCode).catch(() => {});
+    const stopped = program.stop();
+    const exitCode = (root.facts.agentExitCode = await program.exitCode);
+    await stopped;
+    this.#gateway.disconnect();
+    return round.finish(exitCode);
+  }
+}
+
+/** The user's proxy cannot reach our loopback, and must not see the stand-in key. */
+function bypassProxy(env: Env): Env {
+  if (!Object.keys(env).some((name) => /^(https?|all)_proxy$/i.test(name))) return {};
+  const hosts = [env.no_proxy ?? env.NO_PROXY, '127.0.0.1'].filter(Boolean).join(',');
+  return hosts.startsWith('*,') ? {} : { no_proxy: hosts, NO_PROXY: hosts };
+}

@@ -1,0 +1,228 @@
+// One start of the wrapped program. It records each model call, holds the program to the limits, and gives the verdict.
+import type { LanguageModelV4Message } from '@ai-sdk/provider';
+import type { AttemptFacts, SessionFacts } from '../../core/facts.ts';
+import type { Scope } from '../../core/scope.ts';
+import { classify } from '../../model/classify.ts';
+import { isUnparsable } from '../../model/errors.ts';
+import type { Model, ModelRequest } from '../../model/model.ts';
+import type { RunSpec } from '../../options/spec.ts';
+import { Failure, type Outcome } from '../../protocol/failure.ts';
+import { noUsage, type Usage } from '../../protocol/usage.ts';
+import { attemptFacts, emitBlocks, recordCall } from '../attempt.ts';
+import type { Budget } from '../budget.ts';
+import type { Answer } from '../engine.ts';
+import { toGenAIMessages } from '../message-capture.ts';
+import type { AgentRow } from './agents/index.ts';
+import type { Conversation, Reply } from './conversation.ts';
+import { Conversations } from './conversations.ts';
+import type { GatewayListener, ModelCall } from './gateway.ts';
+import type { Relay } from './relay.ts';
+import type { ReplayModels } from './replay.ts';
+import type { Message } from './wires/wire.ts';
+
+/** How long an upstream may leave a complete reply open. */
+const LINGER_MS = 250;
+const MAX_WARNINGS = 20;
+/** An adapter must be asked something, though only the reply matters here. */
+const NO_QUESTION: LanguageModelV4Message[] = [{ role: 'user', content: [{ type: 'text', text: '.' }] }];
+
+/** What all the rounds of a run share. */
+export interface RoundContext {
+  spec: RunSpec;
+  budget: Budget;
+  agent: AgentRow;
+  models: ReplayModels;
+}
+
+/** A call whose record is not complete yet. */
+interface PendingCall {
+  relay?: Relay;
+  recorded?: Promise<void>;
+}
+
+export class Round implements GatewayListener {
+  /** Aborted when the program must be stopped. */
+  readonly signal: AbortSignal;
+  readonly #stopping = new AbortController();
+  readonly #scope: Scope<SessionFacts>;
+  readonly #context: RoundContext;
+  readonly #conversations: Conversations;
+  readonly #pending = new Set<PendingCall>();
+  readonly #warnings = new Set<string>();
+  /** The calls that began a reply and failed with unknown usage. */
+  #unmetered = 0;
+
+  constructor(scope: Scope<SessionFacts>, context: RoundContext) {
+    this.signal = AbortSignal.any([scope.signal, this.#stopping.signal]);
+    this.#scope = scope;
+    this.#context = context;
+    this.#conversations = new Conversations(scope, context.spec, context.budget);
+  }
+
+  onCall(call: ModelCall): Promise<void> {
+    const pending: PendingCall = {};
+    pending.recorded = this.#handle(call, pending)
+      .catch((error: unknown) => {
+        const failure = Failure.from(error);
+        call.refuse(failure);
+        // At the turn limit the checks may still find the work done, so only the program stops.
+        if (failure.reason !== 'turn_limit') this.#scope.root.abort(failure);
+        this.#stopping.abort(failure);
+      })
+      .finally(() => this.#pending.delete(pending));
+    this.#pending.add(pending);
+    return pending.recorded;
+  }
+
+  onRefused(message: string): void {
+    if (this.#warnings.has(message) || this.#warnings.size >= MAX_WARNINGS) return;
+    this.#warnings.add(message);
+    this.#scope.warn(message);
+  }
+
+  /** Gives the verdict once the program has exited and its connections are closed. */
+  async finish(exitCode: number): Promise<Answer> {
+    await Promise.all([...this.#pending].map(async ({ recorded }) => recorded));
+    await this.#conversations.end();
+    const { main } = this.#conversations;
+    if (main.last === 'answer' || main.last === 'cut') this.#scope.facts.text = main.text;
+    const { callFailure, unfinished } = main;
+    // No check can make up for a last call that failed.
+    if (this.signal.aborted && callFailure) this.#scope.abort(Failure.from(this.signal.reason));
+    this.signal.throwIfAborted();
+    if (callFailure && callFailure.reason !== 'abandoned') throw callFailure;
+    if (exitCode !== 0)
+      throw new Failure(
+        'agent_failed',
+        `The program exited with ${exitCode}, and its model calls show no cause. See its own output.`,
+      );
+    if (callFailure) throw new Failure('agent_failed', "The program ended before the model's last reply was complete.");
+    if (unfinished) throw new Failure('agent_failed', `The program ended ${unfinished}`);
+    if (main.last !== undefined) return { text: main.text };
+    const fix = 'Check that it takes its base URL and key from the environment, as docs/wrap.md describes.';
+    throw new Failure(
+      'setup_failed',
+      `The program exited with 0, but the gateway saw no conversation with a model. ${fix}`,
+    );
+  }
+
+  /** Whatever this throws stops the run. */
+  async #handle(call: ModelCall, pending: PendingCall): Promise<void> {
+    const { spec, budget, agent, models } = this.#context;
+    const { request, target } = call;
+    const upstream = target instanceof Failure ? undefined : target;
+    const model = await models.find(call, upstream);
+    await this.#scope.waitForSinks();
+    // The program can be quicker than our reading of its last reply, whose usage and tool calls must come first.
+    await Promise.all([...this.#pending].map(async ({ relay, recorded }) => relay?.isEnding && recorded));
+    this.signal.throwIfAborted();
+
+    const conversation = this.#conversations.assign(request, agent.classify?.(call.headers, call.body));
+    conversation.callsInFlight++;
+    await conversation.takeResults(request).catch((error: unknown) => this.#stop(conversation, Failure.from(error)));
+    if (conversation.refusal) {
+      conversation.callsInFlight--;
+      return call.refuse(conversation.refusal);
+    }
+    if (upstream) budget.requirePrice(model);
+    budget.beforeCall(this.#scope);
+    if (conversation.kind !== 'side') {
+      budget.startTurn(this.#scope);
+      conversation.turns++;
+    }
+
+    const facts: AttemptFacts = { ...attemptFacts(model), stream: request.stream };
+    const markSide = (): unknown => (facts.side = conversation.kind === 'side' || undefined);
+    markSide();
+    let usage = noUsage;
+    let hasBegun = false;
+    const outcome = await conversation.scope.child(facts, async (span) => {
+      try {
+        return await this.#forward(span, call, model, conversation, pending);
+      } finally {
+        markSide();
+        usage = span.usage;
+        hasBegun = pending.relay?.status === 200;
+      }
+    });
+    if (outcome instanceof Failure) call.refuse(outcome);
+    conversation.callsInFlight--;
+    this.#scope.signal.throwIfAborted();
+    conversation.recordOutcome(request, outcome);
+    this.#checkSpending(outcome, usage, hasBegun);
+
+    const { callFailure } = conversation;
+    if (conversation.kind === 'side') return;
+    if (outcome instanceof Failure) {
+      // As in `run`, a retry is part of the same turn.
+      budget.refundTurns(1);
+      conversation.turns--;
+    }
+    // A silent child may be retried like any other failure, but for the main conversation the wait has been long enough.
+    const isSilent = callFailure?.reason === 'idle_timeout' && conversation.kind === 'main';
+    if (callFailure && (isSilent || conversation.failures > spec.maxRetries)) this.#stop(conversation, callFailure);
+    if (conversation.kind === 'child' && conversation.last === 'answer') await conversation.end();
+  }
+
+  /** Passes the call on, and reads the reply as `run` would. */
+  async #forward(
+    span: Scope<AttemptFacts>,
+    call: ModelCall,
+    model: Model,
+    conversation: Conversation,
+    pending: PendingCall,
+  ): Promise<Reply> {
+    const { spec, models } = this.#context;
+    const { request, target } = call;
+    if (target instanceof Failure) {
+      // Nothing was sent, so the usage is known.
+      span.usage = noUsage;
+      throw target;
+    }
+    const relay = (pending.relay = call.forward(target));
+    span.signal.addEventListener('abort', () => relay.cut());
+    span.capture('instructions', () => [{ type: 'text', content: request.system }]);
+    span.capture('input', () => toGenAIMessages(request.messages.map(toCapturedMessage)));
+
+    const caller = { sessionID: conversation.scope.facts.sessionID, isChild: conversation.kind === 'child' };
+    const asked: ModelRequest = { system: '', messages: NO_QUESTION, tools: [], thinking: false, caller };
+    const options = { ...spec, internal: conversation.kind === 'side' };
+    const response = await recordCall(span, models.withReply(model, call, relay.copy), asked, options);
+    relay.stopCopying(LINGER_MS, spec.idleTimeout);
+    try {
+      const next = classify(response, model, span.signal);
+      if (conversation.kind === 'main') emitBlocks(span, response, spec.thinking);
+      return { response, next };
+    } catch (error) {
+      // A program also leaves when it meets an error or damaged data, and then that is the cause.
+      const isCutShort =
+        Failure.from(error).reason === 'stream_incomplete' && !isUnparsable(response.streamError?.error);
+      if (!relay.wasAbandoned || (response.httpStatus !== undefined && !isCutShort)) throw error;
+      throw new Failure('abandoned', 'The program closed the connection before the reply was complete.');
+    }
+  }
+
+  /** A failed call may have no usage, as in `run`. But a program must not be able to spend without end in that way. */
+  #checkSpending(outcome: Outcome<Reply>, usage: Usage, hasBegun: boolean): void {
+    const { spec, budget } = this.#context;
+    if (outcome instanceof Failure) {
+      if (!hasBegun || usage.status === 'reported' || ++this.#unmetered <= spec.maxRetries + 1) return;
+    }
+    budget.afterCall(this.#scope, usage);
+  }
+
+  /** A limit that the main conversation reaches stops the run. One that a child reaches fails only that child. */
+  #stop(conversation: Conversation, failure: Failure): void {
+    const cause = failure.reason === 'abandoned' ? new Failure('agent_failed', failure.message) : failure;
+    if (conversation.kind === 'main') throw cause;
+    conversation.refusal = cause;
+  }
+}
+
+function toCapturedMessage({ role, text, results }: Message): Parameters<typeof toGenAIMessages>[0][number] {
+  const parts = results.map(({ id = '', name = '', content }) => {
+    const output = { type: 'json', value: content as string } as const;
+    return { type: 'tool-result', toolCallId: id, toolName: name, output } as const;
+  });
+  return { role, content: text ? [...parts, { type: 'text', text }] : parts };
+}
