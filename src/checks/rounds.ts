@@ -50,7 +50,7 @@ export async function runRounds(scope: Scope<SessionFacts>, engine: Engine, opti
     scope.signal.throwIfAborted();
     if (!objection) return answer ?? { text: '' };
     if (ending instanceof Failure) throw ending;
-    if (round > maxRepairs) throw new Failure('check_failed', objection.summary);
+    if (round > maxRepairs || engine.canFollowUp === false) throw new Failure('check_failed', objection.summary);
     work = engine.followUp(scope, objection.feedback);
   }
 }

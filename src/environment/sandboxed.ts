@@ -1,7 +1,15 @@
 // The environment that runs every command in a sandbox. The sandbox's code loads only when one is needed.
 import type { Policy } from '../permissions/policy.ts';
 import type { Env } from '../util/env.ts';
-import type { AgentNeeds, CommandResult, Environment, ForkOptions, PrivateHome, ProcessRequest, RunningProcess } from './environment.ts';
+import type {
+  AgentNeeds,
+  CommandResult,
+  Environment,
+  ForkOptions,
+  PrivateHome,
+  ProcessRequest,
+  RunningProcess,
+} from './environment.ts';
 import type { HostEnvironment } from './host.ts';
 import type { NetworkRefusals } from './refusals.ts';
 import type { PoolOptions, SandboxPool } from './sandbox/pool.ts';

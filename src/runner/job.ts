@@ -26,7 +26,12 @@ export function runJob(root: Root, spec: RunSpec, options: JobOptions): Promise<
 }
 
 /** What a job does around any agent: it sets up before, and delivers the changes afterwards, however the agent ends. */
-function runInWorkspace(root: Root, spec: RunSpec, options: JobOptions, work: AgentWork): Promise<Commit | undefined> {
+export function runInWorkspace(
+  root: Root,
+  spec: RunSpec,
+  options: JobOptions,
+  work: AgentWork,
+): Promise<Commit | undefined> {
   const { env, restrict = (setup) => setup } = options;
   return withDeadline(root, spec.timeout, async () => {
     checkCombination(spec);
@@ -87,7 +92,7 @@ async function answerRequest(
 }
 
 /** Does the work, and then each step whatever has failed. The first failure is the run's, and later ones are warnings. */
-async function andAfterwards<T>(
+export async function andAfterwards<T>(
   root: Root,
   work: () => Promise<T>,
   steps: (() => Promise<void> | undefined)[],

@@ -3,10 +3,10 @@ import { WrappedEngine, type WrappedProgram } from '../engines/wrapped/engine.ts
 import type { RunSpec } from '../options/spec.ts';
 import { formatFlag, parseRuleFlag } from '../permissions/rules.ts';
 import { Failure } from '../protocol/failure.ts';
-import { unlessAborted } from '../util/abort.ts';
-import { type Root, withDeadline } from './invoke.ts';
+import type { Commit, Root } from './invoke.ts';
+import { andAfterwards, type JobOptions, runInWorkspace } from './job.ts';
 import { runEngine } from './session-span.ts';
-import { type FrontendOptions, recordSandbox, type Setup, setUp } from './setup.ts';
+import type { Setup } from './setup.ts';
 
 /** The permissions that the sandbox enforces. Every other one is about our own tools. */
 const SANDBOX_PERMISSIONS = ['read', 'edit', 'external_directory', 'net', 'env'];
@@ -15,29 +15,27 @@ const SANDBOX_PERMISSIONS = ['read', 'edit', 'external_directory', 'net', 'env']
 export function runWrapJob(
   root: Root,
   spec: RunSpec,
-  options: FrontendOptions,
+  options: JobOptions,
   program: WrappedProgram,
-): Promise<void> {
+): Promise<Commit | undefined> {
   if (!program.command[0]) {
     throw new Failure(
       'invalid_input',
       'No program was given. Name one, as in: truerun wrap -- claude -p "Fix the test"',
     );
   }
-  return withDeadline(root, spec.timeout, async () => {
-    const setup = await unlessAborted(root.signal, () => setUp(spec, options, root.feed.secrets));
-    recordSandbox(root, setup);
+  return runInWorkspace(root, spec, options, async (setup, workspace) => {
     refuseUnenforceable(setup);
+    workspace?.requirePatch(undefined);
     const engine = new WrappedEngine(program, setup);
-    try {
+    const work = async (): Promise<undefined> => {
       root.facts.phase = 'bootstrap';
+      // Set-up may install the program.
+      const checks = await workspace?.prepare();
       await engine.prepare();
-      await runEngine(root, engine, spec);
-    } finally {
-      engine.close();
-      await setup.environment.close();
-    }
-    await setup.environment.checkProtectedPaths();
+      await runEngine(root, engine, spec, checks);
+    };
+    return andAfterwards(root, work, [async () => engine.close(), () => setup.environment.close()]);
   });
 }
 

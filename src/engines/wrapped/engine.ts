@@ -41,6 +41,7 @@ export class WrappedEngine implements Engine {
   readonly #options: WrappedOptions;
   readonly #context: RoundContext;
   readonly #upstreams: Upstreams;
+  readonly #allowsWebTools: boolean;
   readonly #gateway: Gateway;
   #launch!: Prepared & { program: string };
 
@@ -51,11 +52,11 @@ export class WrappedEngine implements Engine {
     this.#program = program;
     this.#options = options;
     this.#upstreams = new Upstreams(config, env);
-    this.#gateway = new Gateway(
-      this.#upstreams,
-      policy.decide([{ permission: 'net', patterns: ['*'] }]).action === 'allow',
-    );
-    this.#context = { spec, budget: new Budget(spec), agent: findAgent(command), models: new ReplayModels(config) };
+    this.#allowsWebTools = policy.decide([{ permission: 'net', patterns: ['*'] }]).action === 'allow';
+    this.#gateway = new Gateway(this.#upstreams, this.#allowsWebTools);
+    const agent = findAgent(command);
+    const finalTool = [...spec.finalTool, ...(agent.finalTools ?? [])];
+    this.#context = { spec: { ...spec, finalTool }, budget: new Budget(spec), agent, models: new ReplayModels(config) };
     // The program chooses its model, so only its calls can name it.
     this.facts = {
       kind: 'session',
@@ -81,10 +82,18 @@ export class WrappedEngine implements Engine {
       .filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
     const port = await this.#gateway.listen();
     const homes = await environment.admitAgent({ programs: [program, ...scripts], port });
+    const { providers } = this.#upstreams;
+    const upstreams = Object.fromEntries(providers.map((id) => [id, this.#upstreams.find(id)!.baseURL]));
     const prepared = await this.#context.agent.prepare({
       ...homes,
       command,
-      gateway: { origin: `http://127.0.0.1:${port}`, key: this.#gateway.key, providers: this.#upstreams.providers },
+      gateway: {
+        origin: `http://127.0.0.1:${port}`,
+        key: this.#gateway.key,
+        providers,
+        upstreams,
+        allowsWebTools: this.#allowsWebTools,
+      },
       env,
       userHome: homeFolder(env) ?? homes.home,
       sandboxed: environment.isSandboxed,

@@ -5,7 +5,15 @@ import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { type Env, homeFolder } from '../../util/env.ts';
 import { isInside, shownPath } from '../../util/paths.ts';
-import type { AgentNeeds, CommandResult, ForkOptions, PrivateHome, ProcessRequest, RunningProcess, SavedState } from '../environment.ts';
+import type {
+  AgentNeeds,
+  CommandResult,
+  ForkOptions,
+  PrivateHome,
+  ProcessRequest,
+  RunningProcess,
+  SavedState,
+} from '../environment.ts';
 import type { HostEnvironment } from '../host.ts';
 import { explainFailure } from './explain.ts';
 import { deriveNetworkRules, PROXY_PORT } from './network.ts';

@@ -91,7 +91,10 @@ function parseOptions(command: AgentCommand, options: RunOptions | WrapOptions, 
 
 export function parseWrapOptions(options: WrapOptions, env: Env): [RunSpec, WrappedProgram] {
   const { command, stdin, stdout = 1, stderr = 2 } = options;
-  return [parseOptions('wrap', options, env), { command: isStringList(command) ? [...command] : [], stdio: { stdin, stdout, stderr } }];
+  return [
+    parseOptions('wrap', options, env),
+    { command: isStringList(command) ? [...command] : [], stdio: { stdin, stdout, stderr } },
+  ];
 }
 
 export async function parseRunOptions(options: RunOptions, env: Env): Promise<[RunSpec, FrontendOptions]> {

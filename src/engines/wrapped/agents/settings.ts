@@ -1,5 +1,5 @@
 // An agent's folder of settings in the private home. The agent writes to this copy, so the user's own never changes.
-import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, lstatSync, mkdirSync, unlinkSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import { findCredential } from '../../../environment/credentials.ts';
 import { providerSecretVariables } from '../../../model/providers/index.ts';
@@ -35,6 +35,8 @@ export class SettingsFolder {
     this.#sandboxed = sandboxed;
     // A local server's key may be a short word, which any text could contain.
     this.#modelKeys = providerSecretVariables.flatMap((name) => env[name] ?? []).filter((key) => key.length >= 16);
+    // Set-up may have left a link in the private home, through which our writes would leave the sandbox.
+    removeLinks(home, underHome.split('/'));
     mkdirSync(this.#target, { recursive: true });
   }
 
@@ -119,6 +121,13 @@ export function mergeSettings(base: Settings, over: Settings): Settings {
     return [name, isObject(value) ? mergeSettings(asSettings(base[name]), value) : value];
   });
   return { ...base, ...Object.fromEntries(merged) };
+}
+
+/** Removes the links on the way from `path` through the folders `names`, and all links beneath the last of them. */
+function removeLinks(path: string, [next, ...names]: string[]): void {
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  if (stats?.isSymbolicLink()) unlinkSync(path);
+  if (stats?.isDirectory()) for (const name of next ? [next] : readdirSync(path)) removeLinks(join(path, name), names);
 }
 
 function explainErrors<T>(path: string, work: () => T): T {
