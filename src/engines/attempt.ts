@@ -3,7 +3,7 @@ import type { AttemptFacts } from '../core/facts.ts';
 import type { Delta } from '../core/feed.ts';
 import type { Scope } from '../core/scope.ts';
 import { MASK } from '../core/secrets.ts';
-import { callModel } from '../model/call.ts';
+import { type CallContext, callModel } from '../model/call.ts';
 import { toSafeCode } from '../model/errors.ts';
 import type { Model, ModelRequest } from '../model/model.ts';
 import type { ModelResponse } from '../model/response.ts';
@@ -12,15 +12,15 @@ import { singleCallUsage, splitCost } from '../protocol/usage.ts';
 import { newID } from '../util/ids.ts';
 import { toGenAIMessages } from './message-capture.ts';
 
-export interface AttemptOptions extends Pick<RunSpec, 'idleTimeout' | 'deltas'> {
+export interface AttemptOptions extends Pick<RunSpec, 'idleTimeout' | 'deltas'>, Pick<CallContext, 'repair'> {
   /** Whether the text is for the agent itself, as a summary is, and is not shown to the user. */
   internal: boolean;
 }
 
 /** What is known of an attempt before it starts. */
 export function attemptFacts(model: Model): AttemptFacts {
-  const { providerID, modelID, system, server, contextWindow, maxOutputTokens: maxTokens } = model;
-  const about = { providerID, modelID, system, server, contextWindow, maxTokens };
+  const { providerID, modelID, system, server, contextWindow } = model;
+  const about = { providerID, modelID, system, server, contextWindow };
   return { kind: 'attempt', messageID: newID('msg'), ...about, text: '' };
 }
 
@@ -41,7 +41,7 @@ async function streamResponse(
   span: Scope<AttemptFacts>,
   model: Model,
   request: ModelRequest,
-  { idleTimeout, deltas, internal }: AttemptOptions,
+  { idleTimeout, deltas, internal, repair }: AttemptOptions,
 ): Promise<ModelResponse> {
   const { facts } = span;
   const { messageID } = facts;
@@ -60,6 +60,7 @@ async function streamResponse(
   const response = await callModel(model, request, {
     signal: span.signal,
     secrets,
+    repair,
     idleMs: idleTimeout,
     abort: (cause) => span.abort(cause),
     waitForSinks: () => span.waitForSinks(),
@@ -78,6 +79,7 @@ async function streamResponse(
 /** Records the finish, usage and cost on the span, whether or not the turn is accepted. */
 function recordResponse(span: Scope<AttemptFacts>, model: Model, response: ModelResponse): void {
   const { facts } = span;
+  facts.maxTokens = response.outputLimit;
   facts.finish = response.finish?.unified;
   facts.rawFinish = toSafeCode(response.finish?.raw);
   facts.responseID = response.metadata.id;

@@ -19,9 +19,9 @@ export class Budget {
     this.#limits = limits;
   }
 
-  /** Returns the model, or throws if the run has a cost limit and the model has no price. A cost is never guessed. */
+  /** Returns the model, or throws if the run has a cost limit and no call's cost could be known. A cost is never guessed. */
   requirePrice(model: Model): Model {
-    if (this.#limits.maxCost === undefined || model.computeCost) return model;
+    if (this.#limits.maxCost === undefined || model.computeCost || model.readBilledCost) return model;
     const fix = `Set provider.${model.providerID}.models["${model.modelID}"].cost in config, or use --max-total-tokens.`;
     throw new Failure('invalid_input', `--max-cost needs a price, and ${model.name} has none. ${fix}`);
   }
@@ -65,6 +65,13 @@ export class Budget {
     if ((maxTotalTokens ?? maxCost) !== undefined && usage.status !== 'reported') {
       const message = 'The provider did not report the usage of a turn, so the budget cannot be enforced.';
       stopRun(scope, new Failure('budget_limit', `${message} Use --max-turns or --timeout with this provider.`));
+    }
+    if (maxCost !== undefined && usage.costUSD === null) {
+      const message = 'The provider did not report the cost of a turn, so --max-cost cannot be enforced.';
+      stopRun(
+        scope,
+        new Failure('budget_limit', `${message} Set the model's cost in config, or use --max-total-tokens.`),
+      );
     }
     this.#check(scope, (spent, limit) => spent > limit);
   }

@@ -3,8 +3,10 @@ import type { LanguageModelV4, LanguageModelV4CallOptions, LanguageModelV4Stream
 import type { Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
+import { InlineReasoningSplitter, restoreInlineReasoning, splitAtClosingTag } from './inline-reasoning.ts';
 import { listSystemParts, type Model, type ModelRequest } from './model.ts';
 import { dialects } from './providers/index.ts';
+import type { RequestRepair } from './request-repair.ts';
 import { ModelResponse } from './response.ts';
 import { CallMonitor } from './transport.ts';
 
@@ -20,6 +22,8 @@ export interface CallContext {
   /** How long the server may stay silent, or 0 for no limit. */
   idleMs: number;
   secrets: Secrets;
+  /** Without it, the request is sent as the adapter makes it. */
+  repair?: RequestRepair | undefined;
   /** Must abort `signal` with this cause. */
   abort(cause: Failure): void;
   /** Called for each piece of output. Tool arguments are of kind `input`. */
@@ -30,15 +34,24 @@ export interface CallContext {
 
 /** Streams one response. It never rejects, since any error is recorded in the response. */
 export async function callModel(model: Model, request: ModelRequest, context: CallContext): Promise<ModelResponse> {
-  const { signal } = context;
+  const { signal, repair } = context;
   const response = new ModelResponse();
   const monitor = new CallMonitor(context.idleMs, (cause) => context.abort(cause));
+  monitor.editBody = repair?.editBody.bind(repair);
   model.transport?.monitors.set(signal, monitor);
   monitor.start();
   try {
     const adapter = await chooseAdapter(model, signal);
-    const { stream } = await adapter.doStream(await buildCallOptions(model, request, signal));
-    await readStream(stream.getReader(), response, monitor, context);
+    const wanted = (await model.answerLimit?.(request)) ?? model.maxOutputTokens;
+    response.outputLimit = repair ? repair.startAttempt(wanted, request.promptTokens ?? 0) : wanted;
+    const options = await buildCallOptions(model, request);
+    const { stream } = await adapter.doStream({
+      ...options,
+      maxOutputTokens: response.outputLimit,
+      abortSignal: signal,
+    });
+    await readStream(stream.getReader(), new InlineReasoningSplitter(request), response, monitor, context);
+    splitAtClosingTag(response, request);
   } catch (error) {
     response.thrownError = { error };
   }
@@ -62,15 +75,11 @@ async function chooseAdapter({ adapter, detectors = [] }: Model, signal: AbortSi
   return adapter;
 }
 
-async function buildCallOptions(
-  model: Model,
-  request: ModelRequest,
-  abortSignal: AbortSignal,
-): Promise<LanguageModelV4CallOptions> {
+async function buildCallOptions(model: Model, request: ModelRequest): Promise<LanguageModelV4CallOptions> {
   const { system, tools, temperature, effort } = request;
-  let history = request.messages;
-  for (const dialect of dialects) history = dialect.adaptHistory?.(model.modelID, history) ?? history;
-  const marks = model.cacheMarks;
+  let history = request.messages.map(restoreInlineReasoning);
+  for (const dialect of dialects) history = dialect.adaptHistory?.(model.family, history) ?? history;
+  const marks = request.cacheKey ? model.cacheMarks : undefined;
   if (marks?.last) history = history.with(-1, { ...history.at(-1)!, providerOptions: marks.last });
   // Many chat templates allow only one system message, so the parts stay apart only where a mark goes between them.
   const [first = '', second] = marks ? listSystemParts(system) : [listSystemParts(system).join('\n\n')];
@@ -83,16 +92,15 @@ async function buildCallOptions(
     tools: tools.length > 0 ? tools : undefined,
     temperature,
     reasoning: effort,
-    maxOutputTokens: (await model.answerLimit?.(request)) ?? model.maxOutputTokens,
     providerOptions: await model.options?.(request),
     // Where we cannot see the bytes, only the raw chunks show what the adapter leaves out.
     includeRawChunks: !model.transport,
-    abortSignal,
   };
 }
 
 async function readStream(
   reader: ReadableStreamDefaultReader<LanguageModelV4StreamPart>,
+  splitter: InlineReasoningSplitter,
   response: ModelResponse,
   monitor: CallMonitor,
   context: CallContext,
@@ -101,12 +109,14 @@ async function readStream(
   context.signal.throwIfAborted();
   for (let count = 0, size = 0; ;) {
     const { done, value: part } = await reader.read();
+    for (const piece of done ? splitter.flush() : splitter.push(part)) {
+      response.add(piece);
+      if ('delta' in piece && piece.delta !== '') context.onDelta(DELTA_KINDS[piece.type], piece.delta);
+    }
     if (done) return;
-    response.add(part);
     // A raw chunk may be a keep-alive, and some servers send an empty delta as one.
     if (part.type === 'raw' || ('delta' in part && part.delta === '')) continue;
     if ('delta' in part) {
-      context.onDelta(DELTA_KINDS[part.type], part.delta);
       size += part.delta.length;
     } else if (part.type === 'tool-call') {
       context.onDelta('input', '');
@@ -123,4 +133,17 @@ async function readStream(
       monitor.start();
     }
   }
+}
+
+/** What the user should know of an adapter's warnings. */
+export function describeWarnings({ name, maxOutputTokens }: Model, { warnings }: ModelResponse): string[] {
+  return warnings.flatMap((warning) => {
+    // A deprecation is about our own code, and an adapter's default output limit matters only when a turn is cut.
+    if (warning.type === 'deprecated') return [];
+    if (warning.type === 'other') return `${name}: ${warning.message}`;
+    if (warning.feature === 'maxOutputTokens' && maxOutputTokens === undefined) return [];
+    const setting = warning.feature === 'reasoning' ? '--variant' : warning.feature;
+    const problem = warning.type === 'unsupported' ? 'is not supported' : 'was adapted';
+    return `${name}: ${setting} ${problem}. ${warning.details ?? ''}`.trim();
+  });
 }

@@ -21,6 +21,9 @@ const ENDING_BY_FINISH: Record<NonNullable<ModelResponse['finish']>['unified'], 
   other: 'unknown',
 };
 
+/** No server uses such a word for a normal end. */
+const FAILURE_WORD = /fail|error|malformed|invalid|exception/;
+
 /** What any provider means by this finish word. */
 function findFinishKind(word: string): FinishKind | undefined {
   const rows = dialects.flatMap(({ finishWords = {} }) => Object.entries(finishWords));
@@ -34,11 +37,13 @@ function readEnding({ finish, incomplete }: ModelResponse, model: Model): Ending
   const rawKind = findFinishKind(raw ?? '');
   // The AI SDK has no finish reason for a pause, and reports it as a normal end.
   if (rawKind === 'paused') return rawKind;
+  // It reports a full context window as a cut, though there is no room to continue.
+  if (rawKind === 'overflow') return rawKind;
   const looksNormal = ending === 'normal' || ending === 'calls';
   if (ending !== 'unknown' && !(incomplete && looksNormal)) return ending;
   if (!raw) return 'unknown';
   if (model.normalFinish?.some((word) => word.toLowerCase() === raw)) return 'normal';
-  return rawKind ?? 'unknown';
+  return rawKind ?? (FAILURE_WORD.test(raw) ? 'error' : 'unknown');
 }
 
 /** Returns how the turn ended, or throws its failure. Our own abort comes first, then any error, then the finish reason. */
@@ -63,6 +68,8 @@ export function classify(response: ModelResponse, model: Model, signal: AbortSig
       return hasCalls ? 'tools' : 'paused';
     case 'cut':
       return 'cut';
+    case 'overflow':
+      throw fail('context_limit', ': its context window is full. Give it less to read, or use a larger model.');
     case 'error':
       throw fail('model_error', '. Run it again, or try another model.');
     case 'blocked':

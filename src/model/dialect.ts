@@ -37,6 +37,9 @@ export interface Dialect {
   /** Adds what its adapter requires, and imitating servers leave out, to events whose text matches `when`. */
   repair?: { when: RegExp; apply(event: WireEvent): void };
 
+  /** The part of its window that a model takes as input, if that is less than all. */
+  getInputLimit?(modelID: string, contextWindow: number): number | undefined;
+
   /** Request headers besides `authorization` that carry a token. */
   secretHeaders?: string[];
   /** Changes a history that this model would refuse. */
@@ -52,17 +55,22 @@ export type ErrorKind =
   | 'overflow'
   /** An overflow whose status says to try again, though no wait would help. */
   | 'tooLarge'
-  /** The model takes no images, though the status says to try again. */
-  | 'textOnly'
+  /** The request can never be served, as when the model takes no images, though the status says to try again. */
+  | 'rejected'
+  /** A limit that a short wait lifts, though the status says otherwise. */
+  | 'throttled'
+  /** The server could not parse what the model wrote. Another try may go better. */
+  | 'badOutput'
   /** The model no longer accepts the signed reasoning in its history. */
   | 'staleReasoning';
 
 /** What a finish word means. */
-export type FinishKind = 'normal' | 'calls' | 'cut' | 'paused' | 'error' | 'blocked';
+export type FinishKind = 'normal' | 'calls' | 'cut' | 'overflow' | 'paused' | 'error' | 'blocked';
 
 /** The fields of a server-sent event that repairs read. */
 export interface WireEvent {
   type?: string;
+  object?: unknown;
   error?: unknown;
   usage?: Record<string, number | null | undefined> | null;
   message?: WireEvent;

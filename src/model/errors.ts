@@ -86,10 +86,33 @@ function classifyUnanswered(error: ProviderError, cause: Error, model: Model): F
 /** A server that asks for a longer wait has, for a job's purposes, run out of quota. */
 const MAX_WAIT_MS = 5 * 60_000;
 const MAX_QUOTED = 1000;
+/** An error may quote the whole request, and only its start is searched for the cause. */
+const MAX_SEARCHED = 16_000;
 
 /** A failure that the provider itself reported, with the delay that it asked for before a retry. */
 export class ProviderFailure extends Failure {
   retryAfterMs: number | undefined;
+  /** Set when the provider shows whether another try is worthwhile, whatever the reason suggests. */
+  shouldRetry: boolean | undefined;
+  /** Whether it came inside a stream, so that the server had accepted the request. */
+  isEvent = false;
+  /** This is private so that nothing prints or stores it, since it may quote the prompt. */
+  readonly #details: string;
+
+  constructor(reason: FailureReason, message: string, code: string | undefined, details: string) {
+    super(reason, message, code);
+    this.#details = details;
+  }
+
+  /** All that the provider said, to be searched for the cause. */
+  get details(): string {
+    return this.#details;
+  }
+
+  /** Whether its status blames the body of the request, as opposed to the address or the account. */
+  get isBadRequest(): boolean {
+    return this.code === '400' || this.code === '422';
+  }
 }
 
 /** The fields that providers and their adapters give an error. */
@@ -101,6 +124,7 @@ interface ProviderError {
   status?: unknown;
   details?: unknown;
   metadata?: unknown;
+  param?: unknown;
   statusCode?: number;
   responseHeaders?: Record<string, string>;
   responseBody?: string;
@@ -143,10 +167,11 @@ export function toSafeCode(word: unknown): string | undefined {
 function classifyProviderError(error: ProviderError, httpStatus: number | undefined, model: Model): ProviderFailure {
   // Adapters make up a status for an event that has none, so the event itself is read.
   const event = error.data ?? tryParseObject<ProviderError>(error.responseBody ?? '') ?? error;
-  const { code, status: word, type, details, metadata } = event.response?.error ?? event.error ?? event;
+  const { code, status: word, type, details, metadata, param } = event.response?.error ?? event.error ?? event;
   const codes = [code, word, type, error.code, error.type].flatMap((candidate) => toSafeCode(candidate) ?? []);
   const status = httpStatus ?? inferStatus(codes);
-  const body = `${error.message} ${(httpStatus && error.responseBody) || JSON.stringify([codes, details, metadata])}`;
+  const said = (httpStatus && error.responseBody) || JSON.stringify([codes, details, metadata, param]);
+  const body = `${error.message} ${said}`.slice(0, MAX_SEARCHED);
   const retryAfterMs = parseRetryDelay(error.responseHeaders ?? {}, body);
   const reason = chooseReason(status, body, retryAfterMs);
 
@@ -157,7 +182,16 @@ function classifyProviderError(error: ProviderError, httpStatus: number | undefi
   // Where the adapter found no message in an HTTP error, the whole body is quoted instead.
   const quoted = (httpStatus && !error.data && error.responseBody?.trim()) || error.message || 'no reason was given';
   const message = `${model.name} ${what}: ${shorten(String(quoted).trim())}.${wait} ${advice}`;
-  return Object.assign(new ProviderFailure(reason, message, toSafeCode(status) ?? codes[0]), { retryAfterMs });
+  const failure = new ProviderFailure(reason, message, toSafeCode(status) ?? codes[0], body);
+  const shouldRetry = readRetryAdvice(error, body, retryAfterMs);
+  return Object.assign(failure, { retryAfterMs, shouldRetry, isEvent: httpStatus === undefined });
+}
+
+function readRetryAdvice({ responseHeaders }: ProviderError, body: string, waitMs = 0): boolean | undefined {
+  const header = responseHeaders?.['x-should-retry'];
+  if (header === 'false') return false;
+  const helps = header === 'true' || matchesErrorKind(body, 'badOutput');
+  return helps && waitMs <= MAX_WAIT_MS && !matchesErrorKind(body, 'quota') ? true : undefined;
 }
 
 function inferStatus(codes: string[]): number | undefined {
@@ -172,11 +206,14 @@ export function matchesErrorKind(text: string, kind: ErrorKind): boolean {
 
 function chooseReason(status: number | undefined, body: string, waitMs: number | undefined): FailureReason {
   const shows = (kind: ErrorKind): boolean => matchesErrorKind(body, kind);
-  const temporary = status !== undefined && (status >= 500 || [408, 409, 429].includes(status));
-  if (status === 402 || shows('quota') || (temporary && (waitMs ?? 0) > MAX_WAIT_MS)) return 'quota';
-  if (shows('textOnly')) return 'request_rejected';
+  // This comes first, since such an error quotes what the model wrote.
+  if (shows('badOutput')) return 'model_error';
+  const throttled = shows('throttled') || (status === 402 && !!waitMs);
+  const temporary = throttled || (status !== undefined && (status >= 500 || [408, 409, 429].includes(status)));
+  if (shows('quota') || (temporary ? (waitMs ?? 0) > MAX_WAIT_MS : status === 402)) return 'quota';
+  if (shows('rejected')) return 'request_rejected';
   if (shows('tooLarge')) return 'context_limit';
-  if (temporary) return status === 429 ? 'rate_limit' : 'provider_unavailable';
+  if (temporary) return throttled || status === 429 ? 'rate_limit' : 'provider_unavailable';
   if (shows('blocked')) return 'content_filter';
   if (status === 401 || status === 403 || shows('badKey')) return 'auth';
   if (status === 413 || shows('overflow')) return 'context_limit';
@@ -199,7 +236,7 @@ export function parseRetryDelay(headers: Record<string, string>, body: string): 
   if (DURATION.test(exact)) return Number.parseFloat(exact);
 
   const prefix = joinPatterns(dialects.map(({ retryPrefix }) => retryPrefix)).source;
-  const asked = headers['retry-after'] ?? new RegExp(`(?:${prefix})([\\d.]+m?s)\\b`).exec(body)?.[1] ?? '';
+  const asked = headers['retry-after'] ?? new RegExp(`(?:${prefix})([\\d.]+(?:m?s\\b|(?=")))`).exec(body)?.[1] ?? '';
   const [, number, unit] = DURATION.exec(asked) ?? [];
   if (Number(number) < EPOCH_SECONDS) return Number(number) * (unit === 'ms' ? 1 : 1000);
 

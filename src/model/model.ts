@@ -8,7 +8,9 @@ import type {
 } from '@ai-sdk/provider';
 import { Failure } from '../protocol/failure.ts';
 import type { Cost, Counts } from '../protocol/usage.ts';
+import type { Learned } from './learned.ts';
 import type { ModelTransport } from './transport.ts';
+import type { Wire } from './wire.ts';
 
 /** A model that is ready to call, and what we know about it. */
 export interface Model {
@@ -16,7 +18,11 @@ export interface Model {
   name: string;
   providerID: string;
   modelID: string;
+  /** The id by which the model is known: its `family` in config, or else its own. */
+  family: string;
   adapter: LanguageModelV4;
+  wire?: Wire;
+  learned: Learned;
   /** Carries the adapter's requests. A model object from a library user has none, since it keeps its own `fetch`. */
   transport?: ModelTransport;
   /** Each replaces the adapter if the server turns out to be its provider's. */
@@ -42,6 +48,8 @@ export interface Model {
   /** The limit to send instead of `maxOutputTokens`, for an adapter that adds the thinking budget to it. */
   answerLimit?: (reasoning: ReasoningOptions) => Promise<number | undefined>;
   contextWindow?: number;
+  /** The most input that it takes, if that is less than its window. */
+  inputLimit?: number;
   /** Absent when the model has no price. */
   computeCost?: (counts: Counts) => Cost | null;
   /** Reads what a call cost, in dollars, from the usage of a provider that reports it. */
@@ -72,6 +80,10 @@ export interface ModelRequest extends ReasoningOptions {
   messages: LanguageModelV4Message[];
   tools: LanguageModelV4FunctionTool[];
   temperature?: number | undefined;
+  /** Shared by the requests that extend one another. Without it, the provider is not asked to cache the request. */
+  cacheKey?: string | undefined;
+  /** The estimated size of the whole request. */
+  promptTokens?: number;
   /** The session that makes the call. */
   caller: { sessionID: string; isChild: boolean };
 }

@@ -2,12 +2,12 @@
 // them again.
 import type { ModelConfig } from '../options/config/schema.ts';
 import { toTokenBuckets, type Cost, type Counts } from '../protocol/usage.ts';
-import { findBuiltInProvider } from './providers/index.ts';
+import { dialects, findBuiltInProvider } from './providers/index.ts';
 
 /** A model's limits and price. */
 export interface ModelFacts {
   contextWindow?: number;
-  maxOutput?: number;
+  inputLimit?: number;
   /** Absent when there is no price. It gives null when the counts are unknown. */
   computeCost?: (counts: Counts) => Cost | null;
 }
@@ -24,14 +24,17 @@ export const RELEASE = /(?:[-@](?:\d{8}|\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|00\
 /** What we know of a model's limits and price. Config takes precedence over the snapshot. */
 export async function describeModel(provider: string, modelID: string, configured?: ModelConfig): Promise<ModelFacts> {
   const rows = ((await findBuiltInProvider(provider)?.prices?.())?.default ?? []) as PriceRow[];
-  const [, window, ...listed] = findRow(rows, modelID.toLowerCase()) ?? ['', null];
-  const { limit, cost } = configured ?? {};
+  const { limit, cost, family = modelID } = configured ?? {};
+  const row = findRow(rows, modelID.toLowerCase()) ?? findRow(rows, family.toLowerCase());
+  const [, window, ...listed] = row ?? ['', null];
+  const contextWindow = limit?.context ?? window ?? undefined;
   const rates: Rate[] = cost
     ? [['', -1, cost.input, cost.output, cost.cache_read ?? cost.input, cost.cache_write ?? cost.input]]
     : listed;
   return {
-    contextWindow: limit?.context ?? window ?? undefined,
-    maxOutput: limit?.output,
+    contextWindow,
+    inputLimit:
+      limit?.input ?? dialects.map((dialect) => dialect.getInputLimit?.(family, contextWindow ?? 0)).find(Boolean),
     ...(rates.length > 0 && { computeCost: (counts) => applyRates(counts, rates) }),
   };
 }

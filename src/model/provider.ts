@@ -6,6 +6,7 @@ import type { Env } from '../util/env.ts';
 import type { Dialect } from './dialect.ts';
 import type { Model, ModelRequest, ReasoningOptions, ServerDetector } from './model.ts';
 import type { ModelTransport } from './transport.ts';
+import type { Wire } from './wire.ts';
 
 export interface Provider {
   /** The package by which `provider.ID.npm` in config names this adapter. */
@@ -38,13 +39,15 @@ export interface Provider {
 
   /** Makes the AI SDK adapter. It throws `invalid_input` if a setting is missing. */
   create(modelID: string, settings: ProviderSettings, context: ProviderContext): Promise<LanguageModelV4>;
+  /** The API that its adapter speaks. Without it, requests and events pass unchanged. */
+  wire?: Wire;
   /** The options of each call that the adapter does not work out by itself. */
-  options?: (modelID: string, request: ModelRequest) => JSONObject | Promise<JSONObject>;
+  options?: (family: string, request: ModelRequest) => JSONObject | Promise<JSONObject>;
   /** The output limit to send, given the one in config. */
-  answerLimit?(modelID: string, reasoning: ReasoningOptions, configured: number | undefined): Promise<number>;
+  answerLimit?(family: string, reasoning: ReasoningOptions, configured: number | undefined): Promise<number>;
   cacheMarks?: Model['cacheMarks'];
   /** What differs when it serves this model. */
-  forModel?(modelID: string): Partial<Provider> | undefined;
+  forModel?(family: string): Partial<Provider> | undefined;
 
   /** Loads its snapshot in `prices/`. */
   prices?: () => Promise<{ default: unknown }>;
@@ -58,6 +61,8 @@ export interface Provider {
 export interface ProviderSettings {
   name: string;
   apiKey?: string;
+  /** A bearer token, for a provider that takes one in place of its key. */
+  authToken?: string;
   baseURL?: string;
   headers?: Record<string, string>;
   fetch: typeof fetch;
@@ -70,6 +75,8 @@ export interface ProviderSettings {
 /** What else a provider may need to make its adapter. */
 export interface ProviderContext {
   env: Env;
+  /** The id by which the model is known: its `family` in config, or else its own. */
+  family: string;
   modelConfig: ModelConfig | undefined;
   /** What `settings.fetch` sends through, for an adapter that makes its own requests. */
   transport: ModelTransport;

@@ -2,11 +2,12 @@
 import type { JSONObject } from '@ai-sdk/provider';
 import { isSecretName } from '../core/secrets.ts';
 import type { request } from '../net/http.ts';
-import type { Config, ProviderConfig } from '../options/config/schema.ts';
+import type { Config, ModelConfig, ProviderConfig } from '../options/config/schema.ts';
 import type { ModelChoice } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
 import { within } from '../util/abort.ts';
 import type { Env } from '../util/env.ts';
+import { getLearned } from './learned.ts';
 import type { Model, ServerDetector } from './model.ts';
 import { describeModel } from './prices.ts';
 import type { Provider, ProviderContext, ProviderSettings } from './provider.ts';
@@ -33,10 +34,11 @@ export async function resolveModel(
   }
   const configured = getOwn(config.provider, providerID);
   const modelConfig = getOwn(configured?.models, modelID);
-  const { contextWindow, computeCost } = await describeModel(providerID, modelID, modelConfig);
+  const facts = await describeModel(providerID, modelID, modelConfig);
+  const family = chooseFamily(modelID, modelConfig);
   const general = findProvider(providerID, configured);
-  const provider = { ...general, ...general.forModel?.(modelID) };
-  const transport = new ModelTransport(dialects, replay);
+  const provider = { ...general, ...general.forModel?.(family) };
+  const transport = new ModelTransport(dialects, replay, provider.wire);
   const settings: ProviderSettings = {
     ...readSettings(provider, configured, env),
     name: providerID,
@@ -48,6 +50,7 @@ export async function resolveModel(
 
   const context: ProviderContext = {
     env,
+    family,
     modelConfig,
     transport,
     inspectChunk(chunk) {
@@ -62,6 +65,9 @@ export async function resolveModel(
     name: choice,
     providerID,
     modelID,
+    family,
+    wire: provider.wire,
+    learned: getLearned(choice, settings.baseURL, settings.resourceName, provider.npm, modelConfig),
     adapter: await provider.create(modelID, settings, context),
     transport,
     detectors,
@@ -72,13 +78,12 @@ export async function resolveModel(
     usesIdentity: provider.keyless === 'identity' && !settings.apiKey,
     normalFinish: configured?.normal_finish,
     options: async (asked) => ({
-      [namespace]: { ...(await provider.options?.(modelID, asked)), ...(modelConfig?.options as JSONObject) },
+      [namespace]: { ...(await provider.options?.(family, asked)), ...(modelConfig?.options as JSONObject) },
     }),
     cacheMarks: provider.cacheMarks,
     maxOutputTokens: modelConfig?.limit?.output,
-    answerLimit: async (reasoning) => provider.answerLimit?.(modelID, reasoning, modelConfig?.limit?.output),
-    contextWindow,
-    computeCost,
+    answerLimit: async (reasoning) => provider.answerLimit?.(family, reasoning, modelConfig?.limit?.output),
+    ...facts,
     readBilledCost: provider.readBilledCost,
   };
 }
@@ -87,9 +92,15 @@ export async function resolveModel(
 export function resolveSettings(providerID: string, config: Config, env: Env): Partial<ProviderSettings> {
   const provider = providers[providerID]!;
   const settings = { ...readSettings(provider, getOwn(config.provider, providerID), env), name: providerID };
-  if (settings.apiKey) checkKey(provider, settings, env);
+  if (settings.apiKey ?? settings.authToken) checkKey(provider, settings, env);
   parseServerURL(settings);
   return settings;
+}
+
+/** A family such as `claude` or `claude-sonnet` has no version, and adapters take it for a new model if it is spelt like one. */
+function chooseFamily(modelID: string, { family }: ModelConfig = {}): string {
+  if (!family || modelID.includes(family)) return modelID;
+  return /^(claude|anthropic)$/i.test(family) ? 'claude-latest' : family;
 }
 
 function getOwn<T>(table: Record<string, T> | undefined, key: string): T | undefined {
@@ -122,20 +133,25 @@ function readSettings(provider: Provider, configured: ProviderConfig | undefined
     variables.map((variable) => env[variable]?.trim()).find(Boolean),
   ]);
   const settings: Partial<ProviderSettings> = { ...Object.fromEntries(fromEnv), ...configured?.options };
+  // An adapter refuses a key and a token together. The key is used, unless only the token comes from config.
+  if (configured?.options?.authToken && !configured.options.apiKey) delete settings.apiKey;
+  if (settings.apiKey) delete settings.authToken;
   const baseURL = settings.baseURL ?? provider.baseURL;
   return { ...settings, baseURL: baseURL && (provider.parseBaseURL?.(baseURL) ?? baseURL) };
 }
 
 /** Throws if the key is missing or damaged, and returns the name of the place where the user gives it. */
-function checkKey(provider: Provider, { name, apiKey }: Omit<ProviderSettings, 'fetch'>, env: Env): string | undefined {
+function checkKey(provider: Provider, settings: Omit<ProviderSettings, 'fetch'>, env: Env): string | undefined {
   const { keyless, variables, identityVariables } = provider;
   if (keyless === 'always') return undefined;
-  const keySource = variables.apiKey?.[0] ?? `provider.${name}.options.apiKey`;
-  if (!apiKey && (!keyless || identityVariables?.every((variable) => !env[variable]))) {
+  const setting = settings.authToken ? 'authToken' : 'apiKey';
+  const { name, [setting]: key } = settings;
+  const keySource = variables[setting]?.[0] ?? `provider.${name}.options.${setting}`;
+  if (!key && (!keyless || identityVariables?.every((variable) => !env[variable]))) {
     const identity = identityVariables ? `, or one of ${identityVariables.join(', ')} for a cloud identity` : '';
     throw new Failure('auth', `No key for ${name}. Set ${keySource}${identity}.`);
   }
-  if (/[^ -~]/.test(apiKey ?? '')) {
+  if (/[^ -~]/.test(key ?? '')) {
     throw new Failure('auth', `${keySource} holds a character that no key has. Copy the key again.`);
   }
   return keySource;
@@ -153,7 +169,7 @@ async function resolveModelObject(model: Exclude<ModelChoice, string>, config: C
   const providerID = model.provider.replace(/\..*/, '');
   const modelID = model.modelId;
   const modelConfig = getOwn(getOwn(config.provider, providerID)?.models, modelID);
-  const { contextWindow, computeCost } = await describeModel(providerID, modelID, modelConfig);
+  const facts = await describeModel(providerID, modelID, modelConfig);
   // Wrapping brings a model of an older specification up to the current one.
   const adapter = wrapLanguageModel({ model, middleware: {} });
   const { system = providerID, readBilledCost } = findBuiltInProvider(providerID) ?? {};
@@ -162,11 +178,12 @@ async function resolveModelObject(model: Exclude<ModelChoice, string>, config: C
     name: `${providerID}/${modelID}`,
     providerID,
     modelID,
+    family: chooseFamily(modelID, modelConfig),
+    learned: { workarounds: new Set() },
     system,
     adapter,
     keys,
-    contextWindow,
-    computeCost,
+    ...facts,
     readBilledCost,
   };
 }
@@ -182,11 +199,12 @@ async function findKeys(model: object): Promise<string[]> {
   );
 }
 
-function describeKeyCheck({ keyCheck }: Provider, { apiKey, baseURL, headers }: ProviderSettings): Model['keyCheck'] {
+function describeKeyCheck({ keyCheck }: Provider, settings: ProviderSettings): Model['keyCheck'] {
+  const { apiKey, authToken, baseURL, headers } = settings;
   if (!keyCheck || !baseURL) return undefined;
   const key = apiKey ? { [keyCheck.header]: `${keyCheck.prefix ?? ''}${apiKey}` } : {};
   return {
     url: `${baseURL.replace(/\/$/, '')}/${keyCheck.path}`,
-    headers: { ...keyCheck.headers, ...key, ...headers },
+    headers: { ...keyCheck.headers, ...key, ...(authToken && { authorization: `Bearer ${authToken}` }), ...headers },
   };
 }

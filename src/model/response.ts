@@ -5,6 +5,7 @@ import type {
   LanguageModelV4ToolCall,
   LanguageModelV4Usage,
   SharedV4ProviderMetadata,
+  SharedV4Warning,
 } from '@ai-sdk/provider';
 import { type Counts, unknownCounts } from '../protocol/usage.ts';
 import { dialects } from './providers/index.ts';
@@ -35,6 +36,10 @@ export class ModelResponse {
   /** The usage as the provider sent it. */
   rawUsage: unknown;
   metadata: { id?: string; modelId?: string } = {};
+  /** The output limit that was asked for. */
+  outputLimit: number | undefined;
+  /** What the adapter left out of the request or changed in it. */
+  warnings: SharedV4Warning[] = [];
   readonly #open = { text: new Map<string, TextBlock>(), reasoning: new Map<string, TextBlock>() };
 
   get calls(): LanguageModelV4ToolCall[] {
@@ -52,6 +57,9 @@ export class ModelResponse {
 
   add(part: LanguageModelV4StreamPart): void {
     switch (part.type) {
+      case 'stream-start':
+        this.warnings = part.warnings;
+        break;
       case 'text-delta':
       case 'reasoning-delta':
         this.#openBlock(part).text += part.delta;

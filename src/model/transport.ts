@@ -5,11 +5,15 @@ import { type HttpRequest, type HttpResponse, request } from '../net/http.ts';
 import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
 import { IdleTimer } from '../util/idle-timer.ts';
-import { tryParseJSON } from '../util/json.ts';
+import { isObject, tryParseJSON } from '../util/json.ts';
 import { type Dialect, joinPatterns, type WireEvent } from './dialect.ts';
+import type { Wire } from './wire.ts';
 
 const END_OF_EVENT = /\n\r?\n$/;
 const BLANK_LINE = /\n\r?\n/;
+const KEEP_ALIVE = /^(?:null|"?\[?(?:ping|keep-?alive|heartbeat)\]?"?)$/i;
+const ERROR_WORD = /error|fail|exception|^(?:code|detail|status_?code|base_resp)$/i;
+const CONTENT_FIELD = /"(?:delta|content_block|parts)": ?[{["]/;
 const NEWLINE = 10;
 /** An event is held in memory until it ends, and not every adapter limits its size. */
 const MAX_EVENT_BYTES = 64 * MIB;
@@ -30,11 +34,13 @@ export class ModelTransport {
   /** The calls in progress. Sessions share a model, and the signal is all that an adapter passes from a call to `fetch`. */
   readonly monitors: Map<HttpRequest['signal'], CallMonitor> = new Map();
   readonly #dialects: Dialect[];
+  readonly #wire: Wire | undefined;
   readonly #send: typeof request;
 
-  constructor(dialects: Dialect[], send: typeof request = request) {
+  constructor(dialects: Dialect[], send: typeof request = request, wire?: Wire) {
     this.#dialects = dialects;
     this.#send = send;
+    this.#wire = wire;
   }
 
   /** Sends a request, and reports its status to the monitor of the call that it belongs to. */
@@ -48,11 +54,13 @@ export class ModelTransport {
 
   /** The subset of `fetch` that adapters need, for a request whose response is a stream of events. */
   async fetch(url: string | URL, init: HttpRequest = {}): Promise<LightResponse> {
-    const { status, statusText, headers, body, monitor } = await this.request(url, init);
+    const editBody = this.#wire && this.monitors.get(init.signal)?.editBody;
+    const edited = editBody && typeof init.body === 'string' ? { ...init, body: editBody(init.body) } : init;
+    const { status, statusText, headers, body, monitor } = await this.request(url, edited);
     const isBinary = this.#dialects.some(
       ({ binaryContentType: type }) => type && headers['content-type']?.includes(type),
     );
-    const repair = status === 200 && !isBinary ? new SseRepair(this.#dialects) : undefined;
+    const repair = status === 200 && !isBinary ? new SseRepair(this.#dialects, this.#wire) : undefined;
     return {
       ok: status >= 200 && status < 300,
       status,
@@ -160,17 +168,27 @@ export class EndDetector {
   }
 }
 
-/** Passes on server-sent events, whole lines at a time. It adds the fields that an adapter requires and a server left out. */
+/**
+ * Passes on server-sent events, whole lines at a time. It adds the fields that an adapter requires and a server left
+ * out, and drops events that are no part of the API, such as a gateway's bill.
+ */
 export class SseRepair {
   readonly #dialects: Dialect[];
   /** Only the few events that match this are parsed twice. */
   readonly #mayNeedRepair: RegExp;
   #unfinished: Buffer[] = [];
   #tail = '';
+  readonly #wire: Wire | undefined;
+  /** Matches a line of data that is not obviously one of the API's events. */
+  readonly #mayBeForeign: RegExp | undefined;
+  /** Whether the last line was data, so that the next one would continue its event. */
+  #isInEvent = false;
 
-  constructor(dialects: Dialect[]) {
+  constructor(dialects: Dialect[], wire?: Wire) {
     this.#dialects = dialects;
     this.#mayNeedRepair = joinPatterns(dialects.map(({ repair }) => repair?.when));
+    this.#wire = wire;
+    this.#mayBeForeign = wire?.eventPattern && new RegExp(`(?:^|\n)data:(?![^\n]*?(?:${wire.eventPattern.source}))`);
   }
 
   /** Takes the next chunk, and returns the lines that it completes. */
@@ -179,11 +197,18 @@ export class SseRepair {
     const end = chunk.lastIndexOf(NEWLINE) + 1;
     const lines = Buffer.concat(end > 0 ? [...this.#unfinished.splice(0), chunk.subarray(0, end)] : []);
     this.#unfinished.push(chunk.subarray(end));
-    if (!this.#mayNeedRepair.test(lines.toString('latin1'))) return lines;
+    const text = lines.toString('latin1');
+    const wasInEvent = this.#isInEvent;
+    if (text) this.#isInEvent = text.startsWith('data:', text.lastIndexOf('\n', text.length - 2) + 1);
+    if (!this.#mayNeedRepair.test(text) && !this.#mayBeForeign?.test(text)) return lines;
     const repaired = lines
       .toString()
       .split('\n')
-      .map((line) => this.#repairLine(line));
+      .map((line, at, all) => {
+        const startsEvent = at === 0 ? !wasInEvent : !all[at - 1]!.startsWith('data:');
+        // A line that starts with a colon is a comment.
+        return startsEvent && this.#isForeign(line) ? ':' : this.#repairLine(line);
+      });
     return Buffer.from(repaired.join('\n'));
   }
 
@@ -191,6 +216,18 @@ export class SseRepair {
   get strayError(): unknown {
     const json = this.#tail.slice(this.#tail.lastIndexOf('\n{') + 1);
     return json.startsWith('{') ? tryParseObject<WireEvent>(Buffer.from(json, 'latin1').toString())?.error : undefined;
+  }
+
+  /** Damaged data and errors of any shape are never foreign, since the turn would pass with a piece missing. */
+  #isForeign(line: string): boolean {
+    if (!this.#mayBeForeign?.test(line)) return false;
+    const data = line.slice('data:'.length).trim();
+    if (KEEP_ALIVE.test(data)) return true;
+    const event = tryParseJSON(data);
+    if (!isObject(event) || this.#wire?.isEvent?.(event)) return false;
+    const keys = Object.keys(event).filter((key) => event[key]);
+    const labels = [event.type, event.object, event.status].filter((label) => typeof label === 'string');
+    return ![...keys, ...labels].some((word) => ERROR_WORD.test(word)) && !CONTENT_FIELD.test(data);
   }
 
   #repairLine(line: string): string {
@@ -212,6 +249,8 @@ export class CallMonitor {
   strayError: unknown;
   /** Ends the response's body soon, if the server does not. */
   endSoon: () => void = () => {};
+  /** Changes the body of the request before it is sent. */
+  editBody: ((json: string) => string) | undefined;
   /** The request's headers. A token that a cloud identity fetched is first seen here. */
   sentHeaders: Record<string, string> = {};
   readonly #idleMs: number;

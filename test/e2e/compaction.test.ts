@@ -44,11 +44,11 @@ test('one long turn is compacted ahead of the limit, time after time, and the su
   expect(resumed.requests[0]!.raw).not.toContain('page 0 ');
 });
 
-test('with no known window, each overflow is compacted and the run goes on', async () => {
+test('with no known window, an overflow is compacted, and shows when to compact the next time', async () => {
   const { code, triggers, endings } = await work(17, {});
   expect({ code, triggers, endings }).toEqual({
     code: 0,
-    triggers: ['overflow', 'overflow'],
+    triggers: ['overflow', 'threshold'],
     endings: ['completed', 'completed'],
   });
 });

@@ -35,7 +35,8 @@ describe.for(wires)('on %s', (wire) => {
         expect({ ...later, history: later.history.slice(0, earlier.history.length) }).toEqual(earlier);
         return later;
       });
-    expect(fresh!.raw).toBe(first!.raw);
+    const withoutCacheKey = (raw: string) => raw.replace(/"prompt_cache_key":"\w+"/, '');
+    expect(withoutCacheKey(fresh!.raw)).toBe(withoutCacheKey(first!.raw));
   });
 
   test("a session goes on with any other provider, which never sees this one's reasoning", async () => {

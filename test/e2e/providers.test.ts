@@ -1,8 +1,7 @@
 // The providers beyond the four wires, through their real adapters in the built command. Each is given a key and a
 // base URL, or a token endpoint on loopback, so none looks further for a cloud identity.
-import { json } from 'node:stream/consumers';
-import { crc32 } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
+import { close, delta, frame, serveBedrock, stop } from '../support/bedrock.ts';
 import { apiKey, type Turn, type Turns, type Wire } from '../support/model-server.ts';
 import { serve } from '../support/network.ts';
 import { sandbox } from '../support/sandbox.ts';
@@ -56,9 +55,9 @@ function unsignedFor(model: string) {
 }
 
 describe('openrouter', () => {
-  async function play(turns: Turn[]) {
+  async function play(turns: Turn[], more = {}) {
     const [server, { dir, env }] = [await serveModel('openai-compatible', turns), box()];
-    const options = { model: 'openrouter/anthropic/claude-x', dir, maxRetries: 0 };
+    const options = { model: 'openrouter/anthropic/claude-x', dir, maxRetries: 0, ...more };
     const ran = await inProcess({ ...options, env: { ...env, ...variables('OPENROUTER')(server.url) } });
     return { ...ran, requests: server.requests };
   }
@@ -103,6 +102,17 @@ describe('openrouter', () => {
     expect(result).toMatchObject({ exitCode: 0, usage: { costUSD } });
   });
 
+  test.for([
+    [{ cost: 0.75 }, 'completed', undefined],
+    [{ cost: 1.5 }, 'budget_limit', expect.stringContaining('spent $1.50')],
+    [{}, 'budget_limit', expect.stringContaining('did not report the cost')],
+  ] as const)('under --max-cost, an unlisted model with a bill of %j ends as %s', async ([bill, reason, message]) => {
+    const usage = { prompt_tokens: 10, completion_tokens: 5, ...bill };
+    const body = data({ choices: [{ delta: { content: 'Hi' }, finish_reason: 'stop' }], usage });
+    const { result } = await play([{ body }], { maxCost: 1 });
+    expect([result.terminalReason, result.error?.message]).toEqual([reason, message]);
+  });
+
   test('signed reasoning goes back, and Claude is asked to cache', async () => {
     const details = [{ type: 'reasoning.encrypted', data: 'sealed' }];
     const call = { index: 0, id: 'c', type: 'function', function: { name: 'read', arguments: '{"filePath":"a.txt"}' } };
@@ -110,26 +120,13 @@ describe('openrouter', () => {
     const { requests } = await play([{ body: data({ choices: [{ delta, finish_reason: 'tool_calls' }] }) }, done]);
     const [system, , said, result] = requests[1]!.body.messages;
     expect(said.reasoning_details).toEqual(details);
-    for (const marked of [system, result]) expect(JSON.stringify(marked)).toContain('"cache_control"');
+    expect(JSON.stringify(system)).toContain('"cache_control"');
+    expect(result).not.toHaveProperty('cache_control');
+    expect(requests[1]!.body).toMatchObject({ cache_control: { type: 'ephemeral' }, session_id: expect.any(String) });
   });
 });
 
 describe('amazon-bedrock', () => {
-  const uint32 = (value: number) => Buffer.from(value.toString(16).padStart(8, '0'), 'hex');
-  const sealed = (...parts: Buffer[]) => Buffer.concat([...parts, uint32(crc32(Buffer.concat(parts)))]);
-  const header = (name: string, value: string) =>
-    `${String.fromCharCode(name.length)}${name}\x07\0${String.fromCharCode(value.length)}${value}`;
-
-  /** One message of AWS's binary event stream. */
-  function frame(type: string, payload: object) {
-    const kind = type.endsWith('Exception') ? 'exception' : 'event';
-    const headers = Buffer.from(header(':message-type', kind) + header(`:${kind}-type`, type));
-    const body = Buffer.from(JSON.stringify(payload));
-    return sealed(sealed(uint32(headers.length + body.length + 16), uint32(headers.length)), headers, body);
-  }
-  const delta = (contentBlockIndex: number, delta: object) => frame('contentBlockDelta', { contentBlockIndex, delta });
-  const close = (contentBlockIndex: number) => frame('contentBlockStop', { contentBlockIndex });
-  const stop = (stopReason: string) => frame('messageStop', { stopReason });
   const text = [delta(0, { text: 'Done.' }), close(0)];
   const call = [
     delta(0, { reasoningContent: { text: 'Hmm' } }),
@@ -143,18 +140,8 @@ describe('amazon-bedrock', () => {
   const usage = frame('metadata', { usage: counts, metrics: { latencyMs: 1 } });
   const model = 'amazon-bedrock/us.anthropic.claude-opus-4-7';
 
-  async function bedrock(turns: (Buffer[] | { status: number; message: string })[]) {
-    const requests: { headers: object; body: any }[] = [];
-    const address = await serve(async (request, response) => {
-      const turn = turns[requests.push({ headers: request.headers, body: await json(request) }) - 1]!;
-      if ('status' in turn) return void response.writeHead(turn.status).end(JSON.stringify(turn));
-      response.setHeader('content-type', 'application/vnd.amazon.eventstream').end(Buffer.concat(turn));
-    });
-    return { requests, env: { AWS_REGION: 'us-east-1', AWS_ENDPOINT_URL_BEDROCK_RUNTIME: `http://${address}` } };
-  }
-
   test('runs a tool and answers, with signed requests, cache points and its reasoning replayed', async () => {
-    const { env, requests } = await bedrock([
+    const { env, requests } = await serveBedrock([
       [...call, stop('tool_use'), usage],
       [...text, stop('end_turn'), usage],
     ]);
@@ -180,14 +167,21 @@ describe('amazon-bedrock', () => {
     [['--variant', 'low'], 38_400],
     [['--variant', 'max'], 64_000],
   ] as const)('with %j, Claude may give %i tokens, thinking included', async ([flags, maxTokens]) => {
-    const { env, requests } = await bedrock([[...text, stop('end_turn'), usage]]);
+    const { env, requests } = await serveBedrock([[...text, stop('end_turn'), usage]]);
     const sonnet = 'amazon-bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0';
     await run(['-m', sonnet, ...flags, 'Go'], { env: { ...env, AWS_BEARER_TOKEN_BEDROCK: apiKey } });
     expect(requests[0]!.body.inferenceConfig).toEqual({ maxTokens });
   });
 
+  test('Claude is asked for citations from a PDF, without which it reads only the text', async () => {
+    const { env, requests } = await serveBedrock([[delta(0, { citation: { title: 'a' } }), ...text, stop('end_turn')]]);
+    const launch = { box: sandbox({ 'a.pdf': '%PDF-1.4\n' }), env: { ...env, AWS_BEARER_TOKEN_BEDROCK: apiKey } };
+    expect((await run(['-m', model, '-f', 'a.pdf', 'Go'], launch)).result.text).toBe('Done.');
+    expect(JSON.stringify(requests[0]!.body)).toContain('"citations":{"enabled":true}');
+  });
+
   test('fails on a refused key, and on half of a key pair', async () => {
-    const { env, requests } = await bedrock([{ status: 403, message: 'Who are you' }]);
+    const { env, requests } = await serveBedrock([{ status: 403, message: 'Who are you' }]);
     for (const keys of [{ AWS_BEARER_TOKEN_BEDROCK: apiKey }, { AWS_ACCESS_KEY_ID: 'MOCKACCESSKEY' }]) {
       expect((await run(['-m', model, 'Go'], { env: { ...env, ...keys } })).result.terminalReason).toBe('auth');
     }
@@ -208,11 +202,22 @@ describe('amazon-bedrock', () => {
     ['a guardrail', [...text, stop('guardrail_intervened')], 'content_filter'],
     ['an overflow', { status: 400, message: 'Input is too long for requested model.' }, 'context_limit'],
   ] as [string, Buffer[], string][])('%s is never a count of zero, or a call that runs', async ([, turn, reason]) => {
-    const [server, { dir, env }] = [await bedrock([turn]), box()];
+    const [server, { dir, env }] = [await serveBedrock([turn]), box()];
     const keyed = { ...env, ...server.env, AWS_BEARER_TOKEN_BEDROCK: apiKey };
     const { result, all } = await inProcess({ model, dir, maxRetries: 0, env: keyed });
     expect([result.terminalReason, result.usage.inputTokens, all('tool_start')]).toEqual([reason, null, []]);
   });
+});
+
+test.for([
+  [{ ANTHROPIC_API_KEY: '' }, [undefined, 'Bearer token-0123456789abcdef']],
+  [{}, [apiKey, undefined]],
+] as const)('ANTHROPIC_AUTH_TOKEN is a bearer token, unless there is a key: %j', async ([more, expected]) => {
+  const server = await serveModel('anthropic', [{ text: 'You have token-0123456789abcdef.' }]);
+  const env = { ...server.env, ANTHROPIC_AUTH_TOKEN: 'token-0123456789abcdef', ...more };
+  expect((await run(['-m', server.model, 'Go'], { env })).result.text).toBe('You have [masked].');
+  const { headers } = server.requests[0]!;
+  expect([headers['x-api-key'], headers.authorization]).toEqual(expected);
 });
 
 test('azure signs in with Entra only when a variable names an identity, and masks the token', async () => {

@@ -1,4 +1,6 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { computeRetryDelay } from '../../src/engines/native/model-call.ts';
+import { Failure } from '../../src/protocol/failure.ts';
 import { type Turn, wires } from '../support/model-server.ts';
 import { read, trial } from '../support/trial.ts';
 import { serveModel } from '../support/truerun.ts';
@@ -96,6 +98,18 @@ test.concurrent.for([
   ['google', 429, google(429, 'You exceeded your current quota', [{ quotaId: 'RequestsPerDayPerProject' }]), 'quota'],
   ['google', 429, google(429, 'You exceeded your current quota', [{ quotaId: 'RequestsPerMinute' }]), 'rate_limit'],
   ['anthropic', 400, plain('Your credit balance is too low to access the API.'), 'quota'],
+  ['anthropic', 429, plain('Limit reached', { details: { error_code: 'enforced_spend_limit_reached' } }), 'quota'],
+  ['anthropic', 429, plain("This request would exceed your account's monthly spend limit."), 'quota'],
+  ['google', 429, google(429, 'Your project has exceeded its monthly spending cap.'), 'quota'],
+  ['google', 429, google(429, 'Your prepayment credits are depleted.'), 'quota'],
+  [
+    'google',
+    429,
+    google(429, 'You exceeded your current quota, please check your plan and billing details.'),
+    'rate_limit',
+  ],
+  ['openai-compatible', 403, plain('Budget limit exceeded (monthly limit).'), 'quota'],
+  ['openai-compatible', 429, plain('Your team has used all available credits.'), 'quota'],
   ['anthropic', 400, plain('Output blocked by content filtering policy'), 'content_filter'],
   ['anthropic', 413, plain('Request exceeds the maximum size'), 'context_limit'],
   ['openai', 400, plain('Too big', { code: 'context_length_exceeded' }), 'context_limit'],
@@ -113,4 +127,29 @@ test.concurrent.for([
   expect(result.terminalReason).toBe(reason);
   expect(result.error?.message).toContain('error' in body ? body.error.message.slice(0, -1) : body.detail[0].msg);
   expect(all('session_error')[0]!.code).toBe(String(status));
+});
+
+const inFlight = plain('Wait', {
+  metadata: { reason: 'in_flight_budget_exhausted', headers: { 'Retry-After': '0.1' } },
+});
+const badCall = { code: 'tool_use_failed', message: 'Failed to call a function: raise the context window' };
+
+test.concurrent.for([
+  [{ status: 402, body: JSON.stringify(inFlight) }, 'rate_limit', 2],
+  [{ status: 402, headers: { 'retry-after': '0.1' } }, 'rate_limit', 2],
+  [{ status: 402, headers: { 'retry-after': '9999' } }, 'quota', 1],
+  [{ status: 400, error: badCall }, 'model_error', 2],
+  [{ streamError: badCall }, 'model_error', 2],
+  [{ status: 404, headers: { 'x-should-retry': 'true' } }, 'request_rejected', 2],
+  [{ status: 529, headers: { 'x-should-retry': 'false' } }, 'provider_unavailable', 1],
+] as [Turn, string, number][])('%j is %s after %i calls', async ([turn, reason, calls]) => {
+  const { result, requests } = await trial('openai-compatible', [turn], { maxRetries: 1 });
+  expect([result.terminalReason, requests.length]).toEqual([reason, calls]);
+});
+
+test('with the least jitter, the six retries of a rate limit that gives no hint still outlast a minute', () => {
+  onTestFinished(() => void vi.restoreAllMocks());
+  vi.spyOn(Math, 'random').mockReturnValue(0);
+  const delays = [0, 1, 2, 3, 4, 5].map((retries) => computeRetryDelay(new Failure('rate_limit', ''), retries));
+  expect(delays.reduce((sum, delay) => sum + delay)).toBeGreaterThan(70_000);
 });

@@ -62,7 +62,7 @@ test.each([
 test('config beats the snapshot, each token is priced once, and unknown counts cost null', async () => {
   const cost = { input: 1e6, output: 2e6, cache_read: 0.5e6 };
   const { computeCost, ...limits } = await describeModel('openai', 'gpt-5', { cost, limit: { output: 9 } });
-  expect(limits).toEqual({ contextWindow: 400_000, maxOutput: 9 });
+  expect(limits).toEqual({ contextWindow: 400_000, inputLimit: 272_000 });
   expect(computeCost!({ ...counts, cacheWriteTokens: 5 })).toEqual({
     input: 15,
     output: 100,

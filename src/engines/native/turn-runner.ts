@@ -1,10 +1,18 @@
 // Gets whole messages from the model. It compacts the history when it must, and continues a turn that was cut or paused.
 import type { Scope } from '../../core/scope.ts';
+import { ProviderFailure } from '../../model/errors.ts';
 import type { Model } from '../../model/model.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { buildHistory } from '../../session/history.ts';
-import type { Message } from '../../session/session.ts';
-import { compact, isNearlyFull } from './compaction.ts';
+import type { Message, SessionEntry, SummaryEntry } from '../../session/session.ts';
+import {
+  CHARS_PER_TOKEN,
+  compact,
+  contextTokens,
+  isNearlyFull,
+  mayBeOverflow,
+  rememberOverflow,
+} from './compaction.ts';
 import type { AgentContext } from './context.ts';
 import { callWithRetries, type Turn } from './model-call.ts';
 import type { OfferedTools } from './offered-tools.ts';
@@ -24,6 +32,8 @@ export class TurnRunner {
   readonly #tools: OfferedTools;
   readonly #system: string;
   readonly #omitted: OmittedContent;
+  /** The estimated size of the system prompt and the tools. */
+  readonly #fixedTokens: number;
   #turns = 0;
   /** This is turned off once a summary has failed, so that one is not paid for on every turn. An overflow still tries one. */
   #compactsAhead: boolean;
@@ -33,6 +43,7 @@ export class TurnRunner {
     this.#context = context;
     this.#tools = tools;
     this.#system = maskForModel(scope, context, systemPrompt(context, tools));
+    this.#fixedTokens = JSON.stringify([this.#system, tools.definitions]).length / CHARS_PER_TOKEN;
     this.#omitted = new OmittedContent(context.session);
     this.#compactsAhead = mayCompact(context);
   }
@@ -76,27 +87,66 @@ export class TurnRunner {
   /** Each remedy for a refused request is tried once: a summary for an overflow, and leaving out what may have caused it. */
   async #callWithRemedies(mayBeCut: boolean): Promise<Turn> {
     const [scope, context] = [this.#scope, this.#context];
-    const messages = ({ name }: Model): Message[] => this.#omitted.apply(buildHistory(context.session.entries, name));
-    const request = { system: this.#system, tools: this.#tools.definitions, mayBeCut, messages };
+    const { session } = context;
     const tried = new Set(mayCompact(context) ? [] : ['summary']);
+    let overflowed: SessionEntry[] | undefined;
     for (;;) {
       try {
-        return await callWithRetries(scope, context, request);
+        const turn = await this.#call(session.entries, mayBeCut);
+        if (overflowed) rememberOverflow(turn.model, overflowed);
+        return turn;
       } catch (error) {
         if (scope.signal.aborted) throw error;
         if (error instanceof Failure && error.reason === 'context_limit' && !tried.has('summary')) {
           tried.add('summary');
+          overflowed = [...session.entries];
           const compacted = await compact(scope, context, 'overflow');
           if (compacted instanceof Failure) throw compacted;
           if (compacted) continue;
         }
         const [model] = context.models;
-        const omitted = this.#omitted.omitRejected(error, messages(model));
-        if (!omitted || tried.has(omitted)) throw error;
-        tried.add(omitted);
-        scope.warn(`${model.name} refused a request with ${omitted} in it. Trying again without.`);
+        const omitted = this.#omitted.omitRejected(error, this.#listMessages(session.entries, model));
+        if (omitted && !tried.has(omitted)) {
+          tried.add(omitted);
+          scope.warn(`${model.name} refused a request with ${omitted} in it. Trying again without.`);
+        } else if (!tried.has('summary') && error instanceof ProviderFailure && mayBeOverflow(error, context)) {
+          return this.#callWithTrialSummary(error, mayBeCut);
+        } else {
+          throw error;
+        }
       }
     }
+  }
+
+  /** Finds out whether a refusal was an overflow. The summary is stored only if it helps, so a real refusal loses nothing. */
+  async #callWithTrialSummary(refusal: ProviderFailure, mayBeCut: boolean): Promise<Turn> {
+    const { session } = this.#context;
+    let summary: SummaryEntry | undefined;
+    await compact(this.#scope, this.#context, 'overflow', (entry) => (summary = entry));
+    this.#scope.signal.throwIfAborted();
+    if (!summary) throw refusal;
+    const turn = await this.#call([...session.entries, summary], mayBeCut).catch((error: unknown) => {
+      this.#scope.warn('The request failed after a summary too, so the session keeps its whole history.');
+      throw error;
+    });
+    rememberOverflow(turn.model, session.entries, refusal);
+    session.append(summary);
+    return turn;
+  }
+
+  #call(entries: readonly SessionEntry[], mayBeCut: boolean): Promise<Turn> {
+    return callWithRetries(this.#scope, this.#context, {
+      system: this.#system,
+      tools: this.#tools.definitions,
+      messages: (model) => this.#listMessages(entries, model),
+      cacheKey: this.#context.session.id,
+      promptTokens: this.#fixedTokens + contextTokens(entries),
+      mayBeCut,
+    });
+  }
+
+  #listMessages(entries: readonly SessionEntry[], { name }: Model): Message[] {
+    return this.#omitted.apply(buildHistory(entries, name));
   }
 }
 

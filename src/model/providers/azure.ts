@@ -25,6 +25,7 @@ export const azure: Provider = {
     const identity = settings.apiKey ? {} : { apiKey: undefined, tokenProvider: createEntraTokenProvider() };
     return createAzure({ ...settings, ...identity }).responses(modelID);
   },
+  wire: openai.wire,
   options: openai.options,
   prices: () => import('../prices/azure.json', { with: { type: 'json' } }),
   dialect: { errors: { blocked: /"content_filter"/ }, retryHeader: 'x-ms-retry-after-ms' },

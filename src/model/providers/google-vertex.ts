@@ -1,6 +1,6 @@
 import type { Env } from '../../util/env.ts';
 import { type Provider, type ProviderSettings, requireSetting } from '../provider.ts';
-import { chooseClaudeThinking, CLAUDE_CACHE_MARK, isClaude } from './anthropic.ts';
+import { anthropicMessages, chooseClaudeThinking, CLAUDE_CACHE_MARK, isClaude } from './anthropic.ts';
 import { google } from './google.ts';
 
 export const googleVertex: Provider = {
@@ -19,6 +19,7 @@ export const googleVertex: Provider = {
     const options = toVertexOptions(settings, env);
     return (await import('@ai-sdk/google-vertex')).createGoogleVertex(options)(modelID);
   },
+  wire: google.wire,
   options: google.options,
   forModel: (modelID) => (isClaude(modelID) ? claudeOnVertex : undefined),
   prices: google.prices,
@@ -27,6 +28,7 @@ export const googleVertex: Provider = {
 
 const claudeOnVertex: Partial<Provider> = {
   namespace: 'anthropic',
+  wire: anthropicMessages,
   async create(modelID, settings, { env }) {
     // Vertex takes no API key for Claude.
     const options = toVertexOptions({ ...settings, apiKey: undefined }, env);

@@ -1,5 +1,6 @@
 import { wantsReasoningText } from '../model.ts';
 import type { Provider } from '../provider.ts';
+import { findObjects, withoutField } from '../wire.ts';
 
 export const google: Provider = {
   npm: '@ai-sdk/google',
@@ -14,6 +15,14 @@ export const google: Provider = {
   async create(modelID, settings) {
     const { createGoogle } = await import('@ai-sdk/google');
     return createGoogle({ ...settings, name: undefined })(modelID);
+  },
+  wire: {
+    eventPattern: /"(?:candidates|usageMetadata|promptFeedback)"/,
+    readOutputLimit: (body) => findObjects(body, 'generationConfig')[0]?.maxOutputTokens,
+    workarounds: [
+      withoutField('generationConfig.thinkingConfig', { trigger: /thinking/i }),
+      withoutField('generationConfig.temperature'),
+    ],
   },
   options(modelID, request) {
     // Gemini refuses a request for thoughts from a model that is not thinking.

@@ -38,6 +38,7 @@ export const dialects: Dialect[] = [
 /** Every environment variable that holds a provider's key or another of its secrets. */
 export const providerSecretVariables: string[] = Object.values(providers).flatMap((provider) => [
   ...(provider.variables.apiKey ?? []),
+  ...(provider.variables.authToken ?? []),
   ...(provider.secretVariables ?? []),
 ]);
 

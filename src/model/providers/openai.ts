@@ -2,6 +2,11 @@
 import { fillUsage } from '../dialect.ts';
 import { wantsReasoningText } from '../model.ts';
 import type { Provider } from '../provider.ts';
+import { withoutField } from '../wire.ts';
+
+/** From GPT-5 on, this much of a large window is kept for the answer, whatever limit a request sets. */
+const RESERVED_OUTPUT_TOKENS = 128_000;
+const MAX_CACHE_KEY_CHARS = 64;
 
 export const openai: Provider = {
   npm: '@ai-sdk/openai',
@@ -14,7 +19,21 @@ export const openai: Provider = {
     const { createOpenAI } = await import('@ai-sdk/openai');
     return createOpenAI({ ...settings, name: undefined }).responses(modelID);
   },
+  wire: {
+    eventPattern: /"type": ?"response\./,
+    readOutputLimit: (body) => body.max_output_tokens,
+    // `store: false` is never left out, since the server would then keep the conversation.
+    workarounds: [
+      withoutField('prompt_cache_key'),
+      withoutField('include', { trigger: /["'`]include\b|encrypted content is not supported/i }),
+      withoutField('reasoning.summary', { trigger: /reasoning.summar/i }),
+      withoutField('reasoning', { trigger: /reasoning\.effort|(?:param|field|argument)\w*\W+reasoning\b/i }),
+      withoutField('max_output_tokens'),
+      withoutField('temperature'),
+    ],
+  },
   options: (modelID, request) => ({
+    promptCacheKey: request.cacheKey?.slice(-MAX_CACHE_KEY_CHARS),
     // Nothing is kept on the server, so reasoning comes back encrypted and is replayed.
     store: false,
     // The adapter would ask for summaries with every effort, and not every account may have them.
@@ -33,6 +52,8 @@ export const openai: Provider = {
       blocked: /"content_policy_violation"|violating our usage policy/,
       staleReasoning: /encrypted content .*could not be/i,
     },
+    getInputLimit: (modelID, window) =>
+      /gpt-[5-9]/i.test(modelID) && window >= 400_000 ? window - RESERVED_OUTPUT_TOKENS : undefined,
     retryHeader: 'retry-after-ms',
     retryPrefix: /try again in /,
     usageFields: {

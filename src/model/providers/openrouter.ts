@@ -5,7 +5,8 @@ import type {
 } from '@ai-sdk/provider';
 import type { StreamingToolCallDelta, StreamingToolCallTracker } from '@ai-sdk/provider-utils';
 import type { Provider } from '../provider.ts';
-import { CLAUDE_CACHE_MARK, isClaude } from './anthropic.ts';
+import { CACHE_CONTROL, CLAUDE_CACHE_MARK, isClaude } from './anthropic.ts';
+import { chatCompletions } from './chat-completions.ts';
 
 export const openrouter: Provider = {
   npm: '@openrouter/ai-sdk-provider',
@@ -25,13 +26,26 @@ export const openrouter: Provider = {
     };
     return adapter;
   },
-  options: (_modelID, { effort }) => (effort ? { reasoning: { effort: effort === 'max' ? 'xhigh' : effort } } : {}),
-  forModel: (modelID) =>
-    isClaude(modelID) ? { cacheMarks: { system: CLAUDE_CACHE_MARK, last: CLAUDE_CACHE_MARK } } : undefined,
+  wire: chatCompletions,
+  options: (family, { effort, cacheKey }) => ({
+    reasoning: effort && { effort: effort === 'max' ? 'xhigh' : effort },
+    // This keeps a session with the upstream provider that has its cache.
+    session_id: cacheKey,
+    ...(cacheKey && isClaude(family) && { cache_control: CACHE_CONTROL }),
+  }),
+  forModel: (family) => (isClaude(family) ? { cacheMarks: { system: CLAUDE_CACHE_MARK } } : undefined),
   prices: () => import('../prices/openrouter.json', { with: { type: 'json' } }),
   readBilledCost,
-  // Both come with status 403.
-  dialect: { errors: { quota: /Key limit exceeded/, blocked: /"flagged_input"/ } },
+  dialect: {
+    errors: {
+      // These two come with status 403.
+      quota: /Key limit exceeded/,
+      blocked: /"flagged_input"/,
+      // This comes with status 402, while other requests hold the account's credit.
+      throttled: /in_flight_budget_exhausted|current in-flight requests/,
+    },
+    retryPrefix: /"Retry-After": ?"/,
+  },
 };
 
 interface Chunk {

@@ -39,7 +39,8 @@ const permission = actionOr(actionOr(action)).meta({
 
 const model = z
   .strictObject({
-    limit: z.strictObject({ context: count, output: count }).partial().describe('In tokens'),
+    family: word.describe('The model behind an alias, a deployment or an inference profile, such as claude-sonnet-5-5'),
+    limit: z.strictObject({ context: count, input: count, output: count }).partial().describe('In tokens'),
     cost: z.strictObject({ input: price, output: price, cache_read: price.optional(), cache_write: price.optional() }),
     options: z.record(text, z.json()).describe("The adapter's provider options, sent with each call"),
   })
@@ -47,6 +48,8 @@ const model = z
 
 const settings = {
   apiKey: text,
+  authToken: text,
+  includeUsage: z.boolean(),
   baseURL: url,
   headers,
   region: word,

@@ -20,7 +20,7 @@ export const ollama: Provider = {
   createDetector,
   dialect: {
     // Both can come with status 500.
-    errors: { tooLarge: /input length exceeds the context length/, textOnly: /missing data required for image input/ },
+    errors: { tooLarge: /input length exceeds the context length/, rejected: /missing data required for image input/ },
     usageFields: { outputTokens: 'eval_count' },
   },
 };
