@@ -76,7 +76,11 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
 
   /** Runs `work` in a span beneath this one. It never rejects: a failure is a value. */
   async child<C extends Facts, T>(facts: C, work: (scope: Scope<C>) => Promise<T>): Promise<Outcome<T>> {
-    if (this.failure) return this.failure;
+    return this.failure ?? this.cleanUp(facts, work);
+  }
+
+  /** As `child`, but also when this span has failed or was aborted. */
+  async cleanUp<C extends Facts, T>(facts: C, work: (scope: Scope<C>) => Promise<T>): Promise<Outcome<T>> {
     if (!this.#span.isRecording()) return abandoned();
     return new Scope(facts, this.#tracing, this).run(work);
   }

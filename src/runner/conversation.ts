@@ -1,4 +1,5 @@
 import type { Checks } from '../checks/checks.ts';
+import type { Hooks } from '../checks/hooks/hooks.ts';
 import { Budget } from '../engines/budget.ts';
 import { noteLostJobs, storeBackgroundResults } from '../engines/native/background.ts';
 import { compact } from '../engines/native/compaction.ts';
@@ -46,6 +47,8 @@ export class Conversation {
   ask: AskPermission | undefined;
   /** With this set, background work outlives the prompt that started it. */
   detach: Detach | undefined;
+  /** Set at the first prompt, if the run has any. */
+  hooks: Hooks | undefined;
   readonly #store: SessionStore;
   readonly #budgets = new WeakMap<Root, Budget>();
 
@@ -65,8 +68,9 @@ export class Conversation {
     const engine = new NativeEngine(context);
     checkToolNames(this.setup, context, engine.tools, Object.keys(this.tools.mcpServers));
     await prepareForCommands(root, context, engine.tools.offered);
+    for (const note of (await this.hooks?.startSession(root)) ?? []) this.inbox.note(note);
     this.#storeSettings(context);
-    await runEngine(root, engine, this.setup.spec, checks);
+    await runEngine(root, engine, this.setup.spec, checks, this.hooks?.createJudge());
   }
 
   /** Summarises the history now. It resolves to false if there was none. */
@@ -84,6 +88,7 @@ export class Conversation {
   /** Ends every process and releases the session. */
   async close(): Promise<void> {
     await Promise.all([this.tools.close(), this.setup.environment.close()]);
+    await this.hooks?.close();
     storeBackgroundResults(this.session, this.inbox);
     this.session.close();
   }
@@ -109,6 +114,7 @@ export class Conversation {
     root.facts.phase = 'bootstrap';
     const checks = await options.prepare?.();
     const tools = await this.tools.list(root);
+    if (setup.hooks.length > 0) this.hooks ??= await this.#createHooks();
     root.signal.throwIfAborted();
     return {
       run: {
@@ -124,6 +130,7 @@ export class Conversation {
         refuseEdit: checks?.refuseEdit.bind(checks),
         ask: this.ask,
         detach: this.detach,
+        hooks: this.hooks,
         turnedReadOnly: () => selection.agent !== selectedAgent && findAgent(setup, selection.agent).readOnly === true,
         resolveModel: resolve,
       },
@@ -136,6 +143,12 @@ export class Conversation {
       depth: 0,
       checks,
     };
+  }
+
+  async #createHooks(): Promise<Hooks> {
+    const { Hooks } = await import('../checks/hooks/hooks.ts');
+    const { hooks, spec, environment, policy, secrets } = this.setup;
+    return new Hooks({ hooks, spec, secrets, environment: environment.withPolicy(policy), session: this.session });
   }
 
   /** Stores the title, model and agent if they are new, so that a continued session goes on as it was. */

@@ -86,6 +86,7 @@ async function answerRequest(
   conversation.inbox.put({ id: newID('msg'), parts });
   const prepare = workspace?.prepare.bind(workspace);
   await andAfterwards(root, () => conversation.answer(root, { ...selection, result: output?.result, prepare }), [
+    () => conversation.hooks?.endSession(root),
     () => conversation.close(),
   ]);
   return output?.commit;

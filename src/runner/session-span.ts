@@ -12,12 +12,18 @@ import { findBuiltinTool } from '../tools/registry.ts';
 import type { Root } from './invoke.ts';
 
 /** Runs the engine in a session span beneath `root`, and gives the root its answer. It throws the session's failure. */
-export async function runEngine(root: Root, engine: Engine, spec: RunSpec, checks?: Checks): Promise<void> {
+export async function runEngine(
+  root: Root,
+  engine: Engine,
+  spec: RunSpec,
+  checks?: Checks,
+  stopHooks?: Judge,
+): Promise<void> {
   const requiredTools = new RequiredTools(spec.requireTool);
   const unsubscribe = root.feed.subscribe(requiredTools);
   root.facts.phase = 'session';
   const outcome = await root.child(engine.facts, async (scope) => {
-    const { text, output } = await workUntilAccepted(scope, engine, spec, checks);
+    const { text, output } = await workUntilAccepted(scope, engine, spec, checks, stopHooks);
     scope.facts.text = text;
     root.facts.output = output;
     if (spec.failOnDenial) failIfDenied(root);
@@ -33,11 +39,12 @@ async function workUntilAccepted(
   engine: Engine,
   spec: RunSpec,
   checks: Checks | undefined,
+  stopHooks: Judge | undefined,
 ): Promise<Answer> {
   const opening = await checks?.begin(scope);
   if (opening?.isDone) return { text: '' };
   // Whatever can send an answer back is a judge. The checks stay last, since they must see the final files.
-  const judges: Judge[] = checks ? [checks.judge.bind(checks)] : [];
+  const judges = [stopHooks, checks?.judge.bind(checks)].filter((judge) => judge !== undefined);
   return runRounds(scope, engine, {
     judges,
     maxRepairs: spec.checkRounds,

@@ -1,6 +1,7 @@
 // Reads what a run starts from: its folder, config and rules, and the project's instructions, agents and skills.
 import { realpathSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, resolve } from 'node:path';
+import type { Hook, HookSources } from '../checks/hooks/sources.ts';
 import type { Secrets } from '../core/secrets.ts';
 import type { AskPermission } from '../engines/native/context.ts';
 import type { Checkout } from '../environment/checkout.ts';
@@ -20,6 +21,7 @@ import { configFolder, dataFolder, type Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { describeFileError } from '../util/files.ts';
 import { isInside } from '../util/paths.ts';
+import { findHooks } from './hooks.ts';
 import type { Root } from './invoke.ts';
 
 /** What a front end brings to a run besides its spec. */
@@ -55,6 +57,7 @@ export interface Setup extends FrontendOptions {
   /** The same rules for `dir`, if the work happens elsewhere. The files that the user attaches come from there. */
   dirPolicy: Policy | undefined;
   project: Project;
+  hooks: Hook[];
 }
 
 /** What a job has prepared for its agent before the rules are known. */
@@ -68,12 +71,15 @@ export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: S
   const { env } = frontend;
   registerSecrets(env, secrets);
   const dir = findWorkspace(spec.dir);
+  const warnings: string[] = [];
   // A checkout may be a stranger's, so a relative config path never leads into it by way of --dir.
-  const config = await loadConfig({ dir, env, file: spec.config && resolve(spec.config), secrets });
+  const config = await loadConfig({ dir, env, file: spec.config && resolve(spec.config), secrets, warnings });
 
   const checkout = place?.checkout;
   const workspace = checkout?.workspace ?? dir;
+  const hooks = await findHooks(spec, config, { dir, workspace }, env);
   const ownRules = collectRules(spec, frontend, config, dir);
+  ownRules.namedFiles.push(...hooks.ownFiles);
   const rules = checkout ? { ...ownRules, dir: workspace, root: undefined, checkout } : ownRules;
   const plain = Policy.create(rules);
   const mayRead = (path: string): boolean => plain.mayRead(path);
@@ -81,6 +87,7 @@ export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: S
   const project = spec.baseInstructions
     ? await (await import('../project/base-instructions.ts')).loadProjectFromBase(projectOptions, spec.message)
     : await loadProject(projectOptions);
+  project.warnings.push(...warnings, ...hooks.warnings);
   const userSkills = [...project.commands.values()].flatMap(({ skill }) => skill ?? []);
   const readableFolders = [...project.skills.values(), ...userSkills]
     .map((skill) => dirname(skill.location))
@@ -92,10 +99,11 @@ export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: S
     frontend,
     config,
     policy,
+    hooks,
     place,
   );
   const dirPolicy = checkout && Policy.create({ ...ownRules, readableFolders });
-  return { ...frontend, spec, secrets, dir, environment, config, policy, dirPolicy, project };
+  return { ...frontend, spec, secrets, dir, environment, config, policy, dirPolicy, project, hooks: hooks.hooks };
 }
 
 function createEnvironment(
@@ -104,22 +112,23 @@ function createEnvironment(
   { env, isAttended }: FrontendOptions,
   config: Config,
   policy: Policy,
+  hooks: HookSources,
   { checkout, setupState }: Partial<Place> = {},
 ): Environment {
   const serverWords = Object.values(config.mcp ?? {}).flatMap((server) =>
     server.type === 'local' && server.sandbox ? server.command : [],
   );
-  // Where a person approves each command, that is the guard, unless an MCP server has asked for the sandbox.
+  // Where a person approves each command, that is the guard, unless an MCP server or a hook has asked for the sandbox.
   const isApproved = isAttended && policy.decide([{ permission: 'bash', patterns: ['*'] }]).action === 'ask';
-  if ((spec.sandbox ?? config.sandbox ?? (isApproved && serverWords.length === 0 ? 'off' : 'on')) === 'off')
-    return host;
+  const isAskedFor = serverWords.length > 0 || hooks.hooks.some(({ sandbox }) => sandbox);
+  if ((spec.sandbox ?? config.sandbox ?? (isApproved && !isAskedFor ? 'off' : 'on')) === 'off') return host;
   const programs = serverWords.filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
   const forJob = {
     state: { restoreFrom: setupState },
     shownFolders: checkout?.objectFolders,
     isPrivateCheckout: !!checkout,
   };
-  return new SandboxEnvironment({ host, env, programs, ...forJob }, policy);
+  return new SandboxEnvironment({ host, env, programs: [...programs, ...hooks.programs], ...forJob }, policy);
 }
 
 /** Makes this root span say whether commands are confined, and report the connections that are refused. */

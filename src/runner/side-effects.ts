@@ -9,9 +9,10 @@ export class OutsideEffects implements Sink {
   /** The tools that no sandbox holds. */
   readonly #tools: Set<string>;
 
-  constructor({ environment, policy, extraTools = [] }: Setup) {
+  constructor({ environment, policy, hooks, extraTools = [] }: Setup) {
     const leavesWorkspace = policy.best('external_directory').action === 'allow';
     this.arePossible = !environment.isSandboxed || leavesWorkspace || policy.rules.some(opensSandbox);
+    this.arePossible ||= hooks.some(({ sandbox }) => sandbox === false);
     this.#tools = new Set(extraTools.filter(({ sideEffects }) => sideEffects).map(({ name }) => name));
   }
 

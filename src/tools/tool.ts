@@ -78,6 +78,7 @@ export interface Tool<Input = unknown> {
   asks?: boolean;
   /** The MCP server that offers it. */
   server?: string;
+  nameOnServer?: string;
   /** Running it again could repeat something. */
   sideEffects: boolean;
   /** It may overlap with other calls of its turn. Any other call waits for those before it and holds up those after. */

@@ -15,7 +15,13 @@ const ask = (policy: Policy, request: string) => {
   return policy.decide([{ permission: permission!, patterns: [pattern.join(' ') || '*'] }]);
 };
 const SECRETS = ['.env', 'a/.ENV.local', '.envrc', '.git', 'a/.Git/config', '.npmrc', 'a/.netrc', 'a.PEM', 'a/b.key'];
-const RUN_LATER = ['.truerun/agents/a.md', '.GitHub/workflows/a.yml', '.gitlab-ci.yml', 'a/.husky/pre-commit'];
+const RUN_LATER = [
+  '.truerun/agents/a.md',
+  '.GitHub/workflows/a.yml',
+  '.gitlab-ci.yml',
+  'a/.husky/pre-commit',
+  '.claude/settings.local.json',
+];
 const guarded = {
   deny: [...SECRETS, 'gha-creds-1.json', '/proc/1/task/1/environ'].flatMap((path) => [
     `read ${path}`,

@@ -6,6 +6,7 @@ import type { Session } from '../../session/session.ts';
 import { truncate } from '../../tools/output.ts';
 import type { Task, ToolResult } from '../../tools/tool.ts';
 import { newID } from '../../util/ids.ts';
+import type { Answer, Engine } from '../engine.ts';
 import { noteLostJobs } from './background.ts';
 import { sessionFacts, type AgentContext } from './context.ts';
 import { Inbox } from './inbox.ts';
@@ -48,7 +49,13 @@ export async function runChild(span: Scope<ToolFacts>, parent: AgentContext, tas
     const facts = { ...sessionFacts(context), child: { parentSessionID: parent.session.id, title: task.description } };
     const metadata = (span.facts.metadata = { sessionId: session.id });
     const outcome = await span.child(facts, async (scope) => {
-      facts.text = (await runLoop(scope, context, offerTools(context))).text;
+      const tools = offerTools(context);
+      const work = (): Promise<Answer> => runLoop(scope, context, tools);
+      const followUp: Engine['followUp'] = (_scope, message) => {
+        inbox.note(message);
+        return work();
+      };
+      facts.text = (await (run.hooks?.superviseChild(scope, session, { facts, run: work, followUp }) ?? work())).text;
     });
     const footer = `\n\ntask_id: ${session.id}`;
     if (outcome.reason === 'completed')

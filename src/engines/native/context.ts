@@ -11,6 +11,7 @@ import type { Session } from '../../session/session.ts';
 import type { SessionStore } from '../../session/store.ts';
 import type { Tool } from '../../tools/tool.ts';
 import type { Budget } from '../budget.ts';
+import type { AgentHooks } from '../hooks.ts';
 import type { Inbox } from './inbox.ts';
 import type { StructuredResult } from './structured-result.ts';
 
@@ -47,6 +48,7 @@ export interface RunContext {
   refuseEdit: ((path: string) => string | undefined) | undefined;
   ask: AskPermission | undefined;
   detach: Detach | undefined;
+  hooks: AgentHooks | undefined;
   /** Whether the user has switched to an agent that only reads since the work began. */
   turnedReadOnly(): boolean;
   resolveModel(name: string): Promise<Model>;

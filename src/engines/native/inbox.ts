@@ -14,6 +14,8 @@ export interface PendingMessage {
   key?: string | undefined;
   /** The slash command that `parts` were expanded from. */
   typed?: string | undefined;
+  /** Whether the hooks have let it through. */
+  isScreened?: boolean;
   /** Called once it is stored. */
   onInserted?: () => void;
 }

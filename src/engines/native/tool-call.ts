@@ -11,10 +11,12 @@ import { unlessAborted } from '../../util/abort.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { realPath, shownPath } from '../../util/paths.ts';
 import { pathChanged } from '../../util/real-files.ts';
+import type { ToolVerdict } from '../hooks.ts';
 import { describeStart, findBackgroundJob, reportWhenEnded, runDetached, watchLeftover } from './background.ts';
 import { runChild } from './child-session.ts';
 import type { AgentContext, RunContext } from './context.ts';
 import type { OfferedTools } from './offered-tools.ts';
+import { applyVerdict, askHooks, reportToHooks } from './tool-hooks.ts';
 import { maskForModel, type ToolCall } from './transcript.ts';
 
 /** These say that the run itself cannot go on, so they are not left to the model to handle. */
@@ -95,6 +97,7 @@ async function checkCall(
   let input: unknown;
   let access: Access[] = [];
   let decision: Decision;
+  let verdict: ToolVerdict | undefined;
   try {
     if (unlisted.has(tool.name)) throw new Failure('tool_denied', `${tool.name} is off. Add it to --tools.`);
     if (typeof call.input === 'string') {
@@ -102,6 +105,8 @@ async function checkCall(
       throw new Failure('tool_invalid_input', `The arguments were not a JSON object: ${start}`);
     }
     input = await tool.parse(call.input);
+    verdict = await askHooks(span, context, tool);
+    if (verdict?.input) input = await tool.parse(verdict.input);
     const rules = run.turnedReadOnly() ? policy.forChild({ trusted: true, readOnly: true }) : policy;
     access = await tool.access(input, run.environment.dir, run.environment.isSandboxed);
     decision = rules.decide(access);
@@ -112,7 +117,7 @@ async function checkCall(
     // A call that no rule can decide, such as a shell line that does not parse, is refused like any other.
     decision = { action: 'deny', permission: tool.permission, patterns: ['*'], fix: failure.message };
   }
-  await authorize(span, context, decision);
+  await authorize(span, context, applyVerdict(decision, verdict, run.ask !== undefined));
   return { input, access };
 }
 
@@ -164,6 +169,7 @@ async function execute(
     span.facts.output = result.output;
     span.facts.metadata = result.metadata;
     span.capture('result', () => result.output);
+    await reportToHooks(span, context, tool, result);
     return result;
   } catch (error) {
     const { reason, message, code } = toToolFailure(error);

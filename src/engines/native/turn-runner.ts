@@ -14,6 +14,7 @@ import {
   rememberOverflow,
 } from './compaction.ts';
 import type { AgentContext } from './context.ts';
+import type { PendingMessage } from './inbox.ts';
 import { callWithRetries, type Turn } from './model-call.ts';
 import type { OfferedTools } from './offered-tools.ts';
 import { OmittedContent } from './omitted-content.ts';
@@ -74,6 +75,8 @@ export class TurnRunner {
 
   async #startTurn(): Promise<void> {
     const { run, agent } = this.#context;
+    // A message may arrive while the hooks run.
+    for (let message; (message = this.#findUnscreened());) await this.#screen(message);
     storePendingMessages(this.#scope, this.#context);
     if (this.#turns++ === agent.steps) {
       const message = `The agent "${agent.name}" took ${agent.steps} turns and was not done. Raise its steps.`;
@@ -82,6 +85,20 @@ export class TurnRunner {
     run.budget.startTurn(this.#scope);
     if (!this.#compactsAhead || !isNearlyFull(this.#context)) return;
     if ((await compact(this.#scope, this.#context, 'threshold')) instanceof Failure) this.#compactsAhead = false;
+  }
+
+  #findUnscreened(): PendingMessage | undefined {
+    const { run, inbox, depth } = this.#context;
+    if (!run.hooks || depth > 0) return undefined;
+    return inbox.messages.find(({ synthetic, isScreened }) => !synthetic && !isScreened);
+  }
+
+  /** Shows a user's message to the hooks before it is stored, so that one which they refuse leaves no trace. */
+  async #screen(message: PendingMessage): Promise<void> {
+    const { run, inbox } = this.#context;
+    const text = message.typed ?? message.parts.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n\n');
+    for (const note of await run.hooks!.beforePrompt(this.#scope, text)) inbox.note(note);
+    message.isScreened = true;
   }
 
   /** Each remedy for a refused request is tried once: a summary for an overflow, and leaving out what may have caused it. */

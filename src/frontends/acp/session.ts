@@ -81,6 +81,8 @@ export class LiveSession implements SessionContext {
     const close = async (): Promise<void> => {
       this.cancel(cause);
       await this.invocations.abort(cause);
+      const { hooks } = this.conversation;
+      if (hooks?.awaitsEnd) await this.invocations.start((root) => hooks.endSession(root), {}).result;
       await this.conversation.close();
       this.channel.closed = true;
     };

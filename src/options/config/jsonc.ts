@@ -1,5 +1,14 @@
 // JSON as people write it, with comments and trailing commas. A fault is given with its line and column.
-import { getNodeValue, type Node, type ParseError, parseTree, printParseErrorCode, visit } from 'jsonc-parser';
+import {
+  findNodeAtLocation,
+  getNodeValue,
+  type JSONPath,
+  type Node,
+  type ParseError,
+  parseTree,
+  printParseErrorCode,
+  visit,
+} from 'jsonc-parser';
 import { Failure } from '../../protocol/failure.ts';
 
 const MAX_DEPTH = 64;
@@ -41,4 +50,11 @@ export function parseJsoncTree(source: NamedText): Node | undefined {
 export function errorAt({ name, text }: NamedText, offset: number, problem: string): Failure {
   const lines = text.slice(0, offset).split('\n');
   return new Failure('invalid_input', `${name}:${lines.length}:${lines.at(-1)!.length + 1}: ${problem}.`);
+}
+
+/** Where the key is written, or else the nearest one above it. */
+export function findOffset(tree: Node, path: PropertyKey[]): number {
+  const node = findNodeAtLocation(tree, path as JSONPath);
+  if (!node) return findOffset(tree, path.slice(0, -1));
+  return (node.parent?.type === 'property' ? node.parent : node).offset;
 }

@@ -1,13 +1,12 @@
 import { accessSync, constants, readdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import type { Secrets } from '../../core/secrets.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { MIB } from '../../util/bytes.ts';
-import { configFolder, type Env } from '../../util/env.ts';
+import { configFolder } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { isPresent, isShellPipe, decodeDocument, describeFileError, readFileOrPipe } from '../../util/files.ts';
 import { isInside, realPath } from '../../util/paths.ts';
-import type { ConfigSource } from './parse.ts';
+import type { ConfigSource, SourceContext } from './parse.ts';
 import type { Config } from './schema.ts';
 import { isOn } from './variables.ts';
 
@@ -17,16 +16,15 @@ const OWN_FILES = ['aictrl', 'config', 'truerun'].flatMap((name) => [`${name}.js
 /** Names that people give to config, whether or not we read them. */
 const LOOKS_LIKE_CONFIG = /^\.?(aictrl|config|truerun|settings)(rc)?(\.(json[c5]?|ya?ml|toml|ini|conf|cfg|txt))*$/i;
 
-export interface ConfigOptions {
+export interface ConfigOptions extends SourceContext {
   dir: string;
-  env: Env;
   /** From `--config` or TRUERUN_CONFIG. */
   file?: string | undefined;
-  secrets: Secrets;
 }
 
 /** The user's files, then the one that they name, then variables. Nothing is read from a checkout unasked. */
-export async function loadConfig({ dir, env, file, secrets }: ConfigOptions): Promise<Config> {
+export async function loadConfig(options: ConfigOptions): Promise<Config> {
+  const { dir, env, file } = options;
   if (env.TRUERUN_CONFIG_DIR) {
     const fix = 'Move its files to $XDG_CONFIG_HOME/truerun, or name its config with --config, and unset it.';
     throw new Failure('invalid_input', `TRUERUN_CONFIG_DIR is not read, so its rules would not apply. ${fix}`);
@@ -45,7 +43,7 @@ export async function loadConfig({ dir, env, file, secrets }: ConfigOptions): Pr
   if (sources.length === 0) return {};
 
   const { applySource } = await import('./parse.ts');
-  return sources.reduce<Config>((config, source) => applySource(config, source, env, secrets), {});
+  return sources.reduce<Config>((config, source) => applySource(config, source, options), {});
 }
 
 function findOwnFiles(folder: string | undefined, named: string | undefined): string[] {

@@ -1,11 +1,12 @@
 import { type Action, type PermissionConfig, type Rule, parseRules } from '../../permissions/rules.ts';
 import { wildcard } from '../../permissions/wildcard.ts';
 import { isObject } from '../../util/json.ts';
+import { joinHooks } from './hooks.ts';
 import type { Config } from './schema.ts';
 
 type Rules = Exclude<PermissionConfig, Action>;
 
-/** Objects merge key by key and other values replace, except that instructions, skill folders and rules add up. */
+/** Objects merge key by key and other values replace, except that instructions, skill folders, hooks and rules add up. */
 export function mergeConfig(earlier: Config, layer: unknown, check: (sum: unknown) => Config): Config {
   const config = check(overlay(earlier, layer));
   // The merged config has just passed the check, and it holds everything in this layer.
@@ -14,6 +15,7 @@ export function mergeConfig(earlier: Config, layer: unknown, check: (sum: unknow
   if (earlier.skills?.paths && later.skills?.paths) {
     config.skills!.paths = union(earlier.skills.paths, later.skills.paths);
   }
+  if (later.hooks) config.hooks = joinHooks(earlier.hooks, later.hooks);
   if (later.permission) config.permission = mergePermissions(earlier.permission, later.permission);
   for (const [name, { permission }] of Object.entries(later.agent ?? {})) {
     if (permission) config.agent![name]!.permission = mergePermissions(earlier.agent?.[name]?.permission, permission);

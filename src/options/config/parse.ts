@@ -3,7 +3,9 @@ import { isSecretName, type Secrets } from '../../core/secrets.ts';
 import { MIB } from '../../util/bytes.ts';
 import { type Env, resolveFrom } from '../../util/env.ts';
 import { describeFileError, readText } from '../../util/files.ts';
-import { type NamedText, errorAt, parseJsoncTree } from './jsonc.ts';
+import { describeUnused, isClaudeSettings, parseClaudeSettings } from './claude-settings.ts';
+import { joinHooks } from './hooks.ts';
+import { type NamedText, errorAt, findOffset, parseJsoncTree } from './jsonc.ts';
 import { mergeConfig } from './merge.ts';
 import { type Config, configSchema } from './schema.ts';
 import { anchorCommand } from './server-command.ts';
@@ -25,10 +27,22 @@ export interface ConfigSource extends NamedText {
   isOutsideWorkspace?: boolean;
 }
 
+export interface SourceContext {
+  env: Env;
+  secrets: Secrets;
+  /** Takes what the user should hear of settings that have no effect. */
+  warnings?: string[];
+}
+
 type Path = (string | number)[];
 
 /** Lays one JSONC source over the config so far. A source may give only a part of an entry, so the result is checked. */
-export function applySource(config: Config, source: ConfigSource, env: Env, secrets: Secrets): Config {
+export function applySource(config: Config, source: ConfigSource, { env, secrets, warnings }: SourceContext): Config {
+  if (isClaudeSettings(source)) {
+    const settings = parseClaudeSettings(source);
+    warnings?.push(...describeUnused(source.name, settings));
+    return { ...config, hooks: joinHooks(config.hooks, settings.hooks) };
+  }
   const tree = parseJsoncTree(source);
   if (!tree) return config;
   const fill = (text: string, path: Path): string => {
@@ -50,7 +64,7 @@ export function applySource(config: Config, source: ConfigSource, env: Env, secr
     return merged;
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    throw errorAt(source, findOffset(tree, error.path.slice(start.length) as Path), error.message);
+    throw errorAt(source, findOffset(tree, error.path.slice(start.length)), error.message);
   }
 }
 
@@ -81,11 +95,4 @@ function substitute(text: string, path: Path, folder: string, env: Env): string 
       throw new ConfigError(path, `uses ${reference}, but ${describeFileError(error)}`);
     }
   });
-}
-
-/** Where the key is written, or else the nearest one above it. */
-function findOffset(tree: Node, path: Path): number {
-  const node = findNodeAtLocation(tree, path);
-  if (!node) return findOffset(tree, path.slice(0, -1));
-  return (node.parent?.type === 'property' ? node.parent : node).offset;
 }

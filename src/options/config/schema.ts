@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Action } from '../../permissions/rules.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { parseDuration } from '../duration.ts';
+import { hooksSchema } from './hooks.ts';
 
 const text = z.string();
 const word = text.min(1, 'must not be empty');
@@ -145,6 +146,7 @@ export const configSchema = z
     command: z.record(text, commandSchema),
     permission,
     sandbox: z.enum(['on', 'off'], 'must be "on" or "off"').describe('Whether commands run in a sandbox'),
+    hooks: hooksSchema,
   })
   .partial()
   .meta({ title: 'truerun configuration' });

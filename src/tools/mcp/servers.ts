@@ -74,6 +74,7 @@ function createTool(name: string, server: McpServer, listing: ListedTool): Tool<
     parameters: toPortableSchema(listing.inputSchema),
     permission: name,
     server: server.name,
+    nameOnServer: listing.name,
     // A hint is the server's own claim: good enough to overlap calls, but not to promise that a rerun is safe.
     sideEffects: true,
     parallel: listing.annotations?.readOnlyHint === true,

@@ -1,0 +1,122 @@
+// Gathers a run's hooks from the user's config and, if it is trusted, from the workspace.
+import { statSync } from 'node:fs';
+import { basename, dirname, resolve } from 'node:path';
+import { forEachChild, parse, type SyntaxNode } from 'unbash';
+import { describeUnused, parseClaudeSettings } from '../../options/config/claude-settings.ts';
+import { HOOK_EVENTS, type HookConfig, type HookEvent, type HooksConfig } from '../../options/config/hooks.ts';
+import { type NamedText, parseJsonc } from '../../options/config/jsonc.ts';
+import { Failure } from '../../protocol/failure.ts';
+import { MIB } from '../../util/bytes.ts';
+import { type Env, homeFolder } from '../../util/env.ts';
+import { orUndefined } from '../../util/errors.ts';
+import { describeFileError, readText } from '../../util/files.ts';
+import { isObject } from '../../util/json.ts';
+import { isInside, realPath, shownPath } from '../../util/paths.ts';
+import { oneLine } from '../../util/text.ts';
+
+const MAX_SETTINGS_BYTES = 4 * MIB;
+/** Programs whose first operand, after any such word, is the script that they run. */
+const LAUNCHER = /^(env|exec|source|\.|(ba|da|z)?sh|node|bun|deno|tsx|npx|python[\d.]*|uv|run|ruby|perl|php)$/;
+
+export interface Hook extends HookConfig {
+  event: HookEvent;
+  matcher: string;
+}
+
+export interface HookSources {
+  hooks: Hook[];
+  /** The scripts outside the workspace that the user's hooks run, which a sandbox must show. */
+  programs: string[];
+  /** The scripts inside it that any hook runs. An agent that could edit one could lift its own guard. */
+  ownFiles: string[];
+  warnings: string[];
+}
+
+export interface SourceOptions {
+  dir: string;
+  env: Env;
+  configured: HooksConfig | undefined;
+  /** The workspace's Claude Code settings, which exist and are not the user's own config. */
+  settingsFiles: string[];
+  trustWorkspace: boolean;
+}
+
+export function loadHooks({ dir, env, configured = {}, settingsFiles, trustWorkspace }: SourceOptions): HookSources {
+  const own = listHooks(configured);
+  const warnings: string[] = [];
+  const theirs: Hook[] = [];
+  if (trustWorkspace) {
+    const settings = settingsFiles.map((path) => parseClaudeSettings(readSettings(path)));
+    for (const [at, each] of settings.entries())
+      warnings.push(...describeUnused(shownPath(dir, settingsFiles[at]!), each));
+    if (!settings.some(({ disableAllHooks }) => disableAllHooks))
+      theirs.push(...settings.flatMap(({ hooks }) => listHooks(hooks)));
+    if (theirs.some(({ sandbox }) => sandbox === false)) {
+      warnings.push(
+        'A hook of the workspace says "sandbox": false, which only a hook in your own config may. It is ignored.',
+      );
+    }
+  } else warnings.push(...settingsFiles.flatMap((path) => describeUntrusted(path, dir)));
+
+  const hooks = [...own, ...theirs.map((hook) => ({ ...hook, sandbox: true }))];
+  const findScripts = (list: Hook[]): string[] => list.flatMap(({ command }) => listScripts(command, dir, env));
+  return {
+    hooks,
+    programs: findScripts(own.filter(({ sandbox }) => sandbox !== false))
+      .filter((path) => !isInside(dir, path))
+      // Scripts in a folder of hooks often share code.
+      .map((path) => (basename(dirname(path)) === 'hooks' ? dirname(path) : path)),
+    ownFiles: findScripts(hooks).filter((path) => isInside(dir, realPath(dir, path))),
+    warnings,
+  };
+}
+
+function listHooks(config: HooksConfig): Hook[] {
+  return HOOK_EVENTS.flatMap((event) =>
+    (config[event] ?? []).flatMap(({ matcher = '', hooks }) => hooks.map((hook) => ({ ...hook, event, matcher }))),
+  );
+}
+
+function readSettings(path: string): NamedText {
+  try {
+    return { name: path, text: readText(path, MAX_SETTINGS_BYTES) };
+  } catch (error) {
+    throw new Failure('invalid_input', `Cannot read the hooks in ${path}: ${describeFileError(error)}.`);
+  }
+}
+
+/** A stranger's file must not be able to fail the run, so this is lenient. */
+function describeUntrusted(path: string, dir: string): string[] {
+  const settings = orUndefined(() => parseJsonc(readSettings(path)));
+  const events = isObject(settings) && isObject(settings.hooks) ? Object.entries(settings.hooks) : [];
+  const listObjects = (list: unknown): Record<string, unknown>[] => (Array.isArray(list) ? list.filter(isObject) : []);
+  const names = events.flatMap(([event, groups]) =>
+    listObjects(groups)
+      .flatMap(({ hooks }) => listObjects(hooks))
+      .map(({ command }) => (typeof command === 'string' ? `${event} (${oneLine(command, 80)})` : event)),
+  );
+  if (names.length === 0) return [];
+  return [
+    `The hooks in ${shownPath(dir, path)} do not run without --trust-workspace: ${oneLine(names.join(', '), 600)}.`,
+  ];
+}
+
+/** The files that a shell line runs itself, as absolute paths. */
+function listScripts(line: string, dir: string, env: Env): string[] {
+  const expand = (word: string): string =>
+    word
+      .replace(/^\$(CLAUDE_PROJECT_DIR\b|\{CLAUDE_PROJECT_DIR(:-[^}]*)?\})/, () => dir)
+      .replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, (written) => homeFolder(env) ?? written);
+  const scripts: string[] = [];
+  const visit = (node: SyntaxNode): void => {
+    if (node.type === 'Command' && node.name) {
+      const words = [node.name, ...node.args].flatMap((word) => (word.type === 'Word' ? expand(word.value) : []));
+      const script = words.findIndex((word) => !LAUNCHER.test(basename(word)) && !/^(-|\w+=)/.test(word));
+      // A first word without a slash is looked up on the PATH.
+      scripts.push(...words.slice(0, script + 1).filter((word, at) => word.includes('/') || (at > 0 && at === script)));
+    }
+    forEachChild(node, visit);
+  };
+  visit(parse(line));
+  return scripts.map((word) => resolve(dir, word)).filter((path) => orUndefined(() => statSync(path).isFile()));
+}
