@@ -28,7 +28,10 @@ function realWorkspace(machine: Partial<Machine>, files: Record<string, string> 
   const PATH = box.env.PATH!.replace(process.env.PATH!, () => toolchains);
   const env = { ...process.env, TRUERUN_SANDBOX: undefined, TMPDIR: box.env.TMPDIR, HOME: homedir(), PATH };
   const withoutModels = Object.fromEntries(Object.entries(env).filter(([name]) => !/^(ANTHROPIC|OTEL)_/.test(name)));
-  return { dir: box.dir, run: (lines: string[]) => box.run(lines, ['--no-save'], withoutModels) };
+  return {
+    dir: box.dir,
+    run: (lines: string[], flags: string[] = []) => box.run(lines, ['--no-save', ...flags], withoutModels),
+  };
 }
 
 const SERVER = `require('node:http').createServer((request, response) => {
@@ -56,7 +59,7 @@ describe.each(MACHINES.filter(({ uid }) => uid === undefined))('$name', (machine
     ).toHaveLength(5);
     for (const [at, name] of names.entries()) {
       expect.soft(outputs[at], name).toMatch(PROJECTS[name].passed);
-      expect.soft(outputs[at], name).not.toMatch(/Exit code|The sandbox/);
+      expect.soft(outputs[at], name).not.toMatch(/Exit code|The sandbox|Picked up/);
     }
     expect([ran.code, ran.all('network_refused')]).toEqual([0, []]);
   });
@@ -94,7 +97,7 @@ test('each toolchain goes through the proxy, so that a refusal names its host', 
       <parent><groupId>test.a</groupId><artifactId>a</artifactId><version>1</version></parent></project>`,
     },
   );
-  const ran = await box.run(Object.values(clients));
+  const ran = await box.run(Object.values(clients), ['--allow', 'net:unused.test']);
   for (const [at, name] of Object.keys(clients).entries()) {
     expect.soft(ran.outputs[at]).toContain(`--allow net:${name}.test:443`);
   }

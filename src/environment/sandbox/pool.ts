@@ -196,6 +196,6 @@ export class SandboxPool {
 
   #listVariables(policy: Policy): Env {
     const own = filterVariables(this.#env, this.#host.variables, policy);
-    return { ...own, HOME: this.#home, ...proxyVariables(PROXY_PORT, own) };
+    return { ...own, HOME: this.#home, ...proxyVariables(PROXY_PORT, own, policy.best('net').action === 'allow') };
   }
 }

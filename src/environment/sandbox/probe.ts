@@ -60,7 +60,7 @@ function explainRefusedNamespace(said: string, { isContainer, sysctl }: Machine)
     return noSandbox('container', `this container refuses user namespaces${said}.`, fix);
   }
   if (isRestricted) {
-    const fix = `Give bwrap an AppArmor profile that allows \`userns\`, as docs/sandbox.md shows, or run ${lift}.`;
+    const fix = `Give bwrap an AppArmor profile that allows \`userns\`, as docs/sandbox-setup.md shows, or run ${lift}.`;
     return noSandbox('apparmor', `AppArmor refuses user namespaces, as Ubuntu's does by default${said}.`, fix);
   }
   const fix = 'Let this user create them. A chroot, a seccomp filter or another sandbox around truerun may forbid it.';

@@ -120,12 +120,17 @@ async function resolveHost(host: string): Promise<LookupAddress[]> {
 
 /**
  * The variables that send each toolchain to a proxy on this port of the sandbox's loopback. Those that hold a list of
- * options keep what `inherited` has in them.
+ * options keep what `inherited` has in them. `opensHosts` says whether the proxy allows any host.
  */
-export function proxyVariables(port: number, inherited: Env = {}): Env {
+export function proxyVariables(port: number, inherited: Env = {}, opensHosts = true): Env {
   const url = `http://127.0.0.1:${port}`;
   // The sandbox's own servers are reached directly.
   const direct = 'localhost,.localhost,127.0.0.1,0.0.0.0,::1';
+  // Java leaves loopback out by default.
+  const java = ['http', 'https'].flatMap((scheme) => [
+    `-D${scheme}.proxyHost=127.0.0.1`,
+    `-D${scheme}.proxyPort=${port}`,
+  ]);
   const append = (name: string, words: string[]): Env => ({
     [name]: [inherited[name], ...words].filter(Boolean).join(' '),
   });
@@ -147,11 +152,10 @@ export function proxyVariables(port: number, inherited: Env = {}): Env {
     CARGO_HTTP_PROXY: url,
     YARN_HTTP_PROXY: url,
     YARN_HTTPS_PROXY: url,
-    ...append('JAVA_TOOL_OPTIONS', [
-      ...['http', 'https'].flatMap((scheme) => [`-D${scheme}.proxyHost=127.0.0.1`, `-D${scheme}.proxyPort=${port}`]),
-      '-Dhttp.nonProxyHosts=localhost|*.localhost|127.*|0.0.0.0|[::1]',
-    ]),
-    // From 3.9 on, Maven ignores Java's proxy settings without this.
-    ...append('MAVEN_OPTS', ['-Daether.connector.http.useSystemProperties=true']),
+    // From 3.9 on, Maven ignores Java's proxy settings without the last option.
+    ...append('MAVEN_OPTS', [...java, '-Daether.connector.http.useSystemProperties=true']),
+    ...append('GRADLE_OPTS', java),
+    // Every JVM announces this one on stderr, which can fail a test, so it is set only when it is of use.
+    ...(opensHosts && append('JAVA_TOOL_OPTIONS', java)),
   };
 }

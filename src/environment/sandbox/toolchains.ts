@@ -64,7 +64,11 @@ const TOOLCHAINS: Record<string, Toolchain> = {
     settings: { '$npm_config_userconfig|$NPM_CONFIG_USERCONFIG|~/.npmrc': 'lines' },
   },
   pnpm: { caches: [`$PNPM_HOME/store|${inData('pnpm/store')}`], projectFiles: ['pnpm-lock.yaml'] },
-  yarn: { caches: [inCache('yarn'), '~/.yarn/berry/cache'], projectFiles: ['yarn.lock'] },
+  yarn: {
+    // Yarn 1 keeps root's cache outside the home folder.
+    caches: [`$YARN_CACHE_FOLDER|${inCache('yarn')}`, '/usr/local/share/.cache/yarn', '~/.yarn/berry/cache'],
+    projectFiles: ['yarn.lock'],
+  },
   python: {
     programs: ['$VIRTUAL_ENV', '$CONDA_PREFIX', '~/.local/lib', `$UV_PYTHON_INSTALL_DIR|${inData('uv/python')}`],
     caches: [`$PIP_CACHE_DIR|${inCache('pip')}`],
