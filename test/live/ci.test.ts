@@ -182,7 +182,7 @@ test.each([
   expect(failed, log).toBe(!comment);
   expect(commandsIn(log)).toHaveLength(comment ? 0 : 1);
   expect(existsSync(join(setup.box.root, 'comment')) ? setup.box.read('../comment') : undefined).toBe(comment);
-  expect(setup.server.requests[0]!.messages[0]!.text).toContain('-right\n+wrong');
+  expect(setup.server.requests[0]!.messages[0]!.text).toMatch(/-right\n +1 \+wrong/);
   expect(setup.box.read('trace.html')).toContain('invoke_agent');
 });
 
@@ -225,7 +225,7 @@ async function onGitLab(name: string, turns: Turn[]) {
 test('on GitLab, a review is kept with its trace page', async () => {
   const { code, log, box, server } = await onGitLab('review', [{ text: 'It is wrong.' }]);
   expect([code, box.read('review.md')], log).toEqual([0, 'It is wrong.\n']);
-  expect(server.requests[0]!.messages[0]!.text).toContain('-right\n+wrong');
+  expect(server.requests[0]!.messages[0]!.text).toMatch(/-right\n +1 \+wrong/);
   expect(box.read('trace.html')).toContain('invoke_agent');
 });
 
