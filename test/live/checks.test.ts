@@ -18,7 +18,7 @@ test.each([[[]], [CHECKOUT]])(
       [
         'cat ~/a /tmp/a; for file in ~/a /tmp/a ~/b /tmp/b; do echo agent > $file; done; setsid sleep 600 >/dev/null 2>&1 &',
       ],
-      [...flags, '--setup', 'echo home > ~/a; echo tmp > /tmp/a', '--check', 'cat ~/? /tmp/?; ! pgrep -x sleep'],
+      [...flags, '--setup', 'echo home > ~/a; echo tmp > /tmp/a', '--check', 'cat ~/[ab] /tmp/[ab]; ! pgrep -x sleep'],
     );
     expect([code, checks[0]!.output]).toEqual([0, 'home\ntmp\n']);
     expect(all('tool_use')[0]!.part.state).toMatchObject({ output: 'home\ntmp\n' });

@@ -1,4 +1,5 @@
 // The large inputs, made in a sandbox.
+import { execFileSync } from 'node:child_process';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { SessionStore } from '../../../src/session/store.ts';
@@ -12,6 +13,14 @@ export const times = (count: number) => Array.from({ length: count }, (_, at) =>
 export function tree(box: Sandbox, files: number): void {
   for (const at of times(files - 1)) box.write(`src/${Math.floor(at / 100)}/${at}.ts`, `// ${SENTENCES}\n`);
   box.write(`src/last/${MARK}.md`, `${MARK}\n`);
+}
+
+/** A `tree` that is committed. Git reads a file again if it is as new as the index, so the index is written later. */
+export function repository(box: Sandbox, files: number): void {
+  tree(box, files);
+  box.write('.gitignore', 'node_modules/\n');
+  const commit = 'git init -q; sleep 1; git add -A; git -c user.name=A -c user.email=a@example.com commit -qm start';
+  execFileSync('sh', ['-ec', commit], { cwd: box.dir, env: box.env });
 }
 
 /** Lines of 100 bytes, and then MARK. */

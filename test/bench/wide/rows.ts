@@ -9,7 +9,7 @@ import { formatCount } from '../../../src/trace/format.ts';
 import type { Turn, Turns } from '../../support/model-server.ts';
 import type { Sandbox } from '../../support/sandbox.ts';
 import { bash, call, config, read, resultsIn, task, together } from '../../support/turns.ts';
-import { log, MARK, SENTENCES, session, stream, times, tree } from './inputs.ts';
+import { log, MARK, repository, SENTENCES, session, stream, times, tree } from './inputs.ts';
 import { acp, MODEL, node, overHttp, pathOf, program, type Sample, withModel } from './rig.ts';
 
 type Measure = (box: Sandbox, size: number) => Promise<Sample>;
@@ -41,6 +41,9 @@ function tool(box: Sandbox, turn: Turn, expected: string, ...flags: string[]) {
   };
   return play(box, turns, ...flags);
 }
+
+const editRepository = (box: Sandbox, ...flags: string[]) =>
+  tool(box, bash('echo more >> src/0/0.ts; echo edited'), 'edited', '--allow', 'bash', ...flags);
 
 const smallFiles = (box: Sandbox, count: number) => times(count).forEach((at) => box.write(`${at}.txt`, `<${at}>\n`));
 
@@ -136,6 +139,19 @@ export const groups: Group[] = [
     rows: {
       '`grep`': (box) => tool(box, call('grep', { pattern: MARK }), `${MARK}.md:1:`),
       '`glob`': (box) => tool(box, call('glob', { pattern: '*.md' }), `${MARK}.md`),
+    },
+  },
+  {
+    sizes: [5000, 50_000],
+    unit: 'files',
+    prepare: repository,
+    rows: {
+      'one edit, without `--patch`': (box) => editRepository(box),
+      'one edit, with `--patch`': async (box) => {
+        const sample = await editRepository(box, '--patch', '../out.patch');
+        assert.deepEqual(box.read('../out.patch').match(/(?<=^\+\+\+ b\/).*/gm), ['src/0/0.ts']);
+        return sample;
+      },
     },
   },
   {
