@@ -11,8 +11,8 @@ import type { Policy } from '../permissions/policy.ts';
 import { Failure } from '../protocol/failure.ts';
 import { shownPath } from '../util/paths.ts';
 import { type ChangeTracker, findStatus } from './changes.ts';
-import { runCommand } from './command.ts';
-import { createObjection, describeChecks, describeViolations, type FailedCommand, type Findings } from './feedback.ts';
+import { type FailedCommand, runCommand } from './command.ts';
+import { createObjection, describeChecks, describeViolations, type Findings } from './feedback.ts';
 import { withFreshCopy, withoutFiles } from './folders.ts';
 import { applyChanges, isSkipped } from './patch.ts';
 import { ProtectedFiles, type Violation } from './protected-files.ts';
@@ -74,17 +74,17 @@ export class Checks {
 
   /** Gives the note that joins the first prompt. Under `--check-first`, the work may turn out to be done already. */
   async begin(scope: Scope): Promise<{ isDone: boolean; note?: string }> {
-    const { spec, changes } = this.#options;
+    const { spec, changes, checkout } = this.#options;
     if (!spec.checkFirst) {
       // Whether this machine can give a sandbox is found out before the first model call.
       await this.#options.environment.prepare();
-      return { isDone: false, note: describeChecks(spec.check, []) };
+      return { isDone: false, note: describeChecks(spec.check, !!checkout, []) };
     }
     await changes.pause();
     const { commands } = await this.#runRound(scope, 0, [], []);
     if (commands.length === 0) return { isDone: true };
     await this.#resumeAgent();
-    return { isDone: false, note: describeChecks(spec.check, commands) };
+    return { isDone: false, note: describeChecks(spec.check, !!checkout, commands) };
   }
 
   async judge(scope: Scope, { round, answer }: Submission): Promise<Objection | undefined> {
@@ -135,10 +135,13 @@ export class Checks {
 
   /** The pass without the new tests comes first, so that none of them has had a chance to change what it sees. */
   async #runPasses(scope: Scope, pass: Pass, newTests: string[]): Promise<Findings> {
-    const { environment, folder } = this.#options;
+    const { changes, folder } = this.#options;
     const { violations } = pass;
     if (newTests.length > 0) {
-      const files = newTests.map((path) => join(environment.dir, path));
+      const names = new Set(newTests);
+      const files = changes.sinceBaseline.flatMap(({ path }) =>
+        names.has(this.#toWorkspacePath(path)) ? changes.snapshots.locate(path) : [],
+      );
       const commands = await withoutFiles(files, folder, scope.signal, () =>
         this.#runPass(scope, { ...pass, variant: 'without_new_tests' }),
       );

@@ -17,6 +17,12 @@ const MAX_HELD = 2 * MIB;
 /** How long output may follow the shell's exit, when a background process holds the pipe open. */
 const DRAIN_MS = 200;
 
+export interface FailedCommand {
+  /** A sentence that names the command and says how it ended. */
+  message: string;
+  output: string;
+}
+
 /** Fills in the span's exit code and output. If the span is aborted, it stops the command and throws the cause. */
 export async function runCommand(span: Scope<CheckFacts | SetupFacts>, environment: Environment): Promise<void> {
   const { facts, signal } = span;

@@ -1,21 +1,16 @@
 // What the agent and the user are told about the checks.
 import { fenced, oneLine } from '../util/text.ts';
+import type { FailedCommand } from './command.ts';
 import type { Violation } from './protected-files.ts';
 import type { Objection } from './rounds.ts';
 
 const MAX_FILES_NAMED = 10;
 
+const FRESH_CHECKOUT = 'They run on a fresh checkout with your changes, but with none of your files that git ignores.';
 const RULES =
   'Existing tests, and the scripts and settings that define the checks, are protected: a change to one fails the checks.';
 const MAY_GIVE_UP =
   'Fix the cause, and never special-case a test. If that cannot be done, or not with what you are allowed, give up and say why, with the give_up tool if you have it. That is better than a false success.';
-
-/** A command that failed. */
-export interface FailedCommand {
-  /** A sentence that names the command and says how it ended. */
-  message: string;
-  output: string;
-}
 
 /** What one round of checks found wrong. */
 export interface Findings {
@@ -26,11 +21,13 @@ export interface Findings {
 }
 
 /** What joins the first prompt, so that the agent knows how its work will be judged. */
-export function describeChecks(checks: readonly string[], failed: FailedCommand[]): string {
+export function describeChecks(checks: readonly string[], isPrivateCheckout: boolean, failed: FailedCommand[]): string {
   const opening = `When you have answered, your work is checked. Each of these commands must then exit 0:\n${fenced(checks.join('\n'))}`;
-  return [opening, RULES, ...(failed.length > 0 ? ['They have just been run.', ...failed.map(quote)] : [])].join(
-    '\n\n',
-  );
+  return [
+    opening,
+    isPrivateCheckout ? `${FRESH_CHECKOUT} ${RULES}` : RULES,
+    ...(failed.length > 0 ? ['They have just been run.', ...failed.map(quote)] : []),
+  ].join('\n\n');
 }
 
 export function createObjection({ commands, violations, leftOut }: Findings): Objection {

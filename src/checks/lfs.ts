@@ -1,4 +1,5 @@
 import { createReadStream } from 'node:fs';
+import { toBuffer } from '../environment/private-git.ts';
 import { type Difference, parseEntry, type Snapshots } from './snapshots.ts';
 
 /**
@@ -11,6 +12,6 @@ export async function isUnchangedLfsFile(snapshots: Snapshots, { path, before, a
   const expected = /^version https:\/\/git-lfs\S+\noid sha256:(\w+)\n/.exec(pointer)?.[1];
   if (!expected) return false;
   const hash = (await import('node:crypto')).createHash('sha256');
-  for await (const chunk of createReadStream(snapshots.locate(path))) hash.update(chunk as Buffer);
+  for await (const chunk of createReadStream(toBuffer(snapshots.locate(path)))) hash.update(chunk as Buffer);
   return hash.digest('hex') === expected;
 }

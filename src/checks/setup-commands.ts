@@ -5,7 +5,7 @@ import type { Environment, SavedState } from '../environment/environment.ts';
 import type { Policy } from '../permissions/policy.ts';
 import { isDeniedByName } from '../permissions/sandbox-access.ts';
 import { Failure } from '../protocol/failure.ts';
-import { runCommand } from './command.ts';
+import { type FailedCommand, runCommand } from './command.ts';
 
 /** The files that say what set-up installs. */
 const MANIFESTS = [
@@ -20,10 +20,7 @@ export function isManifest(path: string): boolean {
   return MANIFESTS.some((names) => names.test(name)) || /(^|\/)requirements\/[^/]+\.txt$/.test(path);
 }
 
-export interface FailedSetup {
-  message: string;
-  output: string;
-}
+const MAX_QUOTED_LINES = 10;
 
 export class SetupCommands {
   readonly #commands: readonly string[];
@@ -49,7 +46,7 @@ export class SetupCommands {
   }
 
   /** Runs them on the agent's manifests, which could name any host. So they may reach only those of the first run. */
-  runAgain(scope: Scope, state: SavedState): Promise<FailedSetup | undefined> {
+  runAgain(scope: Scope, state: SavedState): Promise<FailedCommand | undefined> {
     return this.#runAll(scope, state, (host, port) => this.#reached.has(`${host}:${port}`));
   }
 
@@ -57,7 +54,7 @@ export class SetupCommands {
     scope: Scope,
     state: SavedState,
     allowsHost: (host: string, port: number) => boolean,
-  ): Promise<FailedSetup | undefined> {
+  ): Promise<FailedCommand | undefined> {
     const environment = this.#environment.fork({ policy: this.#policy, state, allowsHost });
     try {
       await environment.prepare();
@@ -75,8 +72,6 @@ export class SetupCommands {
     }
   }
 }
-
-const MAX_QUOTED_LINES = 10;
 
 function quoteEnd(output: string): string {
   const end = output.trimEnd().split('\n').slice(-MAX_QUOTED_LINES).join('\n');

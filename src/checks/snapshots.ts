@@ -16,6 +16,7 @@ import { findGitFolders } from '../environment/repository.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { findRepositoryRoot, isInside } from '../util/paths.ts';
+import { hasRealParent } from './folders.ts';
 import { joinAttributes, joinIgnoreRules, type RuleFile } from './frozen-rules.ts';
 
 /** Running the tests writes these, and many projects leave them to a global ignore file. */
@@ -167,8 +168,8 @@ export class Snapshots {
   }
 
   /** Where a file is on disk. */
-  locate(path: Bytes): Buffer {
-    return toBuffer(join(toBytes(this.root), path));
+  locate(path: Bytes): Bytes {
+    return join(toBytes(this.root), path);
   }
 
   #inStore(args: string[], { input, env }: GitCall = {}): [string[], GitCall] {
@@ -246,9 +247,9 @@ export class Snapshots {
   /** Git cannot record a pipe, a file that may not be read, or one beyond a link, so those count as absent. */
   #findKind(path: Bytes): 'file' | 'folder' | undefined {
     return orUndefined(() => {
-      const [place, parent] = [this.locate(path), this.locate(dirname(path))];
+      const place = toBuffer(this.locate(path));
       const stats = fs.lstatSync(place);
-      if (!fs.realpathSync.native(parent, 'buffer').equals(parent)) return undefined;
+      if (!hasRealParent(this.locate(path))) return undefined;
       if (stats.isDirectory()) return 'folder';
       if (stats.isFile()) fs.accessSync(place, fs.constants.R_OK);
       return stats.isFile() || stats.isSymbolicLink() ? 'file' : undefined;
@@ -273,7 +274,7 @@ export class Snapshots {
   #readRuleFiles(name: string, paths: Bytes[]): RuleFile[] {
     const found = new Set([name, ...paths.filter((path) => path.endsWith(`/${name}`))]);
     for (let folder = toBytes(this.#scope); folder !== '.'; folder = dirname(folder)) found.add(join(folder, name));
-    return [...found].map((path) => ({ path, content: readOrdinaryFile(this.locate(path)) ?? '' }));
+    return [...found].map((path) => ({ path, content: readOrdinaryFile(toBuffer(this.locate(path))) ?? '' }));
   }
 
   async #listFiles(): Promise<void> {

@@ -94,8 +94,7 @@ export class JobWorkspace implements Place {
   async prepare(): Promise<Checks | undefined> {
     const [root, spec] = [this.#root, this.#spec];
     const { environment, policy } = this.#setup!;
-    const needsChanges = spec.check.length > 0 || spec.requireChange || (spec.patch ?? spec.checkout) !== undefined;
-    const changes = needsChanges ? await unlessAborted(root.signal, () => this.#startTracking()) : undefined;
+    const changes = this.#tracksChanges ? await unlessAborted(root.signal, () => this.#startTracking()) : undefined;
     let setup: SetupCommands | undefined;
     if (spec.setup.length > 0) {
       setup = new SetupCommands(
@@ -125,16 +124,20 @@ export class JobWorkspace implements Place {
     if (this.#outsideEffects?.arePossible === false) facts.sideEffects = false;
     // The patch of an earlier run must not pass for this one's.
     this.#writePatch?.(Buffer.alloc(0));
-    if (!changes) return;
-    await changes.pause();
-    facts.changes = await changes.summarize();
-    if (this.#writePatch) await this.#deliverPatch(changes, this.#writePatch);
+    await changes?.pause();
+    if (this.#tracksChanges) facts.changes = (await changes?.summarize()) ?? [];
+    if (changes && this.#writePatch) await this.#deliverPatch(changes, this.#writePatch);
   }
 
   /** Removes the private checkout, and all else that is private. */
   async close(): Promise<void> {
     this.#closing.abort(new Error('The run has ended.'));
     await Promise.all([this.#folder.remove(), this.#swept]);
+  }
+
+  get #tracksChanges(): boolean {
+    const { check, requireChange, patch, checkout } = this.#spec;
+    return check.length > 0 || requireChange || (patch ?? checkout) !== undefined;
   }
 
   async #startTracking(): Promise<ChangeTracker> {

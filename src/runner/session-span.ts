@@ -20,10 +20,12 @@ export async function runEngine(
   stopHooks?: Judge,
 ): Promise<void> {
   const requiredTools = new RequiredTools(spec.requireTool);
+  const opening = await checks?.begin(root);
+  if (opening?.isDone) return requiredTools.check();
   const unsubscribe = root.feed.subscribe(requiredTools);
   root.facts.phase = 'session';
   const outcome = await root.child(engine.facts, async (scope) => {
-    const { text, output } = await workUntilAccepted(scope, engine, spec, checks, stopHooks);
+    const { text, output } = await workUntilAccepted(scope, engine, spec, checks, opening?.note, stopHooks);
     scope.facts.text = text;
     root.facts.output = output;
     if (spec.failOnDenial) failIfDenied(root);
@@ -34,22 +36,21 @@ export async function runEngine(
   unwrap(outcome);
 }
 
-async function workUntilAccepted(
+function workUntilAccepted(
   scope: Scope<SessionFacts>,
   engine: Engine,
   spec: RunSpec,
   checks: Checks | undefined,
+  note: string | undefined,
   stopHooks: Judge | undefined,
 ): Promise<Answer> {
-  const opening = await checks?.begin(scope);
-  if (opening?.isDone) return { text: '' };
   // Whatever can send an answer back is a judge. The checks stay last, since they must see the final files.
   const judges = [stopHooks, checks?.judge.bind(checks)].filter((judge) => judge !== undefined);
   return runRounds(scope, engine, {
     judges,
     maxRepairs: spec.checkRounds,
     judgesAtTurnLimit: checks !== undefined && !needsAnswer(spec),
-    note: opening?.note,
+    note,
   });
 }
 

@@ -125,7 +125,7 @@ function createEnvironment(
   const programs = serverWords.filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
   const forJob = {
     state: { restoreFrom: setupState },
-    shownFolders: checkout?.objectFolders,
+    objectFolders: checkout?.objectFolders,
     isPrivateCheckout: !!checkout,
   };
   return new SandboxEnvironment({ host, env, programs: [...programs, ...hooks.programs], ...forJob }, policy);

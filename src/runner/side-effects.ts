@@ -25,6 +25,6 @@ export class OutsideEffects implements Sink {
   }
 }
 
-function opensSandbox({ permission, action }: Pick<Rule, 'permission'> & { action: string }): boolean {
+function opensSandbox({ permission, action }: Rule): boolean {
   return action === 'allow' && (permission === 'net' || permission === 'external_directory');
 }

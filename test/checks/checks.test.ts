@@ -85,6 +85,12 @@ describe('protected files', () => {
     expect(notes[1]).toContain('The protected file test/add.test.js');
   });
 
+  test('a new test is left out and put back, whatever its name', async () => {
+    const box = project();
+    const { checks } = await box.run(["echo new > $'test/\\xff.test.js'"], ['--check', 'ls test | wc -l']);
+    expect([checks.map(({ output }) => output), box.sh('cat test/?.test.js')]).toEqual([['1\n', '2\n'], 'new\n']);
+  });
+
   test('they are found in a subfolder of a repository', async () => {
     const box = project(Object.fromEntries(Object.entries(BUGGY).map(([name, text]) => [`café/${name}`, text])));
     const flags = [...CHECK, '--dir', 'café', '--check-rounds', '0'];

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Script } from '../../src/model/script.ts';
+import type { Script } from '../../src/model/providers/script/scenarios.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { startRun } from '../support/truerun.ts';
 

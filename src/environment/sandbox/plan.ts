@@ -32,6 +32,8 @@ export interface PlanOptions {
   programs?: string[];
   /** Files and folders that truerun itself runs from. They are shown, and no command may change them. */
   ownFiles?: string[];
+  /** The folders that a private checkout borrows git's objects from. */
+  objectFolders?: string[] | undefined;
   signal: AbortSignal;
 }
 
@@ -99,6 +101,8 @@ export async function planSandbox(options: PlanOptions): Promise<SandboxPlan> {
     if (text !== undefined && !isOpened(place)) table.add([{ kind: 'text', path: place, text }]);
   }
   table.add(hideClosedPaths(table, policy, isOpened));
+  if (policy.mayUse('read', join(workspace, '.git/objects'), []))
+    for (const path of options.objectFolders ?? []) show(path);
 
   for (const scan of trees.values()) table.add(scan.mounts);
   const git = planRepositories(table, trees, options, home);

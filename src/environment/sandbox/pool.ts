@@ -35,8 +35,8 @@ export interface PoolOptions {
   env: Env;
   /** Programs that the user has named and that must run inside, by absolute path. */
   programs: string[];
-  /** More folders to show read-only, such as the objects that a private checkout borrows. */
-  shownFolders?: string[] | undefined;
+  /** The folders that a private checkout borrows git's objects from. */
+  objectFolders?: string[] | undefined;
   state?: SavedState | undefined;
   allowsHost?: ForkOptions['allowsHost'];
 }
@@ -172,7 +172,7 @@ export class SandboxPool {
     const [workspace, env] = [this.#host.dir, this.#env];
     const folder = await this.#findFolder(slot);
     const { policy, agent } = slot;
-    const { programs, shownFolders, state, allowsHost } = this.#options;
+    const { programs, objectFolders, state, allowsHost } = this.#options;
     const isRestored = await restoreState(state?.restoreFrom, folder, signal);
     const network = deriveNetworkRules(policy, this.#host.refusals, allowsHost);
     if (agent) network.services.push({ port: agent.port, target: { host: '127.0.0.1', port: agent.port } });
@@ -184,7 +184,7 @@ export class SandboxPool {
       folder,
       network,
       programs: [...programs, ...(agent?.programs ?? [])],
-      shownFolders,
+      objectFolders,
       keepsCaches: isRestored || state?.saveTo !== undefined,
       signal,
     }));

@@ -46,8 +46,8 @@ export interface SandboxOptions {
   network: NetworkRules;
   /** More programs that must run inside, by absolute path. */
   programs?: string[];
-  /** More folders to show read-only. */
-  shownFolders?: string[] | undefined;
+  /** The folders that a private checkout borrows git's objects from. */
+  objectFolders?: string[] | undefined;
   /** Keeps what commands add to the toolchains' caches in `folder`. Otherwise it may end with the sandbox. */
   keepsCaches?: boolean;
   signal: AbortSignal;
@@ -68,7 +68,7 @@ export class Sandbox {
     const program = findBubblewrap(env, workspace);
     const [privateHome, privateTmp, caches] = [join(folder, 'home'), join(folder, 'tmp'), join(folder, 'caches')];
     for (const path of [privateHome, privateTmp, caches]) mkdirSync(path, { recursive: true });
-    const ownFiles = [...(await listOwnFiles(workspace)), ...(options.shownFolders ?? [])];
+    const ownFiles = await listOwnFiles(workspace);
     const plan = await planSandbox({
       ...options,
       privateHome,
