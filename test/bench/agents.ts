@@ -1,8 +1,9 @@
 // How to start each agent headless against the loopback model server.
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, realpathSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import type { AgentName } from '../live/tools.ts';
 import { apiKey, type ModelServer, type Turn, type Wire, wires } from '../support/model-server.ts';
 
 export interface Agent {
@@ -19,6 +20,8 @@ export interface Agent {
   shellEnv?: Record<string, string>;
   /** One retry at most, so that the truth table does not wait for back-off. */
   launch(server: ModelServer, home: string, prompt: string): { command: string[]; env: Record<string, string> };
+  /** Where its events go, if it is wrapped. */
+  eventsFile?: (home: string) => string;
   /** What turns export on, beside the usual variables. Absent if it cannot export traces. */
   exporting?: (home: string, endpoint: string) => Record<string, string>;
 }
@@ -65,10 +68,10 @@ function emptyStartMs(node: string): number {
   return times.toSorted((a, b) => a - b)[7]!;
 }
 
-const PEERS: Record<string, (path: string) => Omit<Agent, 'name' | 'ours'>> = {
+const PEERS: Record<AgentName, (path: string) => Omit<Agent, 'name' | 'ours'>> = {
   pi(path) {
     // pi needs Node 22. If that is a slower build than ours, the difference is taken off its times.
-    const node = process.env.BENCH_PI_NODE ?? process.execPath;
+    const node = process.env.BENCH_PI_NODE ?? installed('node')!;
     const command = [node, realpathSync(path)];
     return {
       wire: 'openai-compatible',
@@ -130,13 +133,61 @@ const PEERS: Record<string, (path: string) => Omit<Agent, 'name' | 'ours'>> = {
       OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
     }),
   }),
+  gemini: (path) => ({
+    wire: 'google',
+    version: versionOf([path]),
+    read: (file) => ({ name: 'read_file', input: { file_path: file } }),
+    launch(server, home, prompt) {
+      const settings = {
+        security: { auth: { selectedType: 'gemini-api-key' } },
+        general: { maxAttempts: 2 },
+        privacy: { usageStatisticsEnabled: false },
+      };
+      put(join(home, '.gemini/settings.json'), JSON.stringify(settings));
+      return {
+        command: [path, '--skip-trust', '--output-format', 'stream-json', '--model', 'gemini-2.5-pro', '-p', prompt],
+        env: { GOOGLE_GEMINI_BASE_URL: server.origin, GEMINI_API_KEY: apiKey },
+      };
+    },
+  }),
+  // It has no setting for retries.
+  opencode: (path) => ({
+    wire: 'openai-compatible',
+    version: versionOf([path]),
+    read: (filePath) => ({ name: 'read', input: { filePath } }),
+    launch(server, home, prompt) {
+      const options = { baseURL: server.url, apiKey };
+      const provider = { mock: { npm: '@ai-sdk/openai-compatible', options, models: { 'mock-model': {} } } };
+      put(join(home, '.config/opencode/opencode.json'), JSON.stringify({ provider }));
+      return { command: [path, 'run', '--format', 'json', '--model', 'mock/mock-model', prompt], env: {} };
+    },
+  }),
 };
 
-export const peerNames = Object.keys(PEERS);
+/** gemini and opencode take seconds for one turn, so their times would say nothing new. */
+export const timedPeers: AgentName[] = ['pi', 'codex', 'claude'];
 
-export function installedPeers(): Agent[] {
-  return Object.entries(PEERS).flatMap(([name, describe]) => {
+export function installedPeers(names: AgentName[]): Agent[] {
+  return names.flatMap((name) => {
     const path = installed(name);
-    return path ? { name, ours: false, ...describe(path) } : [];
+    return path ? { name, ours: false, ...PEERS[name](path) } : [];
   });
+}
+
+/** The same command with the same settings, under `truerun wrap` in the sandbox. */
+export function wrap(peer: Agent): Agent {
+  const eventsFile = (home: string) => join(home, 'events.ndjson');
+  return {
+    ...peer,
+    name: `${peer.name}, wrapped`,
+    eventsFile,
+    launch(server, home, prompt) {
+      const { command } = peer.launch(server, home, prompt);
+      // pi is started through a Node of our choice, but wrap knows a program by its own name.
+      const args = command.slice(peer.name === 'pi' ? 2 : 1);
+      rmSync(eventsFile(home), { force: true });
+      const flags = ['--sandbox', 'on', '--max-retries', '1', '--events', eventsFile(home)];
+      return { command: [process.execPath, program, 'wrap', ...flags, '--', peer.name, ...args], env: server.env };
+    },
+  };
 }

@@ -22,12 +22,16 @@ export interface Trial extends Partial<Measuring> {
 export async function trial(
   agent: Agent,
   { turn, endpoint, usesShell, ...options }: Trial,
-): Promise<Measured & { turns: number }> {
+): Promise<Measured & { turns: number; sent: Turn[]; home: string }> {
   let turns = 0;
+  const sent: Turn[] = [];
   const server = await modelServer(
     agent.wire,
-    // A request that offers no tools is a side request, such as for a title.
-    (request) => (request.bytes.includes('"tools":[{') ? turn(turns++, request) : { text: 'A title' }),
+    (request) => {
+      // A request that offers no tools is a side request, such as for a title.
+      sent.push(request.bytes.includes('"tools":[{') ? turn(turns++, request) : { text: 'A title' });
+      return sent.at(-1)!;
+    },
     { keepRequests: false, checkHistory: false },
   );
   const home = join(scratch, agent.name.replace(/\W+/g, '-'));
@@ -47,5 +51,5 @@ export async function trial(
     ...options,
   });
   await server.close();
-  return { ...measured, ms: measured.ms - (agent.handicapMs ?? 0), turns };
+  return { ...measured, ms: measured.ms - (agent.handicapMs ?? 0), turns, sent, home };
 }

@@ -1,4 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
+import { createReadStream } from 'node:fs';
+import type { RunEvent, RunResult } from '../../src/protocol/events.ts';
+import { verify } from '../../src/trace/verify.ts';
 import type { Turn } from '../support/model-server.ts';
 import type { Agent } from './agents.ts';
 import { printTable } from './measure.ts';
@@ -44,10 +47,26 @@ const CASES: Case[] = [
   { ...failing('SIGINT', { text: 'Half', end: 'hang' }), signal: 'SIGINT' },
 ];
 
+/** What is wrong with a wrapped run's events, if anything. The mock counts 10 tokens in and 5 out for each reply. */
+async function findStreamFault(file: string, code: number, sent: Turn[]): Promise<string | undefined> {
+  let last: RunEvent | undefined;
+  const report = await verify(createReadStream(file), (event) => (last = event));
+  if (report.state !== 'whole' || report.exitCode !== code) return report.message;
+  const { usage } = last as RunResult;
+  if (usage.calls !== sent.length) return `${usage.calls} calls for ${sent.length}`;
+  const isWhole = (turn: Turn) => !turn.status && !turn.end && !turn.streamError && turn.finish !== null;
+  const counted = sent.filter((turn) => isWhole(turn) && turn.usage === undefined).length;
+  // Anthropic counts the input before a reply can break.
+  const begun = sent.filter((turn) => !isWhole(turn) && !turn.status).length;
+  const inputs = [counted, counted + begun].map((replies) => replies * 10);
+  const isRight = inputs.includes(usage.inputTokens ?? 0) && (usage.outputTokens ?? 0) === counted * 5;
+  return isRight ? undefined : `${usage.inputTokens} in and ${usage.outputTokens} out for ${counted} whole replies`;
+}
+
 async function judge(agent: Agent, { succeeds, turns, signal, readAfterMs }: Case): Promise<string> {
   let child: ChildProcess;
   const script = turns(agent);
-  const { code, stdout } = await trial(agent, {
+  const { code, stdout, sent, home } = await trial(agent, {
     limitMs: 20_000,
     readAfterMs,
     onSpawn: (spawned) => (child = spawned),
@@ -58,6 +77,8 @@ async function judge(agent: Agent, { succeeds, turns, signal, readAfterMs }: Cas
   });
   if (code === null) return 'still running';
   if (succeeds && code === 0 && !stdout.includes(done.text)) return 'WRONG 0, answer lost';
+  const fault = agent.eventsFile && (await findStreamFault(agent.eventsFile(home), code, sent));
+  if (fault) return `WRONG ${code}, ${fault}`;
   return (code === 0) === succeeds ? `right ${code}` : `WRONG ${code}`;
 }
 
