@@ -46,6 +46,12 @@ export class Conversations {
     return conversation;
   }
 
+  /** The conversation whose open tool calls a side call answers. A request for a summary may be the only one that does. */
+  findAnswered(request: CallRequest): Conversation | undefined {
+    const opening = readOpening(request);
+    return [this.main, ...this.#children].find((each) => each.opening === opening && each.isAnsweredBy(request));
+  }
+
   /** Ends every span that is still open, the innermost first. */
   async end(): Promise<void> {
     for (const child of this.#children.toReversed()) if (!child.hasEnded) await child.end();

@@ -119,7 +119,8 @@ export class Round implements GatewayListener {
 
     const conversation = this.#conversations.assign(request, agent.classify?.(call.headers, call.body));
     conversation.callsInFlight++;
-    await conversation.takeResults(request).catch((error: unknown) => this.#stop(conversation, Failure.from(error)));
+    const answered = conversation.kind === 'side' ? this.#conversations.findAnswered(request) : conversation;
+    await answered?.takeResults(request).catch((error: unknown) => this.#stop(answered, Failure.from(error)));
     if (conversation.refusal) {
       conversation.callsInFlight--;
       return call.refuse(conversation.refusal);

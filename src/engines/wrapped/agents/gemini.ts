@@ -50,8 +50,9 @@ export const gemini: AgentRow = {
   classify(_headers, body) {
     const { tools = [], contents = [] } = asSettings(body);
     if (!Array.isArray(tools) || !Array.isArray(contents)) return undefined;
-    const offered = tools.flatMap((tool) => asSettings(tool).functionDeclarations ?? []);
-    if (offered.length === 0) return undefined;
+    // An agent's own requests always have this list, even if it is empty. Routing, summaries and searches have none.
+    const offered = asSettings(tools[0]).functionDeclarations;
+    if (!Array.isArray(offered)) return { kind: 'side' };
     if (!offered.some((tool) => asSettings(tool).name === CHILD_RESULT_TOOL)) return { kind: 'main' };
     // No header names a child, but each of its requests starts with its task.
     const task = JSON.stringify(contents[0] ?? '');

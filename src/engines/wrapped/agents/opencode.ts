@@ -10,6 +10,7 @@ const SYNTAX: Syntax = {
   lists: ['-f', '--file'],
 };
 const FIRST_ROUND_OPTIONS = '-c --continue -s --session --fork -f --file --command --title'.split(' ');
+const TITLE_PROMPT = 'You are a title generator';
 const COPIED = 'AGENTS.md agent agents command commands plugin plugins skill skills tool tools'.split(' ');
 
 /** `skipPrompts` is the option that approves whatever no rule denies. */
@@ -62,8 +63,9 @@ function describeFork(name: string, skipPrompts?: string): AgentRow {
     classify(headers, body) {
       const isChild = readHeader(headers, 'x-parent-session-id');
       const childID = isChild && readHeader(headers, 'x-session-affinity');
-      // A title and a summary are sent with the session's own headers, and with no tools.
-      if (!offersTools(body)) return isChild ? { kind: 'side', childID } : undefined;
+      // A title and a summary are sent with the session's own headers, and with no tools. But an agent may have none too.
+      if (!offersTools(body))
+        return isChild || JSON.stringify(body).includes(TITLE_PROMPT) ? { kind: 'side', childID } : undefined;
       return isChild ? { kind: 'child', childID } : { kind: 'main' };
     },
   };
