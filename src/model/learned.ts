@@ -9,6 +9,8 @@ const MAX_MODELS = 1000;
 /** What one model on one server has been found to need. */
 export interface Learned {
   readonly workarounds: Set<Workaround>;
+  /** The guesses that the server's first accepted request showed to be needless. */
+  needless?: Workaround[];
   /** The highest output limit that may be asked for. */
   outputLimit?: number | undefined;
   /** The size of a prompt that did not fit, in tokens. */

@@ -70,7 +70,11 @@ export class RequestRepair {
   /** Remembers the changes after an attempt has succeeded, and returns a warning for each that is in use. */
   confirm(): string[] {
     const { learned, name } = this.#model;
-    if (this.#sent.body !== undefined) lastAccepted.set(this.#model, this.#sent.body);
+    const { body } = this.#sent;
+    if (body !== undefined) {
+      lastAccepted.set(this.#model, body);
+      learned.needless ??= this.#listGuesses().filter((workaround) => wouldChange(workaround, body));
+    }
     for (const workaround of this.#workarounds) learned.workarounds.add(workaround);
     learned.outputLimit = this.#outputLimit ?? learned.outputLimit;
     const changes = this.#listInUse().map(({ description }) => description);
@@ -88,11 +92,14 @@ export class RequestRepair {
     return triggered.toSorted((a, b) => details.search(a.trigger) - details.search(b.trigger));
   }
 
+  #listGuesses(): Workaround[] {
+    const { wire, learned } = this.#model;
+    return (wire?.workarounds ?? []).filter((guess) => guess.mayGuess && !learned.needless?.includes(guess));
+  }
+
   #guess(body: string): boolean {
     const accepted = lastAccepted.get(this.#model);
-    const suspects = (this.#model.wire?.workarounds ?? []).filter(
-      (workaround) => workaround.mayGuess && !(accepted && wouldChange(workaround, accepted)),
-    );
+    const suspects = this.#listGuesses().filter((workaround) => !(accepted && wouldChange(workaround, accepted)));
     return this.#guesses++ < MAX_GUESSES && this.#addWorkaround(suspects, body);
   }
 

@@ -42,7 +42,7 @@ describe.each(clients)('v$version, AIR $air', (client) => {
 
   it('a terminal provider error fails the turn, thrown or given as a finish reason', async (context) => {
     const s = await open(context, [rejected, { text: 'Half an ans', finish: 'error' }]);
-    expect(fails(await s.turn('Go'))).toContain('no such parameter');
+    expect(fails(await s.turn('Go'))).toContain('no such model');
     const second = await s.turn('Again');
     expect(fails(second)).toContain('"error"');
     if (version === 2) expect(second.text).not.toContain('Half an ans');

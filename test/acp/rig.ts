@@ -70,7 +70,7 @@ export const down: Turn = {
   error: { message: 'the backend fell over' },
   headers: { 'retry-after-ms': '1' },
 };
-export const rejected: Turn = { status: 400, error: { message: 'no such parameter' } };
+export const rejected: Turn = { status: 404, error: { message: 'no such model' } };
 export const hang: Turn = { text: 'Thinking', end: 'hang' };
 export const calling = (name: string, input: object, id = name): Turn => ({ calls: [{ name, input, id }] });
 export const isChild = (request: ModelRequest) => request.system.includes('nother agent');

@@ -106,6 +106,14 @@ test('what the server has already accepted is not suspected', async () => {
   expect([result.terminalReason, requests.length]).toEqual(['request_rejected', 3]);
 });
 
+test('nor is it suspected by a later run of the process', async () => {
+  let isBroken = false;
+  const { go } = await strictServer(chat, () => isBroken, refuse('No'));
+  await go();
+  isBroken = true;
+  expect((await go()).result).toMatchObject({ terminalReason: 'request_rejected', usage: { calls: 1 } });
+});
+
 test('includeUsage: false leaves out stream_options', async () => {
   const { requests } = await trial(chat, [done], { provider: { options: { includeUsage: false } } });
   expect(requests[0]!.body).not.toHaveProperty('stream_options');

@@ -39,7 +39,7 @@ const WORDS = [
 const BYTE_FAULTS = ['cut', 'cut', 'cut', 'reset', 'reset', 'corrupt', 'corrupt', 'corrupt', 'stall'] as const;
 
 const REFUSALS: [Turn, string][] = [
-  [{ status: 400 }, 'request_rejected'],
+  [{ status: 404 }, 'request_rejected'],
   [{ status: 401 }, 'auth'],
   [{ status: 429 }, 'rate_limit'],
   [{ status: 503 }, 'provider_unavailable'],
