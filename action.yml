@@ -9,6 +9,8 @@ inputs:
     description: The task, or the arguments of a command
   model:
     description: PROVIDER/MODEL. Give the provider's key in the step's env
+  wrap:
+    description: Another agent to run in place of ours, such as claude -p. The prompt becomes its last argument
   command:
     description: A template to run, such as review
   dir:
@@ -22,7 +24,7 @@ inputs:
   timeout:
     description: A limit for the whole run, such as 10m
   args:
-    description: More arguments of truerun run, one on each line, such as --max-cost=2
+    description: More arguments of truerun run or wrap, one on each line, such as --max-cost=2
   events:
     description: Where to write the events. By default, a new file in the runner's temporary folder
 
@@ -79,6 +81,7 @@ runs:
       env:
         INPUT_PROMPT: ${{ inputs.prompt }}
         INPUT_MODEL: ${{ inputs.model }}
+        INPUT_WRAP: ${{ inputs.wrap }}
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_DIR: ${{ inputs.dir }}
         INPUT_ALLOW: ${{ inputs.allow }}
@@ -119,5 +122,20 @@ runs:
         fi
         echo "events=$events" >> "$GITHUB_OUTPUT"
 
+        verb=run
+        words=("$INPUT_PROMPT")
+        if [ -n "$INPUT_WRAP" ]; then
+          # xargs splits words and obeys quotes as a shell does, but expands nothing.
+          split() { xargs printf '%s\0' <<< "${INPUT_WRAP//$'\r'/}"; }
+          if ! split > /dev/null; then
+            echo '::error title=truerun::The wrap input has a quote that is not closed on its line.'
+            exit 2
+          fi
+          verb=wrap
+          words=()
+          while IFS= read -r -d '' word; do words+=("$word"); done < <(split)
+          if [ -n "$INPUT_PROMPT" ]; then words+=("$INPUT_PROMPT"); fi
+        fi
+
         # With exec, the signal of a cancelled job reaches the run.
-        TRUERUN_STEP_OUTPUTS=$GITHUB_OUTPUT exec truerun run --events="$events" "${args[@]}" -- "$INPUT_PROMPT"
+        TRUERUN_STEP_OUTPUTS=$GITHUB_OUTPUT exec truerun "$verb" --events="$events" "${args[@]}" -- "${words[@]}"

@@ -68,15 +68,18 @@ function failIfDenied({ facts: { denials } }: Root): void {
 /** `--require-tool`. It reads the run's events, so it holds for any engine. */
 class RequiredTools implements Sink {
   readonly #missing: Set<string>;
+  /** A wrapped program lists no tools, and its `bash` is not ours. */
+  #hasOwnTools = false;
 
   constructor(names: readonly string[]) {
     this.#missing = new Set(names);
   }
 
   write(event: RunEvent): void {
+    this.#hasOwnTools ||= event.type === 'tool_catalog';
     if (event.type !== 'tool_use' || event.status !== 'completed') return;
     const { tool, state } = event.part;
-    const succeeded = findBuiltinTool(tool)?.succeeded?.(state.metadata) ?? true;
+    const succeeded = !this.#hasOwnTools || (findBuiltinTool(tool)?.succeeded?.(state.metadata) ?? true);
     // Such a call has only been handed to another invocation.
     if (succeeded && !state.metadata.background) this.#missing.delete(tool);
   }

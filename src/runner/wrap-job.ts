@@ -1,7 +1,7 @@
 // A job whose agent is another program.
 import { WrappedEngine, type WrappedProgram } from '../engines/wrapped/engine.ts';
 import type { RunSpec } from '../options/spec.ts';
-import { formatFlag, parseRuleFlag } from '../permissions/rules.ts';
+import { formatFlag, parseRuleFlag, parseRules } from '../permissions/rules.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Commit, Root } from './invoke.ts';
 import { andAfterwards, type JobOptions, runInWorkspace } from './job.ts';
@@ -25,7 +25,7 @@ export function runWrapJob(
     );
   }
   return runInWorkspace(root, spec, options, async (setup, workspace) => {
-    refuseUnenforceable(setup);
+    checkRules(root, setup);
     workspace?.requirePatch(undefined);
     const engine = new WrappedEngine(program, setup);
     const work = async (): Promise<undefined> => {
@@ -40,18 +40,21 @@ export function runWrapJob(
 }
 
 /** The program runs its tools itself, so only the sandbox can hold it to a rule. */
-function refuseUnenforceable({ spec, environment }: Setup): void {
-  for (const rule of spec.deny) {
-    const flag = formatFlag('deny', rule);
-    if (!SANDBOX_PERMISSIONS.includes(parseRuleFlag('deny', rule).permission)) {
-      const fix = `Deny one of ${SANDBOX_PERMISSIONS.join(', ')}, or give the program its own option for that.`;
-      throw new Failure('invalid_input', `${flag} cannot be enforced on another program's tools. ${fix}`);
-    }
-    if (!environment.isSandboxed) {
-      throw new Failure(
-        'invalid_input',
-        `${flag} can be enforced on another program only by the sandbox. Turn that on.`,
-      );
-    }
+function checkRules(root: Root, { spec, config, environment }: Setup): void {
+  const isEnforced = (permission: string): boolean =>
+    environment.isSandboxed && SANDBOX_PERMISSIONS.includes(permission);
+  const why = `Only the sandbox can hold another program to a rule, and only to those for ${SANDBOX_PERMISSIONS.join(', ')}.`;
+  const flag = spec.deny.find((rule) => !isEnforced(parseRuleFlag('deny', rule).permission));
+  if (flag !== undefined) {
+    throw new Failure(
+      'invalid_input',
+      `${formatFlag('deny', flag)} cannot be enforced. ${why} Use the program's own option for this.`,
+    );
   }
+  // The same config serves `run`, so its rules for our own tools are no error.
+  const denied = parseRules(config.permission).filter(
+    ({ action, permission }) => action === 'deny' && !isEnforced(permission),
+  );
+  const names = [...new Set(denied.map(({ permission }) => permission))];
+  if (names.length > 0) root.warn(`The config's denials for ${names.join(', ')} do not apply to this program. ${why}`);
 }

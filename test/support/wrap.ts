@@ -1,12 +1,28 @@
 // Runs the built `truerun wrap` around a small scripted program.
+import { chmodSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Turns, Wire } from './model-server.ts';
+import { sandbox } from './sandbox.ts';
 import { checked, type Launch, parseEvents, serveModel, start } from './truerun.ts';
 
 const script = fileURLToPath(new URL('wrapped-program.mjs', import.meta.url));
 
 /** The command that takes these steps. wrapped-program.mjs describes them. */
 export const scripted = (steps: object[]) => [process.execPath, script, JSON.stringify(steps)];
+
+/** The same program under the name of a known agent. It ignores its arguments. */
+export function fakeAgent(name: string, steps: object[]) {
+  const { dir, write } = sandbox();
+  write(
+    name,
+    `#!/bin/sh\nexec ${scripted(steps)
+      .map((word) => `'${word}'`)
+      .join(' ')}\n`,
+  );
+  chmodSync(join(dir, name), 0o755);
+  return [join(dir, name), '-p', 'Do the task'];
+}
 
 /** What the program saw of each reply. */
 export const repliesIn = (output: string): { status: number; text: string; complete: boolean; headers: any }[] =>

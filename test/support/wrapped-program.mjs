@@ -69,7 +69,9 @@ async function call(step, round) {
   }
   if (step.say) history.push(...wire.user(step.say));
   const json = JSON.stringify({ ...wire.body(history, tools, { model, stream }), ...step.body });
-  const url = step.path ? new URL(env.OPENAI_BASE_URL).origin + step.path : wire.url({ model, stream });
+  const url = step.path
+    ? new URL(env.OPENAI_BASE_URL ?? env.ANTHROPIC_BASE_URL).origin + step.path
+    : wire.url({ model, stream });
   const headers = { ...wire.auth(), ...(step.gzip && { 'content-encoding': 'gzip' }), ...step.headers };
   const started = performance.now();
   const reply = await new Promise((resolve) => {

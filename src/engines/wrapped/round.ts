@@ -1,4 +1,5 @@
 // One start of the wrapped program. It records each model call, holds the program to the limits, and gives the verdict.
+import { setMaxListeners } from 'node:events';
 import type { LanguageModelV4Message } from '@ai-sdk/provider';
 import type { AttemptFacts, SessionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
@@ -54,6 +55,8 @@ export class Round implements GatewayListener {
 
   constructor(scope: Scope<SessionFacts>, context: RoundContext) {
     this.signal = AbortSignal.any([scope.signal, this.#stopping.signal]);
+    // Each call in progress may listen, and Node warns of a leak past ten.
+    setMaxListeners(0, scope.signal);
     this.#scope = scope;
     this.#context = context;
     this.#conversations = new Conversations(scope, context.spec, context.budget);

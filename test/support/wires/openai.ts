@@ -18,7 +18,7 @@ const itemsOf = (body: any): any[] =>
 export const openai: Format = {
   envPrefix: 'OPENAI',
   basePath: '/v1',
-  route: /\/responses$/,
+  route: /\/responses(\/compact)?$/,
   legalId: /^.{1,64}$/,
   ping: ': keep-alive\n\n',
   errorBody,
