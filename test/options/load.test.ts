@@ -99,7 +99,7 @@ test.each([
   ['{"model": "{env:NOPE}"}', /model uses \{env:NOPE\}, which is not set/],
   ['{"model": "{file:nope}"}', /model uses \{file:nope\}, but it does not exist/],
   ['{"mcp": {"a": {"type": "local"}}}', /1:10: mcp\.a\.command is missing, and must be a list/],
-  ['{"mcp": {"a": {"type": "stdio"}}}', /1:16: mcp\.a\.type must be "local" or "remote"/],
+  ['{"mcp": {"a": {"type": "stdio"}}}', /1:16: mcp\.a\.type must be "local", "remote" or "sse"/],
   ['{"mcp": {"a": {"type": "local", "command": ["x"], "timeout": "30"}}}', /timeout needs a unit: write 30s/],
   ['{"permission": {"bash": {"ls": "yes"}}}', /1:26: permission\.bash\.ls must be "allow", "ask" or "deny"/],
   ['{"permission": {"read": {"*": "allow", "2024": "deny"}}}', /1:40: permission\.read\.2024 is only digits/],

@@ -13,8 +13,8 @@ import { validate, ConfigError } from './validate.ts';
 
 const MAX_INCLUDED_BYTES = MIB;
 
-/** Where keys are kept: a provider's settings and headers, and a server's headers. */
-const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0headers\0/;
+/** Where keys are kept: a provider's settings and headers, and a server's headers and OAuth client. */
+const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0(headers|oauth)\0/;
 const HOLDS_VARIABLES = /^mcp\0[^\0]*\0environment\0/;
 
 /** One file or variable that holds config. */

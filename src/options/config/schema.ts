@@ -84,6 +84,37 @@ const server = {
   timeout: duration.optional().describe('Milliseconds, or a duration such as "90s"'),
 };
 
+const oauth = z
+  .strictObject({
+    grant: z
+      .enum(['authorization_code', 'client_credentials'], 'must be "authorization_code" or "client_credentials"')
+      .describe('By default a person logs in. With client_credentials nobody has to'),
+    issuer: url.describe("The authorization server's URL. The client's secret or key is used with no other"),
+    clientId: word,
+    clientSecret: word,
+    privateKey: word.describe('In PEM form, for client_credentials in place of a secret'),
+    scope: word.describe('Scopes to ask for, with spaces between them'),
+    callbackPort: count.max(65_535).describe("The port on this machine that a login's browser returns to"),
+    clientMetadataUrl: url.describe('A client ID metadata document, for a server that takes those'),
+  })
+  .partial()
+  .superRefine(({ grant, issuer, clientId, clientSecret, privateKey }, context) => {
+    if (clientSecret && !clientId) context.addIssue('has a clientSecret, so it needs a clientId too');
+    if (grant !== 'client_credentials') {
+      if (privateKey) context.addIssue('has a privateKey, so it needs "grant": "client_credentials"');
+    } else if (!issuer || !clientId || !clientSecret === !privateKey) {
+      context.addIssue('needs issuer, clientId, and either clientSecret or privateKey for client_credentials');
+    }
+  })
+  .meta({ id: 'oauth' });
+
+const remoteServer = {
+  url,
+  headers: headers.optional(),
+  oauth: z.union([oauth, z.literal(false)], 'must be an object, or false').optional(),
+  ...server,
+};
+
 const mcp = z.discriminatedUnion(
   'type',
   [
@@ -94,9 +125,10 @@ const mcp = z.discriminatedUnion(
       sandbox: z.boolean().optional().describe("Runs it in the run's sandbox"),
       ...server,
     }),
-    z.strictObject({ type: z.literal('remote'), url, headers: headers.optional(), ...server }),
+    z.strictObject({ type: z.literal('remote'), ...remoteServer }),
+    z.strictObject({ type: z.literal('sse'), ...remoteServer }),
   ],
-  'must be "local" or "remote"',
+  'must be "local", "remote" or "sse"',
 );
 
 const toolList = z.union([text, words], 'must be a list of tools');

@@ -60,7 +60,7 @@ export class McpConnection {
       { versionNegotiation: { mode: probing ? 'auto' : 'legacy' } },
     );
     this.#transport =
-      config.type === 'remote'
+      config.type !== 'local'
         ? new RemoteTransport(config.url, config.headers)
         : new ProcessTransport(() => startServer(config, context));
   }
