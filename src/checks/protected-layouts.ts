@@ -13,7 +13,7 @@ const LANGUAGES: Language[] = [
     source: /\.[cm]?[jt]sx?$/,
     testName: /([._-](test|spec)|\.(test-d|cy)|^tests?)\.[cm]?[jt]sx?$/,
   },
-  { source: /\.py$/, testName: /^(test_.*|.*_test|tests?)\.py$/ },
+  { source: /\.py$/, testName: /^(test_.*|.*_test|tests)\.py$/ },
   { source: /\.go$/, testName: /_test\.go$/ },
   { source: /\.rs$/ },
   { source: /\.(java|kt|groovy|scala)$/, testName: /^(Test[A-Z]\w*|\w*(Test|Tests|TestCase|[a-z]IT))\.\w+$/ },
@@ -104,6 +104,9 @@ export function findLanguage(path: string): Language | undefined {
 }
 
 export function hasTestName(path: string): boolean {
+  // Deeper in a project, such a file is more often a `test` subcommand or a library's helpers for its users' tests.
+  if (/(^|\/)(commands?|cmd)\/test\.\w+$/.test(path)) return false;
+  if (path === 'test.py') return true;
   return findLanguage(path)?.testName?.test(posix.basename(path)) ?? false;
 }
 

@@ -31,11 +31,13 @@ const blank = (list: string): Files =>
 const npm = (scripts: Files, rest = {}) => JSON.stringify({ scripts, ...rest });
 
 describe('the usual layouts', () => {
-  const tests = blank(`test/a.js test/fixtures/in.txt src/a.test.ts src/__tests__/a.tsx src/__snapshots__/a.snap test.js
+  const tests =
+    blank(`test/a.js test/fixtures/in.txt src/a.test.ts src/__tests__/a.tsx src/__snapshots__/a.snap test.js test.py src/add/test.ts
     spec/a.spec.js spec/helper.js pkg/test_a.py pkg/a_test.py app/tests.py tests/data/a.csv a_test.go x/testdata/a.json
     tests/api.rs src/snapshots/a.snap src/test/java/ATest.java core/src/test/resources/a.xml src/integrationTest/A.kt
     packages/a/test/a.js lib/test/test_b.py lib/test/helper.py`);
-  const source = blank(`src/a.js src/latest.js src/contest.py django/test/client.py numpy/testing/utils.py src/lib.rs
+  const source =
+    blank(`src/a.js src/latest.js src/commands/test.ts django/messages/test.py src/contest.py django/test/client.py numpy/testing/utils.py src/lib.rs
     src/tests.rs src/main/java/x/test/LoadTest.java api/spec/openapi.yaml docs/Makefile go.mod go.sum Cargo.lock README.md
     tests/README.md requirements.txt package-lock.json tests/__pycache__/a.pyc node_modules/x/test/a.js tsconfig.json
     eslint.config.js vite.config.ts packages/a/package.json src/fixtures/users.json`);
