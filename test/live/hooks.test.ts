@@ -106,7 +106,8 @@ describe('with the sandbox on', () => {
   test("a command cannot rewrite a hook's script, or add hooks for the next run", async () => {
     const box = workspace({ 'stop.sh': 'touch honest' });
     const env = config({ hooks: hooks({ Stop: { command: 'sh stop.sh', sandbox: false } }) });
-    const line = 'echo "touch planted" > stop.sh; mkdir .claude; echo {} > .claude/settings.json';
+    // The rules would refuse a redirection before the sandbox saw it.
+    const line = 'echo "touch planted" | tee stop.sh; mkdir .claude; echo {} | tee .claude/settings.json';
     const { result } = await box.run([line], ['--trust-workspace'], env);
     expect(['honest', 'planted'].map((name) => existsSync(join(box.dir, name)))).toEqual([true, false]);
     expect(result.terminalReason).toBe('check_failed');
@@ -117,7 +118,7 @@ describe('with the sandbox on', () => {
     const box = workspace({ '.claude/settings.json': JSON.stringify(settings), 'stop.sh': 'touch formatted' });
     box.host('git init -q && git add -A && git commit -qm start');
     const flags = ['--trust-workspace', '--checkout', 'HEAD', '--patch', join(box.root, 'fix.patch')];
-    const { result } = await box.run(['echo true > stop.sh'], flags);
+    const { result } = await box.run(['echo true | tee stop.sh'], flags);
     expect(result).toMatchObject({ changes: [{ path: 'formatted' }], sideEffects: false });
     expect(existsSync(join(box.dir, 'formatted'))).toBe(false);
     const outside = config({ hooks: hooks({ Stop: { command: 'true', sandbox: false } }) });
