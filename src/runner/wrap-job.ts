@@ -26,6 +26,8 @@ export function runWrapJob(
   }
   return runInWorkspace(root, spec, options, async (setup, workspace) => {
     checkRules(root, setup);
+    if (setup.hooks.length > 0)
+      root.warn("The config's hooks do not run for another program. Put them in its own settings.");
     workspace?.requirePatch(undefined);
     const engine = new WrappedEngine(program, setup);
     const work = async (): Promise<undefined> => {

@@ -10,6 +10,8 @@ const path = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 const cwd = mkdtempSync(join(tmpdir(), 'truerun-bench-'));
 const MODES = ['direct', 'off', 'on'] as const;
 const look: Turn = { calls: [{ name: 'look' }] };
+/** The time that a quick tool takes between two calls. */
+const TOOL_MS = 10;
 const wire = 'anthropic';
 
 /** Runs the scripted program once. `onCall` gets the index of each call, and the id of the process that was started. */
@@ -25,7 +27,7 @@ async function runOnce(
     return at < calls - 1 ? look : { text: 'Done.' };
   };
   const server = await modelServer(wire, turn, { checkHistory: false, keepRequests: false });
-  const steps = [{ wire }, { wire, answer: ['call_N_0'], output: `N ${output}`, times: calls - 1 }];
+  const steps = [{ wire }, { wire, answer: ['call_N_0'], output: `N ${output}`, times: calls - 1, pause: TOOL_MS }];
   const program = [process.execPath, path('../support/wrapped-program.mjs'), JSON.stringify(steps)];
   const wrap = [process.execPath, path('../../dist/truerun.cjs'), 'wrap', '--sandbox', mode, '--'];
   const env = { PATH: process.env.PATH!, HOME: join(cwd, 'home'), ...server.env, ANTHROPIC_BASE_URL: server.origin };
@@ -53,13 +55,13 @@ async function compare(rounds: number, sample: (mode: (typeof MODES)[number]) =>
 }
 
 const KILOBYTE = 'x'.repeat(1000);
-const firstByte = (output: string) => compare(3, async (mode) => (await runOnce(mode, 200, output)).firstByteMs);
+const firstByte = (output: string) => compare(3, async (mode) => (await runOnce(mode, 40, output)).firstByteMs);
 printTable([
   ['ms', 'the program alone', 'sandbox off', 'sandbox on', 'target'],
   ['a run of one call', ...(await compare(21, async (mode) => (await runOnce(mode, 1)).ms)), '+200'],
-  ['first byte, requests of 20 KB', ...(await firstByte('')), '+3'],
-  ['first byte, requests of 120 KB', ...(await firstByte(KILOBYTE)), '+3'],
-  ['first byte, requests of 1 MB', ...(await firstByte(KILOBYTE.repeat(10))), '+3'],
+  ['first byte, requests of 4 KB', ...(await firstByte('')), '+3'],
+  ['first byte, requests of 100 KB', ...(await firstByte(KILOBYTE.repeat(5))), '+3'],
+  ['first byte, requests of 1 MB', ...(await firstByte(KILOBYTE.repeat(50))), '+3'],
 ]);
 
 const resident: number[] = [];

@@ -12,6 +12,7 @@ import type { Turn } from '../support/model-server.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
 import { serveModel } from '../support/truerun.ts';
 import { bash, call, done } from '../support/turns.ts';
+import { scripted } from '../support/wrap.ts';
 import { conda } from './tools.ts';
 
 type Variables = Record<string, string | undefined>;
@@ -163,6 +164,21 @@ test("the action's inputs and outputs are data, whatever they hold", async () =>
   expect(setup.server.requests[0]!.messages[0]!.text).toBe(inputs.prompt);
   expect(setup.box.read(inputs.events)).toContain('"invocation_complete"');
   expect([commandsIn(log), existsSync(join(setup.box.dir, 'pwned'))]).toEqual([[], false]);
+});
+
+test('the action wraps another agent, whose last argument is the prompt', async () => {
+  const setup = await job([done]);
+  const script = scripted([])[1]!;
+  const line = `printf "%s\\n" "$@" > words.txt; node "$0" "[{\\"wire\\":\\"anthropic\\"}]"`;
+  const inputs = {
+    wrap: `sh -c '${line}' ${script}\r\n "a b" $HOME *`,
+    prompt: '$(touch pwned)',
+    allow: `external_directory:${script}`,
+  };
+  const { failed, steps, log } = await github([{ id: 'it', uses: 'OWNER/truerun@main', with: inputs }], setup);
+  expect(failed, log).toBe(false);
+  expect(steps.it!.outputs).toMatchObject({ reason: 'completed', text: 'Done.' });
+  expect(setup.box.read('words.txt')).toBe('a b\n$HOME\n*\n$(touch pwned)\n');
 });
 
 test.each(['--events=e.ndjson', '--events\ne.ndjson'])("the action's args may name the events: %j", async (flag) => {

@@ -1,7 +1,8 @@
 // A small agent for the tests of `wrap`. Its argument is a JSON list of steps, and it prints one line for each reply.
 //
 // A step with `wire` makes one call. It continues the conversation `chat`, answers the calls of that conversation's last
-// reply if `answer` gives their ids, and is made `times` times. Any other step is `{exit}`, `{sleep}` or `{shell}`.
+// reply if `answer` gives their ids, and is made `times` times, each after `pause` ms.
+// Any other step is `{exit}`, `{sleep}` or `{shell}`.
 import { execSync } from 'node:child_process';
 import { request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -73,6 +74,7 @@ async function call(step, round) {
     ? new URL(env.OPENAI_BASE_URL ?? env.ANTHROPIC_BASE_URL).origin + step.path
     : wire.url({ model, stream });
   const headers = { ...wire.auth(), ...(step.gzip && { 'content-encoding': 'gzip' }), ...step.headers };
+  if (step.pause) await sleep(step.pause);
   const started = performance.now();
   const reply = await new Promise((resolve) => {
     const sent = request(url, { method: step.method ?? 'POST', headers }, (response) => {

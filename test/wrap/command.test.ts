@@ -69,11 +69,17 @@ test('each command lists and takes only its own flags', async () => {
   expect(await truerun(['run', '--final-tool', 'x', 'Hi'])).toMatchObject({ code: 2 });
 });
 
-test('a denial in config that nothing enforces is a warning', async () => {
+test('denials and hooks in config that cannot apply are warnings', async () => {
   const { all } = await playWrapped('anthropic', [done], [{}], [], {
-    env: config({ permission: { bash: { 'rm *': 'deny' } } }),
+    env: config({
+      permission: { bash: { 'rm *': 'deny' } },
+      hooks: { Stop: [{ hooks: [{ type: 'command', command: 'true' }] }] },
+    }),
   });
-  expect(all('warning')).toMatchObject([{ message: expect.stringContaining('denials for bash do not apply') }]);
+  expect(all('warning')).toMatchObject([
+    { message: expect.stringContaining('denials for bash do not apply') },
+    { message: expect.stringContaining('hooks do not run') },
+  ]);
 });
 
 test('a program that is not there is setup_failed', async () => {

@@ -54,6 +54,8 @@ export class Conversation {
   readonly #spec: RunSpec;
   readonly #span: OpenSpan<SessionFacts> | undefined;
   readonly #loops: LoopDetector;
+  /** Its spans that end once a child has. */
+  readonly #background = new Set<Promise<unknown>>();
   /** The ids of the calls in its last reply, and the length of the history that it replied to. */
   #callIDs = new Set<string>();
   #historyLength = 0;
@@ -91,7 +93,7 @@ export class Conversation {
       const result = place < 0 ? found[at] : spare.splice(place, 1)[0];
       const output = result && formatResult(result);
       turn.push([tool, input, output]);
-      await endToolCall(call, output, result?.isError);
+      await this.#endToolCall(call, output, result?.isError);
     }
     this.#loops.recordTurn(turn);
   }
@@ -134,45 +136,52 @@ export class Conversation {
 
   /** Ends its open spans. `delivered` says that its parent got a result, so that its last calls needed no answer. */
   async end(delivered = false): Promise<void> {
-    for (const call of this.openCalls.splice(0)) await endToolCall(call, delivered ? '' : undefined);
-    if (!this.#span) return;
+    for (const call of this.openCalls.splice(0)) await this.#endToolCall(call, delivered ? '' : undefined);
+    const span = this.#span;
+    if (!span) return;
     this.hasEnded = true;
     this.scope.facts.text = this.text;
-    const isUnfinished = this.callsInFlight > 0 || (!delivered && this.unfinished !== undefined);
+    const isUnfinished = !delivered && this.unfinished !== undefined;
     const unfinished = isUnfinished ? new Failure('abandoned', 'The program left this child unfinished.') : undefined;
-    await this.#span.end(this.refusal ?? this.callFailure ?? unfinished);
+    await this.#afterBackground(this.#background, () => span.end(this.refusal ?? this.callFailure ?? unfinished));
   }
 
-  /** Resolves when a child's span has ended. */
-  get ended(): Promise<unknown> | undefined {
-    return this.#span?.ended;
+  /** Resolves once no span of it waits for a child any more. */
+  async settled(): Promise<void> {
+    await Promise.all(this.#background);
   }
 
-  /** Whether it is a child that goes on after the call that started it has returned. Only a header can show that. */
-  get worksInBackground(): boolean {
-    return this.childID !== undefined && !this.hasEnded && (this.callsInFlight > 0 || this.openCalls.length > 0);
+  /** `output` is undefined if the program sent no result. */
+  async #endToolCall(
+    { span, isFinal, children }: ToolCall,
+    output: string | undefined,
+    isError = false,
+  ): Promise<void> {
+    let failure: Failure | undefined;
+    if (isError) failure = new Failure('tool_error', output || 'The tool failed.');
+    else if (output === undefined && !isFinal)
+      failure = new Failure('abandoned', 'The program sent the model no result.');
+    else span.scope.facts.output = output ?? '';
+    span.scope.capture('result', () => output);
+    for (const child of children) {
+      // A child that a header names may go on after the call that started it has returned.
+      const isAtWork = child.callsInFlight > 0 || (child.childID !== undefined && child.openCalls.length > 0);
+      if (!isAtWork && !child.hasEnded) await child.end(output !== undefined);
+    }
+    const waiting = children.filter((child) => !child.hasEnded || child.#background.size > 0);
+    await this.#afterBackground(new Set(waiting.map((child) => child.#span!.ended)), () => span.end(failure));
+  }
+
+  /** Ending a span would break off the model calls beneath it, so it waits for that work. Its caller does not. */
+  async #afterBackground(work: Set<Promise<unknown>>, end: () => Promise<unknown>): Promise<void> {
+    if (work.size === 0) return void (await end());
+    const ended: Promise<unknown> = Promise.all(work)
+      .then(end)
+      .then(() => this.#background.delete(ended));
+    this.#background.add(ended);
   }
 }
 
 function formatResult({ content = '' }: ToolResult): string {
   return typeof content === 'string' ? content : readText(content) || JSON.stringify(content);
-}
-
-/** `output` is undefined if the program sent no result. */
-async function endToolCall(
-  { span, isFinal, children }: ToolCall,
-  output: string | undefined,
-  isError = false,
-): Promise<void> {
-  let failure: Failure | undefined;
-  if (isError) failure = new Failure('tool_error', output || 'The tool failed.');
-  else if (output === undefined && !isFinal)
-    failure = new Failure('abandoned', 'The program sent the model no result.');
-  else span.scope.facts.output = output ?? '';
-  span.scope.capture('result', () => output);
-  const background = children.filter((child) => child.worksInBackground);
-  for (const child of children)
-    if (!background.includes(child) && !child.hasEnded) await child.end(output !== undefined);
-  if (background.length === 0) await span.end(failure);
-  else void Promise.all(background.map(async (child) => child.ended)).then(() => span.end(failure));
 }

@@ -56,6 +56,7 @@ export class Conversations {
   async end(): Promise<void> {
     for (const child of this.#children.toReversed()) if (!child.hasEnded) await child.end();
     await this.main.end();
+    await this.main.settled();
   }
 
   #find(request: CallRequest, opening: string, role: CallRole | undefined): Conversation {

@@ -101,7 +101,10 @@ export class Relay {
       status,
       Object.fromEntries(passed.map(([name, value]) => [name, this.#credentials.mask(value)])),
     );
+    // The headers leave with the first bytes of the body if those are already here.
+    outgoing.cork();
     outgoing.flushHeaders();
+    setImmediate(() => outgoing.uncork());
 
     const copy = new PassThrough();
     // An error may quote the key, also inside a stream. Latin-1 maps each byte to one character and back.

@@ -165,7 +165,8 @@ export class Round implements GatewayListener {
     // A silent child may be retried like any other failure, but for the main conversation the wait has been long enough.
     const isSilent = callFailure?.reason === 'idle_timeout' && conversation.kind === 'main';
     if (callFailure && (isSilent || conversation.failures > spec.maxRetries)) this.#stop(conversation, callFailure);
-    if (conversation.kind === 'child' && conversation.last === 'answer') await conversation.end();
+    const isDone = conversation.last === 'answer' && conversation.callsInFlight === 0;
+    if (conversation.kind === 'child' && isDone) await conversation.end();
   }
 
   /** Passes the call on, and reads the reply as `run` would. */

@@ -1,6 +1,7 @@
 // Where the gateway sends each kind of request, and with which credential. These are truerun's own provider settings.
 import type { IncomingHttpHeaders } from 'node:http';
 import { Secrets } from '../../core/secrets.ts';
+import type { ProviderSettings } from '../../model/provider.ts';
 import { providers } from '../../model/providers/index.ts';
 import { resolveSettings } from '../../model/resolve.ts';
 import type { Config } from '../../options/config/schema.ts';
@@ -43,16 +44,17 @@ export class Upstreams {
     // Gemini CLI's users already have its variable set to their own gateway.
     const env: Env = { ...given, GOOGLE_BASE_URL: given.GOOGLE_BASE_URL || given.GOOGLE_GEMINI_BASE_URL };
     for (const providerID of ['anthropic', 'openai', 'openai-compatible', 'google']) {
-      const { apiKey, baseURL, headers = {} } = resolveSettings(providerID, config, env);
-      const [keySource, token] = apiKey ? [undefined, apiKey] : findToken(providerID, env);
-      if (!baseURL || (!token && !providers[providerID]!.keyless)) continue;
-      const keyHeader = apiKey && { anthropic: 'x-api-key', google: 'x-goog-api-key' }[providerID];
-      const credential = token && (keyHeader ? { [keyHeader]: token } : { authorization: `Bearer ${token}` });
-      const own = Object.entries({ ...credential, ...headers }).map(([name, value]) => [name.toLowerCase(), value!]);
-      for (const [name, value] of own)
-        if (KEY_HEADERS.includes(name!)) this.credentials.add(value);
-        else this.credentials.addVariable(name!, value!);
-      this.#byProvider.set(providerID, { providerID, baseURL, keySource, headers: Object.fromEntries(own) });
+      const settings = resolveSettings(providerID, config, env);
+      const { baseURL } = settings;
+      const { keySource, header } = findCredential(providerID, settings, env) ?? {};
+      if (!baseURL || (!header && !providers[providerID]!.keyless)) continue;
+      const headers: Record<string, string> = {};
+      for (const [name, value] of Object.entries({ ...header, ...settings.headers })) {
+        headers[name.toLowerCase()] = value;
+        this.credentials.addVariable(name, value);
+      }
+      for (const name of KEY_HEADERS) this.credentials.add(headers[name]);
+      this.#byProvider.set(providerID, { providerID, baseURL, keySource, headers });
     }
     if (this.#byProvider.size > 0) return;
     const fix = `Set ${Object.values(KEY_VARIABLES).join('; or ')}. A program's own login is not used.`;
@@ -79,10 +81,17 @@ export function missingKey(provider: GatewayProvider): Failure {
   );
 }
 
-function findToken(providerID: string, env: Env): [variable?: string, token?: string] {
-  const variables = providerID === 'anthropic' ? ['ANTHROPIC_AUTH_TOKEN', 'CLAUDE_CODE_OAUTH_TOKEN'] : [];
-  const variable = variables.find((name) => env[name]?.trim());
-  return [variable, variable && env[variable]!.trim()];
+function findCredential(
+  providerID: string,
+  { apiKey, authToken }: Partial<ProviderSettings>,
+  env: Env,
+): { header: Record<string, string>; keySource?: string } | undefined {
+  const bearer = (token: string): Record<string, string> => ({ authorization: `Bearer ${token}` });
+  const keyHeader = { anthropic: 'x-api-key', google: 'x-goog-api-key' }[providerID];
+  if (apiKey) return { header: keyHeader ? { [keyHeader]: apiKey } : bearer(apiKey) };
+  if (authToken) return { header: bearer(authToken), keySource: 'ANTHROPIC_AUTH_TOKEN' };
+  const subscription = providerID === 'anthropic' && env.CLAUDE_CODE_OAUTH_TOKEN?.trim();
+  return subscription ? { header: bearer(subscription), keySource: 'CLAUDE_CODE_OAUTH_TOKEN' } : undefined;
 }
 
 /** The program's request headers, with the real credential in place of its own. */
