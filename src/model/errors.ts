@@ -208,7 +208,7 @@ function chooseReason(status: number | undefined, body: string, waitMs: number |
   const shows = (kind: ErrorKind): boolean => matchesErrorKind(body, kind);
   // This comes first, since such an error quotes what the model wrote.
   if (shows('badOutput')) return 'model_error';
-  const throttled = shows('throttled') || (status === 402 && !!waitMs);
+  const throttled = shows('throttled');
   const temporary = throttled || (status !== undefined && (status >= 500 || [408, 409, 429].includes(status)));
   if (shows('quota') || (temporary ? (waitMs ?? 0) > MAX_WAIT_MS : status === 402)) return 'quota';
   if (shows('rejected')) return 'request_rejected';

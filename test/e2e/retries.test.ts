@@ -136,7 +136,7 @@ const badCall = { code: 'tool_use_failed', message: 'Failed to call a function: 
 
 test.concurrent.for([
   [{ status: 402, body: JSON.stringify(inFlight) }, 'rate_limit', 2],
-  [{ status: 402, headers: { 'retry-after': '0.1' } }, 'rate_limit', 2],
+  [{ status: 402, headers: { 'retry-after': '0.1' } }, 'quota', 1],
   [{ status: 402, headers: { 'retry-after': '9999' } }, 'quota', 1],
   [{ status: 400, error: badCall }, 'model_error', 2],
   [{ streamError: badCall }, 'model_error', 2],
