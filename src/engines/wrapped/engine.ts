@@ -134,6 +134,7 @@ export class WrappedEngine implements Engine {
         throw new Failure('setup_failed', `${path} did not start: ${errorMessage(error)}`);
       },
     );
+    void this.#context.models.preload(this.#upstreams);
     await unlessAborted(round.signal, () => program.exitCode).catch(() => {});
     const stopped = program.stop();
     const exitCode = (root.facts.agentExitCode = await program.exitCode);

@@ -13,12 +13,9 @@ import { oneLine } from '../../util/text.ts';
 import type { GatewayProvider } from './agents/index.ts';
 import { Relay, sendError } from './relay.ts';
 import { buildHeaders, buildURL, KEY_HEADERS, missingKey, type Upstream, type Upstreams } from './upstreams.ts';
-import { anthropic } from './wires/anthropic.ts';
-import { google } from './wires/google.ts';
-import { chat, responses } from './wires/openai.ts';
+import { WIRES } from './wires/index.ts';
 import type { CallRequest, Fields, Wire } from './wires/wire.ts';
 
-const WIRES = [anthropic, responses, chat, google];
 const ADDRESS = /^\/(anthropic|openai|google)(\/v1(?:alpha|beta)?)?(\/[^?]*)(?:\?(.*))?$/;
 const MODEL_LIST = /^\/models(\/\w[\w.:-]*)?$/;
 /** Above what any of the providers accepts. */

@@ -18,7 +18,8 @@ import type { Config } from '../../options/config/schema.ts';
 import { MIB, readAll } from '../../util/bytes.ts';
 import { isObject, tryParseJSON } from '../../util/json.ts';
 import type { ModelCall } from './gateway.ts';
-import type { Upstream } from './upstreams.ts';
+import type { Upstream, Upstreams } from './upstreams.ts';
+import { WIRES } from './wires/index.ts';
 import type { Fields, Wire } from './wires/wire.ts';
 
 const MAX_REPLY_BYTES = 64 * MIB;
@@ -35,6 +36,15 @@ export class ReplayModels {
 
   constructor(config: Config) {
     this.#config = config;
+  }
+
+  /** Loads the adapters and prices that may be needed, so that the first call does not wait for them. */
+  async preload(upstreams: Upstreams): Promise<void> {
+    for (const wire of WIRES) {
+      const upstream = upstreams.find(wire.provider, wire);
+      // Whatever fails here fails again for the call that needs it.
+      if (upstream) await this.#resolve(wire, upstream, 'unknown').catch(() => {});
+    }
   }
 
   /** The model that a call names, with its price and limits. It has no upstream if the call is refused. */
