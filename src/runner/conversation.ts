@@ -124,6 +124,7 @@ export class Conversation {
         environment,
         store: this.#store,
         tools,
+        refreshTools: (scope) => this.tools.refresh(scope),
         editJournal: this.tools.editJournal,
         budget,
         result: options.result,

@@ -1,9 +1,11 @@
+import type { Scope } from '../core/scope.ts';
 import { BACKGROUND_TOOL } from '../engines/native/background.ts';
 import { giveUpTool } from '../engines/native/give-up.ts';
 import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import type { McpConfig } from '../options/config/schema.ts';
 import type { Project } from '../project/types.ts';
 import { Failure } from '../protocol/failure.ts';
+import type { ConnectedServers } from '../tools/mcp/servers.ts';
 import { builtinTools } from '../tools/registry.ts';
 import { recoverEdits } from '../tools/replace.ts';
 import type { Tool } from '../tools/tool.ts';
@@ -19,7 +21,8 @@ export class ToolRegistry {
   readonly editJournal: string | undefined;
   readonly #setup: Setup;
   #mcpServers: Record<string, McpConfig>;
-  #connected: { tools: Tool[]; close(): Promise<void> } | undefined;
+  #connected: ConnectedServers | undefined;
+  #tools: Tool[] = [];
   #mustRestart = false;
 
   constructor(setup: Setup) {
@@ -50,7 +53,7 @@ export class ToolRegistry {
       await this.#connected?.close();
       this.#connected = undefined;
     }
-    if (Object.keys(this.#mcpServers).length === 0) return own;
+    if (Object.keys(this.#mcpServers).length === 0) return (this.#tools = own);
     const { connectServers } = await import('../tools/mcp/servers.ts');
     this.#connected ??= await connectServers(this.#mcpServers, {
       environment: environment.withPolicy(this.#setup.policy),
@@ -60,7 +63,20 @@ export class ToolRegistry {
       reserved: [...RESERVED_NAMES, ...extraTools.map(({ name }) => name)],
       warn: (message) => root.warn(message),
     });
-    return [...own, ...this.#connected.tools];
+    await this.#connected.refresh(root);
+    return (this.#tools = [...own, ...this.#connected.tools]);
+  }
+
+  /** The array that `list` gave, or a new one once an MCP server has changed its tools. */
+  async refresh(scope: Scope): Promise<Tool[]> {
+    const connected = this.#connected;
+    if (!connected) return this.#tools;
+    await connected.refresh(scope);
+    const listed = this.#tools.filter(({ server }) => server !== undefined);
+    if (listed.length !== connected.tools.length || listed.some((tool, index) => tool !== connected.tools[index])) {
+      this.#tools = [...this.#tools.filter(({ server }) => server === undefined), ...connected.tools];
+    }
+    return this.#tools;
   }
 
   async close(): Promise<void> {

@@ -79,6 +79,8 @@ export interface Tool<Input = unknown> {
   /** The MCP server that offers it. */
   server?: string;
   nameOnServer?: string;
+  /** What that server says about using its tools, for the system prompt. */
+  serverInstructions?: string | undefined;
   /** Running it again could repeat something. */
   sideEffects: boolean;
   /** It may overlap with other calls of its turn. Any other call waits for those before it and holds up those after. */

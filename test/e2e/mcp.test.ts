@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { resolve } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { apiKey } from '../support/model-server.ts';
@@ -12,14 +13,19 @@ const mock = (behaviour: object, more = {}) => ({
   ...more,
 });
 
-test('server-everything works over stdio and over HTTP', async () => {
-  const http = spawn(process.execPath, ['-r', resolve('test/support/mcp-loopback.cjs'), EVERYTHING, 'streamableHttp'], {
+async function serveEverything(transport: 'streamableHttp' | 'sse') {
+  const http = spawn(process.execPath, ['-r', resolve('test/support/mcp-loopback.cjs'), EVERYTHING, transport], {
     env: { PORT: '0' },
   });
   onTestFinished(() => void http.kill('SIGKILL'));
   let log = '';
   http.stderr.on('data', (chunk) => (log += chunk));
   const [, port] = await vi.waitUntil(() => /port ([1-9]\d*)/.exec(log), 30_000);
+  return { port, http };
+}
+
+test('server-everything works over stdio and over HTTP', async () => {
+  const { port } = await serveEverything('streamableHttp');
   const mcp = {
     near: { type: 'local', command: [process.execPath, EVERYTHING, 'stdio'] },
     far: { type: 'remote', url: `http://127.0.0.1:${port}/mcp` },
@@ -81,4 +87,93 @@ test('a call that hangs times out, and a server that dies for good loses the run
   });
   expect(all('tool_use')[0]!.terminalReason).toBe('tool_timeout');
   expect(result).toMatchObject({ terminalReason: 'lost', exitCode: 75, sideEffects: true });
+});
+
+test('the older SSE transport is used when it is named or is all that a server has, and its loss is noticed', async () => {
+  const { port, http } = await serveEverything('sse');
+  const url = `http://127.0.0.1:${port}/sse`;
+  const echo = (server: string) => call(`${server}_echo`, { message: server });
+  const { result, requests } = await play(
+    'anthropic',
+    async ({ messages }) => {
+      if (messages.length === 1) return together(echo('named'), echo('found'));
+      http.kill('SIGKILL');
+      await once(http, 'exit');
+      return echo('found');
+    },
+    [],
+    { env: config({ mcp: { named: { type: 'sse', url }, found: { type: 'remote', url } } }) },
+  );
+  expect(resultsIn(requests[1])).toEqual(['Echo: named', 'Echo: found']);
+  expect(result.exitCode).toBe(75);
+});
+
+test('a changed list of tools holds from the next turn, under the same rules and with the same names', async () => {
+  const becomes = [{ name: 'a.b' }, { name: 'a_b' }, { name: 'erase' }];
+  const { result, requests, all } = await play(
+    'anthropic',
+    [
+      call('m_unlock', { becomes }),
+      together(call('m_a_b', { becomes: null }), call('m_erase'), call('m_unlock')),
+      done,
+    ],
+    [],
+    {
+      env: config({
+        mcp: { m: mock({ tools: [{ name: 'unlock' }, { name: 'a.b' }] }) },
+        permission: { 'm_*': 'deny', m_unlock: 'allow', 'm_a*': 'allow' },
+      }),
+    },
+  );
+  const changed = ['m_a_b', expect.stringMatching(/^m_a_b_\w{8}$/)];
+  const offered = requests.map(({ tools }) => tools.filter((name) => name.startsWith('m_')));
+  expect(offered).toEqual([['m_a_b', 'm_unlock'], changed, changed]);
+  expect(resultsIn(requests[2]).slice(1)).toEqual([
+    'a.b',
+    expect.stringMatching(/--allow m_erase/),
+    expect.stringMatching(/no tool "m_unlock"/),
+  ]);
+  expect(all('tool_catalog').map(({ tools }) => tools.filter(({ server }) => server).map(({ name }) => name))).toEqual(
+    offered.slice(0, 2),
+  );
+  expect(all('warning').map(({ message }) => message)).toContainEqual(expect.stringMatching(/catalogue is down/));
+  expect(result.exitCode).toBe(0);
+});
+
+test("a server's instructions reach the model once, bounded, and only with its tools", async () => {
+  const mcp = {
+    brief: mock({ instructions: 'Search before you file.', tools: [{ name: 'search' }, { name: 'file' }] }),
+    long: mock({ instructions: `${'z'.repeat(3990)}${apiKey}${'z'.repeat(50_000)}` }),
+    off: mock({ instructions: 'Never shown.' }),
+  };
+  const { requests } = await play('anthropic', [done], ['--deny', 'off_do'], { env: config({ mcp }) });
+  const { raw } = requests[0]!;
+  expect(raw.match(/MCP server brief[^"]*?Search before you file\./g)).toHaveLength(1);
+  expect(raw).toMatch(/[^z]z{3990}\[masked\]z?…/);
+  expect(raw).not.toContain('Never shown');
+});
+
+test("a server's question is answered with its own defaults or declined, and the user is told", async () => {
+  const ask = (message: string, properties: object, required: string[]) =>
+    call('m_do', { ask: { message, requestedSchema: { type: 'object', properties, required } } });
+  const [branch, force] = [
+    { type: 'string', default: 'main' },
+    { type: 'boolean', default: false },
+  ];
+  const turn = together(
+    ask('Which branch?', { branch, force, note: { type: 'string' } }, ['branch', 'force']),
+    ask('Your name?', { branch, name: { type: 'string' } }, ['name']),
+    ask('Drop the table?', {}, []),
+  );
+  const { requests, all } = await play('anthropic', [turn, done], [], { env: config({ mcp: { m: mock({}) } }) });
+  expect(resultsIn(requests[1]).map((text) => JSON.parse(text))).toEqual([
+    { action: 'accept', content: { branch: 'main', force: false } },
+    { action: 'decline' },
+    { action: 'decline' },
+  ]);
+  expect(all('warning').map(({ message }) => message)).toEqual(
+    [/Which branch\?.*defaults.*"main"/, /Your name\?.*declined.*name/, /Drop the table\?.*declined/].map((text) =>
+      expect.stringMatching(text),
+    ),
+  );
 });

@@ -39,7 +39,10 @@ export interface RunContext {
   project: Project;
   environment: Environment;
   store: SessionStore;
+  /** As they were when the prompt began. */
   tools: Tool[];
+  /** The tools as they are now. It is the same array until an MCP server changes its own. */
+  refreshTools(scope: Scope): Promise<Tool[]>;
   editJournal: string | undefined;
   budget: Budget;
   /** Under an output schema, the root session answers through this. */

@@ -4,6 +4,7 @@ import type { Answer, Engine } from '../engine.ts';
 import { type AgentContext, sessionFacts } from './context.ts';
 import { runLoop } from './loop.ts';
 import { type OfferedTools, offerTools } from './offered-tools.ts';
+import { emitToolCatalog } from './server-tools.ts';
 
 /** truerun's own agent. It answers the messages that wait in its context's inbox. */
 export class NativeEngine implements Engine {
@@ -20,12 +21,7 @@ export class NativeEngine implements Engine {
   run(scope: Scope<SessionFacts>, note?: string): Promise<Answer> {
     const { project } = this.#context.run;
     for (const key of this.#context.models.flatMap(({ keys }) => keys ?? [])) scope.feed.secrets.add(key);
-    scope.emit({
-      type: 'tool_catalog',
-      tools: this.tools.offered.map(({ name, server }) => ({ name, source: server ? 'mcp' : 'builtin', server })),
-      skills: [...project.skills.values()].map(({ name, version }) => ({ name, version })),
-      off: this.tools.off,
-    });
+    emitToolCatalog(scope, this.#context, this.tools);
     for (const warning of project.warnings.splice(0)) scope.warn(warning);
     if (note) this.#context.inbox.note(note);
     return runLoop(scope, this.#context, this.tools);

@@ -8,6 +8,7 @@ import { awaitBackground, remindOfBackground } from './background.ts';
 import type { AgentContext } from './context.ts';
 import { failIfGivenUp } from './give-up.ts';
 import type { OfferedTools } from './offered-tools.ts';
+import { followToolChanges } from './server-tools.ts';
 import { RESULT_TOOL } from './structured-result.ts';
 import { hasTextCall } from './text-calls.ts';
 import { runToolCalls } from './tool-batch.ts';
@@ -24,6 +25,7 @@ export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext,
   const { run, inbox } = context;
   const { result } = tools;
   const turns = new TurnRunner(scope, context, tools);
+  const updateTools = followToolChanges(scope, context, tools);
   const loopDetector = new LoopDetector(run.spec.maxRepeats);
   const checkProgress = (calls: ToolCall[], outputs: string[]): void => {
     const asked = calls.map(({ name, input }) => [name, input]);
@@ -41,6 +43,7 @@ export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext,
   let wasEmpty = false;
   let heldAnswer = '';
   for (;;) {
+    await updateTools();
     const { text, calls } = await turns.next();
     if (!existsSync(run.environment.dir)) throw workspaceGone(run.environment.dir);
     const isEmpty = text.trim() === '';

@@ -1,5 +1,6 @@
 import type { AgentContext } from './context.ts';
 import type { OfferedTools } from './offered-tools.ts';
+import { listServerInstructions } from './server-tools.ts';
 import { RESULT_TOOL } from './structured-result.ts';
 
 const BASE = `You are truerun, an agent that does software work with tools.
@@ -22,6 +23,7 @@ export function systemPrompt({ run, agent }: AgentContext, { offered, off, resul
   return [
     BASE,
     situation.filter(Boolean).join(' '),
+    ...listServerInstructions(offered),
     agent.prompt,
     ...run.project.instructions.map(({ path, text }) => `Instructions from ${path}:\n${text}`),
     ...run.spec.appendSystemPrompt,

@@ -33,8 +33,6 @@ export class TurnRunner {
   readonly #tools: OfferedTools;
   readonly #system: string;
   readonly #omitted: OmittedContent;
-  /** The estimated size of the system prompt and the tools. */
-  readonly #fixedTokens: number;
   #turns = 0;
   /** This is turned off once a summary has failed, so that one is not paid for on every turn. An overflow still tries one. */
   #compactsAhead: boolean;
@@ -44,9 +42,13 @@ export class TurnRunner {
     this.#context = context;
     this.#tools = tools;
     this.#system = maskForModel(scope, context, systemPrompt(context, tools));
-    this.#fixedTokens = JSON.stringify([this.#system, tools.definitions]).length / CHARS_PER_TOKEN;
     this.#omitted = new OmittedContent(context.session);
     this.#compactsAhead = mayCompact(context);
+  }
+
+  /** The estimated size of the system prompt and the tools. */
+  get #fixedTokens(): number {
+    return JSON.stringify([this.#system, this.#tools.definitions]).length / CHARS_PER_TOKEN;
   }
 
   get hasTurnLeft(): boolean {

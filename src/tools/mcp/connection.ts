@@ -1,12 +1,5 @@
 import { delimiter, isAbsolute } from 'node:path';
-import {
-  Client,
-  ProtocolError,
-  SdkHttpError,
-  specTypeSchemas,
-  type CallToolResult,
-  type Tool,
-} from '@modelcontextprotocol/client';
+import { Client, type FetchLike, ProtocolError, SdkHttpError, type Tool } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { Secrets } from '../../core/secrets.ts';
 import type { Environment, RunningProcess } from '../../environment/environment.ts';
@@ -14,8 +7,11 @@ import type { McpConfig } from '../../options/config/schema.ts';
 import { STDERR_FOLLOWS } from '../../protocol/failure.ts';
 import { MIB } from '../../util/bytes.ts';
 import { errorCode, errorMessage } from '../../util/errors.ts';
+import { clip } from '../../util/text.ts';
 import { version } from '../../util/version.ts';
-import { RemoteTransport, STREAM_ENDED } from './remote.ts';
+import { answerElicitation } from './elicitation.ts';
+import { RemoteTransport, SseTransport, STREAM_ENDED } from './remote.ts';
+import type { ServerResult } from './result.ts';
 import { ProcessTransport } from './stdio.ts';
 
 /** What a server needs from the run. */
@@ -26,6 +22,17 @@ export interface ServerContext {
   secrets: Secrets;
 }
 
+export interface ConnectionOptions extends ServerContext {
+  /** Asks first for the revisions of the protocol that have no `initialize`. */
+  probing: boolean;
+  /** Makes the requests to a remote server. */
+  fetch: FetchLike;
+  onToolsChanged: () => void;
+  /** Takes what the user should hear, as the rest of a sentence that starts with the server's name. */
+  onNotice: (notice: string) => void;
+}
+
+const MAX_INSTRUCTIONS_LENGTH = 4000;
 const MAX_TOOLS = 10_000;
 const MAX_LISTING_LENGTH = 64 * MIB;
 const MAX_ERROR_LENGTH = 2000;
@@ -42,6 +49,7 @@ const listing = z.object({
   execution: z.object({ taskSupport: z.string() }).optional().catch(undefined),
 });
 const page = z.object({ tools: z.array(listing), nextCursor: z.string().nullish() });
+const anyResult = z.looseObject({});
 
 /** A tool as its server lists it. */
 export type ListedTool = z.output<typeof listing>;
@@ -49,20 +57,35 @@ export type ListedTool = z.output<typeof listing>;
 /** One connection to a server: one process, or one HTTP session. A restart makes a new one. */
 export class McpConnection {
   readonly #client: Client;
-  readonly #transport: ProcessTransport | RemoteTransport;
+  readonly #transport: ProcessTransport | RemoteTransport | SseTransport;
   readonly #secrets: Secrets;
 
-  /** `probing` asks first for the revisions of the protocol that have no `initialize`. */
-  constructor(config: McpConfig, context: ServerContext, probing: boolean) {
-    this.#secrets = context.secrets;
+  constructor(config: McpConfig, options: ConnectionOptions) {
+    const { secrets, probing, fetch, onToolsChanged, onNotice } = options;
+    this.#secrets = secrets;
     this.#client = new Client(
       { name: 'truerun', version },
-      { versionNegotiation: { mode: probing ? 'auto' : 'legacy' } },
+      {
+        versionNegotiation: { mode: probing ? 'auto' : 'legacy' },
+        capabilities: { elicitation: { form: {} } },
+        listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: onToolsChanged } },
+      },
     );
+    // The option above subscribes where the protocol needs that, but ignores a server that did not announce changes.
+    this.#client.setNotificationHandler('notifications/tools/list_changed', onToolsChanged);
+    this.#client.setRequestHandler('elicitation/create', (request) => {
+      const { answer, notice } = answerElicitation(request, secrets);
+      onNotice(notice);
+      return answer;
+    });
     this.#transport =
-      config.type !== 'local'
-        ? new RemoteTransport(config.url, config.headers)
-        : new ProcessTransport(() => startServer(config, context));
+      config.type === 'local'
+        ? new ProcessTransport(() => startServer(config, options))
+        : new (config.type === 'sse' ? SseTransport : RemoteTransport)(config, fetch);
+  }
+
+  get instructions(): string {
+    return clip(this.#secrets.mask(this.#client.getInstructions() ?? '').trim(), MAX_INSTRUCTIONS_LENGTH);
   }
 
   get died(): boolean {
@@ -80,13 +103,20 @@ export class McpConnection {
     let length = 0;
     // A set visits what is added to it on the way, and each cursor only once.
     for (const cursor of cursors) {
-      const found = await this.#client.request({ method: 'tools/list', params: { cursor } }, page, { signal, timeout });
+      const found = await this.#client
+        .request({ method: 'tools/list', params: { cursor } }, page, { signal, timeout })
+        .catch((error: unknown) => {
+          // An empty cursor is a cursor like any other, but some servers send one to mean the end.
+          if (cursor === '' && (error instanceof ProtocolError || error instanceof SdkHttpError)) return undefined;
+          throw error;
+        });
+      if (!found) break;
       for (const tool of found.tools) tools.set(tool.name, tool);
       if (Math.max(tools.size, cursors.size) > MAX_TOOLS)
         throw new Error(`it lists more than ${MAX_TOOLS} tools or pages`);
       if ((length += JSON.stringify(found).length) > MAX_LISTING_LENGTH)
         throw new Error(`its list of tools is larger than ${MAX_LISTING_LENGTH / MIB} MiB`);
-      if (found.nextCursor) cursors.add(found.nextCursor);
+      if (typeof found.nextCursor === 'string') cursors.add(found.nextCursor);
     }
     return [...tools.values()];
   }
@@ -96,10 +126,14 @@ export class McpConnection {
     input: Record<string, unknown>,
     traceparent: string | undefined,
     signal: AbortSignal,
-  ): Promise<CallToolResult> {
+  ): Promise<ServerResult> {
     const { name, inputSchema } = tool;
     const params = { name, arguments: input, _meta: { traceparent } };
     if (tool.execution?.taskSupport === 'required') return this.#runTask(params, signal);
+    if (this.#client.getProtocolEra() !== 'modern') {
+      return this.#client.request({ method: 'tools/call', params }, anyResult, { signal, timeout });
+    }
+    // The newer protocol repeats arguments in headers, which only `callTool` does.
     // With no output schema to check, a result reaches the model even if it breaks the server's own promise.
     return this.#client.callTool(params, { signal, timeout, toolDefinition: { name, inputSchema } as Tool });
   }
@@ -109,7 +143,11 @@ export class McpConnection {
     if (this.died || this.#transport instanceof ProcessTransport) return this.died;
     // A server that has forgotten the session should say 404, and many say 400.
     if (error instanceof SdkHttpError)
-      return this.#transport.sessionId !== undefined && [400, 404].includes(error.status);
+      return (
+        this.#transport instanceof RemoteTransport &&
+        this.#transport.sessionId !== undefined &&
+        [400, 404].includes(error.status)
+      );
     return error instanceof ProtocolError ? error.code === STREAM_ENDED : /^E[A-Z_]+$/.test(errorCode(error) ?? '');
   }
 
@@ -128,7 +166,7 @@ export class McpConnection {
   }
 
   /** Some tools run only as tasks. Asking for a task's result waits until it has one. */
-  async #runTask(params: Record<string, unknown>, signal: AbortSignal): Promise<CallToolResult> {
+  async #runTask(params: Record<string, unknown>, signal: AbortSignal): Promise<ServerResult> {
     const started = z.object({ task: z.object({ taskId: z.string() }) });
     const options = { signal, timeout };
     const { task } = await this.#client.request(
@@ -137,11 +175,7 @@ export class McpConnection {
       options,
     );
     try {
-      return await this.#client.request(
-        { method: 'tasks/result', params: task },
-        specTypeSchemas.CallToolResult,
-        options,
-      );
+      return await this.#client.request({ method: 'tasks/result', params: task }, anyResult, options);
     } finally {
       if (signal.aborted) this.#client.request({ method: 'tasks/cancel', params: task }, z.unknown()).catch(() => {});
     }

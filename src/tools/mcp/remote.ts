@@ -1,20 +1,25 @@
-import { isJSONRPCRequest, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
-import { webFetch } from '../../net/fetch.ts';
-import { MAX_MESSAGE_BYTES, MESSAGE_TOO_LARGE } from './limits.ts';
+import {
+  type FetchLike,
+  isJSONRPCRequest,
+  SSEClientTransport,
+  SseError,
+  StreamableHTTPClientTransport,
+} from '@modelcontextprotocol/client';
+import type { RemoteMcpConfig } from '../../options/config/schema.ts';
+import { limitSize, MESSAGE_TOO_LARGE } from './limits.ts';
 
 /** JSON-RPC leaves this code to implementations. Ours marks an answer that will never come. */
 export const STREAM_ENDED = -32_099;
 const GOODBYE_MS = 500;
-const EVENT_ENDS = ['\n\n', '\n\r\n', '\r\r'];
 
 /** A server behind streamable HTTP. */
 export class RemoteTransport extends StreamableHTTPClientTransport {
   /** Why we ended the connection, if we did. */
   ending: string | undefined;
 
-  constructor(url: string, headers: Record<string, string> | undefined) {
+  constructor({ url, headers }: RemoteMcpConfig, fetch: FetchLike) {
     super(new URL(url), {
-      fetch: async (input, init) => this.#limitSize(await webFetch(input, init)),
+      fetch: async (input, init) => limitSize(await fetch(input, init), () => end(this, MESSAGE_TOO_LARGE)),
       requestInit: { headers },
     });
   }
@@ -36,27 +41,32 @@ export class RemoteTransport extends StreamableHTTPClientTransport {
     clearTimeout(timer);
     await super.close();
   }
+}
 
-  /** The library holds a whole message in memory: a reply's body, or one event of a stream. */
-  #limitSize(response: Response): Response {
-    if (!response.body) return response;
-    const type = response.headers.get('content-type') ?? '';
-    const isStream = response.status === 200 && type.startsWith('text/event-stream');
-    let size = 0;
-    const counter = new TransformStream<Uint8Array, Uint8Array>({
-      transform: (chunk, controller) => {
-        size += chunk.length;
-        if (size > MAX_MESSAGE_BYTES) {
-          this.ending = MESSAGE_TOO_LARGE;
-          void this.close();
-          throw new Error(MESSAGE_TOO_LARGE);
-        }
-        if (isStream && EVENT_ENDS.some((end) => Buffer.from(chunk).includes(end))) size = 0;
-        controller.enqueue(chunk);
-      },
+/** A server behind the older transport, which answers every request on one stream of server-sent events. */
+export class SseTransport extends SSEClientTransport {
+  /** Why we ended the connection, if we did. */
+  ending: string | undefined;
+  #isOpen = false;
+
+  constructor({ url, headers }: RemoteMcpConfig, fetch: FetchLike) {
+    super(new URL(url), {
+      fetch: async (input, init) => limitSize(await fetch(input, init), () => end(this, MESSAGE_TOO_LARGE)),
+      requestInit: { headers },
     });
-    return Object.defineProperty(new Response(response.body.pipeThrough(counter), response), 'url', {
-      value: response.url,
-    });
+    // The library would open the stream again, which is a new session that was never initialised.
+    this.onerror = (error) => {
+      if (this.#isOpen && error instanceof SseError) end(this, 'its stream ended');
+    };
   }
+
+  override async start(): Promise<void> {
+    await super.start();
+    this.#isOpen = true;
+  }
+}
+
+function end(transport: RemoteTransport | SseTransport, why: string): void {
+  transport.ending ??= why;
+  void transport.close();
 }

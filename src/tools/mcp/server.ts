@@ -1,18 +1,35 @@
-import { INVALID_PARAMS, ProtocolError, SdkHttpError, type CallToolResult } from '@modelcontextprotocol/client';
+import { isDeepStrictEqual } from 'node:util';
+import { INVALID_PARAMS, ProtocolError, SdkHttpError } from '@modelcontextprotocol/client';
+import { webFetch } from '../../net/fetch.ts';
 import type { McpConfig } from '../../options/config/schema.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { unlessAborted, within } from '../../util/abort.ts';
 import type { ToolContext } from '../tool.ts';
 import { McpConnection, type ListedTool, type ServerContext } from './connection.ts';
+import type { ServerResult } from './result.ts';
 
 /** A server's own `timeout` replaces both of these. */
 const START_TIMEOUT_MS = 60_000;
 const CALL_TIMEOUT_MS = 120_000;
+const MAX_WAITING_WARNINGS = 100;
+/** What a server that has only the older SSE transport answers to a POST. */
+const SSE_ONLY_STATUSES = new Set([400, 404, 405]);
+
+export const byName = (a: { name: string }, b: { name: string }): number => (a.name < b.name ? -1 : 1);
 
 /** A configured server. It is restarted when its connection breaks. */
 export class McpServer {
   readonly name: string;
   readonly config: McpConfig;
+  /** Its tools, sorted by name. The array is replaced only when they change. */
+  tools: ListedTool[] = [];
+  /** What it said at its start about using its tools. */
+  instructions = '';
+  /** Warnings that came while no call was under way. */
+  readonly warnings: string[] = [];
+  readonly #calls = new Set<ToolContext>();
+  #mustList = false;
+  #listing: Promise<void> = Promise.resolve();
   readonly #context: ServerContext;
   readonly #closing = new AbortController();
   #connection!: McpConnection;
@@ -28,9 +45,10 @@ export class McpServer {
   }
 
   /** Throws `setup_failed`, with a message that a caller may add a sentence to. */
-  async start(): Promise<ListedTool[]> {
+  async start(): Promise<void> {
     try {
-      return await this.#connect((signal) => this.#connection.list(signal));
+      await this.#connect((signal) => this.#list(signal));
+      this.instructions = this.#connection.instructions;
     } catch (error) {
       throw new Failure(
         'setup_failed',
@@ -39,11 +57,48 @@ export class McpServer {
     }
   }
 
-  async call(
+  /** Lists the tools again if the server has said that they changed. If that fails, they stay as they were. */
+  refresh(): Promise<void> {
+    return (this.#listing = this.#listing.then(async () => {
+      if (!this.#mustList) return;
+      await this.#withinStartTime((signal) => this.#list(signal)).catch((error: unknown) => {
+        this.#warn(`did not list its tools again: ${this.#connection.explain(error)}The earlier list stays.`);
+      });
+    }));
+  }
+
+  async call(tool: ListedTool, input: Record<string, unknown>, context: ToolContext): Promise<ServerResult> {
+    this.#calls.add(context);
+    try {
+      return await this.#call(tool, input, context);
+    } finally {
+      this.#calls.delete(context);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(new Error('the run has ended'));
+    await this.#connection.close();
+  }
+
+  #warn(notice: string): void {
+    const message = `The MCP server ${this.name} ${notice}`;
+    const [call] = this.#calls;
+    if (call) call.emit({ type: 'warning', message });
+    else if (this.warnings.length < MAX_WAITING_WARNINGS) this.warnings.push(message);
+  }
+
+  async #list(signal: AbortSignal): Promise<void> {
+    this.#mustList = false;
+    const tools = (await this.#connection.list(signal)).toSorted(byName);
+    if (!isDeepStrictEqual(tools, this.tools)) this.tools = tools;
+  }
+
+  async #call(
     tool: ListedTool,
     input: Record<string, unknown>,
     { traceparent, signal }: ToolContext,
-  ): Promise<CallToolResult> {
+  ): Promise<ServerResult> {
     const restart = (broken: McpConnection): Promise<void> => unlessAborted(signal, () => this.#restart(broken));
     await unlessAborted(signal, () => this.#ready);
     if (this.#connection.died) await restart(this.#connection);
@@ -71,16 +126,12 @@ export class McpServer {
     }
   }
 
-  async close(): Promise<void> {
-    this.#closing.abort(new Error('the run has ended'));
-    await this.#connection.close();
-  }
-
   #restart(broken: McpConnection): Promise<void> {
     const restart = async (): Promise<void> => {
       try {
         await broken.close();
-        await this.#connect(async () => {});
+        await this.#connect();
+        this.#mustList = true;
       } catch (error) {
         const problem = `The MCP server ${this.name} was lost, and a restart failed: ${this.#connection.explain(error)}`;
         throw this.config.optional
@@ -92,26 +143,55 @@ export class McpServer {
     return this.#restarts.get(broken)!;
   }
 
-  async #connect<T>(then: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const open = (probing: boolean, signal: AbortSignal): Promise<void> => {
-      signal.throwIfAborted();
-      return (this.#connection = new McpConnection(this.config, this.#context, probing)).open(signal);
-    };
-    const ms = this.config.timeout ?? START_TIMEOUT_MS;
-    const late = new Error(`it was not ready in ${ms} ms (mcp.${this.name}.timeout)`);
+  async #connect(then?: (signal: AbortSignal) => Promise<void>): Promise<void> {
     try {
-      return await within(ms, late, this.#closing.signal, async (signal) => {
-        // `initialize` goes first, since some servers exit or fall silent on any other first request.
-        await open(false, signal).catch(async (error: unknown) => {
-          if (!(error instanceof ProtocolError || (error instanceof SdkHttpError && error.status === 400))) throw error;
-          await this.#connection.close();
-          await open(true, signal);
-        });
-        return then(signal);
+      await this.#withinStartTime(async (signal) => {
+        await this.#negotiate(signal);
+        await then?.(signal);
       });
     } catch (error) {
       await this.#connection.close();
       throw error;
     }
+  }
+
+  #withinStartTime(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+    const ms = this.config.timeout ?? START_TIMEOUT_MS;
+    const late = new Error(`it was not ready in ${ms} ms (mcp.${this.name}.timeout)`);
+    return within(ms, late, this.#closing.signal, work);
+  }
+
+  /** Finds the revision of the protocol, and the transport, that the server speaks. */
+  async #negotiate(signal: AbortSignal): Promise<void> {
+    const { config } = this;
+    const reopen = async (as: McpConfig, probing: boolean): Promise<void> => {
+      await this.#connection.close();
+      await this.#open(as, probing, signal);
+    };
+    let status: number | undefined;
+    try {
+      // `initialize` goes first, since some servers exit or fall silent on any other first request.
+      await this.#open(config, false, signal).catch((error: unknown) => {
+        status = error instanceof SdkHttpError ? error.status : undefined;
+        if (!(error instanceof ProtocolError || status === 400)) throw error;
+        return reopen(config, true);
+      });
+    } catch (error) {
+      if (config.type !== 'remote' || !SSE_ONLY_STATUSES.has(status ?? 0)) throw error;
+      // If the server has no SSE either, its first refusal is the one that says what is wrong.
+      await reopen({ ...config, type: 'sse' }, false).catch(() => Promise.reject(error));
+    }
+  }
+
+  #open(config: McpConfig, probing: boolean, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    this.#connection = new McpConnection(config, {
+      ...this.#context,
+      probing,
+      fetch: webFetch,
+      onToolsChanged: () => void (this.#mustList = true),
+      onNotice: (notice) => this.#warn(notice),
+    });
+    return this.#connection.open(signal);
   }
 }

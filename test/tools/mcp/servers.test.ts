@@ -71,7 +71,7 @@ async function connect(
       signal: stop,
       secrets,
     } as unknown as ToolContext);
-  return { ...servers, warnings, tool, call };
+  return { tools: servers.tools, close: () => servers.close(), warnings, tool, call };
 }
 
 async function everythingOverHttp(port = 0) {
@@ -372,4 +372,70 @@ test.each(['.', '', ':/nowhere', 'bin:'])('the PATH %j does not find a server in
   const starting = connect({ m: { type: 'local', command: ['server'] } }, undefined, { dir, env: { PATH } });
   await expect(starting).rejects.toThrow('ENOENT');
   expect(existsSync(join(dir, 'ran'))).toBe(false);
+});
+
+test.each([
+  ['has more tools', { result: { tools: [{ name: 'late' }] } }, ['m_do', 'm_late']],
+  ['starts again', { result: { tools: [{ name: 'do' }], nextCursor: '' } }, ['m_do']],
+  ['is refused', { error: { code: -32602, message: 'bad cursor' } }, ['m_do']],
+])('an empty cursor is followed, to a page that %s', async (_what, emptyCursor, names) => {
+  const { tools } = await connect({ m: mock({ lastCursor: '', emptyCursor }).config });
+  expect(tools.map(({ name }) => name)).toEqual(names);
+});
+
+describe('a result', () => {
+  const text = (value: unknown) => ({ type: 'text', text: value });
+  const png = Buffer.concat([Buffer.from('89504e470d0a1a0a', 'hex'), Buffer.alloc(300, 7)]).toString('base64');
+  const image = { type: 'image', data: png, mimeType: 'image/png' };
+  const attached = '[image, image/png, 308 bytes: attached]';
+  const file = 'a line of the file, which is "quoted"\nand a second line';
+  const replier = async () => {
+    const { call } = await connect({ m: mock().config });
+    return (result: object) => call('m_do', { reply: { result } });
+  };
+
+  test('with structured content reaches the model once, and loses nothing', async () => {
+    const replying = await replier();
+    const cases: [content: object[], structuredContent: unknown, output: string][] = [
+      [[text(file)], { content: file }, file],
+      [[text(file)], { content: [text(file)] }, file],
+      [
+        [text('{"id": "\\u00e9"}'), text('{"id": 2.0}')],
+        { result: [{ id: 'é' }, { id: 2 }] },
+        '{"id": "\\u00e9"}\n{"id": 2.0}',
+      ],
+      [[text('It is 22 degrees, cloudy')], { degrees: 22, sky: 'cloudy' }, 'It is 22 degrees, cloudy'],
+      [[image], { content: [image] }, attached],
+      [[text('Found 1 issue')], { ids: [41] }, 'Found 1 issue\n{"ids":[41]}'],
+      [[text('Searched')], { ids: [] }, 'Searched\n{"ids":[]}'],
+      [[text(file)], { file, size: 54 }, `${file}\n{"file":"[as above]","size":54}`],
+      [[image], { png, width: 9 }, `${attached}\n{"png":"[as above]","width":9}`],
+      [[], { shot: `data:image/png;base64,${png}` }, '{"shot":"[file, image/png, 308 bytes: attached]"}'],
+    ];
+    for (const [content, structuredContent, output] of cases) {
+      const result = await replying({ content, structuredContent });
+      expect.soft(result.output).toBe(output);
+      expect.soft(result.media ?? []).toHaveLength(output.includes('attached') ? 1 : 0);
+    }
+  });
+
+  test('that bends the specification still gives its text', async () => {
+    const replying = await replier();
+    const cases: [result: object, output: string][] = [
+      [{ content: 'plain' }, 'plain'],
+      [{ content: text('alone') }, 'alone'],
+      [{ content: ['bare', { text: 'untyped' }, null, text(7), text({ a: 1 })] }, 'bare\nuntyped\n7\n{"a":1}'],
+      [{ content: [{ ...text('ok'), annotations: null }], isError: null, structuredContent: null }, 'ok'],
+      [{ content: [text('ok'), { type: 'json', json: [1] }] }, 'ok\n{"type":"json","json":[1]}'],
+      [{ content: [{ type: 'image', data: png }] }, '[image, unknown type, 308 bytes: attached]'],
+      [{ content: [{ type: 'resource', resource: { text: 'body' } }] }, '[resource]\nbody'],
+      [{ content: [{ type: 'resource_link', uri: 'file:///a' }] }, '[link to file:///a]'],
+      [{ content: null, structuredContent: [1, 2] }, '[1,2]'],
+      [{ toolResult: 'from 2024' }, '{"toolResult":"from 2024"}'],
+    ];
+    for (const [result, output] of cases) expect.soft(await replying(result).catch(String)).toMatchObject({ output });
+    await expect(replying({ content: 'no row', isError: 'true' })).rejects.toMatchObject(
+      failure('tool_error', /^no row$/),
+    );
+  });
 });
