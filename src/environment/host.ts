@@ -83,6 +83,8 @@ export class HostEnvironment implements Environment {
   async close(): Promise<void> {
     for (const helper of this.#helpers) helper.kill();
     await Promise.all([this.#commands.stop(), this.#servers.stop()]);
+    // A command may have been starting while the servers were given time to end.
+    this.#commands.kill();
     await this.#agentHome?.remove();
   }
 }

@@ -219,3 +219,18 @@ test('a Map, a Set or an Error in the result of an extra tool reaches the model'
   const { all } = await whole({ ...options, extraTools: { look: tool({ inputSchema: z.object({}), execute }) } });
   expect(all('tool_use')[0]!.part.state.output).toBe('{"rows":[["a",[1]]],"error":"Error: late"}');
 });
+
+test('checks, set-up and a patch are options too', async () => {
+  const { box, options } = await against([
+    { calls: [{ name: 'write', input: { filePath: 'a', content: '1\n' } }] },
+    { text: 'Done.' },
+  ]);
+  const { result } = await whole({
+    ...options,
+    setup: ['echo 1 > b'],
+    check: ['cmp a b'],
+    patch: join(box.dir, 'out'),
+  });
+  expect([result.exitCode, result.checks?.length, result.changes?.map(({ path }) => path)]).toEqual([0, 1, ['a']]);
+  expect(box.read('out')).toContain('+++ b/a');
+});
