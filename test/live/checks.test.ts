@@ -5,6 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { BUGGY, FIX, project } from '../checks/project.ts';
 import { describeChecks } from '../checks/suite.ts';
+import { MACHINES, workspace } from './sandbox-support.ts';
 
 const create = (files: Record<string, string> = BUGGY) => project(files, { isSandboxed: true });
 const CHECKOUT = ['--checkout', 'HEAD'];
@@ -68,4 +69,17 @@ test('set-up reaches a service of the host only if a rule opens it, and the run 
     'served',
     true,
   ]);
+});
+
+test.for(MACHINES)('a check sees what set-up added to a cache, and not what the agent did, $name', async (machine) => {
+  const box = workspace({ 'package.json': '{}' }, machine);
+  box.plant('home/.npm/_cacache/warm', 'warm\n');
+  box.host('git init -q; git add -A; git commit -qm start');
+  const cache = '~/.npm/_cacache';
+  const { code, outputs, all } = await box.run(
+    [`cat ${cache}/*; echo agent | tee ${cache}/added ${cache}/planted > /dev/null; echo >> package.json`],
+    [...CHECKOUT, '--patch', 'out', '--setup', `echo set-up >> ${cache}/added`, '--check', `cat ${cache}/*`],
+  );
+  expect([code, outputs[0], all('check_complete')[0]?.output]).toEqual([0, 'set-up\nwarm\n', 'set-up\nset-up\nwarm\n']);
+  expect(box.host(`ls ${cache}; ls "$TMPDIR"`)).toBe('warm\n');
 });

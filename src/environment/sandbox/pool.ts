@@ -87,7 +87,7 @@ export class SandboxPool {
     const slot = this.#findSlot(policy);
     slot.agent = needs;
     const folder = await this.#findFolder(slot);
-    await restoreState(this.#options.state?.restoreFrom, folder, this.#closing.signal);
+    await restoreState(this.#options.state ?? {}, folder, this.#closing.signal);
     const home = join(folder, 'home');
     mkdirSync(home, { recursive: true });
     return { home, homeInside: this.#home };
@@ -173,7 +173,7 @@ export class SandboxPool {
     const folder = await this.#findFolder(slot);
     const { policy, agent } = slot;
     const { programs, objectFolders, state, allowsHost } = this.#options;
-    const isRestored = await restoreState(state?.restoreFrom, folder, signal);
+    const savedLayers = await restoreState(state ?? {}, folder, signal);
     const network = deriveNetworkRules(policy, this.#host.refusals, allowsHost);
     if (agent) network.services.push({ port: agent.port, target: { host: '127.0.0.1', port: agent.port } });
     return (slot.sandbox = await Sandbox.start({
@@ -185,7 +185,8 @@ export class SandboxPool {
       network,
       programs: [...programs, ...(agent?.programs ?? [])],
       objectFolders,
-      keepsCaches: isRestored || state?.saveTo !== undefined,
+      keepsCaches: state?.saveTo !== undefined,
+      savedLayers,
       signal,
     }));
   }

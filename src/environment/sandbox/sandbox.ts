@@ -1,5 +1,5 @@
 // One sandbox from its plan to its end: its files on the host, its bubblewrap and its way to the network.
-import { lstatSync, mkdirSync, mkdtempSync, statSync } from 'node:fs';
+import { lstatSync, mkdirSync, mkdtempSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Policy } from '../../permissions/policy.ts';
@@ -50,6 +50,8 @@ export interface SandboxOptions {
   objectFolders?: string[] | undefined;
   /** Keeps what commands add to the toolchains' caches in `folder`. Otherwise it may end with the sandbox. */
   keepsCaches?: boolean;
+  /** What an earlier sandbox added to the caches, if it had overlays. It is shown, and not changed. */
+  savedLayers?: string | undefined;
   signal: AbortSignal;
 }
 
@@ -78,9 +80,10 @@ export class Sandbox {
     });
     const opened = new MountTable(plan.mounts).showsHost(folder);
 
+    let usesMirrors = readdirSync(caches).length > 0;
     for (;;) {
       const usesOverlays =
-        !options.keepsCaches && !withoutOverlays.has(program) && plan.mounts.some(({ kind }) => kind === 'cache');
+        !usesMirrors && !withoutOverlays.has(program) && plan.mounts.some(({ kind }) => kind === 'cache');
       const staging = mkdtempSync(join(folder, 'start-'));
       const socketsFolder = join(staging, 'sockets');
       mkdirSync(socketsFolder);
@@ -93,6 +96,8 @@ export class Sandbox {
       const args = await stageMounts(mounts.list(), {
         folder: staging,
         mirrorsFolder: usesOverlays ? undefined : caches,
+        layersFolder: options.keepsCaches ? join(folder, 'layers') : undefined,
+        savedLayers: options.savedLayers,
       });
       try {
         const bubblewrap = await Bubblewrap.start({
@@ -107,7 +112,9 @@ export class Sandbox {
         if (!(error instanceof StartError)) throw error;
         // Bubblewrap before 0.11 has no overlays, and some kernels and file systems refuse them.
         if (!usesOverlays || !/overlay/i.test(error.message)) throw explainStartFailure(error.message);
-        withoutOverlays.add(program);
+        usesMirrors = true;
+        // An overlay that keeps its changes needs more of the file system than one that does not.
+        if (!options.keepsCaches) withoutOverlays.add(program);
       }
     }
   }

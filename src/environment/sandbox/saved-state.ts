@@ -1,9 +1,11 @@
-// Hands what set-up left in its private home, /tmp and caches to later sandboxes. Each gets a copy of its own.
+// Hands what set-up left in its private home, /tmp and caches to later sandboxes. None of them can change it.
 import { existsSync, mkdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
+import type { SavedState } from '../environment.ts';
 import { copyFolder } from '../folders.ts';
 
-const PARTS = ['home', 'tmp', 'caches'];
+/** The caches are in `layers` if they are overlays, and otherwise mirrored in `caches`. */
+const PARTS = ['home', 'tmp', 'caches', 'layers'];
 
 /** `folder` is that of a sandbox that has ended. Both must be in private folders, which are on one file system. */
 export function saveState(folder: string, saveTo: string): void {
@@ -11,9 +13,17 @@ export function saveState(folder: string, saveTo: string): void {
   for (const part of PARTS) if (existsSync(join(folder, part))) renameSync(join(folder, part), join(saveTo, part));
 }
 
-/** Fills the folder of a sandbox that has not run yet, and returns whether there is a saved state. */
-export async function restoreState(saved: string | undefined, folder: string, signal: AbortSignal): Promise<boolean> {
-  if (saved === undefined || !existsSync(saved)) return false;
-  if (!existsSync(folder)) await copyFolder(saved, folder, signal);
-  return true;
+/** Fills the folder of a sandbox that has not run yet. It returns the saved layers, if those need no copy. */
+export async function restoreState(
+  { restoreFrom, saveTo }: SavedState,
+  folder: string,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  if (restoreFrom === undefined) return undefined;
+  mkdirSync(folder, { recursive: true });
+  for (const part of PARTS.filter((each) => each !== 'layers' || saveTo !== undefined)) {
+    const [source, target] = [join(restoreFrom, part), join(folder, part)];
+    if (existsSync(source) && !existsSync(target)) await copyFolder(source, target, signal);
+  }
+  return saveTo === undefined ? join(restoreFrom, 'layers') : undefined;
 }

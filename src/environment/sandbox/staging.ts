@@ -19,8 +19,12 @@ import { type Mount, MountTable } from './mounts.ts';
 export interface StagingOptions {
   /** An empty folder for this start alone. */
   folder: string;
-  /** Where caches are mirrored. Without it they are overlays, whose changes end with the sandbox. */
+  /** Where caches are mirrored. Without it they are overlays. */
   mirrorsFolder: string | undefined;
+  /** Where overlays keep their changes. Without it, those end with the sandbox. */
+  layersFolder: string | undefined;
+  /** The `layersFolder` of a sandbox that has ended, whose changes the overlays show too. */
+  savedLayers: string | undefined;
 }
 
 /** No command may be running in the plan's private folders meanwhile, since it could lay links in our way. */
@@ -52,7 +56,8 @@ export async function stageMounts(mounts: Mount[], options: StagingOptions): Pro
   return [...args, ...[...hiddenFolders.map(({ path }) => path), '/'].flatMap((path) => ['--remount-ro', path])];
 }
 
-async function stageMount(mount: Mount, scratch: string, { mirrorsFolder }: StagingOptions): Promise<string[]> {
+async function stageMount(mount: Mount, scratch: string, options: StagingOptions): Promise<string[]> {
+  const { mirrorsFolder } = options;
   const { path } = mount;
   switch (mount.kind) {
     case 'read':
@@ -74,14 +79,28 @@ async function stageMount(mount: Mount, scratch: string, { mirrorsFolder }: Stag
       for (const name of mount.copies) copyWithTimes(join(path, name), join(scratch, name));
       return ['--bind', scratch, path];
     case 'cache': {
-      if (!mirrorsFolder) return ['--overlay-src', path, '--tmp-overlay', path];
       const name = encodeURIComponent(path);
+      if (!mirrorsFolder) return stageOverlay(path, name, scratch, options);
       const [folder, readOnlyPath] = [join(mirrorsFolder, name), `${RUNTIME_FOLDER}/caches/${name}`];
       if (!existsSync(folder))
         await mirrorCache({ source: path, parts: mount.isUsed ? mount.parts : [], readOnlyPath, folder });
       return ['--ro-bind', path, readOnlyPath, '--bind', folder, path];
     }
   }
+}
+
+function stageOverlay(
+  path: string,
+  name: string,
+  scratch: string,
+  { layersFolder, savedLayers }: StagingOptions,
+): string[] {
+  const saved = savedLayers && join(savedLayers, name);
+  const sources = [path, ...(saved && existsSync(saved) ? [saved] : [])].flatMap((source) => ['--overlay-src', source]);
+  if (!layersFolder) return [...sources, '--tmp-overlay', path];
+  const layer = join(layersFolder, name);
+  for (const folder of [layer, scratch]) mkdirSync(folder, { recursive: true });
+  return [...sources, '--overlay', layer, scratch, path];
 }
 
 /** Git compares the index's own time with those of the files in it, to notice a change made in the same instant. */
