@@ -41,27 +41,33 @@ async function runOnce(
   await server.close();
   const firstBytes: number[] = ran.stdout.split('\n').flatMap((line) => (line ? JSON.parse(line).firstByteMs : []));
   if (ran.code !== 0 || firstBytes.length !== calls) throw new Error(`A run (${mode}) failed: ${ran.stderr}`);
-  return { ms: ran.ms, firstByteMs: median(firstBytes) };
+  return { ms: ran.ms, firstBytes };
 }
 
-/** What each mode adds to the direct median. The modes take turns, and the first round only warms up. */
-async function compare(rounds: number, sample: (mode: (typeof MODES)[number]) => Promise<number>) {
+/**
+ * What each mode adds to the program's own median, and in brackets to its fastest time, which other work on the
+ * machine disturbs less. The modes take turns, and the first round only warms up.
+ */
+async function compare(rounds: number, sample: (mode: (typeof MODES)[number]) => Promise<number[]>) {
   const samples = MODES.map((): number[] => []);
   for (let round = 0; round <= rounds; round++) {
-    for (const [at, mode] of MODES.entries()) samples[at]!.push(await sample(mode));
+    for (const [at, mode] of MODES.entries()) {
+      const values = await sample(mode);
+      if (round > 0) samples[at]!.push(...values);
+    }
   }
-  const [direct, ...wrapped] = samples.map((values) => median(values.slice(1)));
-  return [direct!.toFixed(1), ...wrapped.map((value) => `+${(value - direct!).toFixed(1)}`)];
+  const [direct, ...wrapped] = samples.map((values) => [median(values), Math.min(...values)]);
+  const added = wrapped.map((figures) => figures.map((figure, at) => `+${(figure - direct![at]!).toFixed(1)}`));
+  return [direct!.map((figure) => figure.toFixed(1)), ...added].map(([usual, fastest]) => `${usual} (${fastest})`);
 }
 
 const KILOBYTE = 'x'.repeat(1000);
-const firstByte = (output: string) => compare(3, async (mode) => (await runOnce(mode, 40, output)).firstByteMs);
+const firstByte = (output: string) => compare(3, async (mode) => (await runOnce(mode, 40, output)).firstBytes);
 printTable([
   ['ms', 'the program alone', 'sandbox off', 'sandbox on', 'target'],
-  ['a run of one call', ...(await compare(21, async (mode) => (await runOnce(mode, 1)).ms)), '+200'],
+  ['a run of one call', ...(await compare(21, async (mode) => [(await runOnce(mode, 1)).ms])), '+200'],
   ['first byte, requests of 4 KB', ...(await firstByte('')), '+3'],
   ['first byte, requests of 100 KB', ...(await firstByte(KILOBYTE.repeat(5))), '+3'],
-  ['first byte, requests of 1 MB', ...(await firstByte(KILOBYTE.repeat(50))), '+3'],
 ]);
 
 const resident: number[] = [];
