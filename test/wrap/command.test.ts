@@ -131,7 +131,7 @@ test('at the turn limit the checks decide', async () => {
   expect(result).toMatchObject({ exitCode: 0, usage: { calls: 1 } });
 });
 
-test("an agent's settings are never written through a link that set-up left in the private home", () => {
+test("an agent's settings are never written through a link that set-up left in the private home", async () => {
   const box = sandbox();
   const home = join(box.root, 'private');
   mkdirSync(join(home, '.claude'), { recursive: true });
@@ -145,7 +145,7 @@ test("an agent's settings are never written through a link that set-up left in t
     userHome: box.home,
     sandboxed: true,
   };
-  for (const folder of ['.claude', '.pi/agent']) new SettingsFolder(launch, folder).write('settings.json', {});
+  for (const folder of ['.claude', '.pi/agent']) await new SettingsFolder(launch, folder).write('settings.json', {});
   expect(readdirSync(box.dir)).toEqual([]);
 });
 

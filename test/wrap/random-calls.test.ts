@@ -1,4 +1,3 @@
-import { PassThrough } from 'node:stream';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { type RunEvent, wrap } from '../../src/index.ts';
@@ -37,8 +36,7 @@ test(
       const command = scripted(pairs.map(([each]) => ({ wire, ...each })));
       const env = { ...box.env, ...server.env };
       const events: RunEvent[] = [];
-      const stdout = new PassThrough().resume();
-      for await (const event of wrap({ command, env, stdout, dir: box.dir, sandbox: 'off', maxRetries: 20 }))
+      for await (const event of wrap({ command, env, dir: box.dir, sandbox: 'off', maxRetries: 20 }))
         events.push(event);
       await server.close();
       const { result } = checked(events);

@@ -174,7 +174,10 @@ export class Conversation {
 
   /** Ending a span would break off the model calls beneath it, so it waits for that work. Its caller does not. */
   async #afterBackground(work: Set<Promise<unknown>>, end: () => Promise<unknown>): Promise<void> {
-    if (work.size === 0) return void (await end());
+    if (work.size === 0) {
+      await end();
+      return;
+    }
     const ended: Promise<unknown> = Promise.all(work)
       .then(end)
       .then(() => this.#background.delete(ended));

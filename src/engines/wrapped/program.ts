@@ -1,5 +1,5 @@
 // Starts the wrapped program, and passes its stdin, stdout and stderr through.
-import { accessSync, constants, fstatSync, statSync } from 'node:fs';
+import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
 import { type Duplex, Readable, type Writable } from 'node:stream';
 import type { Environment, ProcessRequest } from '../../environment/environment.ts';
@@ -11,11 +11,17 @@ import { errorMessage, orUndefined } from '../../util/errors.ts';
 /** How long output may still arrive after the program has gone. A process that detached itself can hold a pipe open. */
 const LAST_OUTPUT_MS = 2000;
 
-/** A number is one of this process's own descriptors. Outside a sandbox, the program gets that descriptor itself. */
+/** One of this process's own descriptors. Outside a sandbox the program gets it directly, and inside it gets a copy of the stream. */
+export interface Inherited<Stream> {
+  descriptor: number;
+  open(): Stream;
+}
+
+/** What is left out is empty, or is discarded. */
 export interface ProgramStdio {
-  stdin: Readable | 0 | undefined;
-  stdout: Writable | 1 | 2;
-  stderr: Writable | 1 | 2;
+  stdin?: Readable | Inherited<Readable | undefined> | undefined;
+  stdout?: Writable | Inherited<Writable> | undefined;
+  stderr?: Writable | Inherited<Writable> | undefined;
 }
 
 export interface RunningProgram {
@@ -51,12 +57,11 @@ export async function startProgram(
   { stdin, stdout, stderr }: ProgramStdio,
   onFailure: (failure: Failure) => void,
 ): Promise<RunningProgram> {
-  const { isSandboxed } = environment;
-  const source = stdin === 0 && isSandboxed ? openOwnStdin() : stdin;
-  const stdio = [source, stdout, stderr].map((end) => {
-    if (end === undefined) return 'ignore';
-    return typeof end === 'number' && !isSandboxed ? end : 'pipe';
-  });
+  const connect = <Stream extends object>(
+    end: Stream | Inherited<Stream | undefined> | undefined,
+  ): Stream | number | undefined => (isInherited(end) && !environment.isSandboxed ? end.descriptor : openStream(end));
+  const [source, ...targets] = [connect(stdin), connect(stdout), connect(stderr)] as const;
+  const stdio = [source, ...targets].map((end) => (typeof end === 'object' ? 'pipe' : (end ?? 'ignore')));
   const program = stdio.includes('pipe')
     ? await startWithRealPipes(environment, { ...request, stdio })
     : await environment.start({ ...request, stdio }).then((each) => ({ ...each, exitCode: readExitStatus(each) }));
@@ -65,9 +70,9 @@ export async function startProgram(
   // A program need not read all of its input.
   input?.on('error', () => {});
   if (input && typeof source === 'object') source.on('error', () => input.end()).pipe(input);
-  const copies = [stdout, stderr].flatMap((to, at) => {
+  const copies = targets.flatMap((to, at) => {
     const from = outputs[at];
-    return from ? new OutputCopy(from, typeof to === 'number' ? openOwnOutput(to) : to, onFailure) : [];
+    return from && typeof to === 'object' ? new OutputCopy(from, to, onFailure) : [];
   });
   return {
     exitCode: program.exitCode,
@@ -80,7 +85,7 @@ export async function startProgram(
 
 /** The text, followed by whatever the program's stdin would have held. */
 export function prependInput(text: string, stdin: ProgramStdio['stdin']): Readable {
-  const rest = stdin === 0 ? openOwnStdin() : stdin;
+  const rest = openStream(stdin);
   return Readable.from(
     (async function* () {
       yield text;
@@ -89,12 +94,13 @@ export function prependInput(text: string, stdin: ProgramStdio['stdin']): Readab
   );
 }
 
-/** A terminal cannot be passed on through a pipe, and most agents would wait for that pipe to end. */
-function openOwnStdin(): Readable | undefined {
-  return orUndefined(() => !fstatSync(0).isCharacterDevice()) ? process.stdin : undefined;
-}
+const isInherited = (end: object | undefined): end is Inherited<unknown> => end !== undefined && 'descriptor' in end;
 
-const openOwnOutput = (descriptor: 1 | 2): Writable => (descriptor === 1 ? process.stdout : process.stderr);
+function openStream<Stream extends object>(
+  end: Stream | Inherited<Stream | undefined> | undefined,
+): Stream | undefined {
+  return isInherited(end) ? (end.open() as Stream | undefined) : end;
+}
 
 /** Copies one of the program's outputs, at the pace of its reader. */
 class OutputCopy {

@@ -10,7 +10,16 @@ import { toMaskedLine } from './diagnostics.ts';
 import { createObservers, type ObserverFlags } from './observers.ts';
 import { onStop } from './signals.ts';
 import { readStdin } from './stdin.ts';
-import { exit, type OutputStream, printProblem, restoreRedirectedFiles, stderr, STDIO, stdout } from './stdio.ts';
+import {
+  exit,
+  inheritStdio,
+  type OutputStream,
+  printProblem,
+  restoreRedirectedFiles,
+  stderr,
+  STDIO,
+  stdout,
+} from './stdio.ts';
 
 export interface RunFlags extends RunInput, ObserverFlags {
   format?: string;
@@ -65,7 +74,7 @@ export async function runCommand(
       const frontend = { env, printsEvents: json, descriptors: STDIO };
       if (isWrapped) {
         const { runWrapJob } = await import('../../runner/wrap-job.ts');
-        const stdio = { stdin: flags.stdin === false ? undefined : 0, stdout: json ? 2 : 1, stderr: 2 } as const;
+        const stdio = inheritStdio({ hasStdin: flags.stdin !== false, keepsStdout: !json });
         return runWrapJob(root, parseSpec(flags, env, flagName), frontend, { command: words, stdio });
       }
       const unattached = describeUnattached(process.argv.slice(2), words, flags);

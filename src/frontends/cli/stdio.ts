@@ -1,6 +1,7 @@
 // Writing to stdout and stderr, and exiting only once they have been written.
 import { fstatSync, writeFileSync } from 'node:fs';
 import { Writable } from 'node:stream';
+import type { ProgramStdio } from '../../engines/wrapped/program.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { RestorableFile } from '../../runner/restorable-file.ts';
 import { errorCode, errorMessage } from '../../util/errors.ts';
@@ -127,6 +128,15 @@ let err: OutputStream | undefined;
 // Each is opened on first use, since that costs a few milliseconds.
 export const stdout = (): OutputStream => (out ??= new OutputStream('stdout', 1));
 export const stderr = (): OutputStream => (err ??= new OutputStream('stderr', 2));
+
+/** Gives a wrapped program our own stdio. Unless it keeps stdout, what it writes there goes to stderr. */
+export function inheritStdio({ hasStdin, keepsStdout }: { hasStdin: boolean; keepsStdout: boolean }): ProgramStdio {
+  // A terminal cannot be passed on through a pipe, and most agents would wait for that pipe to end.
+  const input = { descriptor: 0, open: () => (fstatSync(0).isCharacterDevice() ? undefined : process.stdin) };
+  const output = { descriptor: 1, open: () => process.stdout };
+  const errors = { descriptor: 2, open: () => process.stderr };
+  return { stdin: hasStdin ? input : undefined, stdout: keepsStdout ? output : errors, stderr: errors };
+}
 
 const printed = new Set<string>();
 

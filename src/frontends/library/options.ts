@@ -44,7 +44,7 @@ export interface WrapOptions extends Omit<RunInput, OnlyFor<'run'>>, LibraryOpti
   command: readonly string[];
   /** By default the program has no stdin. */
   stdin?: Readable;
-  /** By default the program writes to this process's own stdout and stderr. A stream that is given is not ended. */
+  /** By default the program's output is discarded. A stream that is given is not ended. */
   stdout?: Writable;
   stderr?: Writable;
 }
@@ -90,7 +90,7 @@ function parseOptions(command: AgentCommand, options: RunOptions | WrapOptions, 
 }
 
 export function parseWrapOptions(options: WrapOptions, env: Env): [RunSpec, WrappedProgram] {
-  const { command, stdin, stdout = 1, stderr = 2 } = options;
+  const { command, stdin, stdout, stderr } = options;
   return [
     parseOptions('wrap', options, env),
     { command: isStringList(command) ? [...command] : [], stdio: { stdin, stdout, stderr } },
