@@ -1,4 +1,5 @@
 import { Failure } from '../protocol/failure.ts';
+import { quoteForShell } from '../util/text.ts';
 import { matchHosts } from './hosts.ts';
 import {
   expandBraces,
@@ -75,7 +76,7 @@ export function parseRuleFlag(action: 'allow' | 'deny', value: string): Explaine
 
 /** A rule as a flag, quoted so that it can be pasted into a shell. */
 export function formatFlag(action: Action, rule: string): string {
-  return `--${action} ${/^[\w:./-]+$/.test(rule) ? rule : `'${rule.replaceAll("'", "'\\''")}'`}`;
+  return `--${action} ${quoteForShell(rule)}`;
 }
 
 /** Checks a rule's length and action, and turns `write` into `edit`. */

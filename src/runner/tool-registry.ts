@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import type { Scope } from '../core/scope.ts';
 import { BACKGROUND_TOOL } from '../engines/native/background.ts';
 import { giveUpTool } from '../engines/native/give-up.ts';
@@ -5,6 +6,7 @@ import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import type { McpConfig } from '../options/config/schema.ts';
 import type { Project } from '../project/types.ts';
 import { Failure } from '../protocol/failure.ts';
+import type { LoginContext } from '../tools/mcp/oauth/token-source.ts';
 import type { ConnectedServers } from '../tools/mcp/servers.ts';
 import { builtinTools } from '../tools/registry.ts';
 import { recoverEdits } from '../tools/replace.ts';
@@ -56,6 +58,7 @@ export class ToolRegistry {
     if (Object.keys(this.#mcpServers).length === 0) return (this.#tools = own);
     const { connectServers } = await import('../tools/mcp/servers.ts');
     this.#connected ??= await connectServers(this.#mcpServers, {
+      ...createLoginContext(this.#setup),
       environment: environment.withPolicy(this.#setup.policy),
       signal: root.signal,
       traceparent: root.traceparent,
@@ -88,6 +91,14 @@ export class ToolRegistry {
   #recoverEdits(): void {
     if (this.editJournal) recoverEdits(this.editJournal);
   }
+}
+
+export function createLoginContext({ spec, dir, env, secrets }: Setup): LoginContext {
+  const loginFlags = [
+    ...(spec.config ? ['--config', resolve(spec.config)] : []),
+    ...(spec.trustWorkspace ? ['--trust-workspace', '--dir', dir] : []),
+  ];
+  return { secrets, dataFolder: dataFolder(env), loginFlags };
 }
 
 function withListing(tool: Tool, project: Project): Tool[] {

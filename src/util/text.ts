@@ -29,6 +29,11 @@ export function oneLine(text: string, max: number): string {
   return clip(printable(start.replace(/\s+/g, ' ')).trim(), max);
 }
 
+/** One word of a shell command, in quotes only if it needs them. */
+export function quoteForShell(word: string): string {
+  return /^[\w:./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
 /** Text that Markdown shows as it is, whatever fences it holds. */
 export function fenced(text: string, language = ''): string {
   const longest = (text.match(/`{3,}/g) ?? []).reduce((most, { length }) => Math.max(most, length), 2);

@@ -174,7 +174,8 @@ async function execute(
   } catch (error) {
     const { reason, message, code } = toToolFailure(error);
     const failure = new Failure(reason, maskForModel(span, context, message), code);
-    if (FATAL_REASONS.has(reason)) span.root.abort(failure);
+    const needsLogin = reason === 'auth' && tool.server !== undefined;
+    if (FATAL_REASONS.has(reason) || needsLogin) span.root.abort(failure);
     throw failure;
   }
 }

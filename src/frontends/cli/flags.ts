@@ -72,6 +72,12 @@ export function addDoctorFlags(command: Command): Command {
   return addOptionFlags(command, (option) => wanted.some(([, each]) => each === option));
 }
 
+/** The flags of a run that decide which MCP servers it has. */
+export function addMcpFlags(command: Command): Command {
+  const wanted = OPTION_LIST.filter(([name]) => ['dir', 'config', 'trustWorkspace'].includes(name));
+  return addOptionFlags(command, (option) => wanted.some(([, each]) => each === option));
+}
+
 /** What `serve` and `worker` have in common. */
 export function addServiceFlags(command: Command): Command {
   const queue = new Option('--queue <url>', 'Valkey or Redis, shared with workers').env('TRUERUN_QUEUE');

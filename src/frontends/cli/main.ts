@@ -11,11 +11,13 @@ import { findNonUtf8 } from './arguments.ts';
 import {
   addAgentFlags,
   addDoctorFlags,
+  addMcpFlags,
   addRunFlags,
   addServiceFlags,
   formatOption,
   refuseSecondValues,
 } from './flags.ts';
+import type { McpFlags } from './mcp.ts';
 import { runCommand, type RunFlags } from './run.ts';
 import type { ServiceFlags } from './serve.ts';
 import { exit, stderr, stdout } from './stdio.ts';
@@ -105,6 +107,17 @@ function program(): Command {
       const { sessionsCommand } = await import('./sessions.ts');
       await print({ text: sessionsCommand(action, id, flags, process.env), exitCode: 0 });
     });
+
+  const mcp = truerun
+    .command('mcp')
+    .description('log in to an MCP server, or out of it')
+    .addArgument(new Argument('<action>').choices(['login', 'logout']))
+    .argument('<name>', "the server's name in config")
+    .option('--scope <scopes>', 'ask for these OAuth scopes too');
+  addMcpFlags(mcp).action(async (action: 'login', name: string, flags: McpFlags) => {
+    const { mcpCommand } = await import('./mcp.ts');
+    await print({ text: await mcpCommand(action, name, flags, process.env), exitCode: 0 });
+  });
 
   addDoctorFlags(truerun.command('doctor').description('check the sandbox, git, the key and the collector')).action(
     async (flags: RunInput) => print(await (await import('./doctor.ts')).doctorCommand(flags, process.env)),

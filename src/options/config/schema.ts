@@ -187,4 +187,5 @@ export type Config = z.output<typeof configSchema>;
 export type ProviderConfig = z.output<typeof provider>;
 export type ModelConfig = z.output<typeof model>;
 export type McpConfig = z.output<typeof mcp>;
+export type OAuthConfig = z.output<typeof oauth>;
 export type RemoteMcpConfig = Exclude<McpConfig, { type: 'local' }>;

@@ -10,16 +10,16 @@ import { errorCode, errorMessage } from '../../util/errors.ts';
 import { clip } from '../../util/text.ts';
 import { version } from '../../util/version.ts';
 import { answerElicitation } from './elicitation.ts';
+import type { LoginContext } from './oauth/token-source.ts';
 import { RemoteTransport, SseTransport, STREAM_ENDED } from './remote.ts';
 import type { ServerResult } from './result.ts';
 import { ProcessTransport } from './stdio.ts';
 
 /** What a server needs from the run. */
-export interface ServerContext {
+export interface ServerContext extends LoginContext {
   environment: Environment;
-  traceparent: string;
-  /** The keys to mask in an error before it is cut. */
-  secrets: Secrets;
+  /** For a local server's process. */
+  traceparent?: string;
 }
 
 export interface ConnectionOptions extends ServerContext {

@@ -48,10 +48,15 @@ export class SseTransport extends SSEClientTransport {
   /** Why we ended the connection, if we did. */
   ending: string | undefined;
   #isOpen = false;
+  /** The library reduces an error from `fetch` to its text when it opens the stream. */
+  #fetchError: unknown;
 
   constructor({ url, headers }: RemoteMcpConfig, fetch: FetchLike) {
     super(new URL(url), {
-      fetch: async (input, init) => limitSize(await fetch(input, init), () => end(this, MESSAGE_TOO_LARGE)),
+      fetch: async (input, init) => {
+        const response = await fetch(input, init).catch((error: unknown) => Promise.reject((this.#fetchError = error)));
+        return limitSize(response, () => end(this, MESSAGE_TOO_LARGE));
+      },
       requestInit: { headers },
     });
     // The library would open the stream again, which is a new session that was never initialised.
@@ -61,7 +66,7 @@ export class SseTransport extends SSEClientTransport {
   }
 
   override async start(): Promise<void> {
-    await super.start();
+    await super.start().catch((error: unknown) => Promise.reject(this.#fetchError ?? error));
     this.#isOpen = true;
   }
 }

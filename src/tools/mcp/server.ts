@@ -6,6 +6,8 @@ import { Failure } from '../../protocol/failure.ts';
 import { unlessAborted, within } from '../../util/abort.ts';
 import type { ToolContext } from '../tool.ts';
 import { McpConnection, type ListedTool, type ServerContext } from './connection.ts';
+import { authorizedFetch, LoginNeeded, type TokenSource } from './oauth/authorized-fetch.ts';
+import { createTokenSource } from './oauth/token-source.ts';
 import type { ServerResult } from './result.ts';
 
 /** A server's own `timeout` replaces both of these. */
@@ -31,8 +33,11 @@ export class McpServer {
   #mustList = false;
   #listing: Promise<void> = Promise.resolve();
   readonly #context: ServerContext;
+  readonly #tokens: TokenSource | undefined;
   readonly #closing = new AbortController();
   #connection!: McpConnection;
+  /** A connection that did not open, for want of a login. */
+  #refused: McpConnection | undefined;
   /** By the connection that broke, so that calls which fail together share one restart. */
   readonly #restarts = new WeakMap<McpConnection, Promise<void>>();
   /** The latest restart. Once one has failed, so does every call. */
@@ -42,6 +47,7 @@ export class McpServer {
     this.name = name;
     this.config = config;
     this.#context = context;
+    this.#tokens = createTokenSource(name, config, context);
   }
 
   /** Throws `setup_failed`, with a message that a caller may add a sentence to. */
@@ -50,10 +56,8 @@ export class McpServer {
       await this.#connect((signal) => this.#list(signal));
       this.instructions = this.#connection.instructions;
     } catch (error) {
-      throw new Failure(
-        'setup_failed',
-        `The MCP server ${this.name} did not start: ${this.#connection.explain(error)}`,
-      );
+      const problem = `${error instanceof LoginNeeded ? '' : 'did not start: '}${this.#connection.explain(error)}`;
+      throw Object.assign(new Failure('setup_failed', `The MCP server ${this.name} ${problem}`), { cause: error });
     }
   }
 
@@ -78,7 +82,7 @@ export class McpServer {
 
   async close(): Promise<void> {
     this.#closing.abort(new Error('the run has ended'));
-    await this.#connection.close();
+    await Promise.all([this.#connection.close(), this.#tokens?.close?.()]);
   }
 
   #warn(notice: string): void {
@@ -101,7 +105,7 @@ export class McpServer {
   ): Promise<ServerResult> {
     const restart = (broken: McpConnection): Promise<void> => unlessAborted(signal, () => this.#restart(broken));
     await unlessAborted(signal, () => this.#ready);
-    if (this.#connection.died) await restart(this.#connection);
+    if (this.#connection.died || this.#connection === this.#refused) await restart(this.#connection);
     const connection = this.#connection;
     const ms = this.config.timeout ?? CALL_TIMEOUT_MS;
     const late = new Failure(
@@ -112,6 +116,7 @@ export class McpServer {
       return await within(ms, late, signal, (limited) => connection.call(tool, input, traceparent, limited));
     } catch (error) {
       if (error === late || signal.aborted) throw error;
+      if (error instanceof LoginNeeded) throw this.#failForLogin(error);
       if (!connection.brokenBy(error) && !this.#restarts.has(connection)) {
         const reason =
           error instanceof ProtocolError && error.code === INVALID_PARAMS ? 'tool_invalid_input' : 'tool_error';
@@ -126,6 +131,14 @@ export class McpServer {
     }
   }
 
+  /** The run ends, unless it can do without the server or only this call lacks a scope. */
+  #failForLogin(error: LoginNeeded): Failure {
+    const problem = this.#connection.explain(error).trim();
+    const goesOn = this.config.optional || error.challenge.lacksScope;
+    if (goesOn) this.#warn(problem);
+    return new Failure(goesOn ? 'tool_error' : 'auth', `The MCP server ${this.name} ${problem}`);
+  }
+
   #restart(broken: McpConnection): Promise<void> {
     const restart = async (): Promise<void> => {
       try {
@@ -133,6 +146,11 @@ export class McpServer {
         await this.#connect();
         this.#mustList = true;
       } catch (error) {
+        if (error instanceof LoginNeeded) {
+          // In an editor the user can log in and go on, so the next call tries again.
+          [this.#refused, this.#ready] = [this.#connection, Promise.resolve()];
+          throw this.#failForLogin(error);
+        }
         const problem = `The MCP server ${this.name} was lost, and a restart failed: ${this.#connection.explain(error)}`;
         throw this.config.optional
           ? new Failure('tool_error', `${problem}Go on without its tools.`)
@@ -179,7 +197,9 @@ export class McpServer {
     } catch (error) {
       if (config.type !== 'remote' || !SSE_ONLY_STATUSES.has(status ?? 0)) throw error;
       // If the server has no SSE either, its first refusal is the one that says what is wrong.
-      await reopen({ ...config, type: 'sse' }, false).catch(() => Promise.reject(error));
+      await reopen({ ...config, type: 'sse' }, false).catch((later: unknown) => {
+        throw later instanceof LoginNeeded ? later : error;
+      });
     }
   }
 
@@ -188,7 +208,7 @@ export class McpServer {
     this.#connection = new McpConnection(config, {
       ...this.#context,
       probing,
-      fetch: webFetch,
+      fetch: this.#tokens ? authorizedFetch(this.#tokens) : webFetch,
       onToolsChanged: () => void (this.#mustList = true),
       onNotice: (notice) => this.#warn(notice),
     });

@@ -10,6 +10,7 @@ import { toPortableSchema } from '../portable-schema.ts';
 import type { Tool } from '../tool.ts';
 import { refuseUnknownArguments } from '../unknown-arguments.ts';
 import type { ListedTool, ServerContext } from './connection.ts';
+import { LoginNeeded } from './oauth/authorized-fetch.ts';
 import { convertResult } from './result.ts';
 import { byName, McpServer } from './server.ts';
 
@@ -38,6 +39,8 @@ export async function connectServers(
       return [server];
     } catch (error) {
       if (!server.config.optional) {
+        if (error instanceof Failure && error.cause instanceof LoginNeeded)
+          throw new Failure('setup_failed', error.message.trim());
         const fix = `Check mcp.${server.name} in config, or set its "optional" to go on without it.`;
         throw new Failure('setup_failed', errorMessage(error) + fix);
       }
