@@ -159,6 +159,26 @@ describe.each([2, 1] as const)('v%i', (version) => {
     expect(JSON.stringify((await s.resume(true)).updates)).toContain(PNG);
   });
 
+  it('an embedded binary resource is shown if the model can read it, and else is named', async (context) => {
+    const s = await open(context, [done]);
+    const blob = (name: string, bytes: Buffer, mimeType?: string) => ({
+      type: 'resource',
+      resource: { uri: `file:///${name}`, mimeType, blob: bytes.toString('base64') },
+    });
+    const turn = await s.turn([
+      blob('a.zip', Buffer.from('PK\x03\x04\0\0'), 'application/zip'),
+      blob('latin.txt', Buffer.from('caf\xe9', 'latin1')),
+      blob('huge.png', Buffer.concat([Buffer.from(PNG, 'base64'), Buffer.alloc(6e6)])),
+      blob('b.txt', Buffer.from('plain')),
+      blob('c.png', Buffer.from(PNG, 'base64')),
+    ]);
+    expect(turn.stopReason).toBe('end_turn');
+    expect(s.requests[0]!.messages[0]!.text).toMatch(
+      /a\.zip.*application\/zip, 6 bytes.*latin\.txt.*4 bytes.*UTF-8.*huge\.png.*is over.*b\.txt">\nplain/s,
+    );
+    expect(s.requests[0]!.raw).toContain(`data:image/png;base64,${PNG}"`);
+  });
+
   it("uses the client's MCP servers, masks their keys, and stops them when a resume leaves them out", async (context) => {
     const value = 'db-token-0123456789';
     const reply = { result: { content: [{ type: 'text', text: `signed in with ${value}` }] } };

@@ -110,6 +110,7 @@ export function expectFailure({ version, air }: AcpLaunch, turn: Frame, code: nu
     expect(closings(turn.updates)).toMatchObject([{ state: 'idle', stopReason: 'error' }]);
     expect(turn.error).toEqual({ code, message: expect.any(String) });
   }
-  expect(turn.text.includes(turn.error.message)).toBe(!recorded);
+  // A v1 editor shows the error of a request by itself.
+  expect(turn.text.includes(turn.error.message)).toBe(version === 2 && !recorded);
   return turn.error.message;
 }

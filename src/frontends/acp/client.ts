@@ -72,6 +72,8 @@ export interface Question {
 export interface Client {
   /** It takes failures as records of JetBrains' AIR extension. */
   wantsFailureRecords: boolean;
+  /** A prompt that fails is answered with an error, which it shows. */
+  getsErrorResponses: boolean;
   /** It can show child sessions. */
   showsChildSessions: boolean;
   /** It can be told of work that no prompt started. */

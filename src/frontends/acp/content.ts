@@ -14,7 +14,7 @@ type Block =
   | { type: 'text'; text: string }
   | { type: 'image'; data: string }
   | { type: 'resource_link'; uri: string }
-  | { type: 'resource'; resource: { uri: string } & ({ text: string } | { blob: string }) };
+  | { type: 'resource'; resource: { uri: string; mimeType?: string | null } & ({ text: string } | { blob: string }) };
 
 export function parseContentBlocks(blocks: ContentBlock[]): MessagePart[] {
   return blocks.flatMap((block) => {
@@ -31,25 +31,33 @@ function parseBlock(block: Block): MessagePart[] {
     case 'text':
       return textParts(block.text);
     case 'image':
-      return [decodeFile('image', block.data, true)];
+      return [decodeFile('image', Buffer.from(block.data, 'base64'), true)];
     // The model opens it with its own tools, and so under the permission rules.
     case 'resource_link':
       return textParts(`@${uriToPath(block.uri)}`);
     case 'resource': {
       const { resource } = block;
       const path = uriToPath(resource.uri);
-      return [
-        'text' in resource ? taggedPart('file', path, resource.text.toWellFormed()) : decodeFile(path, resource.blob),
-      ];
+      if ('text' in resource) return [taggedPart('file', path, resource.text.toWellFormed())];
+      return [decodeResource(path, Buffer.from(resource.blob, 'base64'), resource.mimeType)];
     }
     default:
       throw new Error('send text, images and resources only');
   }
 }
 
+/** An editor embeds whatever file was mentioned. The model is told of one that it cannot read, and may open it with a tool. */
+function decodeResource(path: string, bytes: Buffer, mimeType?: string | null): MessagePart {
+  try {
+    return decodeFile(path, bytes);
+  } catch (error) {
+    const kind = `${mimeType ?? 'binary'}, ${bytes.length} bytes`;
+    return taggedPart('file', path, `The content (${kind}) is not shown: ${errorMessage(error)}.`);
+  }
+}
+
 /** A file that a provider refuses would stay in the history, and fail every later prompt too. */
-function decodeFile(name: string, base64: string, isImage = false): MessagePart {
-  const bytes = Buffer.from(base64, 'base64');
+function decodeFile(name: string, bytes: Buffer, isImage = false): MessagePart {
   const media = detectMedia(bytes);
   if (isImage && !media) throw new Error('it is not a PNG, JPEG, GIF or WebP image');
   if (media && bytes.length > media.limit) throw new Error(`it is over ${media.limit / 1e6} MB; send a smaller one`);

@@ -114,7 +114,8 @@ export class LiveSession implements SessionContext {
     const { jetbrains, quota } = ending._meta!;
     const { title } = this.conversation.session.settings;
     if (title !== this.#title) channel.send({ sessionUpdate: 'session_info_update', title: (this.#title = title) });
-    if (ending.error && !jetbrains && !refused) channel.say(ending.error.message);
+    const isShownAsError = refused || (!!prompt && channel.client.getsErrorResponses);
+    if (ending.error && !jetbrains && !isShownAsError) channel.say(ending.error.message);
     if (jetbrains && !prompt) channel.send({ sessionUpdate: 'session_info_update', _meta: { jetbrains } });
     channel.reportState('idle', prompt ? ending : { ...ending, _meta: { quota } });
     queue.recall();

@@ -99,6 +99,7 @@ function toConfigOption(setting: Setting): acp.SessionConfigOption {
 function createClient(peer: acp.AgentContext, capabilities: acp.ClientCapabilities): Client {
   return {
     wantsFailureRecords: wantsFailureRecords(capabilities._meta),
+    getsErrorResponses: true,
     showsChildSessions: !!capabilities.subagents,
     acceptsUnpromptedWork: false,
     send: (sessionId, given) =>

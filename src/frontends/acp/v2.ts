@@ -99,6 +99,7 @@ function toConfigOption({ id, ...setting }: Setting): acp.SessionConfigOption {
 function createClient(peer: acp.AgentContext, failureRecords: boolean): Client {
   return {
     wantsFailureRecords: failureRecords,
+    getsErrorResponses: false,
     showsChildSessions: true,
     acceptsUnpromptedWork: true,
     send: (sessionId, update) => peer.notify('session/update', { sessionId, update: render(update) }),
