@@ -31,13 +31,19 @@ export function startEvent(facts: Facts, span: OpenSpan, position: () => Session
     }
     case 'attempt': {
       const { sessionID } = position().session;
-      return { type: 'step_start', part: { type: 'step-start', messageID: facts.messageID, sessionID }, span };
+      const { messageID } = facts;
+      return {
+        type: 'step_start',
+        part: { id: `prt_${messageID}_start`, type: 'step-start', messageID, sessionID },
+        span,
+      };
     }
     case 'tool': {
       const { sessionID } = position().session;
       const { tool, callID, input, background } = facts;
       const state = { status: 'running', input } as const;
-      return { type: 'tool_start', part: { type: 'tool', tool, callID, sessionID, state }, background, span };
+      const part = { id: toolPartID(span, callID), type: 'tool', tool, callID, sessionID, state } as const;
+      return { type: 'tool_start', part, background, span };
     }
     case 'compaction':
       return { type: 'compaction_start', sourceSessionID: position().session.sessionID, trigger: facts.trigger, span };
@@ -119,7 +125,8 @@ function sessionEnd({ sessionID, child, text = '' }: SessionFacts, { verdict, fa
   const lines: EventBody[] = [];
   if (failure) {
     const { reason, message, code } = failure;
-    lines.push({ type: 'error', error: { name: reason, data: { message } }, sourceSessionID: sessionID });
+    const data = { message, ...(/^[3-5]\d\d$/.test(code ?? '') && { statusCode: Number(code) }) };
+    lines.push({ type: 'error', error: { name: reason, data }, sourceSessionID: sessionID });
     if (!child) lines.push({ type: 'session_error', reason: reasons[reason].session ?? 'unknown', message, code });
   }
   const fields = { text, error: failure?.message ?? null, ...verdict };
@@ -151,20 +158,44 @@ function attemptEnd(facts: AttemptFacts, ending: SpanEnding, { sessionID, agent,
     ...errorField(ending),
     ...ending.verdict,
   };
+  const totals = { reason: finish ?? (ending.failure ? 'error' : 'unknown'), tokens, cost: usage.costUSD };
   const family = child && { subagentSessionID: sessionID, parentSessionID: child.parentSessionID };
   return [
-    { type: 'step_finish', part: { type: 'step-finish', messageID, sessionID } },
+    {
+      type: 'step_finish',
+      part: { id: `prt_${messageID}_finish`, type: 'step-finish', messageID, sessionID, ...totals },
+    },
     family ? { type: 'subagent_message_complete', ...family, ...fields } : { type: 'message_complete', ...fields },
   ];
 }
 
 function toolEnd(facts: ToolFacts, { verdict, failure }: SpanEnding, position: SessionPosition): EventBody {
-  const { tool, callID, input, output, metadata = {} } = facts;
+  const { tool, callID, input, output } = facts;
+  // aictrl's consumers read a command's output from the metadata.
+  const metadata = { ...facts.metadata, ...(tool === 'bash' && output !== undefined && { output }) };
   const start = Number(verdict.span.startTimeUnixNano.slice(0, -6));
   const result = failure
     ? ({ status: 'error', error: failure.message } as const)
     : ({ status: 'completed', output } as const);
-  const state = { ...result, input, metadata, time: { start, end: start + verdict.durationMs } };
-  const part = { type: 'tool', tool, callID, sessionID: position.session.sessionID, state } as const;
+  const state = {
+    ...result,
+    title: findTitle(input),
+    input,
+    metadata,
+    time: { start, end: start + verdict.durationMs },
+  };
+  const id = toolPartID(verdict.span, callID);
+  const part = { id, type: 'tool', tool, callID, sessionID: position.session.sessionID, state } as const;
   return { type: 'tool_use', part, sequenceNum: position.nextSequenceNum(), ...verdict };
+}
+
+/** Some providers use a call's id again in a later turn. */
+function toolPartID({ startTimeUnixNano }: OpenSpan, callID: string): string {
+  return `prt_${startTimeUnixNano}_${callID}`;
+}
+
+/** The argument that best says what a call is about. */
+function findTitle(input: unknown): string {
+  const { description, filePath, pattern, url, name, command } = Object(input) as Record<string, unknown>;
+  return [description, filePath, pattern, url, name, command].find((value) => typeof value === 'string') ?? '';
 }

@@ -104,8 +104,9 @@ export function emitBlocks(span: Scope<AttemptFacts>, response: ModelResponse, t
   for (const block of response.parts) {
     if (block.type === 'tool-call' || block.text === '' || (block.type === 'reasoning' && !thinking)) continue;
     const text = span.feed.secrets.maskPart(block.text);
-    const part = { text, sessionID, messageID: span.facts.messageID, time: block.time };
+    const { messageID } = span.facts;
     const sequenceNum = span.sessionPosition.nextSequenceNum();
+    const part = { id: `prt_${messageID}_${sequenceNum}`, text, sessionID, messageID, time: block.time };
     span.emit(
       block.type === 'text'
         ? { type: 'text', part: { type: 'text', ...part }, sequenceNum }

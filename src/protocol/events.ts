@@ -70,9 +70,20 @@ const change = z.object({
 });
 const child = { subagentSessionID: text, parentSessionID: text };
 const permission = { callID: text, tool: text, permission: text, patterns: z.array(text), input: z.unknown() };
-const toolPart = { type: z.literal('tool'), tool: text, callID: text, sessionID: text };
-const step = { messageID: text, sessionID: text };
-const block = { text, sessionID: text, messageID: text, time };
+/** Streams from 1.0 have no ids on their parts. */
+const id = text.optional();
+const toolPart = { id, type: z.literal('tool'), tool: text, callID: text, sessionID: text };
+const step = { id, messageID: text, sessionID: text };
+const block = { id, text, sessionID: text, messageID: text, time };
+const tokens = unknownOr(
+  z.object({
+    total: count,
+    input: unknownOr(count),
+    output: unknownOr(count),
+    reasoning: unknownOr(count),
+    cache: z.object({ read: unknownOr(count), write: unknownOr(count) }),
+  }),
+);
 const message = {
   messageID: text,
   modelID: text,
@@ -83,15 +94,7 @@ const message = {
   /** A wrapped program made the call beside its conversation, as for a title. */
   side: z.boolean().optional(),
   usageStatus,
-  tokens: unknownOr(
-    z.object({
-      total: count,
-      input: unknownOr(count),
-      output: unknownOr(count),
-      reasoning: unknownOr(count),
-      cache: z.object({ read: unknownOr(count), write: unknownOr(count) }),
-    }),
-  ),
+  tokens,
   cost: unknownOr(
     z.object({ input: z.number(), output: z.number(), cache: z.object({ read: z.number(), write: z.number() }) }),
   ),
@@ -141,12 +144,21 @@ export const eventSchema = z.discriminatedUnion('type', [
   end.extend({ type: z.literal('subagent_complete'), ...child, text, error: text.nullable() }),
   envelope.extend({
     type: z.literal('error'),
-    error: z.object({ name: reason, data: z.object({ message: text }) }),
+    error: z.object({ name: reason, data: z.object({ message: text, statusCode: count.optional() }) }),
     sourceSessionID: text,
   }),
 
   start.extend({ type: z.literal('step_start'), part: z.object({ type: z.literal('step-start'), ...step }) }),
-  envelope.extend({ type: z.literal('step_finish'), part: z.object({ type: z.literal('step-finish'), ...step }) }),
+  envelope.extend({
+    type: z.literal('step_finish'),
+    part: z.object({
+      type: z.literal('step-finish'),
+      ...step,
+      reason: text.optional(),
+      tokens: tokens.optional(),
+      cost: unknownOr(z.number()).optional(),
+    }),
+  }),
   end.extend({ type: z.literal('message_complete'), ...message }),
   end.extend({ type: z.literal('subagent_message_complete'), ...message, ...child }),
 
@@ -161,6 +173,7 @@ export const eventSchema = z.discriminatedUnion('type', [
       ...toolPart,
       state: z.object({
         status: z.enum(['completed', 'error']),
+        title: text.optional(),
         input: z.unknown(),
         output: text.optional(),
         error: text.optional(),

@@ -173,7 +173,7 @@ describe('logs', () => {
 });
 
 test('no OTEL_* setting changes the stream or the exit code, and each has its effect on export', async () => {
-  const VARYING = /^(timestamp|time|durationMs|process\.pid|resource|traceFlags|.*(ID|\.id|UnixNano|first_chunk))$/;
+  const VARYING = /^(id|timestamp|time|durationMs|process\.pid|resource|traceFlags|.*(ID|\.id|UnixNano|first_chunk))$/;
   const box = sandbox();
   const under = async (settings: object) => {
     const otlp = await collector();
