@@ -77,7 +77,7 @@ export class Checks {
     const { spec, changes, checkout } = this.#options;
     if (!spec.checkFirst) {
       // Whether this machine can give a sandbox is found out before the first model call.
-      await this.#options.environment.prepare();
+      await this.#options.environment.prepareInBackground();
       return { isDone: false, note: describeChecks(spec.check, !!checkout, []) };
     }
     await changes.pause();

@@ -1,11 +1,11 @@
 // A private checkout of one commit. It borrows the objects of the user's repository, and writes nothing there.
 import { copyFileSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
-import { basename, join, relative, resolve } from 'node:path';
+import { basename, join, relative } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
 import type { Env } from '../util/env.ts';
 import { findRepositoryRoot, realPath } from '../util/paths.ts';
 import { createGitFolder, GitError, type PrivateGit, readFormat, toText } from './private-git.ts';
-import { findGitFolders, readGitFile } from './repository.ts';
+import { findGitFolders, listObjectFolders } from './repository.ts';
 
 export interface Checkout {
   /** The root of its work tree. */
@@ -100,17 +100,4 @@ async function checkOut(origin: string, commit: string, root: string, options: C
     folders.push(...(await checkOut(inner, id!, join(root, path!), options)));
   }
   return folders;
-}
-
-/** An object folder, and those that it borrows from in turn. */
-function listObjectFolders(objects: string): string[] {
-  const folders = new Set([objects]);
-  for (const folder of folders) {
-    for (const line of readGitFile(folder, 'info/alternates').match(/^[^#\n].*/gm) ?? []) {
-      const other = resolve(folder, line);
-      // The file could name any folder, and a sandbox is about to show it.
-      if (basename(realPath('/', other)) === 'objects' && existsSync(join(other, '../HEAD'))) folders.add(other);
-    }
-  }
-  return [...folders];
 }

@@ -82,6 +82,8 @@ export interface Environment {
   admitAgent(needs: AgentNeeds): Promise<PrivateHome>;
   /** Gets ready to start processes. It throws `setup_failed` if this machine cannot. */
   prepare(): Promise<void>;
+  /** As `prepare`, but it waits only for the proof that this machine can. The first process reports any other failure. */
+  prepareInBackground(): Promise<void>;
   /** Starts a program that may run anyone's code, such as a shell. */
   start(request: ProcessRequest): Promise<RunningProcess>;
   /** Starts one of truerun's own helper programs, such as ripgrep. It gets no variables but those of the request. */

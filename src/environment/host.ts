@@ -49,6 +49,8 @@ export class HostEnvironment implements Environment {
 
   async prepare(): Promise<void> {}
 
+  async prepareInBackground(): Promise<void> {}
+
   async start({ program, args, cwd, env, stdio, isServer }: ProcessRequest): Promise<RunningProcess> {
     const processes = isServer ? this.#servers : this.#commands;
     const child = await processes.spawn(program, args, { cwd, env: { ...this.variables, ...env }, stdio });

@@ -1,7 +1,7 @@
 // Tells whether two folders are checkouts of one repository. It reads git's own files, since starting git would slow
 // every run, and asks git only when those leave the answer open.
-import { statSync } from 'node:fs';
-import { basename, isAbsolute, join } from 'node:path';
+import { existsSync, statSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import type { RepositoryIdentity } from '../session/session.ts';
 import { MIB } from '../util/bytes.ts';
 import type { Env } from '../util/env.ts';
@@ -34,6 +34,45 @@ export function findGitFolders(root: string): { own: string; common: string } {
   // In a worktree or a submodule, `.git` is a file that names the git folder.
   const own = realPath(root, /^gitdir: (.+)/.exec(readGitFile(root, '.git'))?.[1] ?? '.git');
   return { own, common: realPath(own, readGitFile(own, 'commondir') || '.') };
+}
+
+/** An object folder, and those that it borrows from in turn. */
+export function listObjectFolders(objects: string): string[] {
+  const folders = new Set([objects]);
+  for (const folder of folders) {
+    for (const line of readGitFile(folder, 'info/alternates').match(/^[^#\n].*/gm) ?? []) {
+      const other = resolve(folder, line);
+      // The file could name any folder, and a sandbox is about to show it.
+      if (basename(realPath('/', other)) === 'objects' && existsSync(join(other, '../HEAD'))) folders.add(other);
+    }
+  }
+  return [...folders];
+}
+
+/** The object folders of other repositories that the one around `dir` reads, as after `git clone --reference`. */
+export function listBorrowedObjects(dir: string): string[] {
+  const root = findRepositoryRoot(dir);
+  const folder = root && findOwnedGitFolders(root)?.[0];
+  return folder ? listObjectFolders(join(folder, 'objects')).slice(1) : [];
+}
+
+/**
+ * The git folders that belong to the work tree at `root`, with the shared one first. It is undefined if `.git` is a
+ * link, or a file that names another work tree's folder, since a command could have made either.
+ */
+export function findOwnedGitFolders(root: string): string[] | undefined {
+  const dotGit = join(root, '.git');
+  const { own, common } = findGitFolders(root);
+  if (realPath('/', dotGit) !== dotGit || (own !== dotGit && !pointsBack(own, root))) return undefined;
+  // Git itself puts a worktree's folder there. Any other `commondir` may have been planted to open another repository.
+  return dirname(own) === join(common, 'worktrees') ? [common, own] : [own];
+}
+
+/** Whether a git folder says that it belongs to this work tree. */
+function pointsBack(gitFolder: string, root: string): boolean {
+  const worktree = /^\s*worktree\s*=\s*"?([^"\n]+)/im.exec(readGitFile(gitFolder, 'config'))?.[1];
+  const back = worktree ?? dirname(readGitFile(gitFolder, 'gitdir'));
+  return realPath(gitFolder, back) === root && gitFolder !== root;
 }
 
 export function isSameRepository(

@@ -15,6 +15,9 @@ import type { NetworkRefusals } from './refusals.ts';
 import type { PoolOptions, SandboxPool } from './sandbox/pool.ts';
 import { filterVariables } from './sandbox/variables.ts';
 
+/** Planning a sandbox keeps this thread busy, so the first request to the model gets this long to leave. */
+const BACKGROUND_DELAY_MS = 100;
+
 /** What the environments of all the agents of one run share. */
 interface Shared extends PoolOptions {
   /** Commands may write in a private checkout even if the agent may not edit, so that a review can run the tests. */
@@ -66,6 +69,14 @@ export class SandboxEnvironment implements Environment {
 
   async prepare(): Promise<void> {
     await (await this.#loadPool()).open(this.#policy);
+  }
+
+  async prepareInBackground(): Promise<void> {
+    const { probeMachine } = await import('./sandbox/probe.ts');
+    await probeMachine(this.#shared.env, this.dir);
+    setTimeout(() => {
+      if (!this.#shared.pool) this.prepare().catch(() => {});
+    }, BACKGROUND_DELAY_MS).unref();
   }
 
   async start(request: ProcessRequest): Promise<RunningProcess> {

@@ -5,7 +5,7 @@ import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import { legalToolName } from '../permissions/mcp-names.ts';
 import { SANDBOX_PERMISSIONS } from '../permissions/patterns.ts';
 import type { Policy } from '../permissions/policy.ts';
-import { formatFlag, parseRuleFlag } from '../permissions/rules.ts';
+import { formatFlag, parseRuleFlag, parseRules, type Rule } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
 import { Failure } from '../protocol/failure.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
@@ -35,7 +35,7 @@ export function checkToolNames(
     name === RESULT_TOOL ||
     absent.some((server) => name.startsWith(legalToolName([server, ''])));
 
-  if (!run.environment.isSandboxed && canBeAllowed(policy.best('bash'), run)) refuseSandboxDenials(spec.deny);
+  if (!run.environment.isSandboxed && canBeAllowed(policy.best('bash'), run)) refuseSandboxDenials(setup);
   checkRuleNames(setup, policy, [...all.values()], mayBeMissing);
   const named = [
     ...(spec.tools ?? config.tool_allowlist ?? []).filter((name) => !mayBeMissing(name)),
@@ -52,13 +52,14 @@ export function checkToolNames(
   }
 }
 
-/** Only the sandbox can keep a command from a host or a variable, so with none such a flag would be ignored. */
-function refuseSandboxDenials(deny: readonly string[]): void {
-  const rule = deny.find((each) => SANDBOX_PERMISSIONS.includes(parseRuleFlag('deny', each).permission.toLowerCase()));
-  if (rule)
-    throw badName(
-      `${formatFlag('deny', rule)} needs the sandbox, which is off. Pass --sandbox on, or leave the rule out.`,
-    );
+/** Only the sandbox can keep a command from a host or a variable, so with none such a rule would be ignored. */
+function refuseSandboxDenials({ spec, config }: Setup): void {
+  const needsSandbox = ({ permission, action }: Rule): boolean =>
+    action !== 'allow' && SANDBOX_PERMISSIONS.includes(permission.toLowerCase());
+  const flag = spec.deny.find((each) => needsSandbox(parseRuleFlag('deny', each)));
+  const rule = parseRules(config.permission).find(needsSandbox);
+  const name = flag ? formatFlag('deny', flag) : rule && `The config's ${rule.action} rule on ${rule.permission}`;
+  if (name) throw badName(`${name} needs the sandbox, which is off. Pass --sandbox on, or leave the rule out.`);
 }
 
 /** A restriction on a name that nothing has is refused, since the tool that it was meant for would stay allowed. */

@@ -175,7 +175,7 @@ export class Conversation {
 /** A run that could start a command finds out before its first model call whether this machine lets it. */
 async function prepareForCommands(root: Root, { run, policy }: AgentContext, tools: Tool[]): Promise<void> {
   if (!tools.some(({ kind, permission }) => kind === 'execute' && canBeAllowed(policy.best(permission), run))) return;
-  await unlessAborted(root.signal, () => run.environment.withPolicy(policy).prepare());
+  await unlessAborted(root.signal, () => run.environment.withPolicy(policy).prepareInBackground());
 }
 
 function noModel(): never {

@@ -8,6 +8,7 @@ import type { Checkout } from '../environment/checkout.ts';
 import { registerSecrets } from '../environment/credentials.ts';
 import type { Environment } from '../environment/environment.ts';
 import { HostEnvironment } from '../environment/host.ts';
+import { listBorrowedObjects } from '../environment/repository.ts';
 import { SandboxEnvironment } from '../environment/sandboxed.ts';
 import { loadConfig } from '../options/config/load.ts';
 import type { Config } from '../options/config/schema.ts';
@@ -125,7 +126,7 @@ function createEnvironment(
   const programs = serverWords.filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
   const forJob = {
     state: { restoreFrom: setupState },
-    objectFolders: checkout?.objectFolders,
+    objectFolders: checkout?.objectFolders ?? listBorrowedObjects(host.dir),
     isPrivateCheckout: !!checkout,
   };
   return new SandboxEnvironment({ host, env, programs: [...programs, ...hooks.programs], ...forJob }, policy);

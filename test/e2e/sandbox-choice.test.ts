@@ -30,3 +30,14 @@ test('any other word is refused', async () => {
     'TRUERUN_SANDBOX must be on or off.',
   ]);
 });
+
+test.each([{ net: 'deny' }, { env: { DEPLOY_URL: 'deny' } }, { net: { 'example.com': 'ask' } }])(
+  'with the sandbox off, %j in config is refused if a command could start',
+  async (permission) => {
+    const settings = machine(config({ sandbox: 'off', permission }));
+    const { result, requests } = await play('anthropic', [done], ['--allow', 'bash'], settings);
+    expect([result.terminalReason, requests.length]).toEqual(['invalid_input', 0]);
+    expect(result.error?.message).toMatch(/rule on (net|env).* needs the sandbox/);
+    expect((await play('anthropic', [done], [], settings)).code).toBe(0);
+  },
+);

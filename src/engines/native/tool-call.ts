@@ -20,7 +20,7 @@ import { applyVerdict, askHooks, reportToHooks } from './tool-hooks.ts';
 import { maskForModel, type ToolCall } from './transcript.ts';
 
 /** These say that the run itself cannot go on, so they are not left to the model to handle. */
-const FATAL_REASONS = new Set<Failure['reason']>(['lost', 'output_failed']);
+const FATAL_REASONS = new Set<Failure['reason']>(['lost', 'output_failed', 'setup_failed']);
 const MAX_QUOTED_ARGUMENTS = 200;
 
 /** A call's parsed arguments, and what it was permitted. */

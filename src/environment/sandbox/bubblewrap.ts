@@ -28,26 +28,12 @@ const REPLY_TIMEOUT_MS = 30_000;
 const MAX_PIPES = 1024;
 const MAX_STDERR_LENGTH = 4000;
 
-const ISOLATION = [
-  '--unshare-pid',
-  '--unshare-net',
-  '--unshare-ipc',
-  '--unshare-uts',
-  '--unshare-cgroup-try',
-  '--die-with-parent',
-  '--new-session',
-  '--cap-drop',
-  'ALL',
-  '--chdir',
-  '/',
-];
-
 type Exit = Awaited<RunningProcess['exited']>;
 
 export interface BubblewrapOptions {
   /** The path of `bwrap`. */
   program: string;
-  /** The mounts, and anything else that differs between sandboxes. */
+  /** The namespaces and the mounts. */
   args: string[];
   /** The command that starts the supervisor inside. */
   supervisor: string[];
@@ -92,7 +78,7 @@ export class Bubblewrap {
       throw error;
     });
     const sandbox = new Bubblewrap(child, pipeServer);
-    const all = [...ISOLATION, '--info-fd', String(INFO_FD), ...args];
+    const all = ['--info-fd', String(INFO_FD), ...args];
     sandbox
       .#stream(ARGUMENTS_FD)
       .resume()
@@ -125,9 +111,9 @@ export class Bubblewrap {
     return !this.#control.destroyed;
   }
 
-  /** A path on the host that leads to the sandbox's root folder. */
-  async locateRoot(): Promise<string> {
-    return `/proc/${await this.#initPid}/root`;
+  /** The folder in the host's /proc that shows the sandbox's mounts and its root. */
+  async locateProcess(): Promise<string> {
+    return `/proc/${await this.#initPid}`;
   }
 
   /** Makes a port on the sandbox's loopback lead to a Unix socket, which is given by its path inside. */

@@ -2,7 +2,7 @@
 import { dirname, resolve } from 'node:path';
 import type { Policy } from '../../permissions/policy.ts';
 import { formatFlag } from '../../permissions/rules.ts';
-import { isInside, shownPath } from '../../util/paths.ts';
+import { findRepositoryRoot, isInside, shownPath } from '../../util/paths.ts';
 import type { CommandResult } from '../environment.ts';
 import type { MountTable } from './mounts.ts';
 
@@ -12,6 +12,7 @@ const MAX_LINE_LENGTH = 1000;
 
 const REFUSED = /read-only file system|permission denied|resource busy|\b(EROFS|EACCES|EBUSY)\b/i;
 const MISSING = /no such file|\bENOENT\b/i;
+const NO_MODULE = /cannot find (module|package)|no module named/i;
 const NO_NETWORK =
   /could not resolve host|temporary failure in name resolution|network is unreachable|\b(EAI_AGAIN|ENETUNREACH)\b|UnknownHostException/i;
 const PATH_WORD = /[^\s'"`‘’:,()[\]<>]+/g;
@@ -40,6 +41,13 @@ export function explainFailure({ command, cwd, output }: CommandResult, view: Sa
   }
   if (/insufficient permission for adding an object|unable to create temporary file: Read-only/i.test(output)) {
     notes.add(`The sandbox keeps .git read-only. ${permit('edit:.git')}`);
+  }
+  if (/unsupported file type|can only add regular files/.test(output)) {
+    notes.add('Git cannot add a tracked file that the sandbox hides. Name the files to commit, in place of -a or -A.');
+  }
+  const outer = NO_MODULE.test(output) ? findRepositoryRoot(view.workspace) : undefined;
+  if (outer && !view.mounts.showsHost(outer)) {
+    notes.add(`The sandbox shows only this folder of the repository. ${permit(`external_directory:${outer}`)}`);
   }
   if (NO_NETWORK.test(output)) {
     notes.add(`The sandbox reaches other hosts only through its HTTP proxy. ${permit('net:HOST')}`);

@@ -7,7 +7,7 @@ import { orUndefined } from '../../util/errors.ts';
 import { isPresent } from '../../util/files.ts';
 import { findRepositoryRoot, isInside, realPath } from '../../util/paths.ts';
 import { openRepository, splitRecords } from '../git.ts';
-import { findGitFolders, readGitFile } from '../repository.ts';
+import { findGitFolders, findOwnedGitFolders, readGitFile } from '../repository.ts';
 import type { Mount } from './mounts.ts';
 import { ALL_GUARDS, ANY_FILE } from './scan.ts';
 import { removeCredentials } from './settings-files.ts';
@@ -15,9 +15,11 @@ import { removeCredentials } from './settings-files.ts';
 /** What git needs to read a repository. The logs are left out, since they keep the URLs of `git pull` as typed. */
 const READABLE =
   /^(objects|refs|packed-refs|reftable|shallow|info|hooks|commondir|gitdir|sharedindex\..*|rebase-.*|MERGE_MSG|\w*HEAD)$/;
+/** A later sandbox would show the objects of whichever repository this file names. */
+const ALTERNATES = 'objects/info/alternates';
 const CONFIG_FILES = ['config', 'config.worktree'];
 /** Through these, a command could make the user's next git command start a program. `commondir` moves the config. */
-const ALWAYS_CLOSED = [...CONFIG_FILES, 'hooks', 'commondir', 'gitdir'];
+const ALWAYS_CLOSED = [...CONFIG_FILES, 'hooks', 'commondir', 'gitdir', ALTERNATES];
 /** The settings that `git init`, `git clone` and `git config user.name` write. None of them names a program. */
 const HARMLESS_SETTING =
   /^\s*($|\[(core|user|extensions|(remote|branch) "[^"]*")\]\s*$|(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf|objectformat|refstorage|name|email|url|fetch|remote|merge)\s*=(?!.*::))/i;
@@ -28,8 +30,8 @@ export interface GitPlan {
   mounts: Mount[];
   /** The folders where git keeps the repository's data, if commands may commit. */
   writableFolders: string[];
-  /** Set if the sandbox has an index of its own. */
-  privateIndex: boolean;
+  /** The git folders for which the sandbox has a private stand-in, if commands may not commit. */
+  privateFolders: string[];
   /** The hooks folder and the included files that its config names, unless a rule names them. They exist. */
   obeyedPaths: string[];
 }
@@ -49,7 +51,7 @@ export function planRepository(root: string, { policy, ruleName, hiddenFiles }: 
   const closed = (...mounts: Mount[]): GitPlan => ({
     mounts,
     writableFolders: [],
-    privateIndex: false,
+    privateFolders: [],
     obeyedPaths: [],
   });
   // A link is not followed. The scan hides what it leads to, if that is in sight.
@@ -57,10 +59,8 @@ export function planRepository(root: string, { policy, ruleName, hiddenFiles }: 
   if (!policy.mayUse('read', join(ruleName, ANY_FILE), [])) {
     return closed({ kind: isFolder ? 'hiddenFolder' : 'hiddenFile', path: dotGit });
   }
-  const { own, common } = findGitFolders(root);
-  if (!isFolder && !pointsBack(own, root)) return closed({ kind: 'read', path: dotGit });
-  // Git itself puts a worktree's folder there. Any other `commondir` may have been planted to open another repository.
-  const folders = dirname(own) === join(common, 'worktrees') ? [common, own] : [own];
+  const folders = findOwnedGitFolders(root);
+  if (!folders) return closed({ kind: 'read', path: dotGit });
   const mayCommit = policy.mayUse('edit', join(ruleName, ANY_FILE), ALL_GUARDS);
   const writableFolders = mayCommit ? folders.flatMap(withInnerFolders) : [];
   const mounts: Mount[] = [
@@ -76,7 +76,7 @@ export function planRepository(root: string, { policy, ruleName, hiddenFiles }: 
     ),
   ];
   const obeyedPaths = listObeyedPaths(root, folders[0]!).filter((path) => !isOpenedByName(policy, path));
-  return { mounts, writableFolders, privateIndex: !mayCommit, obeyedPaths };
+  return { mounts, writableFolders, privateFolders: mayCommit ? [] : folders, obeyedPaths };
 }
 
 function listObeyedPaths(root: string, gitFolder: string): string[] {
@@ -91,13 +91,6 @@ function isOpenedByName(policy: Policy, path: string): boolean {
     ({ permission, action, start }) =>
       permission === 'edit' && action === 'allow' && isInside(start, path) && !isInside(start, policy.root),
   );
-}
-
-/** Whether a git folder says that it belongs to this work tree. A command could write any path into a `.git` file. */
-function pointsBack(gitFolder: string, root: string): boolean {
-  const worktree = /^\s*worktree\s*=\s*"?([^"\n]+)/im.exec(readGitFile(gitFolder, 'config'))?.[1];
-  const back = worktree ?? dirname(readGitFile(gitFolder, 'gitdir'));
-  return realPath(gitFolder, back) === root && gitFolder !== root;
 }
 
 /** A private folder takes the git folder's place, since git replaces the index by renaming a lock file beside it. */
@@ -151,8 +144,8 @@ export function listAbsentGitSettings(folders: string[]): string[] {
     .filter((path) => !isPresent(path));
 }
 
-/** Whether git could start a program of the repository's choosing, if the user ran it in `root`. */
-export function canStartPrograms(root: string): boolean {
+/** Whether the repository in `root` could make the user's git start a program, or a later sandbox show other objects. */
+export function isUnsafeRepository(root: string): boolean {
   const { own, common } = findGitFolders(root);
   const hooks = orUndefined(() => readdirSync(join(common, 'hooks'))) ?? [];
   const isHarmless = (folder: string, name: string): boolean => {
@@ -162,6 +155,7 @@ export function canStartPrograms(root: string): boolean {
   };
   return (
     hooks.some((name) => !name.endsWith('.sample')) ||
+    [own, common].some((folder) => isPresent(join(folder, ALTERNATES))) ||
     !isHarmless(common, 'config') ||
     !isHarmless(own, 'config.worktree')
   );
@@ -194,4 +188,21 @@ export async function findTracked(
     }
   }
   return tracked;
+}
+
+/** The files beneath these folders that the repository in `root` tracks. */
+export async function listTrackedFiles(
+  root: string,
+  folders: string[],
+  { workspace, env, signal }: { workspace: string; env: Env; signal: AbortSignal },
+): Promise<string[]> {
+  try {
+    const { git } = await openRepository(root, env, signal, isInside(root, workspace) ? root : workspace);
+    const names = folders.map((folder) => `:(literal)${relative(root, folder)}`);
+    return splitRecords(await git('ls-files', '-z', '--', ...names)).map((name) => join(root, name));
+  } catch {
+    // What git cannot read, it cannot commit to either.
+    signal.throwIfAborted();
+    return [];
+  }
 }

@@ -7,7 +7,7 @@ import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { isPresent } from '../../util/files.ts';
 import { findRepositoryRoot, isInside, realPath, shownPath } from '../../util/paths.ts';
-import { findTracked, listAbsentGitSettings, planRepository } from './git-folder.ts';
+import { findTracked, listAbsentGitSettings, listTrackedFiles, planRepository } from './git-folder.ts';
 import { isHostPath, type Mount, MountTable } from './mounts.ts';
 import { type Scan, scanTree } from './scan.ts';
 import { readWithoutCredentials } from './settings-files.ts';
@@ -32,7 +32,7 @@ export interface PlanOptions {
   programs?: string[];
   /** Files and folders that truerun itself runs from. They are shown, and no command may change them. */
   ownFiles?: string[];
-  /** The folders that a private checkout borrows git's objects from. */
+  /** The folders that the repository borrows git's objects from, as they were when the run began. */
   objectFolders?: string[] | undefined;
   signal: AbortSignal;
 }
@@ -46,6 +46,10 @@ export interface SandboxPlan {
   absentGitSettings: string[];
   /** For each repository with a private index, pathspecs for the tracked files that the sandbox does not show. */
   unseenFiles: Map<string, string[]>;
+  /** The git folders for which the sandbox has a private stand-in. */
+  privateGitFolders: string[];
+  /** The root of the repository around the workspace, if commands may commit to it. Its other files are stand-ins. */
+  outerWorkTree: string | undefined;
 }
 
 export async function planSandbox(options: PlanOptions): Promise<SandboxPlan> {
@@ -105,7 +109,7 @@ export async function planSandbox(options: PlanOptions): Promise<SandboxPlan> {
     for (const path of options.objectFolders ?? []) show(path);
 
   for (const scan of trees.values()) table.add(scan.mounts);
-  const git = planRepositories(table, trees, options, home);
+  const git = await planRepositories(table, trees, options, home);
   table.add(
     ownFiles
       .filter((path) => isOpened(path) && table.find(path)?.kind === 'write')
@@ -193,12 +197,13 @@ function hide(path: string): Mount {
 }
 
 /** Adds the repositories in the opened folders, and the one around the workspace. */
-function planRepositories(
+async function planRepositories(
   table: MountTable,
   trees: Map<string, Scan>,
-  { policy, workspace }: PlanOptions,
+  options: PlanOptions,
   home: string,
-): Pick<SandboxPlan, 'absentGitSettings' | 'unseenFiles'> {
+): Promise<Omit<SandboxPlan, 'mounts' | 'trees'>> {
+  const { policy, workspace } = options;
   const scans = [...trees.values()];
   const repositories = new Map(
     scans
@@ -222,6 +227,8 @@ function planRepositories(
     .flatMap(({ mounts }) => mounts)
     .filter(({ kind }) => kind === 'hiddenFile' || kind === 'hiddenFolder');
   const writable: string[] = [];
+  const privateGitFolders: string[] = [];
+  let outerWorkTree: string | undefined;
   const unseenFiles = new Map<string, string[]>();
   for (const [root, ruleName] of entries) {
     const own = hidden.filter(({ path }) => isInside(root, path) && path !== root);
@@ -232,12 +239,34 @@ function planRepositories(
     const obeyed = plan.obeyedPaths.filter((path) => table.showsHost(path) && table.find(path)?.kind === 'write');
     table.add(obeyed.filter((path) => !trees.has(path)).map((path) => ({ kind: 'read', path })));
     writable.push(...plan.writableFolders);
-    if (plan.privateIndex && (own.length > 0 || (root === outer && isAbove))) {
+    privateGitFolders.push(...plan.privateFolders);
+    const isOuter = root === outer && isAbove;
+    if (plan.writableFolders.length > 0) {
+      // The index is the user's own, so `git commit -a` would record each file that it cannot see as deleted.
+      if (isOuter && !table.showsHost(root)) outerWorkTree = root;
+      table.add(await markHiddenFiles(table, root, own, options));
+    } else if (plan.privateFolders.length > 0 && (own.length > 0 || isOuter)) {
       unseenFiles.set(
         root,
         own.map(({ path }) => shownPath(root, path)),
       );
     }
   }
-  return { absentGitSettings: listAbsentGitSettings(writable), unseenFiles };
+  if (outerWorkTree) table.add([{ kind: 'scratch', path: outerWorkTree, copies: [] }]);
+  return { absentGitSettings: listAbsentGitSettings(writable), unseenFiles, privateGitFolders, outerWorkTree };
+}
+
+/** Hides the tracked files of hidden folders one by one. Git refuses to add such a file, where it would delete a missing one. */
+async function markHiddenFiles(
+  table: MountTable,
+  root: string,
+  hidden: Mount[],
+  options: PlanOptions,
+): Promise<Mount[]> {
+  const folders = hidden.filter(({ kind }) => kind === 'hiddenFolder').map(({ path }) => path);
+  if (folders.length === 0) return [];
+  const files = await listTrackedFiles(root, folders, options);
+  return files
+    .filter((path) => table.find(path)?.kind === 'hiddenFolder' && !folders.includes(path))
+    .map((path) => ({ kind: 'hiddenFile', path }));
 }

@@ -28,6 +28,8 @@ import { filterVariables } from './variables.ts';
 const PERMISSIONS = ['read', 'edit', 'external_directory', 'net', 'env'];
 /** For a user who has no home folder, as in some containers. */
 const FALLBACK_HOME = '/home/sandbox';
+/** In a new home folder npm looks for its own updates, which would be reported as a refused connection in every run. */
+const OFFLINE_DEFAULTS = { npm_config_update_notifier: 'false' };
 
 export interface PoolOptions {
   host: HostEnvironment;
@@ -35,7 +37,7 @@ export interface PoolOptions {
   env: Env;
   /** Programs that the user has named and that must run inside, by absolute path. */
   programs: string[];
-  /** The folders that a private checkout borrows git's objects from. */
+  /** The folders that the repository borrows git's objects from, as they were when the run began. */
   objectFolders?: string[] | undefined;
   state?: SavedState | undefined;
   allowsHost?: ForkOptions['allowsHost'];
@@ -176,7 +178,8 @@ export class SandboxPool {
     const savedLayers = await restoreState(state ?? {}, folder, signal);
     const network = deriveNetworkRules(policy, this.#host.refusals, allowsHost);
     if (agent) network.services.push({ port: agent.port, target: { host: '127.0.0.1', port: agent.port } });
-    return (slot.sandbox = await Sandbox.start({
+    const earlierEdits = this.#accepted.length;
+    slot.sandbox = await Sandbox.start({
       policy,
       workspace,
       env,
@@ -188,7 +191,9 @@ export class SandboxPool {
       keepsCaches: state?.saveTo !== undefined,
       savedLayers,
       signal,
-    }));
+    });
+    for (const path of this.#accepted.slice(earlierEdits)) slot.sandbox.noteEdit(path);
+    return slot.sandbox;
   }
 
   async #collectViolations({ sandbox, policy, hasRunCommand }: Slot): Promise<void> {
@@ -197,6 +202,11 @@ export class SandboxPool {
 
   #listVariables(policy: Policy): Env {
     const own = filterVariables(this.#env, this.#host.variables, policy);
-    return { ...own, HOME: this.#home, ...proxyVariables(PROXY_PORT, own, policy.best('net').action === 'allow') };
+    return {
+      ...OFFLINE_DEFAULTS,
+      ...own,
+      HOME: this.#home,
+      ...proxyVariables(PROXY_PORT, own, policy.best('net').action === 'allow'),
+    };
   }
 }

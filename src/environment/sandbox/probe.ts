@@ -1,10 +1,13 @@
-// Finds bubblewrap, and explains why a machine cannot give a sandbox.
-import { existsSync, readFileSync } from 'node:fs';
+// Finds bubblewrap, proves that it works, and explains why a machine cannot give a sandbox.
+import { execFile, type ExecFileException } from 'node:child_process';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { Failure } from '../../protocol/failure.ts';
 import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { findProgram } from '../programs.ts';
+import { SYSTEM_PATHS } from './toolchains.ts';
 
 /** The facts that tell the causes of a failed start apart. */
 export interface Machine {
@@ -21,6 +24,47 @@ const CONTAINER_FIX =
 /** bubblewrap's words for a namespace that the system refused, or gave with no rights in it. */
 const NAMESPACE_REFUSED = /namespace|[ug]id map|setgroups|RTM_NEW|Failed to make \/ slave|pivot_root/i;
 const PROC_REFUSED = /mount proc/i;
+
+const PROBE_TIMEOUT_MS = 30_000;
+
+const ISOLATION = [
+  '--unshare-pid',
+  '--unshare-net',
+  '--unshare-ipc',
+  '--unshare-uts',
+  '--unshare-cgroup-try',
+  '--die-with-parent',
+  '--new-session',
+  '--cap-drop',
+  'ALL',
+  '--chdir',
+  '/',
+];
+
+/** The programs that have given a sandbox, so that a service tries each only once. */
+const proven = new Set<string>();
+
+/** The arguments that cut a sandbox off from the host, other than its mounts. */
+export function listIsolationArguments(workspace: string): string[] {
+  // A user namespace makes root an ordinary user. In another user's checkout, as in a container, it must still write.
+  const isForeign = process.getuid?.() === 0 && statSync(workspace).uid !== 0;
+  const identity = isForeign ? ['--cap-add', 'CAP_DAC_OVERRIDE', '--cap-add', 'CAP_FOWNER'] : ['--unshare-user-try'];
+  return [...ISOLATION, ...identity];
+}
+
+/** Starts an empty sandbox with the namespaces of a real one. Throws `setup_failed` if this machine cannot. */
+export async function probeMachine(env: Env, workspace: string): Promise<void> {
+  const program = findBubblewrap(env, workspace);
+  if (proven.has(program)) return;
+  const mounts = [...SYSTEM_PATHS.flatMap((path) => ['--ro-bind-try', path, path]), '--dev', '/dev', '--proc', '/proc'];
+  const args = [...listIsolationArguments(workspace), ...mounts, '/bin/sh', '-c', ':'];
+  try {
+    await promisify(execFile)(program, args, { cwd: '/', env: {}, timeout: PROBE_TIMEOUT_MS });
+  } catch (error) {
+    throw explainStartFailure((error as ExecFileException).stderr ?? '');
+  }
+  proven.add(program);
+}
 
 /** The real path of the first `bwrap` on PATH that the workspace could not have planted. */
 export function findBubblewrap(env: Env, workspace: string, platform: NodeJS.Platform = process.platform): string {

@@ -6,7 +6,7 @@ import { formatFlag } from '../../permissions/rules.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { isPresent } from '../../util/files.ts';
 import { realPath, shownPath } from '../../util/paths.ts';
-import { canStartPrograms } from './git-folder.ts';
+import { isUnsafeRepository } from './git-folder.ts';
 import { MountTable } from './mounts.ts';
 import type { SandboxPlan } from './plan.ts';
 import { scanTree } from './scan.ts';
@@ -30,7 +30,7 @@ export async function findViolations(plan: SandboxPlan, policy: Policy): Promise
       ...[...before.protectedPaths]
         .filter(([path, text]) => text && !now.protectedPaths.has(path))
         .map(([path]) => path),
-      ...now.gitPaths.filter((path) => !before.gitPaths.includes(path) && canStartPrograms(dirname(path))),
+      ...now.gitPaths.filter((path) => !before.gitPaths.includes(path) && isUnsafeRepository(dirname(path))),
     ];
     // What no command could write was changed by someone else.
     found.push(...changed.filter((path) => table.find(path)?.kind === 'write'));

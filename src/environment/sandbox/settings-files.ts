@@ -1,9 +1,11 @@
 // Copies of the user's and the repository's settings files, with the credentials taken out.
+import { dirname, resolve } from 'node:path';
 import { MIB } from '../../util/bytes.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { readText } from '../../util/files.ts';
 
-export type SettingsFormat = 'git' | 'lines' | 'xml';
+/** `userGit` is git's config outside a repository, which keeps its includes. */
+export type SettingsFormat = 'git' | 'userGit' | 'lines' | 'xml';
 
 const CREDENTIAL_NAME = /auth|token|secret|pass(w|ph|$)|credential|cookie|header|key|cert|user(name)?$|proxy/i;
 /** The sections that git needs to read a repository and to commit. The others say how to reach a server, or are unknown. */
@@ -16,8 +18,21 @@ export function readWithoutCredentials(path: string, format: SettingsFormat): st
   return text === undefined ? undefined : removeCredentials(text, format);
 }
 
+/** The files that one of the user's git configs names in these settings, by absolute path. */
+export function listNamedFiles(config: string, names: string[], home: string): string[] {
+  const setting = new RegExp(`^\\s*(?:${names.join('|')})\\s*=\\s*"?([^"\\n#;]+)`, 'gim');
+  const values = [...(readWithoutCredentials(config, 'userGit') ?? '').matchAll(setting)];
+  return values.map(([, value]) =>
+    resolve(
+      dirname(config),
+      value!.trim().replace(/^~(?=\/)/, () => home),
+    ),
+  );
+}
+
 export function removeCredentials(text: string, format: SettingsFormat): string {
-  const kept = format === 'xml' ? filterXml(text) : format === 'git' ? filterGitConfig(text) : filterLines(text);
+  const kept =
+    format === 'xml' ? filterXml(text) : format === 'lines' ? filterLines(text) : filterGitConfig(text, format);
   // The user name of an SSH address is kept, unless a password comes with it.
   return kept.replace(
     /(?<=https?:\/\/)[^\s/"'<]*@|(?<=:\/\/)[^\s/:"'<]*:[^\s/"'<]*@|(?<=:\/\/[^\s"'<?]*)\?[^\s"'<]*/gi,
@@ -35,10 +50,12 @@ function filterLines(text: string): string {
   return text.split('\n').filter(isKept).join('\n');
 }
 
-function filterGitConfig(text: string): string {
+function filterGitConfig(text: string, format: SettingsFormat): string {
+  const isKept = (name = ''): boolean =>
+    GIT_SECTIONS.test(name) || (format === 'userGit' && /^include(If)?$/i.test(name));
   // A setting may follow its section's header on the same line, and may go on over several lines.
   const lines = text.replaceAll('\\\n', '').replace(/^[ \t]*(\[(?:[^\]"\n]|"(?:[^"\\\n]|\\.)*")*\])/gm, '$1\n');
-  const sections = lines.split(/^(?=\[)/m).filter((section) => GIT_SECTIONS.test(/^\[(\w+)/.exec(section)?.[1] ?? ''));
+  const sections = lines.split(/^(?=\[)/m).filter((section) => isKept(/^\[(\w+)/.exec(section)?.[1]));
   return sections
     .map((section) => {
       const [header, ...settings] = section.split('\n').filter((line) => line.trim() !== '');

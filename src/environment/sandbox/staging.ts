@@ -1,20 +1,15 @@
 // Puts on the host's disk what a plan's mounts need, and turns them into arguments for bubblewrap.
-import {
-  constants,
-  copyFileSync,
-  existsSync,
-  lstatSync,
-  mkdirSync,
-  rmSync,
-  statSync,
-  utimesSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
+import { MIB } from '../../util/bytes.ts';
 import { ignoring } from '../../util/errors.ts';
+import { readRealFile } from '../../util/real-files.ts';
 import { mirrorCache } from './cache-mirror.ts';
 import { RUNTIME_FOLDER } from './messages.ts';
 import { type Mount, MountTable } from './mounts.ts';
+
+/** Git's index has about 100 bytes for each file. */
+const MAX_COPY_BYTES = 1024 * MIB;
 
 export interface StagingOptions {
   /** An empty folder for this start alone. */
@@ -54,6 +49,11 @@ export async function stageMounts(mounts: Mount[], options: StagingOptions): Pro
   // These come last, since a hidden folder may hold mount points for the exceptions in it.
   const hiddenFolders = mounts.filter(({ kind }) => kind === 'hiddenFolder');
   return [...args, ...[...hiddenFolders.map(({ path }) => path), '/'].flatMap((path) => ['--remount-ro', path])];
+}
+
+/** Where the host keeps the text or the scratch folder that is mounted at `path`. */
+export function locateStaged(mounts: Mount[], folder: string, path: string): string {
+  return join(folder, String(mounts.findIndex((mount) => mount.path === path)));
 }
 
 async function stageMount(mount: Mount, scratch: string, options: StagingOptions): Promise<string[]> {
@@ -104,9 +104,9 @@ function stageOverlay(
 }
 
 /** Git compares the index's own time with those of the files in it, to notice a change made in the same instant. */
-function copyWithTimes(source: string, target: string): void {
-  const { atime, mtime } = statSync(source);
-  copyFileSync(source, target, constants.COPYFILE_FICLONE);
+export function copyWithTimes(source: string, target: string): void {
+  const { atime, mtime } = lstatSync(source);
+  writeFileSync(target, readRealFile(source, MAX_COPY_BYTES));
   utimesSync(target, atime, mtime);
 }
 

@@ -4,7 +4,7 @@ import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
 import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { isInside, linkNames, realPath } from '../../util/paths.ts';
-import type { SettingsFormat } from './settings-files.ts';
+import { listNamedFiles, type SettingsFormat } from './settings-files.ts';
 
 /** `/run` and most of `/var` are left out, since the host's sockets and its services' data are there. */
 export const SYSTEM_PATHS = [
@@ -51,8 +51,12 @@ const inGradle = (name: string): string => `$GRADLE_USER_HOME/${name}|~/.gradle/
 
 const TOOLCHAINS: Record<string, Toolchain> = {
   git: {
-    programs: [inConfig('git/ignore')],
-    settings: { '$GIT_CONFIG_GLOBAL|~/.gitconfig': 'git', [inConfig('git/config')]: 'git', '/etc/gitconfig': 'git' },
+    programs: [inConfig('git/ignore'), inConfig('git/attributes')],
+    settings: {
+      '$GIT_CONFIG_GLOBAL|~/.gitconfig': 'userGit',
+      [inConfig('git/config')]: 'userGit',
+      '/etc/gitconfig': 'userGit',
+    },
   },
   node: {
     programs: ['$NVM_DIR|~/.nvm', '$VOLTA_HOME|~/.volta', `$PLAYWRIGHT_BROWSERS_PATH|${inCache('ms-playwright')}`],
@@ -144,9 +148,22 @@ export function findToolchains({ env, home, workspace, programs }: ToolchainOpti
   const rows = Object.values(TOOLCHAINS);
   const onPath = [...new Set(env.PATH?.split(delimiter))].filter(isUsable);
   const links = onPath.filter((folder) => !PACKAGED_FOLDERS.test(folder)).flatMap(listLinks);
+  const settings = new Map(
+    rows
+      .flatMap((row) => Object.entries(row.settings ?? {}))
+      .flatMap(([choices, format]) => locate(choices).map((path) => [path, format] as const)),
+  );
+  const gitFiles: string[] = [];
+  // A name and an address are often in an included file. The loop also visits the files that it adds.
+  for (const [config, format] of settings) {
+    if (format !== 'userGit') continue;
+    for (const path of listNamedFiles(config, ['path'], home).filter(isUsable)) settings.set(path, format);
+    gitFiles.push(...listNamedFiles(config, ['excludesFile', 'attributesFile'], home).filter(isUsable));
+  }
   return {
     programs: [
       ...new Set([
+        ...gitFiles,
         ...rows.flatMap((row) => row.programs ?? []).flatMap(locate),
         ...onPath.flatMap((folder) => [folder, ...findInstallation(realPath('/', folder))]),
         ...[...links, ...programs].filter(isUsable).flatMap((program) => [program, ...findProgramFiles(program)]),
@@ -155,9 +172,7 @@ export function findToolchains({ env, home, workspace, programs }: ToolchainOpti
     caches: rows.flatMap(({ caches = [], projectFiles = [], cacheParts }) =>
       caches.flatMap(locate).map((path) => ({ path, projectFiles, parts: cacheParts })),
     ),
-    settings: rows
-      .flatMap((row) => Object.entries(row.settings ?? {}))
-      .flatMap(([choices, format]) => locate(choices).map((path) => ({ path, format }))),
+    settings: [...settings].map(([path, format]) => ({ path, format })),
   };
 }
 
