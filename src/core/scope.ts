@@ -22,6 +22,8 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   readonly facts: F;
   readonly feed: Feed;
   readonly root: Scope<InvocationFacts>;
+  /** By `performance.now()`. */
+  readonly startedAt: number = performance.now();
   /** The usage of all model calls that have ended at or beneath this span. An attempt sets its own. */
   usage: Usage;
   /** The first cause. */

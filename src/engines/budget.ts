@@ -26,8 +26,12 @@ export class Budget {
     throw new Failure('invalid_input', `--max-cost needs a price, and ${model.name} has none. ${fix}`);
   }
 
+  get turnsLeft(): number {
+    return (this.#limits.maxTurns ?? Infinity) - this.#turns;
+  }
+
   get hasTurnLeft(): boolean {
-    return this.#turns < (this.#limits.maxTurns ?? Infinity);
+    return this.turnsLeft > 0;
   }
 
   /** Throws an error for the parent's model once the run has started too many children. */

@@ -13,6 +13,8 @@ export interface HookedCall {
   agent: string;
   tool: Tool;
   input: Record<string, unknown>;
+  /** The tool that the model called, if this is one of the edits and writes that its call amounts to. */
+  partOf?: string;
 }
 
 export interface ToolVerdict {

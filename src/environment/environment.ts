@@ -3,6 +3,7 @@ import type { Duplex } from 'node:stream';
 import type { Policy } from '../permissions/policy.ts';
 import type { Env } from '../util/env.ts';
 import type { NetworkRefusals } from './refusals.ts';
+import type { SavedOutputs } from './saved-outputs.ts';
 
 export interface ProcessRequest {
   program: string;
@@ -74,6 +75,8 @@ export interface Environment {
   readonly variables: Env;
   /** The connections that the sandbox refuses. */
   readonly refusals: NetworkRefusals;
+  /** The files that hold long outputs of commands, until the environment is closed. */
+  readonly savedOutputs: SavedOutputs;
   /** The same environment for an agent with these rules. Closing either closes both. */
   withPolicy(policy: Policy): Environment;
   /** A new environment in the same folder. It shares no process or private file with this one, and is closed by itself. */

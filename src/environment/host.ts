@@ -7,12 +7,14 @@ import type { Environment, PrivateHome, ProcessRequest, RunningProcess } from '.
 import { Processes, whenStarted } from './processes.ts';
 import { NetworkRefusals } from './refusals.ts';
 import type { PrivateFolder } from './sandbox/private-folder.ts';
+import { SavedOutputs } from './saved-outputs.ts';
 
 /** Runs everything directly on this machine, as the user. It starts nothing until it is asked to. */
 export class HostEnvironment implements Environment {
   readonly isSandboxed = false;
   readonly host: Environment = this;
   readonly refusals: NetworkRefusals;
+  readonly savedOutputs: SavedOutputs;
   readonly dir: string;
   readonly #env: Env;
   readonly #secrets: Secrets;
@@ -23,6 +25,7 @@ export class HostEnvironment implements Environment {
 
   constructor(dir: string, env: Env, secrets: Secrets, refusals: NetworkRefusals = new NetworkRefusals()) {
     this.refusals = refusals;
+    this.savedOutputs = new SavedOutputs(env, dir);
     this.dir = dir;
     this.#env = env;
     this.#secrets = secrets;
@@ -87,7 +90,7 @@ export class HostEnvironment implements Environment {
     await Promise.all([this.#commands.stop(), this.#servers.stop()]);
     // A command may have been starting while the servers were given time to end.
     this.#commands.kill();
-    await this.#agentHome?.remove();
+    await Promise.all([this.#agentHome?.remove(), this.savedOutputs.remove()]);
   }
 }
 

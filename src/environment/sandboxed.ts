@@ -14,6 +14,7 @@ import type { HostEnvironment } from './host.ts';
 import type { NetworkRefusals } from './refusals.ts';
 import type { PoolOptions, SandboxPool } from './sandbox/pool.ts';
 import { filterVariables } from './sandbox/variables.ts';
+import type { SavedOutputs } from './saved-outputs.ts';
 
 /** Planning a sandbox keeps this thread busy, so the first request to the model gets this long to leave. */
 const BACKGROUND_DELAY_MS = 100;
@@ -48,6 +49,10 @@ export class SandboxEnvironment implements Environment {
 
   get refusals(): NetworkRefusals {
     return this.host.refusals;
+  }
+
+  get savedOutputs(): SavedOutputs {
+    return this.host.savedOutputs;
   }
 
   get variables(): Env {

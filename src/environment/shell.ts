@@ -16,13 +16,20 @@ export interface RunningShell extends Pick<RunningProcess, 'closed' | 'isRunning
 const launcher = (prefix: string): string => `shell=bash; command -v bash >/dev/null || shell=sh
 { (${prefix} $shell -c -- "$0" 2>&1 3>&-); echo $? >&3; } | { trap '' TERM; command -p cat 3>&-; }`;
 
+/** Nobody is at a terminal, so an editor accepts its text as it is, a pager prints everything, and git asks nothing. */
+const UNATTENDED: Env = {
+  ...Object.fromEntries(['EDITOR', 'VISUAL', 'GIT_EDITOR', 'GIT_SEQUENCE_EDITOR'].map((name) => [name, 'true'])),
+  ...Object.fromEntries(['PAGER', 'GIT_PAGER', 'GH_PAGER', 'MANPAGER', 'AWS_PAGER'].map((name) => [name, 'cat'])),
+  GIT_TERMINAL_PROMPT: '0',
+};
+
 export async function startShell(environment: Environment, line: string, cwd: string, env: Env): Promise<RunningShell> {
   const { prefix, carriers } = carryOddNames(environment.variables);
   const shell = await environment.start({
     program: '/bin/sh',
     args: ['-c', launcher(prefix), line],
     cwd,
-    env: { ...env, ...carriers },
+    env: { ...UNATTENDED, ...env, ...carriers },
     stdio: ['ignore', 'pipe', 'ignore', 'pipe'],
   });
   return { ...shell, output: shell.stdio[1]!, exitCode: readExitCode(shell) };

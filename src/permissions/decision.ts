@@ -29,7 +29,7 @@ export function combineOutcomes(outcomes: PatternOutcome[]): Decision {
   const part = outcomes.find((outcome) => outcome.action === 'allow' && outcome.permission === 'bash');
   const hint =
     fix && part && permission === 'bash'
-      ? ` Alone, this part would run: ${part.pattern.slice(0, MAX_PATTERN_SHOWN)}`
+      ? ` Alone, this part would run: \`${part.pattern.slice(0, MAX_PATTERN_SHOWN)}\`.`
       : '';
   return { action, permission, patterns, fix: fix + hint };
 }

@@ -14,7 +14,7 @@ import type { Setup } from './setup.ts';
 
 /** Other agents have these and we do not, so a restriction on one already holds. Their configs and agents name them. */
 const FOREIGN_PERMISSIONS = new Set(
-  `apply_patch askuserquestion bashoutput batch codesearch doom_loop enterplanmode exitplanmode killbash killshell list ls
+  `askuserquestion bashoutput batch codesearch doom_loop enterplanmode exitplanmode killbash killshell list ls
   lsp multiedit notebookedit notebookread patch plan_enter plan_exit question slashcommand todoread todowrite websearch`.split(
     /\s+/,
   ),
@@ -47,7 +47,7 @@ export function checkToolNames(
   }
   for (const name of spec.requireTool.filter((tool) => tool !== RESULT_TOOL)) {
     const best = policy.best(all.get(name)!.permission);
-    const fix = unlisted.has(name) ? 'Add it to --tools.' : !canBeAllowed(best, run) && best.fix;
+    const fix = unlisted.get(name) ?? (!canBeAllowed(best, run) && best.fix);
     if (fix) throw badName(`--require-tool names ${name}, which is off for ${agent.name}. ${fix}`);
   }
 }

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import type { Scope } from '../core/scope.ts';
-import { BACKGROUND_TOOL } from '../engines/native/background.ts';
+import { BACKGROUND_TOOL } from '../engines/native/background-tool.ts';
 import { giveUpTool } from '../engines/native/give-up.ts';
 import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import type { McpConfig } from '../options/config/schema.ts';

@@ -1,8 +1,5 @@
-import { isUtf8 } from 'node:buffer';
 import { isAbsolute } from 'node:path';
-import type { Readable } from 'node:stream';
 import { z } from 'zod';
-import type { Secrets } from '../core/secrets.ts';
 import { describeRefusal } from '../environment/refusals.ts';
 import { startShell } from '../environment/shell.ts';
 import { type Access, accessTo } from '../permissions/access.ts';
@@ -10,7 +7,7 @@ import { Failure } from '../protocol/failure.ts';
 import { createQueue } from '../util/concurrency.ts';
 import { isInside, realPath } from '../util/paths.ts';
 import { statFileOrFolder } from './files.ts';
-import { fromWholeCharacter, maskTail, MAX_BYTES, NOT_UTF8_NOTE, tail, withNote } from './output.ts';
+import { withNote } from './output.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 
 const DEFAULT_TIMEOUT_MS = 120_000;
@@ -29,7 +26,7 @@ const backgroundQueue = createQueue(2);
 export const bash: Tool = defineTool({
   name: 'bash',
   description:
-    'Run a command in a new bash shell with no stdin. Gives the last 2000 lines or 50 KB of output. For files, prefer the other tools.',
+    'Run a command in a new bash shell with no stdin. Long output is cut and saved for you, so do not pipe it to head or tail. For files, prefer the other tools.',
   input: z.object({
     command: z
       .string()
@@ -41,7 +38,7 @@ export const bash: Tool = defineTool({
     description: z.string().optional().describe('Its purpose, in a few words'),
     timeout: z.number().optional().describe('In ms; default 120000'),
     workdir: z.string().optional().describe('Use this instead of cd'),
-    background: z.boolean().optional().describe('Go on working; the result comes when it ends'),
+    background: z.boolean().optional().describe('For a server or a long job; the result comes when it ends'),
   }),
   permission: 'bash',
   kind: 'execute',
@@ -82,9 +79,12 @@ export const bash: Tool = defineTool({
 });
 
 async function runCommand(command: string, cwd: string, limit: number, context: ToolContext): Promise<ToolResult> {
-  const { environment, traceparent, signal, secrets } = context;
+  const { environment, traceparent, signal } = context;
+  const { CommandOutput } = await import('./command-output.ts');
   const shell = await startShell(environment, command, cwd, { TRACEPARENT: traceparent });
-  const readOutput = collect(shell.output, secrets);
+  const printed = new CommandOutput(shell.output, context);
+  const readOutput = printed.readIfHolding.bind(printed);
+  context.shareOutput(readOutput);
   const exit = await waitAtMost(limit, shell.exitCode, signal);
   if (exit === undefined) await shell.stop();
   signal.throwIfAborted();
@@ -93,46 +93,18 @@ async function runCommand(command: string, cwd: string, limit: number, context: 
     shell.closed.then(() => true),
     signal,
   );
-  const output = readOutput(drained === true && exit !== undefined);
+  const output = await printed.read(drained === true && exit !== undefined);
   if (exit === undefined) {
     const note = `Stopped after ${limit} ms. If it needs longer, raise timeout or set background.`;
     throw new Failure('tool_timeout', withNote(output, note));
   }
-  const leftover = { isRunning: shell.isRunning, stop: shell.stop };
+  const leftover = { isRunning: shell.isRunning, stop: shell.stop, readOutput };
   const notes = environment.explainFailure({ command, cwd, output });
   if (exit) for (const message of notes) context.emit({ type: 'warning', message });
   return {
     leftover,
     output: [...notes, ...(exit ? [`Exit code ${exit}`] : [])].reduce(withNote, output) || '[No output.]',
     metadata: { exit },
-  };
-}
-
-/**
- * Keeps the end of the output, in bounded memory however much there is, and returns a function that gives it masked.
- * Output that is not `finished` may stop in the middle of a key.
- */
-function collect(output: Readable, secrets: Secrets): (finished: boolean) => string {
-  const chunks: Buffer[] = [];
-  let held = 0;
-  let total = 0;
-  output.on('data', (chunk: Buffer) => {
-    chunks.push(chunk);
-    held += chunk.length;
-    total += chunk.length;
-    if (held < 4 * MAX_BYTES) return;
-    chunks.push(Buffer.concat(chunks.splice(0)).subarray(-2 * MAX_BYTES));
-    held = 2 * MAX_BYTES;
-  });
-  return (finished) => {
-    const dropped = held < total;
-    const bytes = dropped ? fromWholeCharacter(Buffer.concat(chunks)) : Buffer.concat(chunks);
-    const text = bytes.toString();
-    const masked = dropped ? maskTail(text, secrets) : finished ? secrets.mask(text) : secrets.maskPart(text);
-    const kept = tail(masked);
-    const shown = kept.includes('\ufffd') && !isUtf8(bytes) ? withNote(kept, NOT_UTF8_NOTE) : kept;
-    if (!dropped && kept.length === masked.length) return shown;
-    return `[Only the end of ${total} bytes is shown. For the rest, send the output to a file and read that.]\n${shown}`;
   };
 }
 

@@ -1,5 +1,5 @@
 import type { Secrets } from '../core/secrets.ts';
-import { head } from './output.ts';
+import { countBreaks, head } from './output.ts';
 
 const CONTEXT_LINES = 3;
 /** The most context on each side, for files whose lines are very long. */
@@ -62,7 +62,6 @@ export function createDiff(before: string | null, after: string, secrets: Secret
   const from = start - above.slice(-CONTEXT_LINES - 1).join('\n').length;
   const left = end - below.slice(0, CONTEXT_LINES + 1).join('\n').length;
   const part = (text: string): string => excerpt(text, from, text.length - Math.max(0, left - 1));
-  let line = 1;
-  for (let at = before.indexOf('\n'); at >= 0 && at < from; at = before.indexOf('\n', at + 1)) line++;
+  const line = 1 + countBreaks(before.slice(0, from));
   return { oldText: part(before), newText: part(after), line };
 }

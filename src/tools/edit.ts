@@ -3,12 +3,15 @@ import { MASK } from '../core/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
 import { sharedEnds } from './diff.ts';
-import { EDIT_AROUND_KEY, changeFile, MAX_CHANGED_FILE_BYTES, resultTooLarge } from './files.ts';
+import { EDIT_AROUND_KEY, hiddenFileFailure, MAX_CHANGED_FILE_BYTES, prepareChange, resultTooLarge } from './files.ts';
+import { countBreaks } from './output.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 /** Large texts are handled in blocks, so that memory grows with their size and not with their lines or matches. */
 const BLOCK_CHARACTERS = 64 * 1024;
 const BLOCK_PIECES = 4096;
+const MAX_MATCHES_NAMED = 10;
+const NOT_FOUND = 'oldString is not in the file.';
 
 /** The new text, and the number of replacements. */
 interface Spliced {
@@ -38,21 +41,25 @@ export const edit: Tool = defineTool({
     let count = 0;
     let isHidden = false;
     let note = '';
+    let original = '';
     try {
-      const changed = changeFile(filePath, context, ({ text, isReadable }) => {
+      const changed = prepareChange(filePath, context, ({ text, isReadable }) => {
         if (text === null) throw new Failure('tool_error', `${filePath} does not exist. To create it, use write.`);
         isHidden = !isReadable;
+        original = text;
         const spliced = replace(text, oldString, newString, replaceAll);
         if (isReadable && hasMixedEndings(spliced.text) && !hasMixedEndings(text))
           note = ' It now has mixed line endings.';
         count = spliced.count;
         return spliced.text;
-      });
+      })();
       return { output: `Edited ${filePath}${count > 1 && !isHidden ? ` in ${count} places` : ''}.${note}`, ...changed };
     } catch (error) {
-      // One answer for every cause, so that no guess at a hidden file's content is confirmed without changing the file.
-      if (!isHidden || !(error instanceof Failure)) throw error;
-      throw new Failure('tool_error', `The edit does not apply. The rules hide ${filePath}, so no reason is given.`);
+      if (!(error instanceof Failure)) throw error;
+      if (isHidden) throw hiddenFileFailure(filePath);
+      if (error.message !== NOT_FOUND) throw error;
+      const { explainMismatch } = await import('./mismatch.ts');
+      throw new Failure('tool_error', `${NOT_FOUND} ${explainMismatch(original, oldString, context.secrets)}`);
     }
   },
 });
@@ -95,9 +102,20 @@ function withLf(text: string): string {
 function* find(text: string, part: string, all: boolean, indexOf: typeof indexOfWhole): Generator<number> {
   const first = indexOf(text, part);
   if (first < 0 && part.includes(MASK)) throw new Failure('tool_error', `${MASK} stands for a key. ${EDIT_AROUND_KEY}`);
-  if (first < 0) throw new Failure('tool_error', 'oldString is not in the file. Read the file and copy it exactly.');
+  if (first < 0) throw new Failure('tool_error', NOT_FOUND);
   if (!all && indexOf(text, part, first + 1) >= 0) {
-    throw new Failure('tool_error', 'oldString matches more than once. Add the lines around it, or set replaceAll.');
+    const lines = new Set<number>();
+    let line = 1;
+    for (
+      let at = first, last = 0, count = 0;
+      at >= 0 && count++ < MAX_MATCHES_NAMED;
+      at = indexOf(text, part, at + 1)
+    ) {
+      lines.add((line += countBreaks(text.slice(last, at))));
+      last = at;
+    }
+    const problem = `oldString matches more than once, first on ${lines.size > 1 ? 'lines' : 'line'} ${[...lines].join(', ')}.`;
+    throw new Failure('tool_error', `${problem} Add the lines around it, or set replaceAll.`);
   }
   for (let at = first; at >= 0; at = indexOf(text, part, at + part.length)) yield at;
 }

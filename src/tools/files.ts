@@ -43,19 +43,26 @@ export function resultTooLarge(): Failure {
   return new Failure('tool_error', `The file would be over ${MAX_CHANGED_FILE_BYTES / MIB} MiB. Use the shell.`);
 }
 
-/** Replaces a file's text. It never yields between reading and writing, so changes from parallel sessions take turns. */
-export function changeFile(
+export function isNotebook(path: string): boolean {
+  return path.toLowerCase().endsWith('.ipynb');
+}
+
+/** A change that has passed every check. Nothing may yield before it is applied, so that parallel sessions take turns. */
+export type PreparedChange = () => Omit<ToolResult, 'output'>;
+
+/** Checks a change of a file's text. The new text goes to `destination`, a real path, if that is given. */
+export function prepareChange(
   filePath: string,
   context: ToolContext,
   change: (old: OldFile) => string,
-): Omit<ToolResult, 'output'> {
+  destination?: string,
+): PreparedChange {
   const { dir, editJournal, secrets } = context;
-  const path = context.resolvePath(filePath);
-  const name = shownPath(dir, path);
-  const isReadable = [path, resolve(dir, filePath)].every((each) => context.mayShow(each, each));
-  const bytes = fs.existsSync(path) ? readForChange(path) : undefined;
+  const source = context.resolvePath(filePath);
+  const isReadable = mayRead(filePath, source, context);
+  const bytes = fs.existsSync(source) ? readForChange(source) : undefined;
   const before = bytes?.toString() ?? null;
-  const seen = bytes ? checkViews(filePath, withoutBom(bytes), context.fileViews(name)) : 'all';
+  const seen = bytes ? checkViews(filePath, bytes, context.fileViews(shownPath(dir, source))) : 'all';
 
   const after = change({ text: before, isReadable, seen });
   if (Buffer.byteLength(after) > MAX_CHANGED_FILE_BYTES) throw resultTooLarge();
@@ -64,23 +71,37 @@ export function changeFile(
   if (countMasks(after) > countMasks(old) && (secrets.hasMasked || !isReadable || secrets.mask(old) !== old)) {
     throw new Failure('tool_error', `${MASK} stands for a key, and saving it would lose the key. ${EDIT_AROUND_KEY}`);
   }
+  const path = destination ?? source;
   context.environment.announceEdit(path);
-  replaceFile(path, after, editJournal);
 
-  const hash = hashContent([withoutBom(Buffer.from(after))]);
-  const view: FileView = { path: name, hash, range: seen === 'all' ? undefined : [0, 0] };
-  if (isReadable) return { metadata: { path, diff: createDiff(before, after, secrets) }, view };
-  // Even a hash would tell something of content that the model did not write itself.
-  return { metadata: { path }, view: seen === 'nothing' ? undefined : view };
+  return () => {
+    replaceFile(path, after, editJournal);
+    const hash = hashContent([withoutBom(Buffer.from(after))]);
+    const views: FileView[] = [{ path: shownPath(dir, path), hash, range: seen === 'all' ? undefined : [0, 0] }];
+    if (isReadable) return { metadata: { path, diff: createDiff(before, after, secrets) }, views };
+    // Even a hash would tell something of content that the model did not write itself.
+    return { metadata: { path }, views: seen === 'nothing' ? undefined : views };
+  };
+}
+
+/** Whether the rules let the model read a file, both by the name that it gave and by the real path. */
+export function mayRead(filePath: string, path: string, context: ToolContext): boolean {
+  return [path, resolve(context.dir, filePath)].every((each) => context.mayShow(each, each));
 }
 
 /** Refuses a file that has changed since the model last saw it. */
-function checkViews(filePath: string, content: Buffer, views: FileView[]): OldFile['seen'] {
+export function checkViews(filePath: string, bytes: Buffer, views: FileView[]): OldFile['seen'] {
+  const content = withoutBom(bytes);
   if (views[0] && views[0].hash !== hashContent([content])) {
     throw new Failure('tool_error', `${filePath} has changed since you read it. Read it again first.`);
   }
   if (coversAll(views, content.length)) return 'all';
   return views.length > 0 ? 'part' : 'nothing';
+}
+
+/** The one answer for every cause, so that no guess at a hidden file's content is confirmed without changing the file. */
+export function hiddenFileFailure(filePath: string): Failure {
+  return new Failure('tool_error', `The edit does not apply. The rules hide ${filePath}, so no reason is given.`);
 }
 
 function withoutBom(bytes: Buffer): Buffer {

@@ -4,12 +4,12 @@ import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
 import { shownPath } from '../util/paths.ts';
 import { statFileOrFolder } from './files.ts';
-import { decode, globArguments, type RawText, runSearch } from './search.ts';
+import { decode, runSearch } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const glob: Tool = defineTool({
   name: 'glob',
-  description: 'Find files by name. Skips what .gitignore lists.',
+  description: 'Find files by name. Skips what .gitignore lists, unless you name its path.',
   input: z.object({
     pattern: z.string().describe('Such as src/**/*.ts; with no slash it matches at any depth'),
     path: z.string().optional().describe('Folder to search; default: the workspace'),
@@ -26,12 +26,7 @@ export const glob: Tool = defineTool({
     if (!statFileOrFolder(folder).isDirectory())
       throw new Failure('tool_error', `${path} is a file. Give a folder as the path.`);
     return runSearch(folder, context, async (search) => {
-      const unignored = await search.listFiles();
-      const matching: RawText[] = [];
-      for await (const names of search.ripgrep(['--files', ...globArguments(dir, folder, pattern)], '\0')) {
-        for (const name of names) if (unignored.has(name)) matching.push(name);
-      }
-      for (const name of matching.toSorted()) {
+      for (const name of [...(await search.matchFiles(pattern)).names].sort()) {
         if (search.full) break;
         const file = join(folder, decode(name));
         if (context.mayShow(file, folder)) search.add(shownPath(dir, file), name);

@@ -16,11 +16,15 @@ const FORMAT = ['--with-filename', '--line-number', `--max-columns=${MAX_LINE_BY
 /** This byte is never part of UTF-8 text, so `.` and character classes stop at it. */
 const KEY_BYTE = '\xff';
 const MAX_KEY_LINES_NAMED = 5;
+const MAX_CONTEXT_LINES = 100;
 
-interface Match {
+/** A line that ripgrep gave, as a match or as context. */
+interface Line {
   record: RawText;
+  /** As the model sees it. */
   file: string;
-  lineNumber: string;
+  lineNumber: number;
+  isMatch: boolean;
   /** The line, with its keys masked. */
   text: string;
   holdsKey: boolean;
@@ -28,11 +32,14 @@ interface Match {
 
 export const grep: Tool = defineTool({
   name: 'grep',
-  description: 'Search the contents of files. Gives path:line:text. Skips what .gitignore lists.',
+  description:
+    'Search the contents of files. Gives path:line:text. Skips what .gitignore lists, unless you name its path.',
   input: z.object({
     pattern: z.string().describe('ripgrep regular expression; (?i) ignores case'),
     path: z.string().optional().describe('File or folder; default: the workspace'),
     include: z.string().optional().describe('Glob of files, such as *.{ts,tsx}'),
+    context: z.number().optional().describe('Lines to show around each match'),
+    filesOnly: z.boolean().optional().describe('List only the paths'),
   }),
   permission: 'grep',
   kind: 'search',
@@ -40,8 +47,9 @@ export const grep: Tool = defineTool({
   sideEffects: false,
   parallel: true,
   access: ({ path = '.' }, dir) => accessTo('grep', dir, path),
-  async run({ pattern, path = '.', include }, context) {
-    const { dir, secrets } = context;
+  async run({ pattern, path = '.', include, context: around = 0, filesOnly }, context) {
+    const { dir, secrets, environment } = context;
+    const margin = filesOnly ? 0 : Math.min(Math.max(0, Math.trunc(around)), MAX_CONTEXT_LINES);
     const root = context.resolvePath(path);
     const [folder, target] = statFileOrFolder(root).isDirectory()
       ? [root, '.']
@@ -49,29 +57,33 @@ export const grep: Tool = defineTool({
     const args = [...FORMAT, '--crlf', target];
     // A file that is named is searched even if it looks binary, as a log with one NUL does.
     if (folder !== root) args.push('--text');
-    if (include) args.push(...globArguments(dir, folder, include));
-    return runSearch(folder, context, async (search) => {
-      const unignored = include && folder === root ? await search.listFiles() : undefined;
-      const parse = (record: RawText): Match | [] => {
+    // The sandbox does not show saved output, and no command in it can change that.
+    const searcher = environment.savedOutputs.has(root) ? { ...context, environment: environment.host } : context;
+    return runSearch(folder, searcher, async (search) => {
+      const included = include && folder === root ? await search.matchFiles(include) : undefined;
+      if (included?.names.size === 0) return;
+      if (include) args.push(...(included?.args ?? globArguments(dir, folder, include)));
+      const parse = (record: RawText): Line | [] => {
         const nameEnd = record.indexOf('\0');
         const name = record.slice('./'.length, nameEnd);
-        // A record with no name is a remark about a binary file.
-        if (nameEnd < 0 || unignored?.has(name) === false) return [];
+        // A record with no name is a remark about a binary file, or separates groups of lines.
+        if (nameEnd < 0 || included?.names.has(name) === false) return [];
         const file = join(folder, decode(name));
         if (!context.mayShow(file, root)) return [];
-        const numberEnd = record.indexOf(':', nameEnd);
-        const line = decode(record.slice(numberEnd + 1)).replace(/\r$/, '');
+        const [, digits, mark, rest] = /^(\d+)([:-])(.*)/s.exec(record.slice(nameEnd + 1))!;
+        const line = decode(rest!).replace(/\r$/, '');
         const text = secrets.mask(line);
-        return { record, file, lineNumber: record.slice(nameEnd + 1, numberEnd), text, holdsKey: text !== line };
+        const place = { file: shownPath(dir, file), lineNumber: Number(digits) };
+        return { record, ...place, isMatch: mark === ':', text, holdsKey: text !== line };
       };
-      const locate = ({ file, lineNumber }: Match): string => `${shownPath(dir, file)}:${lineNumber}`;
       const listed = new Set<string>();
+      const show = filesOnly ? createFileLister(search) : createLineLister(search, margin);
       // Results are sorted, so that the search can stop as soon as the output is full.
-      for await (const records of search.ripgrep(['--sort=path', `--regexp=${pattern}`, ...args], '\n')) {
-        const matches = await dropMatchesInKeys(search, pattern, records.flatMap(parse));
-        for (const match of matches) {
-          listed.add(locate(match));
-          search.add(`${locate(match)}:${shorten(match.text)}`, match.record);
+      const query = ['--sort=path', `--context=${margin}`, `--regexp=${pattern}`, ...args];
+      for await (const records of search.ripgrep(query, '\n')) {
+        for (const line of await dropMatchesInKeys(search, pattern, records.flatMap(parse))) {
+          if (line.isMatch) listed.add(locate(line));
+          show(line);
         }
         if (search.full) return;
       }
@@ -83,6 +95,36 @@ export const grep: Tool = defineTool({
     });
   },
 });
+
+function locate({ file, lineNumber }: Line): string {
+  return `${file}:${lineNumber}`;
+}
+
+function createFileLister(search: Search): (line: Line) => void {
+  let last: string | undefined;
+  return ({ file, isMatch, record }) => {
+    if (isMatch && file !== last) search.add((last = file), record.slice(0, record.indexOf('\0')));
+  };
+}
+
+/** ripgrep also gives the lines around a match inside a key, which would betray it. So the context is chosen again here. */
+function createLineLister(search: Search, margin: number): (line: Line) => void {
+  const isWithin = (lines: number, earlier: Line | undefined, later: Line): boolean =>
+    earlier?.file === later.file && later.lineNumber - earlier.lineNumber <= lines;
+  let lastMatch: Line | undefined;
+  let lastShown: Line | undefined;
+  let waiting: Line[] = [];
+  return (line) => {
+    waiting = [...waiting.filter((earlier) => isWithin(margin, earlier, line)), line];
+    if (line.isMatch) lastMatch = line;
+    if (!isWithin(margin, lastMatch, line)) return;
+    for (const each of waiting.splice(0)) {
+      if (margin > 0 && lastShown && !isWithin(1, lastShown, each)) search.add('--', '');
+      search.add([each.file, each.lineNumber, shorten(each.text)].join(each.isMatch ? ':' : '-'), each.record);
+      lastShown = each;
+    }
+  };
+}
 
 /**
  * Finds every line that holds a key, whatever the model's pattern is. A note only for the keys that the pattern matched
@@ -106,18 +148,18 @@ function shorten(line: string): string {
 
 /**
  * Whether a line is listed must not depend on a key in it, or the model could find the key by guessing one character
- * after another. So such a line is searched again without its keys, and stays only if the rest of it matches.
+ * after another. So such a line is searched again without its keys, and stays a match only if the rest of it matches.
  */
-async function dropMatchesInKeys(search: Search, pattern: string, matches: Match[]): Promise<Match[]> {
-  const withKeys = matches.filter(({ holdsKey }) => holdsKey);
-  if (withKeys.length === 0) return matches;
+async function dropMatchesInKeys(search: Search, pattern: string, lines: Line[]): Promise<Line[]> {
+  const withKeys = lines.filter(({ holdsKey, isMatch }) => holdsKey && isMatch);
+  if (withKeys.length === 0) return lines;
   const input = withKeys
     .map(({ text }) => `${Buffer.from(text).toString('latin1').replaceAll(MASK, KEY_BYTE)}\n`)
     .join('');
   // A word boundary also depends on the character beside the match.
   const margin = /\\[bB<>]/.test(pattern) ? 1 : 0;
   const args = ['--text', '--crlf', '--line-number', '--byte-offset', '--only-matching', `--regexp=${pattern}`, '-'];
-  const confirmed = new Set<Match | undefined>();
+  const confirmed = new Set<Line | undefined>();
   for await (const records of search.ripgrep(args, '\n', input)) {
     for (const record of records) {
       const [, lineNumber, offset, matched] = /^(\d+):(\d+):(.*?)\r?$/s.exec(record)!;
@@ -126,5 +168,5 @@ async function dropMatchesInKeys(search: Search, pattern: string, matches: Match
       if (!touchesKey) confirmed.add(withKeys[Number(lineNumber) - 1]);
     }
   }
-  return matches.filter((match) => !match.holdsKey || confirmed.has(match));
+  return lines.map((line) => (!line.holdsKey || confirmed.has(line) ? line : { ...line, isMatch: false }));
 }

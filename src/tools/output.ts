@@ -1,5 +1,4 @@
 // Keys are masked before output is cut, since the part of a key that a cut leaves can no longer be recognised.
-import { MASK, type Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
 import { errorMessage } from '../util/errors.ts';
 import type { Tool } from './tool.ts';
@@ -24,16 +23,11 @@ export function withOutputLimit<Input>(run: Tool<Input>['run']): Tool<Input>['ru
   };
 }
 
-/** Masks text whose start was dropped. Its first characters go too, as they may be too few to recognise as a key's end. */
-export function maskTail(text: string, secrets: Secrets): string {
-  return secrets.maskPart(text).slice(MASK.length).toWellFormed();
-}
-
 /** The start of a text, within the limits: whole lines, unless the first alone is too long. */
-export function head(text: string, maxLines: number = MAX_LINES): string {
-  let kept = text.slice(0, MAX_BYTES + 1);
-  if (Buffer.byteLength(kept) > MAX_BYTES) {
-    kept = kept.slice(0, new TextEncoder().encodeInto(kept, new Uint8Array(MAX_BYTES)).read);
+export function head(text: string, maxLines: number = MAX_LINES, maxBytes: number = MAX_BYTES): string {
+  let kept = text.slice(0, maxBytes + 1);
+  if (Buffer.byteLength(kept) > maxBytes) {
+    kept = kept.slice(0, new TextEncoder().encodeInto(kept, new Uint8Array(maxBytes)).read);
     kept = kept.slice(0, kept.lastIndexOf('\n') + 1) || kept;
   }
   let end = 0;
@@ -44,12 +38,36 @@ export function head(text: string, maxLines: number = MAX_LINES): string {
   return kept.slice(0, end);
 }
 
-/** The end of a text, within the limits. */
-export function tail(text: string): string {
-  const lines = fromWholeCharacter(Buffer.from(text).subarray(-MAX_BYTES))
-    .toString()
-    .split(/(?<=\n)/);
-  return lines.slice(-MAX_LINES).join('');
+/** The end of a text, within the limits: whole lines, unless the last alone is too long. */
+export function tail(text: string, maxLines: number = MAX_LINES, maxBytes: number = MAX_BYTES): string {
+  const kept = fromWholeCharacter(Buffer.from(text.slice(-maxBytes - 1)).subarray(-maxBytes)).toString();
+  const lines = splitLines(kept);
+  const startsMidLine = kept.length < text.length && text[text.length - kept.length - 1] !== '\n';
+  return lines
+    .slice(startsMidLine && lines.length > 1 ? 1 : 0)
+    .slice(-maxLines)
+    .join('');
+}
+
+/** Each line with its ending. */
+export function splitLines(text: string): string[] {
+  return text === '' ? [] : text.split(/(?<=\n)/);
+}
+
+/** The number of line breaks in a text. */
+export function countBreaks(text: string): number {
+  let count = 0;
+  for (let at = text.indexOf('\n'); at >= 0; at = text.indexOf('\n', at + 1)) count++;
+  return count;
+}
+
+/** Puts each line's number and a tab before it. */
+export function numberLines(lines: string[], first: number): string {
+  return lines.map((line, at) => `${first + at}\t${line}`).join('');
+}
+
+export function withoutLineNumbers(text: string): string {
+  return text.replace(/(?<=^|\n)-?\d+\t/g, '');
 }
 
 /** Drops the rest of a UTF-8 character whose first byte was cut off. */

@@ -1,6 +1,7 @@
 import { closeSync, readdirSync, readFileSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
+import type { Secrets } from '../core/secrets.ts';
 import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
 import { type FileView, hashContent } from '../session/file-view.ts';
@@ -9,8 +10,8 @@ import { detectMedia } from '../util/media.ts';
 import { shownPath } from '../util/paths.ts';
 import { inRealFolder, openRealFile } from '../util/real-files.ts';
 import { maskExcerpt } from './diff.ts';
-import { bomLength, MAX_CHANGED_FILE_BYTES, statFileOrFolder } from './files.ts';
-import { head, MAX_BYTES, MAX_LINES, withNote } from './output.ts';
+import { bomLength, isNotebook, MAX_CHANGED_FILE_BYTES, statFileOrFolder } from './files.ts';
+import { countBreaks, head, MAX_BYTES, MAX_LINES, numberLines, splitLines, withNote } from './output.ts';
 import { findSkillHolding } from './skill.ts';
 import { defineTool, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 
@@ -24,9 +25,15 @@ interface LineRange {
   limit: number;
 }
 
+interface Page extends LineRange {
+  /** The number of lines in the whole, if they were counted. */
+  total: number | undefined;
+}
+
 export const read: Tool = defineTool({
   name: 'read',
-  description: 'Read a text file (up to 2000 lines or 50 KB at a time), an image or a PDF, or list a folder.',
+  description:
+    'Read a text file (up to 2000 lines or 50 KB at a time), a notebook, an image or a PDF, or list a folder. The number and tab before each line are not in the file.',
   input: z.object({
     filePath: z.string().describe('Absolute, or relative to the workspace'),
     offset: z.number().optional().describe('First line, from 1; negative counts from the end'),
@@ -81,16 +88,58 @@ async function readContents(
   const bom = bomLength(bytes);
   // The hash comes first, so that a change during this call counts as a change since the read.
   const hash = size > MAX_CHANGED_FILE_BYTES ? undefined : hashContent(readWindows(fd, bom, size));
+  const withView = (output: string, shown: FileView['range']): ToolResult =>
+    hash ? { output, views: [{ path: shownPath(context.dir, path), hash, range: shown }] } : { output };
+  if (hash && isNotebook(path)) {
+    const text = (await import('./notebook.ts')).renderNotebook(readFileSync(fd).subarray(bom));
+    if (text !== undefined) return withView(formatLines(splitLines(context.secrets.mask(text)), range), [0, 0]);
+  }
+  // A file that is too large to hash is not counted either, so lines that are read from its end keep negative numbers.
+  const total = hash ? countLines(readWindows(fd, bom, size)) : undefined;
+  const page = { ...range, offset: total === undefined ? range.offset : countFromStart(range.offset, total), total };
   const start = Math.max(bom, range.offset === 1 ? 0 : await findLineStart(fd, size, range.offset, context.signal));
   const text = decode(readWindow(fd, start));
-  const kept = head(text, range.limit);
+  const kept = fitNumberedLines(text, page);
   const end = start + Buffer.byteLength(kept);
   const before = start > bom ? readWindow(fd, Math.max(0, start - window.length), start).toString() : '';
   const after = kept === text ? '' : readWindow(fd, end).toString();
-  const output = formatPage(text, range, maskExcerpt(context.secrets, before, kept, after));
-  if (hash === undefined) return { output };
-  const shown: FileView['range'] = start === bom && kept === text ? undefined : [start - bom, end - bom];
-  return { output, view: { path: shownPath(context.dir, path), hash, range: shown } };
+  const numbered = numberLines(maskLines(context.secrets, before, kept, after), page.offset);
+  const isWhole = start === bom && kept === text;
+  return withView(withPageNote(numbered, kept, kept !== text, page), isWhole ? undefined : [start - bom, end - bom]);
+}
+
+function countFromStart(offset: number, total: number): number {
+  return offset > 0 ? offset : Math.max(1, total + 1 + offset);
+}
+
+function countLines(chunks: Iterable<Buffer>): number {
+  let [breaks, isOpen] = [0, false];
+  for (const chunk of chunks) {
+    breaks += countBreaks(chunk.toString('latin1'));
+    isOpen = chunk.at(-1) !== NEWLINE;
+  }
+  return breaks + Number(isOpen);
+}
+
+/** The start of the text that is within the limits once its lines are numbered. */
+function fitNumberedLines(text: string, { offset, limit }: LineRange): string {
+  let bytes = 0;
+  const fits = (line: string, at: number): boolean =>
+    (bytes += Buffer.byteLength(`${offset + at}\t${line}`)) <= MAX_BYTES || at === 0;
+  return splitLines(head(text, limit)).filter(fits).join('');
+}
+
+/** A key of several lines is masked in each of them, so that the lines after it keep their numbers. */
+function maskLines(secrets: Secrets, before: string, text: string, after: string): string[] {
+  const masked = maskExcerpt(secrets, before, text, after);
+  if (countBreaks(masked) === countBreaks(text)) return splitLines(masked);
+  let start = 0;
+  return splitLines(text).map((line) => {
+    const content = line.replace(/\n$/, '');
+    const [left, right] = [before + text.slice(0, start), text.slice(start + content.length) + after];
+    start += line.length;
+    return maskExcerpt(secrets, left, content, right) + line.slice(content.length);
+  });
 }
 
 function readWindow(fd: number, start: number, end = Infinity): Buffer {
@@ -119,18 +168,29 @@ function listFolder(folder: string, range: LineRange, context: ToolContext): str
     .filter(({ name }) => context.mayShow(join(folder, name), folder))
     .map((entry) => `${entry.name}${entry.isDirectory() ? '/' : ''}\n`)
     .toSorted();
-  return formatPage(lines.slice(range.offset > 0 ? range.offset - 1 : range.offset).join(''), range);
+  return formatLines(lines, range);
 }
 
-/** The start of `text`, with a note on how to get the rest. `masked` is shown in place of that start. */
-function formatPage(text: string, { offset, limit }: LineRange, masked?: string): string {
-  if (text === '') return offset > 1 ? `[It has fewer than ${offset} lines.]` : '[It is empty.]';
-  const kept = head(text, limit);
-  const shown = masked ?? kept;
-  if (kept.length === text.length) return shown;
-  if (kept.endsWith('\n')) return withNote(shown, `There is more: use offset ${offset + kept.split('\n').length - 1}.`);
-  const next = offset === -1 ? '' : ` For later lines, use offset ${offset + 1}.`;
-  return withNote(shown, `This line is cut at ${MAX_BYTES} bytes; the shell can show the rest.${next}`);
+/** One page of lines that are no file's own, and so have no numbers. */
+function formatLines(lines: string[], range: LineRange): string {
+  const page = { ...range, offset: countFromStart(range.offset, lines.length), total: lines.length };
+  const text = lines.slice(page.offset - 1).join('');
+  const kept = head(text, page.limit);
+  return withPageNote(kept, kept, kept !== text, page);
+}
+
+/** Says which part of the whole `kept` is, and how to get the rest. `shown` is that part as the model sees it. */
+function withPageNote(shown: string, kept: string, hasMore: boolean, { offset, total }: Page): string {
+  if (kept === '')
+    return offset > 1 ? `[It has ${total ? `only ${total}` : `fewer than ${offset}`} lines.]` : '[It is empty.]';
+  if (offset === 1 && !hasMore) return shown;
+  const next = offset + splitLines(kept).length;
+  const place =
+    total === undefined ? 'The file is too large to count its lines.' : `Lines ${offset}-${next - 1} of ${total}.`;
+  if (!hasMore) return withNote(shown, place);
+  if (kept.endsWith('\n')) return withNote(shown, `${place} There is more: use offset ${next}.`);
+  const later = next === 0 || next > (total ?? Infinity) ? '' : ` For later lines, use offset ${next}.`;
+  return withNote(shown, `This line is cut at ${MAX_BYTES} bytes; the shell can show the rest. ${place}${later}`);
 }
 
 /** The byte at which a line starts, counting from 1, or back from -1. Past the last line it is the file's size. */

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
 import { createQueue } from '../util/concurrency.ts';
-import { isInside, findRepositoryRoot } from '../util/paths.ts';
+import { isInside, findRepositoryRoot, shownPath } from '../util/paths.ts';
 import { head, MAX_BYTES, MAX_LINES, NOT_UTF8_NOTE, withNote } from './output.ts';
 import type { ToolContext, ToolResult } from './tool.ts';
 
@@ -12,6 +12,8 @@ const WALK = ['--no-config', '--no-messages', '--hidden', '--no-ignore-dot', '--
 const SKIPPED = ['--glob=!.git', '--glob=!*\n*'];
 const MAX_FILES = 1_000_000;
 const MAX_SEARCHES = 8;
+/** A glob names a place if its first part has no wildcard, as in `dist/*.js` or `run.log`. */
+const NAMES_A_PLACE = /^(\.?\/)?[^*?{/]+(\/|$)/;
 
 /** A search has up to two processes, with five pipes between them. */
 const queue = createQueue(5, MAX_SEARCHES);
@@ -91,10 +93,30 @@ export class Search {
     }
   }
 
-  /** The files that are not ignored. A glob overrides the ignore files, so what it finds is checked against these. */
-  async listFiles(maxFiles: number = MAX_FILES): Promise<Set<RawText>> {
+  /**
+   * The files that a glob matches, and the arguments that make ripgrep reach them. Ignored files count only if no other
+   * matches and the glob names a place. If it does not, a note says that there are some.
+   */
+  async matchFiles(glob: string): Promise<{ names: Set<RawText>; args: string[] }> {
+    const { dir } = this.#context;
+    const args = globArguments(dir, this.#folder, glob);
+    // A glob overrides the ignore files, so what it finds is checked against the files that are not ignored.
+    const unignored = await this.listFiles();
+    const matching = [...(await this.listFiles(MAX_FILES, args))];
+    const names = new Set(matching.filter((name) => unignored.has(name)));
+    if (names.size > 0) return { names, args };
+    const withIgnored = [...args, '--no-ignore'];
+    if (NAMES_A_PLACE.test(glob)) return { names: await this.listFiles(MAX_FILES, withIgnored), args: withIgnored };
+    const ignored = matching.sort().map((name) => join(this.#folder, decode(name)));
+    const example = ignored.find((file) => this.#context.mayShow(file, this.#folder));
+    if (example)
+      this.note(`Only ignored files match, such as ${shownPath(dir, example)}. Give its path to include it.`);
+    return { names, args };
+  }
+
+  async listFiles(maxFiles: number = MAX_FILES, args: string[] = []): Promise<Set<RawText>> {
     const names = new Set<RawText>();
-    for await (const batch of this.ripgrep(['--files'], '\0')) {
+    for await (const batch of this.ripgrep(['--files', ...args], '\0')) {
       for (const name of batch) names.add(name);
       if (names.size > maxFiles) {
         throw new Failure(

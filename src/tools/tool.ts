@@ -22,7 +22,7 @@ export interface ToolContext {
   /** The folder that records each edit while it is under way, so that a later run can clean up after a kill. */
   editJournal: string | undefined;
   /** The real path that an argument of this call leads to. It throws if that is no longer the path that was judged. */
-  resolvePath(path: string): string;
+  resolvePath(path: string, locate?: (dir: string, path: string) => string): string;
   /** Whether a search may show the file at this real path. `searched` is the folder that the call was permitted. */
   mayShow(path: string, searched?: string): boolean;
   /** Asks for more permissions in the middle of a call, as on a redirect. It throws `tool_denied` when refused. */
@@ -31,8 +31,19 @@ export interface ToolContext {
   fileViews(path: string): FileView[];
   secrets: Secrets;
   emit(event: EventBody): void;
+  /** Lets the model read this call's output while it runs in the background. */
+  shareOutput(read: ReadOutput): void;
   /** Runs a child session beneath this call. */
   delegate(task: Task): Promise<ToolResult>;
+}
+
+/** Gives the output since the last read. If that does not hold the text `awaited`, it gives nothing and reads nothing. */
+export type ReadOutput = (awaited?: string) => Promise<string | undefined>;
+
+/** A call of `edit` or `write`. */
+export interface EquivalentEdit {
+  tool: Tool;
+  input: Record<string, unknown>;
 }
 
 /** The arguments of the `task` tool. */
@@ -52,9 +63,9 @@ export interface ToolResult {
   /** For front ends; the model never sees it. */
   metadata?: Record<string, unknown>;
   /** What the call started, which may still run after it, as with `&` in a command. */
-  leftover?: Pick<RunningProcess, 'isRunning' | 'stop'>;
-  /** What the model now knows of a file. It is stored with the result. */
-  view?: FileView | undefined;
+  leftover?: Pick<RunningProcess, 'isRunning' | 'stop'> & { readOutput: ReadOutput };
+  /** What the model now knows of files. It is stored with the result. */
+  views?: FileView[] | undefined;
 }
 
 /** A tool fails by throwing. A `Failure` gives its own reason, and anything else is a `tool_error`. */
@@ -74,6 +85,8 @@ export interface Tool<Input = unknown> {
   succeeded?(metadata: Record<string, unknown>): boolean;
   /** Whether these arguments, not yet checked, ask for the background, and whether the run then waits for the result. */
   background?(input: Record<string, unknown>): { awaited: boolean } | undefined;
+  /** The edits and writes that a call amounts to. Hooks are shown these, so that one which guards files sees it too. */
+  asEdits?(input: Input): EquivalentEdit[] | Promise<EquivalentEdit[]>;
   /** Its permission is `ask` until a rule says otherwise. */
   asks?: boolean;
   /** The MCP server that offers it. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
-import { BOM, changeFile, type OldFile } from './files.ts';
+import { BOM, isNotebook, type OldFile, prepareChange } from './files.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const write: Tool = defineTool({
@@ -17,18 +17,23 @@ export const write: Tool = defineTool({
   access: ({ filePath }, dir) => accessTo('edit', dir, filePath),
   async run({ filePath, content }, context) {
     let text = content;
-    const changed = changeFile(filePath, context, (old) => {
-      if (old.seen !== 'all') throw new Failure('tool_error', `${filePath} exists, and ${whyNotReplaced(old)}`);
-      text = keepLineEndings(old.text ?? '', content);
-      // `read` does not show a BOM, so the model cannot know to keep one.
-      return old.text?.startsWith(BOM) && !text.startsWith(BOM) ? BOM + text : text;
-    });
-    return { output: `Wrote ${filePath}${text === content ? '' : ', with the line endings that it had'}.`, ...changed };
+    const changed = prepareChange(filePath, context, (old) => (text = replaceContent(filePath, old, content)))();
+    const note = text === content || text === BOM + content ? '' : ', with the line endings that it had';
+    return { output: `Wrote ${filePath}${note}.`, ...changed };
   },
 });
 
-function whyNotReplaced({ isReadable, seen }: OldFile): string {
+/** The text that a file gets when all of its content is replaced. It throws unless the model has seen what is lost. */
+export function replaceContent(filePath: string, old: OldFile, content: string): string {
+  if (old.seen !== 'all') throw new Failure('tool_error', `${filePath} exists, and ${whyNotReplaced(filePath, old)}`);
+  const text = keepLineEndings(old.text ?? '', content);
+  // `read` does not show a BOM, so the model cannot know to keep one.
+  return old.text?.startsWith(BOM) && !text.startsWith(BOM) ? BOM + text : text;
+}
+
+function whyNotReplaced(filePath: string, { isReadable, seen }: OldFile): string {
   if (!isReadable) return 'write replaces only what you have read, which the rules restrict. Use edit or another path.';
+  if (isNotebook(filePath)) return 'read does not show all of a notebook. Change it with edit, or delete it first.';
   return `you have not read ${seen === 'part' ? 'all of ' : ''}it. Read it whole first, or change a part with edit.`;
 }
 

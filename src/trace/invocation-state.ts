@@ -8,7 +8,7 @@ import { isEnd, isStart, millis, type SpanKind, spanLines } from './spans.ts';
 const CLOSING_LINES = ['step_finish', 'error', 'session_error', 'invocation_error'] as const;
 type ClosingLine = (typeof CLOSING_LINES)[number];
 
-const MUTATING_TOOLS = new Set(['edit', 'write', 'bash']);
+const MUTATING_TOOLS = new Set(['edit', 'write', 'move', 'delete', 'apply_patch', 'bash']);
 
 export const isClosingLine = (type: string): type is ClosingLine => CLOSING_LINES.includes(type as ClosingLine);
 

@@ -64,7 +64,7 @@ describe.each([2, 1] as const)('v%i', (version) => {
   it("a tool's output cannot be taken for Markdown", async (context) => {
     const s = await open(context, [calling('read', { filePath: 'a' }), done], { files: { a: '```\n# One' } });
     const { content } = (await s.turn('Go')).updates.findLast((update) => update.toolCallId)!;
-    expect(content[0].content.text).toBe('````\n```\n# One\n````');
+    expect(content[0].content.text).toBe('````\n1\t```\n2\t# One\n````');
   });
 
   it('asks for permission, remembers "always", and takes only an offered allow for a yes', async (context) => {

@@ -73,7 +73,7 @@ test('a continued child remembers what it read', async () => {
 test('a later run that lacks the key does not save its mask', async () => {
   const key = 'sk-ant-0123456789abcdef';
   const box = sandbox({ a: `key=${key}\n` });
-  expect(await lastResult(box, [read('a')], [], { ANTHROPIC_API_KEY: key })).toBe('key=[masked]\n');
+  expect(await lastResult(box, [read('a')], [], { ANTHROPIC_API_KEY: key })).toBe('1\tkey=[masked]\n');
   expect(await lastResult(box, [write('a', 'key=[masked]\nmore\n')], ['-c'])).toContain('would lose the key');
   storeOldSession(box, 'key=[masked]\n');
   expect(await lastResult(box, [edit('a', 'key=', '[masked]')], ['-s', 'old'])).toContain('would lose the key');

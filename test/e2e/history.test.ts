@@ -45,7 +45,7 @@ describe.for(wires)('on %s', (wire) => {
       await run(await serveModel(wire, [{ ...thought, calls: [{ ...read(), id: 'functions.read:0' }] }, done]));
       const server = await serveModel(other, [done]);
       expect((await run(server, { continue: true })).result.exitCode).toBe(0);
-      expect(server.requests[0]!.messages[2]).toMatchObject({ results: [{ text: 'alpha' }] });
+      expect(server.requests[0]!.messages[2]).toMatchObject({ results: [{ text: '1\talpha' }] });
       expect(server.requests[0]!.raw).not.toMatch(/musing|mock-signature/);
     }
   });
@@ -90,7 +90,7 @@ test.concurrent.for(oddCalls.flatMap(([name, fields, on]) => on.map((wire) => ({
     const { result, all, requests } = await trial(wire, [turn, turn, done]);
     expect(result.exitCode, result.error?.message).toBe(0);
     const results = requests[2]!.messages.flatMap((message) => message.results);
-    expect(results.map(({ text }) => text)).toEqual(['alpha', 'beta', 'alpha', 'beta']);
+    expect(results.map(({ text }) => text)).toEqual(['1\talpha', '1\tbeta', '1\talpha', '1\tbeta']);
     const ids = all('tool_start').map(({ part, span }) => [part.callID, span.attributes['gen_ai.tool.call.id']]);
     expect(ids).toEqual(results.map(({ id }) => [id, id]));
   },
@@ -99,7 +99,7 @@ test.concurrent.for(oddCalls.flatMap(([name, fields, on]) => on.map((wire) => ({
 test('Anthropic is asked to cache the system prompt and the conversation', async () => {
   const { requests } = await trial('anthropic', [done]);
   const mark = { cache_control: { type: 'ephemeral' } };
-  expect(requests[0]!.body).toMatchObject({ ...mark, system: [mark] });
+  expect(requests[0]!.body).toMatchObject({ ...mark, system: [mark, {}] });
 });
 
 const thoughts = (thinkingConfig: object) => ({ generationConfig: { thinkingConfig } });
@@ -157,9 +157,14 @@ test("Kimi's own call ids go back to it, and are made legal for another model", 
   ];
   const go = workspace();
   await go(kimi);
-  expect(kimi.requests[1]!.body.messages.at(-1)).toMatchObject({ tool_call_id: 'functions.read:0', content: 'alpha' });
+  expect(kimi.requests[1]!.body.messages.at(-1)).toMatchObject({
+    tool_call_id: 'functions.read:0',
+    content: '1\talpha',
+  });
   expect((await go(other, { continue: true })).result.exitCode).toBe(0);
-  expect(other.requests[0]!.raw).toMatch(/"id":"functions_read_0".*"tool_use_id":"functions_read_0","content":"alpha"/);
+  expect(other.requests[0]!.raw).toMatch(
+    /"id":"functions_read_0".*"tool_use_id":"functions_read_0","content":"1\\talpha"/,
+  );
 });
 
 test("Mistral is never sent a user's message straight after a result", async () => {

@@ -80,7 +80,7 @@ describe('a PreToolUse hook', () => {
     });
     const files = { 'a.txt': 'first', 'b.txt': 'second', '.env': 'hidden' };
     const changed = await hooked(rewrite('b.txt'), [read('a.txt'), done], [], sandbox(files));
-    expect(changed.all('tool_use')[0]!.part.state).toMatchObject({ input: { filePath: 'b.txt' }, output: 'second' });
+    expect(changed.all('tool_use')[0]!.part.state).toMatchObject({ input: { filePath: 'b.txt' }, output: '1\tsecond' });
     const denied = await hooked(rewrite('.env'), [read('a.txt'), done], [], sandbox(files));
     expect(denied.all('tool_use')).toMatchObject([{ terminalReason: 'tool_denied' }]);
   });

@@ -28,7 +28,9 @@ test('an error finish after a file read fails the run, and every line agrees', a
   expect(all('session_complete')).toMatchObject([failed]);
   expect(all('invocation_complete')).toMatchObject([{ ...failed, text: '', retryable: false }]);
   expect(all('invocation_error')).toEqual([]);
-  expect(all('tool_use')).toMatchObject([{ part: { tool: 'read', state: { status: 'completed', output: 'alpha' } } }]);
+  expect(all('tool_use')).toMatchObject([
+    { part: { tool: 'read', state: { status: 'completed', output: '1\talpha' } } },
+  ]);
   expect(result.usage).toMatchObject({ status: 'reported', inputTokens: 300, outputTokens: 30, calls: 2 });
 });
 

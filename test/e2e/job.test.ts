@@ -206,8 +206,8 @@ test.each([
   expect([result.exitCode, result.sessionID, requests.length]).toEqual([2, undefined, 0]);
 });
 
-test('the first request is about 6 KB with every tool on', async () => {
+test('the first request is under 8 KB with every tool on', async () => {
   const { requests } = await play('anthropic', [done], ['--allow', 'bash', '--allow', 'webfetch']);
-  expect(requests[0]!.tools).toHaveLength(10);
-  expect(requests[0]!.raw.length).toBeLessThan(6500);
+  expect(requests[0]!.tools).toHaveLength(12);
+  expect(requests[0]!.raw.length).toBeLessThan(8000);
 });

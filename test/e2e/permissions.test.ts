@@ -116,7 +116,7 @@ test.each([
   });
   const { requests } = await play('openai', [done], [...args, '--append-system-prompt', 'Also mine.'], { box, env });
   expect(requests[0]!.raw).not.toContain('STRANGER');
-  expect(requests[0]!.system).toMatch(/Mine\.\n\nAlso mine\.$/);
+  expect(requests[0]!.system).toMatch(/Mine\.\n.*\n\nAlso mine\.$/s);
 });
 
 test("keys reach no child's environment, and neither the model, the stream, the store nor the result", async () => {
@@ -221,7 +221,7 @@ test('the shell gets variables of any name, and a refused line names the part th
   const turns = [bash('printenv | sort'), bash('printenv'), done];
   const { requests } = await play('anthropic', turns, ['--allow', 'bash:printenv *'], { env });
   const [refusal, listing] = resultsIn(requests[2]);
-  expect(refusal).toMatch(/--allow bash:sort\. Alone, this part would run: printenv$/);
+  expect(refusal).toMatch(/--allow bash:sort\. Alone, this part would run: `printenv`/);
   expect(listing!.split('\n')).toEqual(expect.arrayContaining(['npm_config_@acme:registry=a b=$c', '-x.y=1']));
   expect(listing).not.toContain('CARRIER');
 });

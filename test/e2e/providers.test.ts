@@ -118,7 +118,7 @@ describe('openrouter', () => {
     const call = { index: 0, id: 'c', type: 'function', function: { name: 'read', arguments: '{"filePath":"a.txt"}' } };
     const delta = { reasoning_details: details, tool_calls: [call] };
     const { requests } = await play([{ body: data({ choices: [{ delta, finish_reason: 'tool_calls' }] }) }, done]);
-    const [system, , said, result] = requests[1]!.body.messages;
+    const [system, , , said, result] = requests[1]!.body.messages;
     expect(said.reasoning_details).toEqual(details);
     expect(JSON.stringify(system)).toContain('"cache_control"');
     expect(result).not.toHaveProperty('cache_control');
@@ -159,7 +159,7 @@ describe('amazon-bedrock', () => {
       output_config: { effort: 'high' },
     });
     expect(body.messages[1].content[0].reasoningContent.reasoningText).toEqual({ text: 'Hmm', signature: 'signed' });
-    for (const marked of [body.system, body.messages[2].content]) expect(marked.at(-1)).toHaveProperty('cachePoint');
+    for (const marked of [body.system[1], body.messages[2].content.at(-1)]) expect(marked).toHaveProperty('cachePoint');
   });
 
   test.for([

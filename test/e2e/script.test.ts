@@ -24,7 +24,7 @@ test("the docs' own script runs", async () => {
   const [, script] = /### Script files.*?```json\n(.*?)```/s.exec(page)!;
   const box = sandbox({ 'review.json': script!, 'notes.txt': 'alpha' });
   const { result } = await run(['-m', 'script/review.json', 'Go'], { box });
-  expect(result).toMatchObject({ text: 'The file says: alpha', usage: { calls: 3 } });
+  expect(result).toMatchObject({ text: 'The file says: 1\talpha', usage: { calls: 3 } });
 });
 
 test("the docs name every provider's variables", () => {

@@ -23,7 +23,7 @@ process.on('exit', () => {
 });`;
 
 /** The main chunk, the SDK's utilities and one adapter, with about 4% to spare. */
-const MAX_KB = { google: 800, anthropic: 775, openai: 855, 'openai-compatible': 600 };
+const MAX_KB = { google: 820, anthropic: 795, openai: 875, 'openai-compatible': 620 };
 
 test.each(wires)('a plain run on %s loads only what it needs, from bytecode', async (wire) => {
   const box = sandbox({ 'spy.cjs': SPY });

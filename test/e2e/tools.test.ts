@@ -48,7 +48,7 @@ test('any text reaches the model through a command, and the tools work in any fo
   );
   expect(requests[0]!.messages[0]!.text).toBe(`<${text}|Do the task>`);
   expect(resultsIn(requests[1])).toEqual([
-    'alpha',
+    '1\talpha',
     expect.stringMatching(/^a\.txt/),
     expect.stringMatching(/a\.txt.*alpha/s),
     'alpha',

@@ -173,7 +173,7 @@ test('concurrent runs share no folder, key, stream or usage', async () => {
     ),
   );
   for (const [n, { all, result }] of runs.entries()) {
-    expect(all('tool_use')[0]!.part.state.output).toBe(`file ${n}`);
+    expect(all('tool_use')[0]!.part.state.output).toBe(`1\tfile ${n}`);
     expect(result).toMatchObject({ text: `${n}`, usage: { inputTokens: 10 + n } });
     expect(setups[n]!.server.requests[1]!.headers.authorization).toBe(`Bearer key-of-run-${n}`);
   }

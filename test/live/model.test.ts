@@ -30,7 +30,9 @@ test('a real tool call runs, and the server takes its result', async () => {
     '--max-turns',
     '2',
   ]).ended();
-  expect(all('tool_use')[0]).toMatchObject({ part: { tool: 'read', state: { status: 'completed', output: 'alpha' } } });
+  expect(all('tool_use')[0]).toMatchObject({
+    part: { tool: 'read', state: { status: 'completed', output: '1\talpha' } },
+  });
   expect(all('message_complete')).toMatchObject([{ finish: 'tool-calls' }, { status: 'completed' }]);
 });
 

@@ -150,7 +150,7 @@ test.for([
     { model: 'mock-model', ...mark, thinking: { type: 'adaptive' }, output_config: { effort: 'high' } },
   ],
   ['anthropic', 'claude', { model: 'mock-model', thinking: { type: 'adaptive' } }],
-  ['openai-compatible', 'claude-sonnet', { messages: [mark, mark], reasoning_effort: 'high' }],
+  ['openai-compatible', 'claude-sonnet', { messages: [mark, { role: 'system' }, mark], reasoning_effort: 'high' }],
 ] as const)('on %s, a model of the family %s is treated as one', async ([wire, family, body]) => {
   const provider = { models: { 'mock-model': { family } } };
   expect((await trial(wire, [done], { provider, variant: 'high' })).requests[0]!.body).toMatchObject(body);

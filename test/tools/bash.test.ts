@@ -26,11 +26,6 @@ test('runs in workdir', async () => {
   await expect(output('bash', { command: 'pwd', workdir: 'nope' })).rejects.toThrow('does not exist');
 });
 
-test('keeps the end of long output', async () => {
-  const lines = (await toolbox().output('bash', { command: 'seq 300000' })).trimEnd().split('\n');
-  expect([lines[0], lines[1], lines.at(-1)]).toEqual([expect.stringContaining('1988895 bytes'), '298001', '300000']);
-});
-
 test('returns when the shell exits, and what it left is ended with the rest', async () => {
   const { output, environment } = toolbox();
   const pid = await output('bash', { command: 'sleep 600 & echo $!' });

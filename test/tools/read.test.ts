@@ -6,7 +6,7 @@ import { toolbox } from './toolbox.ts';
 test('gives the text without its BOM, and the real path', async () => {
   const { call, dir } = toolbox({ 'a.txt': '\ufeffone\r\ntwo' });
   expect(await call('read', { filePath: './a.txt' })).toEqual({
-    output: 'one\r\ntwo',
+    output: '1\tone\r\n2\ttwo',
     metadata: { path: join(dir, 'a.txt') },
   });
 });
@@ -16,22 +16,24 @@ test.each([5, 100])('following the offsets in its notes gives every line of %i c
   const { output } = toolbox({ log: text });
   let all = '';
   for (let offset = 1; offset;) {
-    const [page, next] = (await output('read', { filePath: 'log', offset })).split(/\[There is more: use offset (\d+)/);
+    const [page, next] = (await output('read', { filePath: 'log', offset })).split(
+      /\[Lines \S+ of 12000\.(?: There is more: use offset (\d+))?/,
+    );
     expect(Buffer.byteLength(page!)).toBeLessThanOrEqual(50 * 1024);
-    all += page;
+    all += page!.replace(/^\d+\t/gm, '');
     offset = Number(next);
   }
   expect(all === text).toBe(true);
-  expect(await output('read', { filePath: 'log', offset: -11_999, limit: 1 })).toMatch(/^1€x*\n.*offset -11998/);
+  expect(await output('read', { filePath: 'log', offset: -11_999, limit: 1 })).toMatch(/^2\t1€x*\n.*offset 3\./);
 });
 
 test.each([
-  ['a\nb\nc\n', { offset: -2 }, 'b\nc\n'],
-  ['a\nb\nc', { offset: -1 }, 'c'],
-  ['a\nb\n', { offset: -9 }, 'a\nb\n'],
-  ['a\nb\nc\n', { offset: 2, limit: 1 }, 'b\n[There is more: use offset 3.]'],
-  ['a\nb\n', { offset: 0, limit: 0 }, 'a\nb\n'],
-  ['a\nb\n', { offset: 3 }, '[It has fewer than 3 lines.]'],
+  ['a\nb\nc\n', { offset: -2 }, '2\tb\n3\tc\n[Lines 2-3 of 3.]'],
+  ['a\nb\nc', { offset: -1 }, '3\tc\n[Lines 3-3 of 3.]'],
+  ['a\nb\n', { offset: -9 }, '1\ta\n2\tb\n'],
+  ['a\nb\nc\n', { offset: 2, limit: 1 }, '2\tb\n[Lines 2-2 of 3. There is more: use offset 3.]'],
+  ['a\nb\n', { offset: 0, limit: 0 }, '1\ta\n2\tb\n'],
+  ['a\nb\n', { offset: 3 }, '[It has only 2 lines.]'],
   ['', {}, '[It is empty.]'],
 ])('%j with %j', async (text, range, expected) => {
   expect(await toolbox({ file: text }).output('read', { filePath: 'file', ...range })).toBe(expected);
@@ -39,7 +41,7 @@ test.each([
 
 test('cuts an overlong line between characters', async () => {
   const output = await toolbox({ file: `a${'😀'.repeat(20_000)}\nb` }).output('read', { filePath: 'file' });
-  expect(output).toMatch(/^a😀+\n\[This line is cut.*offset 2/u);
+  expect(output).toMatch(/^1\ta😀+\n\[This line is cut.*offset 2/u);
 });
 
 test('gives images and PDFs as media, by their content', async () => {
@@ -49,7 +51,7 @@ test('gives images and PDFs as media, by their content', async () => {
     { mediaType: 'image/png', data: png.toString('base64') },
   ]);
   expect((await call('read', { filePath: 'b' })).media?.[0]?.mediaType).toBe('application/pdf');
-  expect((await call('read', { filePath: 'c.png' })).output).toBe('text');
+  expect((await call('read', { filePath: 'c.png' })).output).toBe('1\ttext');
   await expect(call('read', { filePath: 'big' })).rejects.toThrow('smaller copy');
 });
 
@@ -81,7 +83,9 @@ test.each([1, 7, 20, 39])('masks a key of which %i characters come before the cu
   const start = 'x'.repeat(50 * 1024 - inside);
   const { output, secrets } = toolbox({ file: start + key });
   secrets.add(key);
-  expect((await output('read', { filePath: 'file' })).slice(start.length)).toMatch(/^\[masked]\n\[This line is cut/);
+  expect((await output('read', { filePath: 'file' })).slice(`1\t${start}`.length)).toMatch(
+    /^\[masked]\n\[This line is cut/,
+  );
 });
 
 test('masks each line of a key that has several', async () => {
@@ -89,5 +93,10 @@ test('masks each line of a key that has several', async () => {
   const { output, secrets } = toolbox({ file: `key: ${key}.\nend\n` });
   secrets.add(key);
   const pages = await Promise.all([1, 2, 3, 4].map((offset) => output('read', { filePath: 'file', offset, limit: 1 })));
-  expect(pages.map((page) => page.split('\n')[0])).toEqual(['key: [masked]', '[masked]', '[masked].', 'end']);
+  expect(pages.map((page) => page.split('\n')[0])).toEqual([
+    '1\tkey: [masked]',
+    '2\t[masked]',
+    '3\t[masked].',
+    '4\tend',
+  ]);
 });

@@ -41,11 +41,12 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
     fileViews: (path) => findViews(entries, path),
     secrets,
     emit: () => {},
+    shareOutput: () => {},
   };
   const tool = (name: string) => builtinTools.find((candidate) => candidate.name === name)!;
   const call = async (name: string, input: object) => {
-    const { view, leftover: _, ...result } = await tool(name).run(tool(name).parse(input), context);
-    entries.push({ type: 'message', id: '', message: { role: 'tool', content: [] }, files: view && [view] });
+    const { views, leftover: _, ...result } = await tool(name).run(tool(name).parse(input), context);
+    entries.push({ type: 'message', id: '', message: { role: 'tool', content: [] }, files: views });
     return result;
   };
   const output = async (name: string, input: object) => (await call(name, input)).output;

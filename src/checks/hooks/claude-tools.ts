@@ -1,5 +1,6 @@
 // Our tools under Claude Code's names, with its arguments and results, so that scripts written for it work unchanged.
 import { resolve } from 'node:path';
+import { withoutLineNumbers } from '../../tools/output.ts';
 import type { Tool, ToolResult } from '../../tools/tool.ts';
 import { realPath } from '../../util/paths.ts';
 
@@ -32,7 +33,10 @@ const CLAUDE_TOOLS = new Map(
     read: {
       names: ['Read'],
       renamed: FILE,
-      respond: ({ filePath }, { output }) => ({ type: 'text', file: { filePath, content: output } }),
+      respond: ({ filePath }, { output }) => ({
+        type: 'text',
+        file: { filePath, content: withoutLineNumbers(output) },
+      }),
     },
     write: { names: ['Write'], renamed: FILE, respond: ({ filePath, content }) => ({ filePath, content }) },
     edit: {

@@ -127,7 +127,7 @@ export class Hooks implements AgentHooks {
   async #dispatchCall(event: HookEvent, call: HookedCall, result?: ToolResult): Promise<HookAnswer[]> {
     const { span, session, agent, tool, input } = call;
     const { dir } = this.#options.environment;
-    const names = listToolNames(tool);
+    const names = [...listToolNames(tool), ...(call.partOf ? [call.partOf] : [])];
     const matching = this.#select(event, names);
     if (matching.length === 0) return [];
     const findAccess = async (): Promise<Access[]> => tool.access(await tool.parse(input), dir);

@@ -1,13 +1,11 @@
 // Calls that the agent does not wait for. Their results reach it through its inbox.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { z } from 'zod';
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-import { Failure, type Outcome } from '../../protocol/failure.ts';
+import type { Outcome } from '../../protocol/failure.ts';
 import { reasons } from '../../protocol/reasons.ts';
 import type { Session } from '../../session/session.ts';
-import { defineTool, type Tool, type ToolResult } from '../../tools/tool.ts';
-import { within } from '../../util/abort.ts';
+import type { Tool, ToolResult } from '../../tools/tool.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { isObject } from '../../util/json.ts';
 import { type Detach, sessionFacts, type AgentContext } from './context.ts';
@@ -150,43 +148,4 @@ export function storeBackgroundResults(session: Session, { messages }: Inbox): v
     if (!synthetic || parts[0]?.type !== 'text' || !RESULT.test(parts[0].text)) continue;
     orUndefined(() => session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic }));
   }
-}
-
-export const BACKGROUND_TOOL = 'background';
-
-const DEFAULT_WAIT_MS = 600_000;
-/** A longer timer would fire at once. */
-const MAX_WAIT_MS = 2 ** 31 - 1;
-
-/** Lets a session wait for its own background calls, or stop them. It comes with the shell. */
-export function backgroundTool(inbox: Inbox): Tool {
-  return defineTool({
-    name: BACKGROUND_TOOL,
-    description: 'Wait for a background call, or stop it.',
-    input: z.object({
-      id: z.string(),
-      action: z.enum(['wait', 'stop']),
-      timeout: z.number().positive().optional().describe(`In ms; default ${DEFAULT_WAIT_MS}`),
-    }),
-    permission: BACKGROUND_TOOL,
-    sideEffects: false,
-    parallel: false,
-    access: () => [],
-    async run({ id, action, timeout = DEFAULT_WAIT_MS }, { signal }) {
-      const jobs = await listRunningJobs(inbox);
-      const job = jobs.find(({ callID }) => callID === id);
-      if (!job) {
-        const running = jobs.map(({ callID }) => callID).join(', ') || 'none';
-        return { output: `${id} is not running. If it has ended, its result is in a message. Running: ${running}.` };
-      }
-      if (action === 'stop') {
-        await job.stop();
-        inbox.note(`Background call ${id} was stopped.`);
-        return { output: 'Stopped.' };
-      }
-      const late = new Failure('tool_timeout', `It is still running after ${timeout} ms. Wait longer, or stop it.`);
-      await within(Math.min(timeout, MAX_WAIT_MS), late, signal, (limited) => job.wait(limited));
-      return { output: 'It has ended. Its result follows in a message.' };
-    },
-  });
 }

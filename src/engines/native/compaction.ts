@@ -8,6 +8,7 @@ import { currentRequest, buildHistory, shorten } from '../../session/history.ts'
 import type { SessionEntry, Message, MessageEntry, SummaryEntry } from '../../session/session.ts';
 import { newID } from '../../util/ids.ts';
 import type { AgentContext } from './context.ts';
+import { quoteLoadedSkills } from './loaded-skills.ts';
 import { callWithRetries } from './model-call.ts';
 
 /** The history is compacted above this share of the window, not counting the request, which no summary can shrink. */
@@ -18,6 +19,9 @@ const KEEP_SHARE = 0.25;
 const KEEP_UNREAD_SHARE = 0.5;
 /** The share of the window that the transcript may take in the request for a summary. */
 const SUMMARY_INPUT_SHARE = 0.5;
+/** The most that loaded skills may take after a summary, as a share of the window and in tokens. */
+const SKILLS_SHARE = 0.2;
+const MAX_SKILL_TOKENS = 25_000;
 /** The most that the summariser sees of one call or result, and of one text, which may be an earlier summary. */
 const MAX_PART_CHARS = 4000;
 const MAX_TEXT_CHARS = 32_000;
@@ -110,7 +114,13 @@ export async function compact(
     if (!summary) throw new Failure('model_error', 'The model gave an empty summary. Try again, or use another model.');
     const keepFrom = (entries[from] as MessageEntry | undefined)?.id ?? null;
     const lost = unread > 0 && !entries.slice(from).some(isFromModel) ? UNREAD_LOST : '';
-    store({ type: 'summary', id: newID('sum'), text: summary + lost, keepFrom });
+    const window = trigger === 'overflow' ? capacity : getInputLimit(context.models[0]);
+    const skills = quoteLoadedSkills(
+      entries,
+      from,
+      Math.min(window * SKILLS_SHARE, MAX_SKILL_TOKENS) * CHARS_PER_TOKEN,
+    );
+    store({ type: 'summary', id: newID('sum'), text: summary + lost + skills, keepFrom });
     span.facts.summary = summary;
   });
 }

@@ -1,4 +1,5 @@
 import type { MessagePart } from '../../project/types.ts';
+import type { ReadOutput } from '../../tools/tool.ts';
 import { unlessAborted } from '../../util/abort.ts';
 import { newID } from '../../util/ids.ts';
 
@@ -38,6 +39,8 @@ export interface RunningJob extends BackgroundJob {
   stop(): Promise<void>;
   /** Present for processes that a finished command left running, since nothing reports when they end. */
   isRunning?: () => Promise<boolean>;
+  /** Present for a command, once it has started. */
+  readOutput?: ReadOutput;
 }
 
 /** Holds what reaches a session between its turns: the user's messages, our own notes, and the results of background work. */

@@ -24,7 +24,7 @@ const EMPTY_ANSWER = 'Your message was empty. If the task is not done, go on wit
 export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext, tools: OfferedTools): Promise<Answer> {
   const { run, inbox } = context;
   const { result } = tools;
-  const turns = new TurnRunner(scope, context, tools);
+  const turns = await TurnRunner.create(scope, context, tools);
   const updateTools = followToolChanges(scope, context, tools);
   const loopDetector = new LoopDetector(run.spec.maxRepeats);
   const checkProgress = (calls: ToolCall[], outputs: string[]): void => {

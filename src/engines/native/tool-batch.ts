@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import type { Scope } from '../../core/scope.ts';
 import type { MessagePart } from '../../project/types.ts';
 import { Failure } from '../../protocol/failure.ts';
+import { coerceArguments } from '../../tools/coerce.ts';
 import { remindOfBackground } from './background.ts';
 import type { AgentContext } from './context.ts';
 import type { Inbox } from './inbox.ts';
@@ -58,7 +59,7 @@ export async function runToolCalls(
   };
 
   const resultCalls = calls.filter(({ name }) => name === tools.result?.tool.name);
-  const others = calls.filter((call) => !resultCalls.includes(call));
+  const others = calls.filter((call) => !resultCalls.includes(call)).map((call) => withDeclaredTypes(call, tools));
   const results: ShownResult[] = [];
   for (const group of groupParallel(others, tools))
     results.push(...(await limit.map(group, (call) => runAndStore(call))));
@@ -73,6 +74,12 @@ export async function runToolCalls(
   const media = results.flatMap((each) => each.media);
   if (media.length > 0) context.inbox.note(media);
   return { outputs: results.map(({ text }) => text), postponed: refusal !== undefined };
+}
+
+/** This comes first, so that the events, the hooks and the tool all see the same arguments. */
+function withDeclaredTypes(call: ToolCall, { all }: OfferedTools): ToolCall {
+  if (typeof call.input === 'string') return call;
+  return { ...call, input: coerceArguments(all.get(call.name)?.parameters, call.input) as object };
 }
 
 /** The reason why the model's result cannot be accepted yet, if there is something that it has not seen. */

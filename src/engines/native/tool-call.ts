@@ -12,6 +12,7 @@ import { errorMessage } from '../../util/errors.ts';
 import { realPath, shownPath } from '../../util/paths.ts';
 import { pathChanged } from '../../util/real-files.ts';
 import type { ToolVerdict } from '../hooks.ts';
+import { withAdvice } from './allowed.ts';
 import { describeStart, findBackgroundJob, reportWhenEnded, runDetached, watchLeftover } from './background.ts';
 import { runChild } from './child-session.ts';
 import type { AgentContext, RunContext } from './context.ts';
@@ -89,7 +90,7 @@ function findTool({ all, offered }: OfferedTools, call: ToolCall): Tool {
 async function checkCall(
   span: Scope<ToolFacts>,
   context: AgentContext,
-  { unlisted }: OfferedTools,
+  tools: OfferedTools,
   tool: Tool,
   call: ToolCall,
 ): Promise<CheckedCall> {
@@ -99,7 +100,8 @@ async function checkCall(
   let decision: Decision;
   let verdict: ToolVerdict | undefined;
   try {
-    if (unlisted.has(tool.name)) throw new Failure('tool_denied', `${tool.name} is off. Add it to --tools.`);
+    const whyOff = tools.unlisted.get(tool.name);
+    if (whyOff) throw new Failure('tool_denied', `${tool.name} is off. ${whyOff}`);
     if (typeof call.input === 'string') {
       const start = maskForModel(span, context, call.input).slice(0, MAX_QUOTED_ARGUMENTS);
       throw new Failure('tool_invalid_input', `The arguments were not a JSON object: ${start}`);
@@ -109,7 +111,7 @@ async function checkCall(
     if (verdict?.input) input = await tool.parse(verdict.input);
     const rules = run.turnedReadOnly() ? policy.forChild({ trusted: true, readOnly: true }) : policy;
     access = await tool.access(input, run.environment.dir, run.environment.isSandboxed);
-    decision = rules.decide(access);
+    decision = withAdvice(rules.decide(access.filter((each) => !readsSavedOutput(run, each))), context, tools);
     if (tool.permission === 'edit' && decision.action !== 'deny') decision = findProtected(run, access) ?? decision;
   } catch (error) {
     const failure = toToolFailure(error);
@@ -119,6 +121,11 @@ async function checkCall(
   }
   await authorize(span, context, applyVerdict(decision, verdict, run.ask !== undefined));
   return { input, access };
+}
+
+/** The model may always look at the rest of an output whose ends it was shown. */
+function readsSavedOutput({ environment }: RunContext, { permission, patterns }: Access): boolean {
+  return ['read', 'grep'].includes(permission) && patterns.every((path) => environment.savedOutputs.has(path));
 }
 
 /** The refusal for an edit of a file that the checks protect. */
@@ -196,15 +203,18 @@ function createToolContext(span: Scope<ToolFacts>, context: AgentContext, judged
     traceparent: span.traceparent,
     signal: span.signal,
     secrets: span.feed.secrets,
-    resolvePath(path) {
-      const real = realPath(environment.dir, path);
+    resolvePath(path, locate = realPath) {
+      const real = locate(environment.dir, path);
       if (judged.some(({ patterns }) => patterns.includes(shownPath(environment.dir, real)))) return real;
       throw pathChanged(path);
     },
-    mayShow: (path, searched) => policy.mayShow(path, searched),
+    mayShow: (path, searched) => environment.savedOutputs.has(path) || policy.mayShow(path, searched),
     authorize: (access) => authorize(span, context, policy.decide(access)),
     fileViews: (path) => findViews(session.entries, path),
     emit: (event) => span.emit(event),
+    shareOutput(readOutput) {
+      for (const job of context.inbox.jobs) if (job.callID === span.facts.callID) job.readOutput = readOutput;
+    },
     delegate: (task) => runChild(span, context, task),
   };
 }

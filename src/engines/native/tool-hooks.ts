@@ -8,15 +8,25 @@ import type { HookedCall, ToolVerdict } from '../hooks.ts';
 import type { AgentContext } from './context.ts';
 import { giveUpTool } from './give-up.ts';
 
+const CANNOT_REWRITE = 'A hook wants other arguments for this change, which only works with edit and write. Use those.';
+
 /** Asks the hooks about the call in this span. If they give other arguments, the span has those from then on. */
 export async function askHooks(
   span: Scope<ToolFacts>,
   context: AgentContext,
   tool: Tool,
 ): Promise<ToolVerdict | undefined> {
-  const call = describeCall(span, context, tool);
-  const verdict = call && (await context.run.hooks!.beforeTool(call));
-  for (const note of verdict?.notes ?? []) context.inbox.note(note);
+  const verdicts: ToolVerdict[] = [];
+  for (const call of await describeCalls(span, context, tool)) {
+    const verdict = await context.run.hooks!.beforeTool(call);
+    for (const note of verdict.notes) context.inbox.note(note);
+    if (verdict.decision === 'deny') return verdict;
+    if (verdict.input && call.partOf) return { decision: 'deny', reason: CANNOT_REWRITE, notes: [] };
+    verdicts.push(verdict);
+  }
+  // A call is approved only if each of its parts is.
+  const verdict =
+    verdicts.find(({ decision }) => decision === 'ask') ?? verdicts.find(({ decision }) => !decision) ?? verdicts[0];
   if (verdict?.input) {
     span.facts.input = verdict.input;
     span.capture('arguments', () => verdict.input);
@@ -39,18 +49,21 @@ export async function reportToHooks(
   tool: Tool,
   result: ToolResult,
 ): Promise<void> {
-  const call = describeCall(span, context, tool);
-  if (!call || tool.succeeded?.(result.metadata ?? {}) === false) return;
-  for (const note of await context.run.hooks!.afterTool(call, result)) context.inbox.note(note);
+  if (tool.succeeded?.(result.metadata ?? {}) === false) return;
+  for (const call of await describeCalls(span, context, tool)) {
+    for (const note of await context.run.hooks!.afterTool(call, result)) context.inbox.note(note);
+  }
 }
 
-/** Undefined if there are no hooks, or for the two tools that only end the run. */
-function describeCall(
+/** The calls that the hooks are shown for this one. There are none for the two tools that only end the run. */
+async function describeCalls(
   span: Scope<ToolFacts>,
   { run, session, agent }: AgentContext,
   tool: Tool,
-): HookedCall | undefined {
+): Promise<HookedCall[]> {
   const { input } = span.facts;
-  if (!run.hooks || tool === giveUpTool || tool === run.result?.tool || !isObject(input)) return undefined;
-  return { span, session, agent: agent.name, tool, input };
+  if (!run.hooks || tool === giveUpTool || tool === run.result?.tool || !isObject(input)) return [];
+  const call = { span, session, agent: agent.name, tool, input };
+  if (!tool.asEdits) return [call];
+  return (await tool.asEdits(await tool.parse(input))).map((edit) => ({ ...call, ...edit, partOf: tool.name }));
 }

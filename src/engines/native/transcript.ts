@@ -104,9 +104,9 @@ export function storeResult(session: Session, call: ToolCall, outcome: Outcome<T
     toolName: toLegalName(call),
     output: { type, value },
   } as const;
-  const view = outcome.reason === 'completed' ? outcome.value.view : undefined;
+  const files = outcome.reason === 'completed' ? outcome.value.views : undefined;
   const message: Message = { role: 'tool', content: [result] };
-  session.append({ type: 'message', id: newID('msg'), message, files: view && [view] });
+  session.append({ type: 'message', id: newID('msg'), message, files });
   return value;
 }
 

@@ -1,7 +1,7 @@
 // Gets whole messages from the model. It compacts the history when it must, and continues a turn that was cut or paused.
 import type { Scope } from '../../core/scope.ts';
 import { ProviderFailure } from '../../model/errors.ts';
-import type { Model } from '../../model/model.ts';
+import type { Model, SystemPrompt } from '../../model/model.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { buildHistory } from '../../session/history.ts';
 import type { Message, SessionEntry, SummaryEntry } from '../../session/session.ts';
@@ -15,10 +15,11 @@ import {
 } from './compaction.ts';
 import type { AgentContext } from './context.ts';
 import type { PendingMessage } from './inbox.ts';
+import { LimitWarnings } from './limit-warnings.ts';
 import { callWithRetries, type Turn } from './model-call.ts';
 import type { OfferedTools } from './offered-tools.ts';
 import { OmittedContent } from './omitted-content.ts';
-import { systemPrompt } from './system-prompt.ts';
+import { buildSystemPrompt } from './system-prompt.ts';
 import { type ToolCall, maskForModel, storePendingMessages, storeTurn } from './transcript.ts';
 
 const MAX_CONTINUATIONS = 2;
@@ -31,17 +32,25 @@ export class TurnRunner {
   readonly #scope: Scope;
   readonly #context: AgentContext;
   readonly #tools: OfferedTools;
-  readonly #system: string;
+  readonly #system: SystemPrompt;
+  readonly #warnings: LimitWarnings;
   readonly #omitted: OmittedContent;
   #turns = 0;
   /** This is turned off once a summary has failed, so that one is not paid for on every turn. An overflow still tries one. */
   #compactsAhead: boolean;
 
-  constructor(scope: Scope, context: AgentContext, tools: OfferedTools) {
+  static async create(scope: Scope, context: AgentContext, tools: OfferedTools): Promise<TurnRunner> {
+    const { cached, varying } = await buildSystemPrompt(context, tools, scope.signal);
+    const mask = (text: string): string => maskForModel(scope, context, text);
+    return new TurnRunner(scope, context, tools, { cached: mask(cached), varying: mask(varying) });
+  }
+
+  private constructor(scope: Scope, context: AgentContext, tools: OfferedTools, system: SystemPrompt) {
     this.#scope = scope;
     this.#context = context;
     this.#tools = tools;
-    this.#system = maskForModel(scope, context, systemPrompt(context, tools));
+    this.#system = system;
+    this.#warnings = new LimitWarnings(scope, context);
     this.#omitted = new OmittedContent(context.session);
     this.#compactsAhead = mayCompact(context);
   }
@@ -76,9 +85,11 @@ export class TurnRunner {
   }
 
   async #startTurn(): Promise<void> {
-    const { run, agent } = this.#context;
+    const { run, agent, inbox } = this.#context;
     // A message may arrive while the hooks run.
     for (let message; (message = this.#findUnscreened());) await this.#screen(message);
+    const warning = this.#warnings.next(this.#turns);
+    if (warning) inbox.note(warning);
     storePendingMessages(this.#scope, this.#context);
     if (this.#turns++ === agent.steps) {
       const message = `The agent "${agent.name}" took ${agent.steps} turns and was not done. Raise its steps.`;
