@@ -35,15 +35,20 @@ export async function startShell(environment: Environment, line: string, cwd: st
   return { ...shell, output: shell.stdio[1]!, exitCode: readExitCode(shell) };
 }
 
-/** Starts a program whose stdin, stdout and stderr are each a real pipe, for the same reason as above. */
+/**
+ * Starts a program whose stdin, stdout and stderr are each a real pipe, for the same reason as above. With
+ * `stdoutFile`, its stdout goes to that file instead.
+ */
 export async function startWithRealPipes(
   environment: Environment,
   { program, args, env, stdio, ...request }: ProcessRequest,
+  stdoutFile?: string,
 ): Promise<RunningProcess & Pick<RunningShell, 'exitCode'>> {
   const { prefix, carriers } = carryOddNames({ ...environment.variables, ...env });
   const copy = "{ trap '' TERM; exec 3>&- 4>&-; command -p cat; }";
   const feed = stdio[0] === 'pipe' ? 'command -p cat 2>/dev/null 3>&- 4>&- |' : '';
-  const script = `{ { ${feed} { (exec ${prefix} "$@" 3>&- 4>&-); echo $? >&3; }; } 2>&1 >&4 | ${copy} >&2; } 4>&1 | ${copy}`;
+  const redirect = stdoutFile === undefined ? '' : `>>'${stdoutFile.replaceAll("'", "'\\''")}'`;
+  const script = `{ { ${feed} { (exec ${prefix} "$@" ${redirect} 3>&- 4>&-); echo $? >&3; }; } 2>&1 >&4 | ${copy} >&2; } 4>&1 | ${copy}`;
   const shell = await environment.start({
     ...request,
     program: '/bin/sh',

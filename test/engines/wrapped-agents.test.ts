@@ -1,5 +1,5 @@
 // What each known agent is started with. test/live/wrap-agents.test.ts runs the real programs.
-import { mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { parse as parseToml } from 'smol-toml';
@@ -7,6 +7,7 @@ import { expect, test } from 'vitest';
 import { omitOptions, parseArguments } from '../../src/engines/wrapped/agents/arguments.ts';
 import { findAgent, type Launch } from '../../src/engines/wrapped/agents/index.ts';
 import { sandbox } from '../support/sandbox.ts';
+import { truerun } from '../support/truerun.ts';
 
 const REAL_KEY = 'sk-real-0123456789abcdef';
 const origin = 'http://127.0.0.1:9';
@@ -94,7 +95,8 @@ test.each<[string, Record<string, string>]>([
 test('with no sandbox a server keeps its token, and the model key is still withheld', async () => {
   const settings = json({ mcpServers: { mcp }, odd: REAL_KEY });
   const { copied } = await prepare('gemini', { '.gemini/settings.json': settings }, { sandboxed: false });
-  expect(JSON.parse(copied['.gemini/settings.json']!)).toEqual({ mcpServers: { mcp }, security: expect.anything() });
+  expect(JSON.parse(copied['.gemini/settings.json']!).mcpServers).toEqual({ mcp });
+  expect(json(copied)).not.toContain(REAL_KEY);
 });
 
 test('a setting that only names a variable is kept', async () => {
@@ -198,6 +200,18 @@ test('any other program gets the variables, a key only where there is one, and n
   expect(env).toMatchObject({ OPENAI_BASE_URL: `${origin}/openai/v1`, OPENAI_API_KEY: 'stand-in' });
   expect(env.ANTHROPIC_API_KEY).toBeUndefined();
 });
+
+test.each(['gemini', 'opencode'])(
+  'all that %s prints arrives, though it exits without waiting for a pipe',
+  async (name) => {
+    const script = `#!${process.execPath}\nprocess.stdout.write('x'.repeat(4e6) + 'end'); process.exit(7);`;
+    const box = sandbox({ [name]: script });
+    chmodSync(join(box.dir, name), 0o755);
+    const { stdout, stderr } = await truerun(['wrap', '--', `./${name}`], { box, env: { OPENAI_API_KEY: REAL_KEY } });
+    expect([stdout.length, stdout.slice(-4)]).toEqual([4e6 + 3, 'xend']);
+    expect(stderr).toContain('exited with 7');
+  },
+);
 
 test('reading a command line loses and moves no word', () => {
   const word = fc.oneof(fc.constantFrom('-p', '--list', '--value', '--value=1', '--', '-', '- a'), fc.string());

@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { hooks } from '../support/hooks.ts';
+import { unshareArguments } from '../support/loopback-only.ts';
 import { config } from '../support/turns.ts';
 import type { Observed } from './hooks-scenarios.ts';
 import { workspace } from './sandbox-support.ts';
@@ -16,15 +17,7 @@ describe('the same hooks under Claude Code and truerun', () => {
   beforeAll(async () => {
     const PATH = (await installAgent('claude')) + delimiter + process.env.PATH;
     const script = fileURLToPath(new URL('hooks-scenarios.ts', import.meta.url));
-    const isolate = [
-      ...(process.getuid?.() === 0 ? [] : ['-r']),
-      '-n',
-      'sh',
-      '-c',
-      'ip link set lo up && exec "$@"',
-      'sh',
-    ];
-    const command = [...isolate, process.execPath, '--import', 'tsx', script];
+    const command = unshareArguments([process.execPath, '--import', 'tsx', script]);
     results = JSON.parse((await promisify(execFile)('unshare', command, { env: { ...process.env, PATH } })).stdout);
   });
 

@@ -1,17 +1,22 @@
 // The real claude, codex, gemini, opencode and pi under `truerun wrap`, in the sandbox, against the mock model.
 // `npm run bench wrap` plays all 14 endings to each.
 import { execFileSync, spawnSync } from 'node:child_process';
-import { delimiter } from 'node:path';
+import { randomUUID } from 'node:crypto';
+import { delimiter, dirname } from 'node:path';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { mirrors, spansOf } from '../support/collector.ts';
 import { hasOnlyLoopback, unshareArguments } from '../support/loopback-only.ts';
-import { apiKey, type ModelRequest, type Turn, type Wire } from '../support/model-server.ts';
+import type { ModelRequest, Turn, Wire } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { checked, parseEvents, serveModel, truerun } from '../support/truerun.ts';
 import { event } from '../support/wires/wire.ts';
-import { type AgentName, agentNames, installAgent, jaeger, startJaeger } from './tools.ts';
+import { startWrap } from '../support/wrap.ts';
+import { type AgentName, agentNames, installAgent, jaeger, npm, startJaeger } from './tools.ts';
 
 const [TASK, CHILD_TASK, SUMMARY] = ['Do the main task', 'Do the part that was handed on', '<summary>So far</summary>'];
+/** Made anew, so that no file holds it by chance. */
+const secret = randomUUID();
+const apiKey = `key-${secret}`;
 /** More than the window of any default model allows before a compaction. */
 const FULL = { input: 990_000, output: 5 };
 
@@ -71,6 +76,11 @@ const PROGRAMS: Record<AgentName, Program> = {
   pi: { wire: 'openai', command: ['pi', '-p', TASK], shell: (command) => call('bash', { command }) },
 };
 
+const SDKS: [spec: string, wire: Wire, ask: string][] = [
+  ['openai@7.59.0', 'openai', "responses.stream({ model: 'm', input: 'Hello' }).finalResponse()"],
+  ['@anthropic-ai/sdk@0.129.0', 'anthropic', "messages.stream({ model: 'm', max_tokens: 9, messages }).finalMessage()"],
+];
+
 /** The reply to a request for a title, a choice of model or a summary. Each counts 10 tokens in and 5 out. */
 function answerSideCall({ path, raw }: ModelRequest): Turn {
   if (raw.includes('"compaction_trigger"')) {
@@ -120,8 +130,9 @@ async function wrap(name: AgentName, { main, child = [], flags = [], home = {}, 
   for (const [path, text] of Object.entries(home)) box.write(`../home/${path}`, text);
   execFileSync('git', ['init', '--quiet'], { cwd: box.dir });
   const PATH = (await installAgent(name)) + delimiter + process.env.PATH;
+  const keyVariable = Object.keys(server.env).find((variable) => variable.endsWith('_KEY'))!;
   const args = ['wrap', '--format', 'json', '--sandbox', 'on', '--timeout', '2m', ...flags, '--', ...command];
-  const output = await truerun(args, { box, env: { ...server.env, PATH, ...env } });
+  const output = await truerun(args, { box, env: { ...server.env, [keyVariable]: apiKey, PATH, ...env } });
   const ran = { ...output, ...checked(parseEvents(output.stdout), output.code), box, asked };
   const expectSums = () =>
     expect(ran.result.usage).toMatchObject({
@@ -134,7 +145,7 @@ async function wrap(name: AgentName, { main, child = [], flags = [], home = {}, 
 }
 
 describe.runIf(!hasOnlyLoopback())('on a machine with a network', () => {
-  beforeAll(() => Promise.all([jaeger(), ...agentNames.map(installAgent)]));
+  beforeAll(() => Promise.all([jaeger(), ...agentNames.map(installAgent), ...SDKS.map(([spec]) => npm(spec))]));
 
   test('the tests of this file pass where loopback is the only network', () => {
     const vitest = ['node_modules/.bin/vitest', 'run', '--project', 'live', import.meta.filename];
@@ -147,7 +158,7 @@ describe.runIf(hasOnlyLoopback()).each(agentNames)('%s', (name) => {
 
   test('makes an edit that the check refuses, and repairs it in the same session, without the key', async () => {
     const check = 'grep -qx right answer.txt || { echo "The answer is $(cat answer.txt)"; exit 1; }';
-    const findKey = `grep -rasl ${apiKey.slice(0, 8)}[-]0 ~ /tmp /proc/*/environ /proc/*/cmdline >found.txt`;
+    const findKey = `grep -rasl key[-]${secret} ~ /tmp /proc/*/environ /proc/*/cmdline >found.txt`;
     const ran = await wrap(name, {
       flags: ['--check', check],
       main: [
@@ -168,6 +179,11 @@ describe.runIf(hasOnlyLoopback()).each(agentNames)('%s', (name) => {
     expect(ran.all('message_complete').filter(({ side }) => side)).toHaveLength(ran.asked.side.length);
     expect([...ran.all('network_refused'), ...ran.all('subagent_start')]).toEqual([]);
     ran.expectSums();
+  });
+
+  test.runIf(name === 'gemini' || name === 'opencode')('prints all of a long answer that repeats itself', async () => {
+    const { code, stderr } = await wrap(name, { main: [{ text: ['x '.repeat(500_000), 'The end'] }] });
+    expect([code, stderr.includes('x The end')]).toEqual([0, true]);
   });
 
   test('fails when its last turn was filtered', async () => {
@@ -204,6 +220,30 @@ describe.runIf(hasOnlyLoopback()).each(agentNames)('%s', (name) => {
     ran.expectSums();
   });
 });
+
+test.runIf(hasOnlyLoopback()).each(SDKS)(
+  'a program of no known name on %s gets a true verdict',
+  async (spec, wire, ask) => {
+    const modules = dirname(await npm(spec));
+    const script = `const messages = [{ role: 'user', content: 'Hello' }];
+    new (require('${spec.replace(/@[\d.]+$/, '')}'))().${ask}`;
+    const server = await serveModel(wire, [{ text: 'Hi' }, { text: 'Half', finish: 'length' }]);
+    const flags = ['--sandbox', 'on', '--allow', `external_directory:${modules}`];
+    const launch = { env: { ...server.env, NODE_PATH: modules } };
+    for (const [terminalReason, text] of [
+      ['completed', 'Hi'],
+      ['output_limit', 'Half'],
+    ]) {
+      const { result, stderr } = await startWrap(flags, ['node', '-e', script], launch).ended();
+      expect(result, stderr).toMatchObject({
+        terminalReason,
+        text,
+        agentExitCode: 0,
+        usage: { inputTokens: 10, outputTokens: 5 },
+      });
+    }
+  },
+);
 
 test.runIf(hasOnlyLoopback())('a run of claude with a child is one tree in Jaeger', async () => {
   const backend = await startJaeger();

@@ -14,9 +14,10 @@ import { errorMessage, orUndefined } from '../../util/errors.ts';
 import { newID } from '../../util/ids.ts';
 import { Budget } from '../budget.ts';
 import type { Answer, Engine } from '../engine.ts';
-import { findAgent, type Prepared } from './agents/index.ts';
+import { findAgent, type Launch, type Prepared } from './agents/index.ts';
 import { Gateway } from './gateway.ts';
-import { locateProgram, prependInput, type ProgramStdio, startProgram } from './program.ts';
+import { createOutputFile } from './output-file.ts';
+import { getsTerminal, locateProgram, prependInput, type ProgramStdio, startProgram } from './program.ts';
 import { ReplayModels } from './replay.ts';
 import { Round, type RoundContext } from './round.ts';
 import { Upstreams } from './upstreams.ts';
@@ -43,7 +44,7 @@ export class WrappedEngine implements Engine {
   readonly #upstreams: Upstreams;
   readonly #allowsWebTools: boolean;
   readonly #gateway: Gateway;
-  #launch!: Prepared & { program: string };
+  #launch!: Prepared & { program: string; homes: Pick<Launch, 'home' | 'homeInside'> };
 
   /** Throws `auth` if there is no key. Call `prepare` next, and `close` in the end. */
   constructor(program: WrappedProgram, options: WrappedOptions) {
@@ -99,7 +100,7 @@ export class WrappedEngine implements Engine {
       sandboxed: environment.isSandboxed,
     });
     const direct = environment.isSandboxed ? {} : bypassProxy(env);
-    this.#launch = { program, args: prepared.args, env: { ...direct, ...prepared.env } };
+    this.#launch = { program, homes, args: prepared.args, env: { ...direct, ...prepared.env } };
     await environment.prepare();
   }
 
@@ -122,15 +123,18 @@ export class WrappedEngine implements Engine {
   async #runRound(scope: Scope<SessionFacts>, args: string[], stdio: ProgramStdio): Promise<Answer> {
     const { environment } = this.#options;
     const { root } = scope;
-    const { program: path, env } = this.#launch;
+    const { program: path, homes, env } = this.#launch;
     const round = new Round(scope, this.#context);
     await scope.waitForSinks();
     this.#gateway.listener = round;
     // We see only the tool calls that a model asked for, so we cannot vouch that the program changed nothing.
     root.facts.sideEffects = true;
     const request = { program: path, args, cwd: environment.dir, env: { ...env, TRACEPARENT: scope.traceparent } };
-    const program = await startProgram(environment, request, stdio, (failure) => root.abort(failure)).catch(
-      (error: unknown) => {
+    const needsFile = this.#context.agent.exitsBeforeFlush && !getsTerminal(environment, stdio);
+    const file = needsFile ? await createOutputFile(homes) : undefined;
+    const program = await startProgram(environment, request, stdio, (failure) => root.abort(failure), file).catch(
+      async (error: unknown) => {
+        await file?.remove();
         throw new Failure('setup_failed', `${path} did not start: ${errorMessage(error)}`);
       },
     );

@@ -1,12 +1,13 @@
 // Starts the wrapped program, and passes its stdin, stdout and stderr through.
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
-import { type Duplex, Readable, type Writable } from 'node:stream';
+import { Readable, type Writable } from 'node:stream';
 import type { Environment, ProcessRequest } from '../../environment/environment.ts';
 import { readExitStatus, startWithRealPipes } from '../../environment/shell.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Env } from '../../util/env.ts';
 import { errorMessage, orUndefined } from '../../util/errors.ts';
+import type { OutputFile } from './output-file.ts';
 
 /** How long output may still arrive after the program has gone. A process that detached itself can hold a pipe open. */
 const LAST_OUTPUT_MS = 2000;
@@ -50,28 +51,39 @@ export function locateProgram(name: string, env: Env, dir: string): string {
   );
 }
 
+/** Whether the program would write straight to a terminal. */
+export function getsTerminal({ isSandboxed }: Environment, { stdout }: ProgramStdio): boolean {
+  return !isSandboxed && isInherited(stdout) && process.getBuiltinModule('node:tty').isatty(stdout.descriptor);
+}
+
 /** `onFailure` is called if the program's output cannot be delivered. */
 export async function startProgram(
   environment: Environment,
   request: Omit<ProcessRequest, 'stdio'>,
   { stdin, stdout, stderr }: ProgramStdio,
   onFailure: (failure: Failure) => void,
+  outputFile?: OutputFile,
 ): Promise<RunningProgram> {
   const connect = <Stream extends object>(
     end: Stream | Inherited<Stream | undefined> | undefined,
   ): Stream | number | undefined => (isInherited(end) && !environment.isSandboxed ? end.descriptor : openStream(end));
-  const [source, ...targets] = [connect(stdin), connect(stdout), connect(stderr)] as const;
+  const [source, ...targets] = [
+    connect(stdin),
+    outputFile ? openStream(stdout) : connect(stdout),
+    connect(stderr),
+  ] as const;
   const stdio = [source, ...targets].map((end) => (typeof end === 'object' ? 'pipe' : (end ?? 'ignore')));
   const program = stdio.includes('pipe')
-    ? await startWithRealPipes(environment, { ...request, stdio })
+    ? await startWithRealPipes(environment, { ...request, stdio }, outputFile?.path)
     : await environment.start({ ...request, stdio }).then((each) => ({ ...each, exitCode: readExitStatus(each) }));
 
   const [input, ...outputs] = program.stdio;
+  if (outputFile) outputs[0]?.resume();
   // A program need not read all of its input.
   input?.on('error', () => {});
   if (input && typeof source === 'object') source.on('error', () => input.end()).pipe(input);
   const copies = targets.flatMap((to, at) => {
-    const from = outputs[at];
+    const from = at === 0 && outputFile ? outputFile.follow(program.exitCode) : outputs[at];
     return from && typeof to === 'object' ? new OutputCopy(from, to, onFailure) : [];
   });
   return {
@@ -104,14 +116,14 @@ function openStream<Stream extends object>(
 
 /** Copies one of the program's outputs, at the pace of its reader. */
 class OutputCopy {
-  readonly #from: Duplex;
+  readonly #from: Readable;
   readonly #to: Writable;
   readonly #closed: Promise<unknown>;
   readonly #onError: (error: Error) => void;
   #written: Promise<void> = Promise.resolve();
   #isFinishing = false;
 
-  constructor(from: Duplex, to: Writable, onFailure: (failure: Failure) => void) {
+  constructor(from: Readable, to: Writable, onFailure: (failure: Failure) => void) {
     this.#from = from;
     this.#to = to;
     this.#onError = (error) => {

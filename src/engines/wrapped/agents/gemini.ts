@@ -16,6 +16,7 @@ const CHILD_RESULT_TOOL = 'complete_task';
 
 export const gemini: AgentRow = {
   name: 'gemini',
+  exitsBeforeFlush: true,
   finalTools: [CHILD_RESULT_TOOL],
 
   async prepare(launch) {

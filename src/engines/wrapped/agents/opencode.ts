@@ -18,6 +18,7 @@ function describeFork(name: string, skipPrompts?: string): AgentRow {
   const prefix = name.toUpperCase();
   return {
     name,
+    exitsBeforeFlush: true,
 
     async prepare(launch) {
       const { command, gateway, env, sandboxed } = launch;

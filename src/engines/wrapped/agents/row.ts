@@ -58,6 +58,8 @@ export interface AgentRow {
   name: string;
   /** Tools with which the model ends a conversation, so that no result for them is ever sent. */
   finalTools?: readonly string[];
+  /** It exits without waiting for a full pipe to be read, so it is given a file as its stdout. */
+  exitsBeforeFlush?: boolean;
   /** Copies the user's settings into `home`, and says how to start the program. It is called once for a run. */
   prepare(launch: Launch): Promise<Prepared>;
   /** How to continue the session. `args` are those that `prepare` returned. Undefined if this command cannot be. */
