@@ -26,7 +26,9 @@ export const gemini: AgentRow = {
     // With a base URL it exits unless the settings choose a key.
     const useKey = { security: { auth: { selectedType: 'gemini-api-key' } } };
     const offline = sandboxed && { privacy: { usageStatisticsEnabled: false }, general: { enableAutoUpdate: false } };
-    await folder.write('settings.json', mergeSettings(await folder.read('settings.json'), { ...useKey, ...offline }));
+    // Its loop detector can drop a complete answer and still exit with 0, which no request would show.
+    const settings = mergeSettings({ model: { disableLoopDetection: true } }, await folder.read('settings.json'));
+    await folder.write('settings.json', mergeSettings(settings, { ...useKey, ...offline }));
 
     const args = command.slice(1);
     const parsed = parseArguments(args, SYNTAX);
