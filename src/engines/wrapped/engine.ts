@@ -17,7 +17,7 @@ import type { Answer, Engine } from '../engine.ts';
 import { findAgent, type Launch, type Prepared } from './agents/index.ts';
 import { Gateway } from './gateway.ts';
 import { createOutputFile } from './output-file.ts';
-import { getsTerminal, locateProgram, prependInput, type ProgramStdio, startProgram } from './program.ts';
+import { locateProgram, mayWriteToPipe, prependInput, type ProgramStdio, startProgram } from './program.ts';
 import { ReplayModels } from './replay.ts';
 import { Round, type RoundContext } from './round.ts';
 import { Upstreams } from './upstreams.ts';
@@ -130,7 +130,7 @@ export class WrappedEngine implements Engine {
     // We see only the tool calls that a model asked for, so we cannot vouch that the program changed nothing.
     root.facts.sideEffects = true;
     const request = { program: path, args, cwd: environment.dir, env: { ...env, TRACEPARENT: scope.traceparent } };
-    const needsFile = this.#context.agent.exitsBeforeFlush && !getsTerminal(environment, stdio);
+    const needsFile = this.#context.agent.exitsBeforeFlush && mayWriteToPipe(environment, stdio);
     const file = needsFile ? await createOutputFile(homes) : undefined;
     const program = await startProgram(environment, request, stdio, (failure) => root.abort(failure), file).catch(
       async (error: unknown) => {

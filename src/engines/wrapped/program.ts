@@ -51,9 +51,10 @@ export function locateProgram(name: string, env: Env, dir: string): string {
   );
 }
 
-/** Whether the program would write straight to a terminal. */
-export function getsTerminal({ isSandboxed }: Environment, { stdout }: ProgramStdio): boolean {
-  return !isSandboxed && isInherited(stdout) && process.getBuiltinModule('node:tty').isatty(stdout.descriptor);
+/** Whether the program's stdout is neither discarded nor a terminal. */
+export function mayWriteToPipe({ isSandboxed }: Environment, { stdout }: ProgramStdio): boolean {
+  if (isSandboxed || !isInherited(stdout)) return stdout !== undefined;
+  return !process.getBuiltinModule('node:tty').isatty(stdout.descriptor);
 }
 
 /** `onFailure` is called if the program's output cannot be delivered. */
