@@ -140,6 +140,13 @@ test('a changed list of tools holds from the next turn, under the same rules and
   expect(result.exitCode).toBe(0);
 });
 
+test('a server on the newer protocol can change its tools too', async () => {
+  const m = { type: 'local', command: [process.execPath, resolve('test/support/mcp-modern.mjs')] };
+  const turns = [call('m_grow'), call('m_shout', { text: 'a' }), done];
+  const { requests } = await play('anthropic', turns, [], { env: config({ mcp: { m } }) });
+  expect([requests[0]!, requests[2]!].map(({ tools }) => tools.includes('m_whisper'))).toEqual([false, true]);
+});
+
 test("a server's instructions reach the model once, bounded, and only with its tools", async () => {
   const mcp = {
     brief: mock({ instructions: 'Search before you file.', tools: [{ name: 'search' }, { name: 'file' }] }),

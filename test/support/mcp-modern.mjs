@@ -9,6 +9,10 @@ serveStdio(
     server.registerTool('shout', { inputSchema: z.object({ text: z.string() }) }, ({ text }) => ({
       content: [{ type: 'text', text: text.toUpperCase() }],
     }));
+    server.registerTool('grow', {}, () => {
+      server.registerTool('whisper', {}, () => ({ content: [] }));
+      return { content: [] };
+    });
     return server;
   },
   { legacy: 'reject' },
