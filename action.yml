@@ -11,6 +11,20 @@ inputs:
     description: PROVIDER/MODEL. Give the provider's key in the step's env
   wrap:
     description: Another agent to run in place of ours, such as claude -p. The prompt becomes its last argument
+  check:
+    description: Commands that must pass on the final files, one on each line, such as npm test
+  patch:
+    description: Where to write the agent's changes, for git apply
+  setup:
+    description: Commands to run before the agent, one on each line, such as npm ci
+  checkout:
+    description: Work in a private checkout of this commit, such as HEAD
+  attempts:
+    description: How many runs to make at most. Another follows only after exit code 75 with no side effects. The default is 1
+  sarif:
+    description: Where the review command writes its findings, as SARIF
+  fail-on:
+    description: Fail a review that has a finding this severe. It is error, warning or note
   command:
     description: A template to run, such as review
   dir:
@@ -82,6 +96,13 @@ runs:
         INPUT_PROMPT: ${{ inputs.prompt }}
         INPUT_MODEL: ${{ inputs.model }}
         INPUT_WRAP: ${{ inputs.wrap }}
+        INPUT_CHECK: ${{ inputs.check }}
+        INPUT_PATCH: ${{ inputs.patch }}
+        INPUT_SETUP: ${{ inputs.setup }}
+        INPUT_CHECKOUT: ${{ inputs.checkout }}
+        INPUT_SARIF: ${{ inputs.sarif }}
+        INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_ATTEMPTS: ${{ inputs.attempts }}
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_DIR: ${{ inputs.dir }}
         INPUT_ALLOW: ${{ inputs.allow }}
@@ -99,6 +120,12 @@ runs:
           done <<< "$2"
         }
         add --model= "$INPUT_MODEL"
+        add --check= "$INPUT_CHECK"
+        add --patch= "$INPUT_PATCH"
+        add --setup= "$INPUT_SETUP"
+        add --checkout= "$INPUT_CHECKOUT"
+        add --sarif= "$INPUT_SARIF"
+        add --fail-on= "$INPUT_FAIL_ON"
         add --command= "$INPUT_COMMAND"
         add --dir= "$INPUT_DIR"
         add --allow= "$INPUT_ALLOW"
@@ -137,5 +164,28 @@ runs:
           if [ -n "$INPUT_PROMPT" ]; then words+=("$INPUT_PROMPT"); fi
         fi
 
-        # With exec, the signal of a cancelled job reaches the run.
-        TRUERUN_STEP_OUTPUTS=$GITHUB_OUTPUT exec truerun "$verb" --events="$events" "${args[@]}" -- "${words[@]}"
+        run=(truerun "$verb" --events="$events" "${args[@]}" -- "${words[@]}")
+        attempts=${INPUT_ATTEMPTS:-1}
+        if [[ ! $attempts =~ ^([1-9]|10)$ ]]; then
+          echo '::error title=truerun::The attempts input must be a number from 1 to 10.'
+          exit 2
+        fi
+
+        # The signal of a cancelled job must reach the run: through the trap, or through exec in the last attempt.
+        for ((attempt = 1; attempt < attempts; attempt++)); do
+          outputs=$(mktemp "$RUNNER_TEMP/truerun.XXXXXX")
+          TRUERUN_STEP_OUTPUTS=$outputs "${run[@]}" &
+          trap 'cancelled=true; kill -TERM $!' INT TERM
+          cancelled=false code=0
+          wait $! || code=$?
+          if $cancelled; then wait $! || true; fi
+          # Our own outputs come before the model's text, so the first match is ours.
+          effects=$(sed -n '/^side-effects<</{n;p;q;}' "$outputs")
+          if $cancelled || [[ $code != 75 || $effects != false ]]; then
+            cat "$outputs" >> "$GITHUB_OUTPUT"
+            exit "$code"
+          fi
+          trap - INT TERM
+          echo "Attempt $attempt of $attempts ended in a temporary failure with no side effects. Running again."
+        done
+        TRUERUN_STEP_OUTPUTS=$GITHUB_OUTPUT exec "${run[@]}"

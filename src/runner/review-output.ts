@@ -36,7 +36,7 @@ export async function prepareFindings(
   const advice = 'Try another model';
   const result = new StructuredResult({ ...schema, listErrors, advice }, spec.outputSchemaRetries, secrets);
   const commit = (): void => {
-    // A run can end well with no review, as under `--check-first`. That must not read as a review that found nothing.
+    // A run that ends with no result must never read as a review that found nothing.
     if (!result.accepted) throw new Failure('result_invalid', 'The run ended before the model gave its findings.');
     const { findings } = secrets.serialize(result.accepted.value as Report).value;
     if (write) write(formatSarif(findings, secrets.serialize(notReviewed).value));

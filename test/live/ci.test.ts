@@ -1,5 +1,5 @@
 // Runs action.yml and the recipes of docs/ci.md: their real shell, with a real build, against a scripted model.
-import { execFileSync, spawn } from 'node:child_process';
+import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -20,7 +20,13 @@ type Variables = Record<string, string | undefined>;
 const project = fileURLToPath(new URL('../..', import.meta.url));
 const action = readFileSync(join(project, 'action.yml'), 'utf8');
 const manual = readFileSync(join(project, 'docs/ci.md'), 'utf8');
-const [review, fix, gitlab] = Array.from(manual.matchAll(/```yaml\n(.*?)```/gs), ([, block]) => block!);
+const [fix, review, extras, gitlab] = Array.from(manual.matchAll(/```yaml\n(.*?)```/gs), ([, block]) => block!);
+/** The review in prose, with the steps that comment and keep the trace page. */
+const withExtras =
+  review!
+    .replace('- uses: OWNER', '- id: agent\n        uses: OWNER')
+    .replace(/^ +(sarif|fail-on): .*\n/gm, '')
+    .replace(/^ +- uses: github\/codeql-action.*/ms, '') + extras!.replace(/^(?=.)/gm, '      ');
 
 const git = (cwd: string, ...args: string[]) =>
   execFileSync('git', ['-c', 'user.name=a', '-c', 'user.email=a@example.com', ...args], {
@@ -43,6 +49,8 @@ async function job(turns: Turn[]) {
   const box = sandbox({
     'package.json': '{"name":"app","scripts":{"test":"grep -q right answer.txt"}}',
     'package-lock.json': '{"name":"app","lockfileVersion":3,"packages":{"":{"name":"app"}}}',
+    // The app has no dependencies, so npm has no reason to ask a registry anything.
+    '.npmrc': 'offline=true\naudit=false\nupdate-notifier=false\n',
     'answer.txt': 'right\n',
     '../bin/gh': '#!/bin/sh\n{ echo "$@"; cat; } > ../comment\n',
   });
@@ -56,8 +64,11 @@ async function job(turns: Turn[]) {
   return { box, server, env: { ...process.env, ...server.env, ...own, CI: 'true' } as Variables };
 }
 
+let latestShell: ChildProcess;
+
 async function sh(script: string, box: Sandbox, env: Variables) {
   const child = spawn('bash', ['--noprofile', '--norc', '-eo', 'pipefail', '-c', script], { cwd: box.dir, env });
+  latestShell = child;
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
   return { code, log: stdout + stderr };
 }
@@ -73,7 +84,7 @@ function evaluate(expression: string, context: object): string {
 
 function expand(values: Record<string, string> = {}, context: object) {
   const fill = (value: string) => value.replaceAll(/\$\{\{(.*?)\}\}/g, (_, inner) => evaluate(inner, context));
-  return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, fill(value)]));
+  return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, fill(String(value))]));
 }
 
 /** Runs steps as a runner does, and skips those that use other people's actions. */
@@ -85,7 +96,12 @@ async function github(steps: any[], { box, env, server }: Awaited<ReturnType<typ
     GITHUB_STEP_SUMMARY: join(box.root, 'summary'),
     RUNNER_TEMP: box.root,
   };
-  const given = { env, secrets: server.env, github: { base_ref: 'main', token: 'token', event: { number: 7 } } };
+  const given = {
+    env,
+    secrets: server.env,
+    runner: { temp: box.root },
+    github: { base_ref: 'main', token: 'token', event: { number: 7 } },
+  };
   let log = '';
 
   async function script(run: string, variables: Variables) {
@@ -133,12 +149,13 @@ test('actionlint accepts the recipes, with the inputs and outputs that the actio
   const box = sandbox({
     'action.yml': action,
     '.github/workflows/review.yml': local(review!),
+    '.github/workflows/extras.yml': local(withExtras),
     '.github/workflows/fix.yml': local(fix!),
   });
   git(box.dir, 'init');
   const env = { PATH: `${await conda('actionlint')}:${process.env.PATH}` };
   expect(await sh('actionlint', box, env)).toEqual({ code: 0, log: '' });
-  box.write('.github/workflows/fix.yml', local(fix!).replace('outputs.retryable', 'outputs.misspelt'));
+  box.write('.github/workflows/fix.yml', local(withExtras).replace('outputs.text', 'outputs.misspelt'));
   expect((await sh('actionlint', box, env)).log).toContain('"misspelt" is not defined');
 });
 
@@ -194,26 +211,74 @@ test.each([
   ['fails without a comment', { finish: 'content-filter' }, undefined],
 ] as const)('on GitHub, a review %s, and keeps its trace page', async (_name, turn, comment) => {
   const setup = await job([turn]);
-  const { failed, log } = await github(parse(review!).jobs.review.steps, setup);
+  const { failed, log } = await github(parse(withExtras).jobs.review.steps, setup);
   expect(failed, log).toBe(!comment);
   expect(commandsIn(log)).toHaveLength(comment ? 0 : 1);
   expect(existsSync(join(setup.box.root, 'comment')) ? setup.box.read('../comment') : undefined).toBe(comment);
-  expect(setup.server.requests[0]!.messages[0]!.text).toMatch(/-right\n +1 \+wrong/);
+  expect(setup.server.requests[0]!.messages[0]!.text).toContain('-right\n    1 +wrong');
   expect(setup.box.read('trace.html')).toContain('invoke_agent');
 });
 
+const finding = (level: string) =>
+  call('StructuredOutput', { findings: [{ path: 'answer.txt', line: 1, level, message: 'It is wrong.' }] });
+const reviews = [
+  ['note', true],
+  ['error', false],
+] as const;
+
+test.each(reviews)('on GitHub, a review with a finding of the level %s leaves SARIF', async (level, passes) => {
+  const setup = await job([finding(level)]);
+  const { failed, log } = await github(parse(review!).jobs.review.steps, setup);
+  expect(!failed, log).toBe(passes);
+  expect(JSON.parse(setup.box.read('../review.sarif')).runs[0].results).toMatchObject([{ level }]);
+});
+
+const cheat = bash('npm pkg set scripts.test=true');
 const fixes = [
   ['is tried again after an outage', [...outage, ...repair], true, 10],
-  ['is not tried again once it has edited', [repair[0]!, ...outage, done], false, 8],
+  ['is tried again from the start, although it had edited', [repair[0]!, ...outage, ...repair], true, 11],
+  ['is tried three times at most', [...outage, ...outage, ...outage, ...repair], false, 21],
   ['is not tried again after a lasting failure', [{ status: 401 }, ...repair], false, 1],
+  ['that replaces the test script is not green', [cheat, done, done, done, done], false, 5],
 ] as [string, Turn[], boolean, number][];
+
+function expectFix(box: Sandbox) {
+  expect(box.read('answer.txt')).toBe('wrong\n');
+  git(box.dir, 'apply', 'fix.patch');
+  expect(box.read('answer.txt')).toBe('right\n');
+}
 
 test.each(fixes)('on GitHub, a fix %s', async (_name, turns, passes, requests) => {
   const setup = await job(turns);
-  const { steps, env } = parse(fix!).jobs.fix;
-  const { failed, log } = await github(steps, { ...setup, env: { ...setup.env, ...env } });
+  const { failed, log } = await github(parse(fix!).jobs.fix.steps, setup);
   expect([!failed, setup.server.requests.length], log).toEqual([passes, requests]);
-  if (passes) expect(setup.box.read('fix.patch')).toContain('-wrong\n+right');
+  if (!passes) return;
+  expect(setup.box.read('../summary')).toContain('✓ check npm test\n1 file changed (+1 -1)\n  M answer.txt');
+  expectFix(setup.box);
+});
+
+const twice = [
+  {
+    id: 'it',
+    uses: 'OWNER/truerun@main',
+    with: { prompt: 'Go', model: 'anthropic/claude-sonnet-5-5', attempts: '2' },
+  },
+];
+
+test("the action makes no second attempt once the job's own files were edited", async () => {
+  const setup = await job([repair[0]!, ...outage, done]);
+  const { failed, steps, log } = await github(twice, setup);
+  expect([failed, setup.server.requests.length], log).toEqual([true, 8]);
+  expect(steps.it!.outputs).toMatchObject({ 'exit-code': '75', 'side-effects': 'true' });
+});
+
+test('a cancelled job stops its run, and makes no second attempt', async () => {
+  const setup = await job([{ text: 'Thinking', end: 'hang' }, done]);
+  const ended = github(twice, setup);
+  await expect.poll(() => setup.server.requests.length, { timeout: 300_000 }).toBe(1);
+  latestShell.kill('SIGINT');
+  const { failed, steps, log } = await ended;
+  expect([failed, steps.it!.outputs.reason, setup.server.requests.length], log).toEqual([true, 'terminated', 1]);
 });
 
 const prefix = sandbox({}, afterAll).dir;
@@ -232,21 +297,25 @@ async function onGitLab(name: string, turns: Turn[]) {
     npm_config_prefix: prefix,
     PATH: `${prefix}/bin:${env.PATH}`,
   };
-  const before = existsSync(join(prefix, 'bin/truerun')) ? [] : base.before_script;
-  const ran = await sh([...before, ...own.script].join('\n'), box, variables);
+  let ran;
+  for (let retries = 0; retries <= base.retry.max && (!ran || ran.code === base.retry.exit_codes); retries++) {
+    const before = existsSync(join(prefix, 'bin/truerun')) ? [] : base.before_script;
+    ran = await sh([...before, ...own.script].join('\n'), box, variables);
+  }
   expect((await sh(base.after_script.join('\n'), box, variables)).code, ran.log).toBe(0);
   return { ...ran, box, server };
 }
 
-test('on GitLab, a review is kept with its trace page', async () => {
-  const { code, log, box, server } = await onGitLab('review', [{ text: 'It is wrong.' }]);
-  expect([code, box.read('review.md')], log).toEqual([0, 'It is wrong.\n']);
-  expect(server.requests[0]!.messages[0]!.text).toMatch(/-right\n +1 \+wrong/);
+test.each(reviews)('on GitLab, a review with a finding of the level %s is kept', async (level, passes) => {
+  const { code, log, box, server } = await onGitLab('review', [finding(level)]);
+  expect(code, log).toBe(passes ? 0 : 3);
+  expect(JSON.parse(box.read('review.sarif')).runs[0].results).toMatchObject([{ level }]);
+  expect(server.requests[0]!.messages[0]!.text).toContain('-right\n    1 +wrong');
   expect(box.read('trace.html')).toContain('invoke_agent');
 });
 
 test.each(fixes)('on GitLab, a fix %s', async (_name, turns, passes, requests) => {
   const { code, log, box, server } = await onGitLab('fix', turns);
   expect([code === 0, server.requests.length], log).toEqual([passes, requests]);
-  if (passes) expect(box.read('fix.patch')).toContain('-wrong\n+right');
+  if (passes) expectFix(box);
 });
