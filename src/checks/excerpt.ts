@@ -1,22 +1,16 @@
 // Picks the useful part of a command's output: where it first reports failures, and its end.
-import { stripVTControlCharacters } from 'node:util';
+import { asInTerminal, reportsFailure } from '../util/command-text.ts';
 import { clip } from '../util/text.ts';
 
 const MAX_LENGTH = 16_000;
 const MAX_LINE_LENGTH = 1000;
 const [LINES_BEFORE, LINES_AFTER] = [2, 20];
 
-const FAILURE =
-  /\b(FAIL(ED|URES?)?|ERRORS?|Traceback|panicked)\b|^\s*(not ok|panic:|[✗✖×●])|\berror(\[\w+\])?:|: error\b|\w(Error|Exception)\b|\d+ failing/;
-/** A test that passes may have "error" in its name. */
-const SUCCESS = /^\s*(ok\b|[✓✔]|--- PASS|=== RUN|# Subtest)|\bPASS(ED)?\b|\.\.\. ok$/;
-
 /** Keys must be masked first, since this cuts lines. */
 export function excerptOutput(output: string): string {
-  const lines = stripVTControlCharacters(output)
+  const lines = asInTerminal(output)
     .split('\n')
-    // A progress bar draws itself again after each carriage return.
-    .map((line) => clip(line.trimEnd().split('\r').at(-1)!, MAX_LINE_LENGTH));
+    .map((line) => clip(line.trimEnd(), MAX_LINE_LENGTH));
   const kept = new Set<number>();
   let length = 0;
   const keep = (at: number, limit: number): boolean => {
@@ -32,7 +26,7 @@ export function excerptOutput(output: string): string {
 
   keepEnd(MAX_LENGTH / 3);
   for (let at = 0, hasRoom = true; at < lines.length && hasRoom; at++) {
-    if (!FAILURE.test(lines[at]!) || SUCCESS.test(lines[at]!)) continue;
+    if (!reportsFailure(lines[at]!)) continue;
     for (let near = at - LINES_BEFORE; near <= at + LINES_AFTER && hasRoom; near++) hasRoom = keep(near, MAX_LENGTH);
   }
   keepEnd(MAX_LENGTH);

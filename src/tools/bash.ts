@@ -98,7 +98,7 @@ async function runCommand(command: string, cwd: string, limit: number, context: 
     const note = `Stopped after ${limit} ms. If it needs longer, raise timeout or set background.`;
     throw new Failure('tool_timeout', withNote(output, note));
   }
-  const leftover = { isRunning: shell.isRunning, stop: shell.stop, readOutput };
+  const leftover = { isRunning: shell.isRunning, stop: shell.stop, readOutput: drained ? undefined : readOutput };
   const notes = environment.explainFailure({ command, cwd, output });
   if (exit) for (const message of notes) context.emit({ type: 'warning', message });
   return {

@@ -1,10 +1,20 @@
 // Turns what a command prints into text for the model: masked, as a terminal would leave it, and of a bounded size.
 import { isUtf8 } from 'node:buffer';
 import type { Readable } from 'node:stream';
-import { stripVTControlCharacters } from 'node:util';
 import { MASK } from '../core/secrets.ts';
 import { MIB } from '../util/bytes.ts';
-import { countBreaks, fromWholeCharacter, head, NOT_UTF8_NOTE, tail, withNote } from './output.ts';
+import { asInTerminal, reportsFailure } from '../util/command-text.ts';
+import { clip } from '../util/text.ts';
+import {
+  countBreaks,
+  fromWholeCharacter,
+  head,
+  NOT_UTF8_NOTE,
+  numberLines,
+  splitLines,
+  tail,
+  withNote,
+} from './output.ts';
 import type { ToolContext } from './tool.ts';
 
 /** This much of each end is kept, however much a command prints. */
@@ -12,6 +22,8 @@ const KEPT_BYTES = 8 * MIB;
 /** Output over the limit for one result is cut to these, since the model can search the rest. */
 const SHOWN_START = { lines: 100, bytes: 8 * 1024 };
 const SHOWN_END = { lines: 400, bytes: 24 * 1024 };
+const FAILURES = { lines: 100, bytes: 8 * 1024, columns: 500, before: 2, after: 20 };
+const MAX_SEARCHED_LINES = 500_000;
 
 export class CommandOutput {
   readonly #context: Pick<ToolContext, 'secrets' | 'environment'>;
@@ -27,7 +39,9 @@ export class CommandOutput {
 
   constructor(stream: Readable, context: Pick<ToolContext, 'secrets' | 'environment'>) {
     this.#context = context;
-    stream.on('data', (chunk: Buffer) => this.#add(chunk));
+    const add = (chunk: Buffer): void => this.#add(chunk);
+    // A process is remembered for longer than its output is needed.
+    stream.on('data', add).once('close', () => stream.off('data', add));
   }
 
   /** What is new since the last read. Output that is not `finished` may stop in the middle of a key. */
@@ -99,18 +113,24 @@ export class CommandOutput {
       (path) => `The read and grep tools can open all of it: ${path}`,
       () => 'To see them, send the output to a file and read that.',
     );
-    return `${withNote(start, `Lines ${range} are left out. ${rest}`)}\n${end}`;
+    const failures = excerptFailures(text.slice(start.length, text.length - end.length), lineOf(start.length));
+    const middle = failures && `[Among them:]\n${failures}[The output ends:]\n`;
+    return `${withNote(start, `Lines ${range} are left out. ${rest}`)}\n${middle}${end}`;
   }
 }
 
-/** Drops colours, and of a line that was redrawn after a carriage return, all but the last state. */
-function asInTerminal(output: string): string {
-  const text = stripVTControlCharacters(output);
-  if (!text.includes('\r')) return text;
-  return text.replace(/[^\n]+/g, (line: string, at: number) => {
-    let end = line.length;
-    while (line[end - 1] === '\r') end--;
-    const ending = end < line.length && text[at + line.length] === '\n' ? '\r' : '';
-    return line.slice(line.lastIndexOf('\r', end - 1) + 1, end) + ending;
-  });
+/** Numbered lines around the first reports of a failure, which would otherwise cost the model a turn to look for. */
+function excerptFailures(text: string, firstNumber: number): string {
+  const lines = text.split('\n', MAX_SEARCHED_LINES);
+  const shown: string[] = [];
+  let next = 0;
+  for (const [at, line] of lines.entries()) {
+    if (shown.length >= FAILURES.lines) break;
+    if (at < next || !reportsFailure(clip(line, FAILURES.columns))) continue;
+    const from = Math.max(next, at - FAILURES.before);
+    next = at + FAILURES.after + 1;
+    const clipped = lines.slice(from, next).map((each) => `${clip(each, FAILURES.columns)}\n`);
+    shown.push(...splitLines(numberLines(clipped, firstNumber + from)));
+  }
+  return head(shown.join(''), FAILURES.lines, FAILURES.bytes);
 }

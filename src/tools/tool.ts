@@ -63,7 +63,7 @@ export interface ToolResult {
   /** For front ends; the model never sees it. */
   metadata?: Record<string, unknown>;
   /** What the call started, which may still run after it, as with `&` in a command. */
-  leftover?: Pick<RunningProcess, 'isRunning' | 'stop'> & { readOutput: ReadOutput };
+  leftover?: Pick<RunningProcess, 'isRunning' | 'stop'> & { readOutput: ReadOutput | undefined };
   /** What the model now knows of files. It is stored with the result. */
   views?: FileView[] | undefined;
 }

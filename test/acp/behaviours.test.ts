@@ -190,6 +190,25 @@ describe.each(clients)('v$version, AIR $air', (client) => {
     });
   });
 
+  it('the model can read and stop a server that an earlier prompt started', async (context) => {
+    const s = await open(context, [
+      calling('bash', { command: 'echo listening; sleep 600', background: true }),
+      { text: 'Started' },
+      {
+        calls: [
+          { name: 'background', input: { action: 'read', until: 'listening' } },
+          { name: 'background', input: { action: 'stop' } },
+        ],
+      },
+      { text: 'Stopped' },
+    ]);
+    succeeds(await s.turn('Serve'));
+    const second = await s.turn('Stop it');
+    succeeds(second);
+    expect(s.requests[3]!.raw).toMatch(/listening\\n\[It is still running.].*Stopped\./);
+    expect(second.ending.background ?? []).toEqual([]);
+  });
+
   it('a failure before insertion gives both errors and no echo, and the prompt is gone', async (context) => {
     const s = await open(context, [{ text: 'Done' }]);
     await s.choose('model', KEYLESS);

@@ -118,6 +118,13 @@ describe('the output of a command', () => {
     expect(existsSync(path)).toBe(false);
   });
 
+  test('shows the first failures that would be left out', async () => {
+    const command = `seq -f 'ok %g - no Error: here' 3000; echo 'not ok - tax'; echo '  actual: 1188'; seq 3000`;
+    expect(await toolbox().output('bash', { command })).toMatch(
+      /\n2999\tok 2999.*\n.*\n3001\tnot ok - tax\n3002\t  actual: 1188\n/,
+    );
+  });
+
   test('is kept only up to a limit', async () => {
     const text = await toolbox().output('bash', {
       command: 'echo first; yes "$(seq -s, 99)" | head -c 60000000; echo last',

@@ -12,7 +12,7 @@ const PERMISSIONS: Record<string, { label: string; anything: string }> = {
   bash: { label: 'Commands', anything: '\u0001' },
   edit: { label: 'Edits', anything: '\u0001' },
   webfetch: { label: 'URLs', anything: '\u0001' },
-  net: { label: 'Network hosts', anything: 'any-host.invalid:1' },
+  net: { label: 'Outside hosts', anything: 'any-host.invalid:1' },
 };
 
 /** A sentence on what a permission allows, or undefined if it allows everything. */

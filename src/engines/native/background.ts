@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-import type { Outcome } from '../../protocol/failure.ts';
+import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { reasons } from '../../protocol/reasons.ts';
 import type { Session } from '../../session/session.ts';
 import type { Tool, ToolResult } from '../../tools/tool.ts';
@@ -32,12 +32,14 @@ export function watchLeftover(
   { id, input }: ToolCall,
   tool: Tool,
   leftover: NonNullable<ToolResult['leftover']>,
+  isDetached: boolean,
 ): void {
   const job: RunningJob = {
     ...leftover,
     callID: id,
     summary: summarize(input, tool),
     awaited: false,
+    isDetached,
     async wait(signal) {
       while (await leftover.isRunning()) await sleep(LEFTOVER_POLL_MS, undefined, { signal });
       inbox.note(`What call ${id} left running has ended. Its exit code is not known, so read what it wrote.`);
@@ -74,14 +76,23 @@ export async function reportWhenEnded(
   inbox.note(`Background call ${callID} ${result}`.toWellFormed(), outcome.reason === 'completed');
 }
 
-/** Runs a call in a span of another invocation, which ends when the call does. */
-export async function runDetached(
+/** Starts a call in a span of another invocation, which ends when the call does. */
+export function startDetached(
   detach: Detach,
   context: AgentContext,
+  job: BackgroundJob,
   facts: ToolFacts,
   work: (span: Scope<ToolFacts>) => Promise<ToolResult>,
-): Promise<Outcome<ToolResult> | undefined> {
-  return detach(facts.callID, async (root) => {
+): void {
+  let markStarted: (root: Scope) => void;
+  const started = new Promise<Scope>((resolve) => (markStarted = resolve));
+  const stop = async (): Promise<void> => {
+    (await Promise.race([started, reported]))?.abort(new Failure('cancelled', 'The model stopped it.'));
+    await reported;
+  };
+  context.inbox.jobs.add({ ...job, awaited: false, isDetached: true, stop, wait: () => reported });
+  const outcome = detach<Outcome<ToolResult>>(facts.callID, async (root) => {
+    markStarted(root);
     const ended = await root.child(sessionFacts(context), (session) =>
       session.child({ ...facts, background: true }, work),
     );
@@ -90,6 +101,7 @@ export async function runDetached(
     root.fail(ended);
     return ended;
   });
+  const reported = reportWhenEnded(context.inbox, job, outcome);
 }
 
 /** Called when the model has given its answer. Resolves to whether there is now more for it to read. */
@@ -104,7 +116,7 @@ export async function awaitBackground(scope: Scope, inbox: Inbox): Promise<boole
 
 /** Tells the model, once for each job, that its answer would stop work that still runs. It returns whether it did. */
 export async function remindOfBackground(inbox: Inbox): Promise<boolean> {
-  const jobs = (await listRunningJobs(inbox)).filter((job) => !job.awaited && !job.reminded);
+  const jobs = (await listRunningJobs(inbox)).filter((job) => !job.awaited && !job.reminded && !job.isDetached);
   if (jobs.length === 0) return false;
   for (const job of jobs) job.reminded = true;
   const list = jobs.map(({ callID, summary }) => `- ${callID}: ${summary}`).join('\n');

@@ -30,6 +30,8 @@ export interface BackgroundJob {
   awaited: boolean;
   /** Whether the model has given an answer while this ran, and was reminded of it. */
   reminded?: boolean;
+  /** It outlives the prompt, so an answer neither waits for it nor stops it. */
+  isDetached?: boolean;
 }
 
 /** A background call that this session can wait for or stop. */
@@ -39,14 +41,14 @@ export interface RunningJob extends BackgroundJob {
   stop(): Promise<void>;
   /** Present for processes that a finished command left running, since nothing reports when they end. */
   isRunning?: () => Promise<boolean>;
-  /** Present for a command, once it has started. */
-  readOutput?: ReadOutput;
+  /** Present for a command, from its start until its output is closed. */
+  readOutput?: ReadOutput | undefined;
 }
 
 /** Holds what reaches a session between its turns: the user's messages, our own notes, and the results of background work. */
 export class Inbox {
   readonly messages: PendingMessage[] = [];
-  /** Background work under this session's own span. */
+  /** The background work that this session can read, wait for or stop. */
   readonly jobs: Set<RunningJob> = new Set();
   onArrival: () => void = () => {};
   #wake: () => void = () => {};

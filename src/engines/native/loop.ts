@@ -34,7 +34,9 @@ export async function runLoop(scope: Scope<SessionFacts>, context: AgentContext,
     if (warning) inbox.note(warning);
   };
   const finish = (text: string): Answer => {
-    for (const { callID } of inbox.jobs) scope.warn(`Abandoning background work that is still running: ${callID}.`);
+    for (const { callID, isDetached } of inbox.jobs) {
+      if (!isDetached) scope.warn(`Abandoning background work that is still running: ${callID}.`);
+    }
     return { text, output: result?.accepted?.value };
   };
 

@@ -56,9 +56,7 @@ export function offerTools({ run, policy, depth, inbox, models }: AgentContext):
     else off.push({ name: tool.name, fix: best.fix });
   }
   const result = depth === 0 ? run.result : undefined;
-  // Where background work outlives the prompt, its results come by themselves and an answer stops nothing.
-  const outlivesPrompt = depth === 0 && run.detach;
-  if (!outlivesPrompt && offered.some(({ kind }) => kind === 'execute')) offered.push(backgroundTool(inbox));
+  if (offered.some(({ kind }) => kind === 'execute')) offered.push(backgroundTool(inbox));
   if (result) offered.push(result.tool);
   if (offered.length > 0) offered.push(giveUpTool);
   return {

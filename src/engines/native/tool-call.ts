@@ -13,7 +13,7 @@ import { realPath, shownPath } from '../../util/paths.ts';
 import { pathChanged } from '../../util/real-files.ts';
 import type { ToolVerdict } from '../hooks.ts';
 import { withAdvice } from './allowed.ts';
-import { describeStart, findBackgroundJob, reportWhenEnded, runDetached, watchLeftover } from './background.ts';
+import { describeStart, findBackgroundJob, reportWhenEnded, startDetached, watchLeftover } from './background.ts';
 import { runChild } from './child-session.ts';
 import type { AgentContext, RunContext } from './context.ts';
 import type { OfferedTools } from './offered-tools.ts';
@@ -57,7 +57,7 @@ export function runToolCall(
       const checked = await checkCall(span, context, tools, tool, call);
       const work = (own: Scope<ToolFacts>): Promise<ToolResult> => execute(own, context, tool, checked);
       if (job && detach) {
-        void reportWhenEnded(inbox, job, runDetached(detach, context, facts, work));
+        startDetached(detach, context, job, facts, work);
         span.root.facts.sideEffects ||= tool.sideEffects;
         facts.metadata = { background: true };
         return { output: (facts.output = describeStart(job, true)) };
@@ -72,7 +72,7 @@ export function runToolCall(
         answer({ reason: 'completed', value: { output: describeStart(job, false) } });
       }
       const result = await work(span);
-      if (result.leftover && !detach) watchLeftover(inbox, call, tool, result.leftover);
+      if (result.leftover) watchLeftover(inbox, call, tool, result.leftover, !!detach);
       return result;
     });
     void ended.then(answer);
