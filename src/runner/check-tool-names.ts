@@ -35,7 +35,9 @@ export function checkToolNames(
     name === RESULT_TOOL ||
     absent.some((server) => name.startsWith(legalToolName([server, ''])));
 
-  if (!run.environment.isSandboxed && canBeAllowed(policy.best('bash'), run)) refuseSandboxDenials(setup);
+  const startsCommands =
+    canBeAllowed(policy.best('bash'), run) || [spec.check, spec.setup, setup.hooks].some(({ length }) => length > 0);
+  if (startsCommands && !run.environment.isSandboxed) refuseSandboxDenials(setup);
   checkRuleNames(setup, policy, [...all.values()], mayBeMissing);
   const named = [
     ...(spec.tools ?? config.tool_allowlist ?? []).filter((name) => !mayBeMissing(name)),

@@ -41,3 +41,8 @@ test.each([{ net: 'deny' }, { env: { DEPLOY_URL: 'deny' } }, { net: { 'example.c
     expect((await play('anthropic', [done], [], settings)).code).toBe(0);
   },
 );
+
+test.each(['--check', '--setup'])('with the sandbox off, --deny net is refused before %s runs', async (flag) => {
+  const { result, all } = await play('anthropic', [done], ['--deny', 'net', flag, 'true']);
+  expect([result.terminalReason, all('check_start'), all('setup_start')]).toEqual(['invalid_input', [], []]);
+});

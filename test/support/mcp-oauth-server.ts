@@ -15,7 +15,7 @@ async function listen(answer: (url: URL, body: string, request: IncomingMessage)
     response.writeHead(status, { 'content-type': 'application/json', ...headers }).end(JSON.stringify(body));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   const origin: string = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   return origin;
 }
