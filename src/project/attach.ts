@@ -5,6 +5,7 @@ import { MIB } from '../util/bytes.ts';
 import { errorCode } from '../util/errors.ts';
 import { isShellPipe, describeFileError, readFileOrPipe, decodeText } from '../util/files.ts';
 import { detectMedia } from '../util/media.ts';
+import { inRealFolder, readRealFile } from '../util/real-files.ts';
 import { resolveReadableLink } from './links.ts';
 import type { MessagePart, ReadRules } from './types.ts';
 
@@ -22,7 +23,8 @@ export async function attach(paths: readonly string[], rules: ReadRules): Promis
     try {
       const real = isShellPipe(path) ? path : resolveReadableLink(resolve(rules.dir, path), rules);
       const isFolder = statSync(real).isDirectory();
-      const bytes = isFolder ? Buffer.from(listFolder(real)) : await readFileOrPipe(real, MAX_ATTACHED_BYTES);
+      const read = isShellPipe(path) ? readFileOrPipe : readRealFile;
+      const bytes = isFolder ? Buffer.from(inRealFolder(real, listFolder)) : await read(real, MAX_ATTACHED_BYTES);
       total += bytes.length;
       if (total > MAX_ATTACHED_BYTES) throw new Error(`the files pass ${MAX_ATTACHED_BYTES / MIB} MiB; attach fewer`);
       parts.push(isFolder ? taggedPart('folder', path, bytes.toString()) : fileToPart(path, bytes));

@@ -12,7 +12,9 @@ export const NOT_READABLE = 'the permission rules do not let this run read it';
  */
 export function resolveReadableLink(path: string, rules: ReadRules): string {
   const real = realpathSync.native(path);
-  if (real !== path && usesLinkIn(rules.dir, path) && !rules.mayRead(path)) {
+  // A command may have removed the link since, so the real path is judged as well.
+  const isLinked = real !== path && (isInside(rules.dir, path) || usesLinkIn(rules.dir, path));
+  if (isLinked && !(rules.mayRead(path) && rules.mayRead(real))) {
     throw new Error(`it leads through a link to ${real}, and ${NOT_READABLE}`);
   }
   return real;

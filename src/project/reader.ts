@@ -2,8 +2,9 @@ import { readdirSync } from 'node:fs';
 import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
 import { errorCode } from '../util/errors.ts';
-import { isPresent, describeFileError, readText } from '../util/files.ts';
+import { isPresent, decodeDocument, describeFileError } from '../util/files.ts';
 import { shownPath } from '../util/paths.ts';
+import { readRealFile } from '../util/real-files.ts';
 import { resolveReadableLink } from './links.ts';
 import type { ReadRules } from './types.ts';
 
@@ -61,7 +62,7 @@ export class DocumentReader {
       const real = resolveReadableLink(path, rules);
       if (this.#seen.has(`${role}\0${real}`)) return undefined;
       this.#seen.add(`${role}\0${real}`);
-      const text = readText(real, MAX_DOCUMENT_BYTES);
+      const text = decodeDocument(readRealFile(real, MAX_DOCUMENT_BYTES));
       this.#characters += text.length;
       await use(text, real);
       return undefined;

@@ -14,7 +14,8 @@ import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
-import { describeFileError, isPresent, readBytes, readText } from '../util/files.ts';
+import { decodeDocument, describeFileError, isPresent, readBytes } from '../util/files.ts';
+import { readRealFile } from '../util/real-files.ts';
 import { clip } from '../util/text.ts';
 import { NOT_READABLE } from './links.ts';
 import { numberDiff, type ShownLines } from './numbered-diff.ts';
@@ -226,7 +227,7 @@ function exclusion(name: string): string {
 function asNewFile(root: string, name: string): string {
   const path = join(root, name);
   const link = lstatSync(path).isSymbolicLink();
-  const text = link ? readlinkSync(path) : readText(path, MAX_DIFF_BYTES);
+  const text = link ? readlinkSync(path) : decodeDocument(readRealFile(path, MAX_DIFF_BYTES));
   const lines = text ? text.replace(/\n$/, '').split('\n') : [];
   const [a, b] = [`a/${name}`, `b/${name}`].map((side) => (/[\p{Cc}"\\]/u.test(side) ? JSON.stringify(side) : side));
   const header = [`diff --git ${a} ${b}`, `new file mode ${link ? 120000 : 100644}`, '--- /dev/null', `+++ ${b}`];
