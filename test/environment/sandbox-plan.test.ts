@@ -1,11 +1,13 @@
 // The mounts that the rules lead to. None of this needs bubblewrap.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { MountTable } from '../../src/environment/sandbox/mounts.ts';
 import { planSandbox } from '../../src/environment/sandbox/plan.ts';
+import { scanTree } from '../../src/environment/sandbox/scan.ts';
 import { removeCredentials } from '../../src/environment/sandbox/settings-files.ts';
 import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
@@ -58,6 +60,44 @@ test("the guards spare dependencies, but the user's denials do not, and no marke
   const names = ['node_modules/a/a.pem', 'node_modules/a/denied', 'x/a.pem', '.husky/node_modules/a'];
   const { see } = await plan(withFiles(...names, 'x/pyvenv.cfg', 'x/CACHEDIR.TAG'), { deny: ['read:**/denied'] });
   expect(see(...names)).toEqual(['write', 'hidden', 'hidden', 'read']);
+});
+
+test.each([
+  ['read:node_modules/a', 'node_modules/a/b'],
+  ['read:pkg/node_modules/a/*', 'pkg/node_modules/a/b'],
+  ['read:pkg/*.txt', 'pkg/node_modules/a/b.txt'],
+  ['read:PKG/*.txt', 'pkg/node_modules/a/b.txt'],
+  ['read:b.txt', 'pkg/node_modules/a/b.txt'],
+  ['read:link/b', 'node_modules/a/b'],
+])('among dependencies, --deny %s closes %s to a command as it does to a file tool', async (rule, name) => {
+  const box = withFiles(name);
+  symlinkSync('node_modules/a', join(box.dir, 'link'));
+  const { see, policy } = await plan(box, { deny: [rule] });
+  expect(see(name)).toEqual([policy.mayRead(name) ? 'write' : 'hidden']);
+});
+
+test('a denial that cannot reach a dependency does not make the walk enter it', async () => {
+  const box = withFiles('node_modules/a/b', 'private/a');
+  const { policy } = await plan(box, { deny: ['read:private/*'] });
+  const { listings } = await scanTree(box.dir, { policy, findTracked: async () => new Set() });
+  expect([...listings.keys()].toSorted()).toEqual([box.dir, join(box.dir, 'private')]);
+});
+
+test('a second walk lists only the folders that have changed, and finds what a first one would', async () => {
+  const box = withFiles('a/b/c', 'a/.husky/x', 'd/e', 'd/f.key');
+  const { policy } = await plan(box);
+  const options = { policy, findTracked: async () => new Set<string>() };
+  // A folder that has only just changed is always listed again.
+  const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 60_000);
+  const earlier = await scanTree(box.dir, options);
+  clock.mockRestore();
+  await setTimeout(50);
+  const { atime, mtime } = statSync(join(box.dir, 'a/b'));
+  box.write('a/b/.gitlab-ci.yml', '');
+  utimesSync(join(box.dir, 'a/b'), atime, mtime);
+  const [again, fresh] = [await scanTree(box.dir, { ...options, earlier }), await scanTree(box.dir, options)];
+  expect([again.mounts, again.protectedPaths]).toEqual([fresh.mounts, fresh.protectedPaths]);
+  expect([again.protectedPaths.size, again.fileNames.has('c'), again.fileNames.has('e')]).toEqual([2, true, false]);
 });
 
 test('a rule that turns every tool off hides no file, but one on read does', async () => {

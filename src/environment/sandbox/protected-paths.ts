@@ -22,7 +22,7 @@ export async function findViolations(plan: SandboxPlan, policy: Policy): Promise
     if (realPath('/', dirname(path)) === dirname(path)) rmSync(path, { recursive: true, force: true });
   for (const [root, before] of plan.trees) {
     if (!isPresent(root) || !before.mounts.some(({ kind }) => kind === 'write')) continue;
-    const now = await scanTree(root, { policy, findTracked: async () => new Set() });
+    const now = await scanTree(root, { policy, earlier: before, findTracked: async () => new Set() });
     const changed = [
       ...[...now.protectedPaths]
         .filter(([path, text]) => before.protectedPaths.get(path) !== text)

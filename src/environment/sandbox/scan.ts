@@ -1,12 +1,13 @@
 // Walks a folder that the rules open, and finds each place where what a command may do changes.
 import { existsSync, readdirSync, readlinkSync, statSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, isAbsolute, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { GuardKind } from '../../permissions/guards.ts';
 import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { orUndefined } from '../../util/errors.ts';
-import { isInside, realPath } from '../../util/paths.ts';
+import { isInside, realPath, shownPath } from '../../util/paths.ts';
+import { createLister, type Listing } from './listings.ts';
 import type { Mount } from './mounts.ts';
 
 const MAX_ENTRIES = 2_000_000;
@@ -26,6 +27,8 @@ export interface ScanOptions {
   policy: Policy;
   /** Says which of these files git tracks. The guards for secrets spare them, since tests need their fixtures. */
   findTracked: (paths: string[]) => Promise<Set<string>>;
+  /** A scan of the same folder under the same rules. `fileNames` then lacks the files of unchanged folders. */
+  earlier?: Scan;
 }
 
 export interface Scan {
@@ -36,11 +39,13 @@ export interface Scan {
   protectedPaths: Map<string, string>;
   /** The names of the files that were seen, which tell what kinds of project there are. */
   fileNames: Set<string>;
+  /** The entries of each folder that was entered, without the files that no rule or guard singles out. */
+  listings: Map<string, Listing>;
 }
 
 /** `root` is a real path. */
 export async function scanTree(root: string, options: ScanOptions): Promise<Scan> {
-  const scanner = new Scanner(root, options.policy);
+  const scanner = new Scanner(root, options);
   await scanner.run(options.findTracked);
   return scanner.scan;
 }
@@ -55,22 +60,34 @@ interface Parent {
 }
 
 class Scanner {
-  readonly scan: Scan = { mounts: [], gitPaths: [], protectedPaths: new Map(), fileNames: new Set() };
+  readonly scan: Scan = {
+    mounts: [],
+    gitPaths: [],
+    protectedPaths: new Map(),
+    fileNames: new Set(),
+    listings: new Map(),
+  };
   readonly #root: string;
   readonly #policy: Policy;
   /** The files that only a guard for secrets closes. */
   readonly #guardedFiles = new Map<string, Parent>();
   readonly #linkTargets = new Set<string>();
-  /** Without a restriction of the user's on some path, there is nothing to find among dependencies. */
-  readonly #entersDependencies: boolean;
+  /** Where the user's restrictions on paths begin, in lower case, as rules name them. */
+  readonly #restricted: string[];
+  readonly #earlier: Scan | undefined;
+  readonly #list: ReturnType<typeof createLister>;
   readonly #isSingledOut: (path: string) => boolean;
   #entries = 0;
 
-  constructor(root: string, policy: Policy) {
+  constructor(root: string, { policy, earlier }: ScanOptions) {
     this.#root = root;
     this.#policy = policy;
     this.#isSingledOut = policy.createPathFilter();
-    this.#entersDependencies = policy.pathRules.some(({ action }) => action !== 'allow');
+    this.#restricted = policy.pathRules
+      .flatMap(({ action, start }) => (action === 'allow' ? [] : [start, realPath('/', start)]))
+      .map((start) => shownPath(policy.root, start).toLowerCase());
+    this.#earlier = earlier;
+    this.#list = createLister(root);
   }
 
   async run(findTracked: ScanOptions['findTracked']): Promise<void> {
@@ -96,29 +113,35 @@ class Scanner {
 
   /** `bytes` is the exact path, which its text is not if a name in it is not UTF-8. */
   async #visitFolder(path: string, parent: Parent, bytes: Buffer = Buffer.from(path)): Promise<void> {
-    const entries = orUndefined(() => readdirSync(bytes, { withFileTypes: true, encoding: 'buffer' }));
-    if (!entries) {
+    // Two names that are not UTF-8 may have the same text.
+    const listing = this.#list(bytes, path.includes('\ufffd') ? undefined : this.#earlier?.listings.get(path));
+    if (!listing) {
       if (!existsSync(bytes)) return;
       // A command could make its own folder readable again, or hide a protected path from us in this way.
       this.scan.mounts.push({ kind: 'hiddenFolder', path });
       this.scan.protectedPaths.set(path, '');
       return;
     }
+    const { entries, version } = listing;
     const isDependency = parent.isDependency || (path !== this.#root && this.#isDependency(path));
     const guards = isDependency ? [] : ALL_GUARDS;
     const anyFile = join(path, ANY_FILE);
-    const access = this.#judge(anyFile, guards);
+    const isPlain = !this.#isSingledOut(anyFile);
+    const access = isPlain && parent.isPlain ? parent.access! : this.#judge(anyFile, guards);
     const isProtected = access !== 'write' && this.#isProtected(anyFile, isDependency);
     if (access !== parent.access) this.scan.mounts.push({ kind: access === 'hidden' ? 'hiddenFolder' : access, path });
     if (isProtected && !parent.isProtected && entries.length > 0) this.scan.protectedPaths.set(path, '');
-    if (isDependency && !this.#entersDependencies && !this.#policy.closedPaths.some((own) => isInside(path, own)))
-      return;
+    if (isDependency && !parent.isDependency && !this.#mayHoldClosedPaths(path)) return;
 
-    const own = { access, isDependency, isProtected, isPlain: !this.#isSingledOut(anyFile) };
+    const own = { access, isDependency, isProtected, isPlain };
+    const kept: Listing['entries'] = [];
     for (const entry of entries) {
       if (++this.#entries % ENTRIES_PER_TURN === 0) await this.#pause();
       const name = entry.name.toString();
       const child = `${path}/${name}`;
+      if (entry.isFile() && !isDependency) this.scan.fileNames.add(name);
+      if (entry.isFile() && name !== '.git' && own.isPlain && !this.#isSingledOut(child)) continue;
+      kept.push(entry);
       if (name === '.git' && access !== 'hidden') this.scan.gitPaths.push(child);
       if (entry.isSymbolicLink()) this.#visitLink(child, own);
       else if (name === '.git') continue;
@@ -127,11 +150,20 @@ class Scanner {
       // A socket or a FIFO leads to a process of the host, even on a read-only mount.
       else if (access !== 'hidden') this.scan.mounts.push({ kind: 'hiddenFile', path: child });
     }
+    // An empty listing would make a protected folder look as if it held nothing.
+    this.scan.listings.set(path, { entries: isProtected ? entries : kept, version });
+  }
+
+  /** The guards spare a folder of dependencies, so only the user's own rules can close something in it. */
+  #mayHoldClosedPaths(folder: string): boolean {
+    const path = `${folder}/`.toLowerCase();
+    // A rule may count from a server's folder or from the run's, so only the names in it are compared.
+    const mayReach = (start: string): boolean =>
+      start === '.' || isAbsolute(start) || path.includes(`/${start}/`) || start.split('/').includes(basename(path));
+    return this.#restricted.some(mayReach) || this.#policy.closedPaths.some((closed) => isInside(folder, closed));
   }
 
   #visitFile(path: string, parent: Parent): void {
-    if (!parent.isDependency) this.scan.fileNames.add(basename(path));
-    if (parent.isPlain && !this.#isSingledOut(path)) return;
     const access = this.#judge(path, parent.isDependency ? [] : ALL_GUARDS);
     if (access === 'hidden' && this.#policy.mayUse('read', path, [])) this.#guardedFiles.set(path, parent);
     else this.#addFile(path, access, parent);
