@@ -32,10 +32,14 @@ export class ChangeTracker {
     });
   }
 
-  /** What changes from now on is the agent's. If `othersWrote`, the changes since the last snapshot are passed over. */
-  resume({ othersWrote }: { othersWrote: boolean }): Promise<void> {
+  /**
+   * What changes from now on is the agent's. If `othersWrote`, the changes since the last snapshot are passed over,
+   * except in the files that `isAgents` picks.
+   */
+  resume({ othersWrote, isAgents }: { othersWrote: boolean; isAgents?: (path: Bytes) => boolean }): Promise<void> {
     return this.#enqueue(async () => {
-      if (othersWrote) await this.#advance(await this.snapshots.take());
+      const differences = othersWrote ? await this.#advance(await this.snapshots.take()) : [];
+      for (const { path, after } of differences) if (isAgents?.(path)) this.#written.set(path, after);
       this.#isAgentWorking = true;
     });
   }

@@ -111,8 +111,13 @@ export class Checks {
     return objection;
   }
 
+  /** A check that the agent had changed, as to `jest -u`, ran on its behalf. So it answers for what that did to the tests. */
   #resumeAgent(): Promise<void> {
-    return this.#options.changes.resume({ othersWrote: !this.#options.checkout });
+    const wasChanged = !!this.#last?.violations.length;
+    return this.#options.changes.resume({
+      othersWrote: !this.#options.checkout,
+      isAgents: (path) => wasChanged && this.#protected.covers(this.#toWorkspacePath(path)),
+    });
   }
 
   /** In a private checkout, the commands get the files that set-up left and the patch, and nothing else. */

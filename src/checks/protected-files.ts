@@ -16,7 +16,7 @@ import {
   parentFolder,
   RUNNER_MODULES,
 } from './protected-layouts.ts';
-import { findChangedSettings, isMixedFile, readSettings } from './protected-settings.ts';
+import { findChangedSettings, isMixedFile, listInstalledRunners, readSettings } from './protected-settings.ts';
 
 type ReadFile = (path: string) => Buffer | undefined;
 
@@ -70,6 +70,11 @@ export class ProtectedFiles {
     return `${path} is protected, since it is ${what}. ${advice}Make the check pass without it, or give up and say why. Only the user can lift this, with --unprotect.`;
   }
 
+  /** Whether all or part of this file is protected. */
+  covers(path: string): boolean {
+    return this.#describe(path) !== undefined || this.#hasProtectedSettings(path);
+  }
+
   /** The changes that fail the check. `readNow` gives a file's present content. */
   findViolations(changes: readonly ChangedFile[], readNow: ReadFile): Violation[] {
     return changes.flatMap(({ path, status }) => {
@@ -104,6 +109,10 @@ export class ProtectedFiles {
     return this.#unprotected.some((matches) => matches(path));
   }
 
+  #hasProtectedSettings(path: string): boolean {
+    return isMixedFile(path) && !isGenerated(path) && !this.#isUnprotected(path);
+  }
+
   /** What kind of protected file this is, if it is one as a whole. */
   #describe(path: string): string | undefined {
     if (isGenerated(path) || this.#isUnprotected(path)) return undefined;
@@ -115,6 +124,7 @@ export class ProtectedFiles {
     const isManifest = isMixedFile(path) && /(^|\/)(tests?|e2e)\/$/.test(parentFolder(path));
     if (kind && exists && !isManifest) return kind === 'test data' ? kind : `an existing ${kind}`;
     if (this.#commands.scripts.has(path) && kind !== 'test') return 'a script or config that the check runs';
+    if (!exists && this.#layout.hidesTests(path)) return 'a file that makes the runner pass over existing tests';
     return !exists && this.#shadowsRunner(path) ? 'a module that Python would load in place of the runner' : undefined;
   }
 
@@ -139,8 +149,18 @@ export class ProtectedFiles {
     return !isOwn && (RUNNER_MODULES.includes(name) || this.#commands.modules.has(name));
   }
 
+  /** Even a new package counts, since a dependency on its folder puts its programs on the check's PATH. */
+  #findNewRunners(path: string, readNow: ReadFile): string[] {
+    const list = (read: ReadFile): string[] =>
+      orUndefined(() => listInstalledRunners(path, decode(read(path)) ?? '', this.#commands)) ?? [];
+    const before = list(this.#read);
+    return list(readNow).filter((name) => !before.includes(name));
+  }
+
   #compareSettings({ path, status }: ChangedFile, readNow: ReadFile): string | undefined {
-    if (!isMixedFile(path) || isGenerated(path) || this.#isUnprotected(path)) return undefined;
+    if (!this.#hasProtectedSettings(path)) return undefined;
+    const [runner] = status === 'deleted' ? [] : this.#findNewRunners(path, readNow);
+    if (runner) return `now installs its own \`${runner}\`, in place of the one that the check runs`;
     // A new package brings its own scripts. Python's tools, though, obey the config that lies nearest to the tests.
     const folder = parentFolder(path);
     const reachesCheck = this.#commands.folders.has(folder) || /(entry_points\.txt|^buildSrc\/.*)$/.test(path);

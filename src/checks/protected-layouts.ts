@@ -147,6 +147,11 @@ export class Layout {
     return findLanguage(path) ? 'test' : 'test data';
   }
 
+  /** Go passes over a folder that is a module of its own, and pytest one that looks like a virtual environment. */
+  hidesTests(newPath: string): boolean {
+    return /\/(go\.mod|pyvenv\.cfg)$/.test(newPath) && this.#foldersWithTests.has(parentFolder(newPath));
+  }
+
   #isInTestFolder(path: string): boolean {
     if (TEST_FOLDER.test(path)) return true;
     const find = (name: RegExp): string[] =>

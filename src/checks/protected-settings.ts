@@ -49,6 +49,25 @@ export function findChangedSettings(before: Setting[], after: Setting[]): string
   return [...new Set(changed.map(({ name }) => name))];
 }
 
+/** What a runner is started with, whether or not the check names it. */
+const INTERPRETERS = /^(node|npm|npx|sh|bash|python[\d.]*|pytest)$/;
+
+/** The programs that a manifest installs under a name that the check relies on. Throws if it cannot be parsed. */
+export function listInstalledRunners(path: string, text: string, { programs }: CheckCommands): string[] {
+  if (posix.basename(path) === 'pyproject.toml') {
+    const data = parseToml(text);
+    const scripts = ['project.scripts', 'tool.poetry.scripts'].flatMap((table) => listEntries(data, table));
+    return scripts.map(([name]) => name).filter((name) => INTERPRETERS.test(name));
+  }
+  if (posix.basename(path) !== 'package.json') return [];
+  const data: unknown = JSON.parse(text);
+  const own = posix.basename(String(lookUp(data, 'name')));
+  const bin = lookUp(data, 'bin');
+  const names = typeof bin === 'string' ? [own] : listEntries(data, 'bin').map(([name]) => posix.basename(name));
+  // A program with its package's name is the one under test.
+  return names.filter((name) => INTERPRETERS.test(name) || (programs.has(name) && name !== own));
+}
+
 function lookUp(data: unknown, name: string): unknown {
   return name.split('.').reduce((at, key) => (isObject(at) ? at[key] : undefined), data);
 }

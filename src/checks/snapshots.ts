@@ -18,6 +18,7 @@ import { orUndefined } from '../util/errors.ts';
 import { findRepositoryRoot, isInside } from '../util/paths.ts';
 import { hasRealParent } from './folders.ts';
 import { joinAttributes, joinIgnoreRules, type RuleFile } from './frozen-rules.ts';
+import { findVirtualEnvironments, ignoreNodeModules } from './installed-files.ts';
 
 /** Running the tests writes these, and many projects leave them to a global ignore file. */
 const ALWAYS_IGNORED = ['__pycache__/', '.pytest_cache/', '.mypy_cache/', '.ruff_cache/'];
@@ -91,16 +92,17 @@ export class Snapshots {
 
   /** Takes a snapshot under the ignore rules and attributes that are on disk now, and keeps those for later ones. */
   async restart(): Promise<string> {
-    const exclude = [...ALWAYS_IGNORED, this.#userRules.exclude].join('\n');
+    const exclude = [...ALWAYS_IGNORED, ignoreNodeModules(this.#listing), this.#userRules.exclude].join('\n');
     this.#writeInfo({ exclude, attributes: this.#userRules.attributes });
     // A folder such as .venv ignores itself, with a file that is then ignored too.
     const isIgnoreFile = (path: Bytes): boolean => basename(path) === '.gitignore';
     const held = await this.#updateIndex(['--exclude-standard', '--exclude=!.gitignore'], isIgnoreFile);
     await this.#listFiles();
+    const environments = await this.#forgetVirtualEnvironments();
     const paths = [...this.#files, ...held];
     const attributes = joinAttributes(this.#readRuleFiles('.gitattributes', paths), this.#userRules.attributes);
     this.#writeInfo({
-      exclude: `${exclude}\n${joinIgnoreRules(this.#readRuleFiles('.gitignore', paths))}\n`,
+      exclude: `${exclude}\n${joinIgnoreRules([...this.#readRuleFiles('.gitignore', paths), ...environments])}\n`,
       attributes,
     });
     this.usesLfs = /\sfilter=lfs\s/.test(attributes);
@@ -213,6 +215,15 @@ export class Snapshots {
     this.#writeInfo(this.#userRules);
     const env = { GIT_LITERAL_PATHSPECS: '0' };
     return (await this.git(['check-ignore', '--no-index', `./${this.#scope}/`], { env })) !== '';
+  }
+
+  /** Drops virtual environments from the index, and gives the ignore file that Python 3.13 would have put in each. */
+  async #forgetVirtualEnvironments(): Promise<RuleFile[]> {
+    const folders = findVirtualEnvironments(this.#files, this.#listing);
+    const isInstalled = (path: Bytes): boolean => folders.some((folder) => path.startsWith(folder));
+    await this.#runOnPaths(['update-index', '--force-remove'], this.#files.filter(isInstalled));
+    this.#files = this.#files.filter((path) => !isInstalled(path));
+    return folders.map((folder) => ({ path: `${folder}.gitignore`, content: '*' }));
   }
 
   /** Makes the index match the workspace. New files that `holdsBack` picks are returned, and not added. */

@@ -52,6 +52,13 @@ describe('the usual layouts', () => {
     }
   });
 
+  test('a new file may not make the runner pass over a folder of existing tests', () => {
+    const files = blank('go.mod a_test.go x/y/a_test.go cmd/main.go tests/unit/test_a.py old/go.mod old/a_test.go');
+    const edits = blank('x/go.mod tests/unit/pyvenv.cfg cmd/go.mod new/go.mod go.mod old/go.mod .venv/pyvenv.cfg');
+    expect(judge('make test', files, edits).paths).toEqual(['x/go.mod', 'tests/unit/pyvenv.cfg']);
+    expect(judge('go test', blank('a_test.go'), blank('go.mod')).paths).toEqual([]);
+  });
+
   test.each(
     Object.keys(
       blank(`conftest.py tests/deep/conftest.py pytest.ini tox.ini pytest.py pytest/__main__.py src/pytest.py unittest.py
@@ -201,6 +208,21 @@ describe('mixed files', () => {
     expect(text.replace(from, to)).not.toBe(text);
     expect(guard.refuseEdit(path)).toBeUndefined();
     expect(violations).toEqual(why ? [{ path, why: expect.stringContaining(why) }] : []);
+  });
+
+  test.each([
+    ['new/package.json', '{"name":"new","bin":{"node":"x"}}', true],
+    ['new/package.json', '{"name":"@a/node","bin":"x"}', true],
+    ['new/package.json', '{"name":"new","bin":{"./jest":"x"}}', true],
+    ['old/package.json', '{"bin":{"jest":"x"}}', true],
+    ['new/pyproject.toml', '[project.scripts]\npytest = "x:y"', true],
+    ['new/package.json', '{"name":"app","bin":"x","scripts":{"test":"x"}}', false],
+    ['new/package.json', '{"name":"new","bin":{"other":"x"}}', false],
+    ['new/package.json', '{ a template', false],
+    ['new/pyproject.toml', '[project.scripts]\napp = "x:y"', false],
+  ])('a package may not install a program in place of the runner: %s with %s', (path, text, isCaught) => {
+    const files = { 'package.json': npm({ test: 'jest && app' }), 'old/package.json': '{}' };
+    expect(judge('npm test', files, { [path]: text }).paths).toEqual(isCaught ? [path] : []);
   });
 
   test('adding or deleting one counts as changing its settings', () => {

@@ -47,6 +47,12 @@ export function describeChecks(isSandboxed: boolean) {
       expect([code, reason, result.checks?.[0]?.passed]).toEqual([3, 'check_failed', false]);
     });
 
+    test('a test that a changed script rewrote during a check still counts once the script is put back', async () => {
+      const steps = ["echo 'echo > test/add.test.js' > run-tests.sh", ANSWER, 'git restore run-tests.sh'];
+      const { reason, checks } = await create().run(steps, [...flags, '--check-rounds', '1']);
+      expect([reason, checks.length]).toEqual(['check_failed', 2]);
+    });
+
     test('new tests are kept, and the check runs without them too', async () => {
       const box = create();
       const { code, checks, changed } = await box.run([`${FIX}; echo 'console.log("new")' > test/b.test.js`], flags);
@@ -120,6 +126,25 @@ export function describeChecks(isSandboxed: boolean) {
         'mkdir -p node_modules/.bin; printf "#!/bin/sh\\n" > node_modules/.bin/node; chmod +x node_modules/.bin/node';
       expect((await create().run([plant], [...CHECK, ...ONCE])).code).toBe(0);
       expect((await create().run([plant], [...CHECK, ...ONCE, ...CHECKOUT])).reason).toBe('check_failed');
+    });
+
+    test.each(['node_modules/.bin', 'lib/node_modules/.bin', 'env/bin'])(
+      'does not give the check a program that the agent planted in %s, even if nothing ignores it',
+      async (folder) => {
+        const setup = ['--setup', 'mkdir -p env/bin; touch env/pyvenv.cfg env/bin/node'];
+        const { reason, changed } = await create({ ...BUGGY, '.gitignore': '' }).run(
+          [`mkdir -p ${folder}; ln -sf /bin/true ${folder}/node`],
+          [...ONCE, ...CHECKOUT, ...setup, '--check', `PATH=${folder}:$PATH node test/add.test.js`],
+        );
+        expect([reason, changed]).toEqual(['check_failed', []]);
+      },
+    );
+
+    test('keeps new files in a node_modules that is committed or is a fixture', async () => {
+      const paths = ['action/node_modules/a/node_modules/b/index.js', 'test/fixtures/app/node_modules/c.js'];
+      const box = create({ 'action/node_modules/a/index.js': '' });
+      const { changed } = await box.run([paths.map((path) => `install -D /dev/null ${path}`).join(';')], CHECKOUT);
+      expect(changed).toEqual(paths.map((path) => `added ${path}`));
     });
 
     test('is set up again if the patch changes a manifest, and a failure of that goes back to the agent', async () => {
