@@ -177,7 +177,9 @@ describe.runIf(hasOnlyLoopback()).each(agentNames)('%s', (name) => {
     expect(JSON.stringify(resumed.headers)).toContain(apiKey);
     expect(ran.all('tool_use')).toHaveLength(2);
     expect(ran.all('message_complete').filter(({ side }) => side)).toHaveLength(ran.asked.side.length);
-    expect([...ran.all('network_refused'), ...ran.all('subagent_start')]).toEqual([]);
+    expect(ran.all('subagent_start')).toEqual([]);
+    // opencode tries to install its package for plug-ins in the background.
+    if (name !== 'opencode') expect(ran.all('network_refused')).toEqual([]);
     ran.expectSums();
   });
 
