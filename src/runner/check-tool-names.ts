@@ -35,9 +35,7 @@ export function checkToolNames(
     name === RESULT_TOOL ||
     absent.some((server) => name.startsWith(legalToolName([server, ''])));
 
-  const startsCommands =
-    canBeAllowed(policy.best('bash'), run) || [spec.check, spec.setup, setup.hooks].some(({ length }) => length > 0);
-  if (startsCommands && !run.environment.isSandboxed) refuseSandboxDenials(setup);
+  if (canBeAllowed(policy.best('bash'), run)) refuseSandboxDenials(setup);
   checkRuleNames(setup, policy, [...all.values()], mayBeMissing);
   const named = [
     ...(spec.tools ?? config.tool_allowlist ?? []).filter((name) => !mayBeMissing(name)),
@@ -55,7 +53,8 @@ export function checkToolNames(
 }
 
 /** Only the sandbox can keep a command from a host or a variable, so with none such a rule would be ignored. */
-function refuseSandboxDenials({ spec, config }: Setup): void {
+export function refuseSandboxDenials({ spec, config, environment }: Setup): void {
+  if (environment.isSandboxed) return;
   const needsSandbox = ({ permission, action }: Rule): boolean =>
     action !== 'allow' && SANDBOX_PERMISSIONS.includes(permission.toLowerCase());
   const flag = spec.deny.find((each) => needsSandbox(parseRuleFlag('deny', each)));

@@ -16,7 +16,7 @@ import type { Session } from '../session/session.ts';
 import type { SessionStore } from '../session/store.ts';
 import type { Tool } from '../tools/tool.ts';
 import { unlessAborted } from '../util/abort.ts';
-import { checkToolNames } from './check-tool-names.ts';
+import { checkToolNames, refuseSandboxDenials } from './check-tool-names.ts';
 import type { Root } from './invoke.ts';
 import { findNamedModel, type Selection } from './selection.ts';
 import { runEngine } from './session-span.ts';
@@ -112,6 +112,7 @@ export class Conversation {
     const fallbacks = await Promise.all(spec.fallbackModel.map(resolve));
 
     root.facts.phase = 'bootstrap';
+    if ([spec.check, spec.setup, setup.hooks].some(({ length }) => length > 0)) refuseSandboxDenials(setup);
     const checks = await options.prepare?.();
     const tools = await this.tools.list(root);
     if (setup.hooks.length > 0) this.hooks ??= await this.#createHooks();
