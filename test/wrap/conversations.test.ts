@@ -125,3 +125,37 @@ test('many calls at once are all counted', async () => {
   expect(result).toMatchObject({ exitCode: 0, usage: { calls: 40, inputTokens: 400 } });
   expect(stderr).not.toContain('Warning');
 });
+
+test.for<[string, object, object]>([
+  ['previous_response_id', {}, { previous_response_id: 'resp_0' }],
+  ['conversation', { conversation: 'conv_1' }, { conversation: { id: 'conv_1' } }],
+])('a new message that continues a stored history by %s is the same conversation', async ([, first, next]) => {
+  const steps = [{ body: first }, { chat: 'Now the second part', body: next }];
+  const failed = await playWrapped('openai', [done, failure], steps);
+  expect(failed.result.terminalReason).toBe('request_rejected');
+  const { result, all } = await playWrapped('openai', [done, { text: 'Both done.' }], steps);
+  expect(result).toMatchObject({ exitCode: 0, text: 'Both done.' });
+  expect(all('subagent_start')).toEqual([]);
+});
+
+test('a child and its parent that both use stored histories are kept apart', async () => {
+  const answer = (id: string, previous: string) => ({
+    body: { previous_response_id: previous, input: [{ type: 'function_call_output', call_id: id, output: 'seen' }] },
+  });
+  const turns = [look, delegate, look, { text: 'Found' }, done];
+  const steps = [{}, answer('call_0_0', 'resp_0'), child, answer('call_2_0', 'resp_2'), answer('call_1_0', 'resp_1')];
+  const { result, all } = await playWrapped('openai', turns, steps);
+  expect(result).toMatchObject({ exitCode: 0, text: 'Done.' });
+  expect(all('subagent_complete')).toMatchObject([{ status: 'completed', text: 'Found' }]);
+});
+
+test.for<[string, object, string]>([
+  ['asks again', {}, 'Done.'],
+  ['asks something else', { chat: 'Another', tools: [] }, 'Done.'],
+  ['asks for the rest', { say: 'Go on' }, 'Half Done.'],
+  ['asks for the rest of the stored reply', { chat: 'Go on', body: { previous_response_id: 'resp_0' } }, 'Half Done.'],
+])('after a cut answer, a program that %s gets the right text', async ([, next, text]) => {
+  const steps = [{ tools: [] }, { tools: [], ...next }];
+  const { result } = await playWrapped('openai', [{ text: 'Half ', finish: 'length' }, done], steps);
+  expect(result).toMatchObject({ exitCode: 0, text });
+});

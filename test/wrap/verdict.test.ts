@@ -77,7 +77,7 @@ describe('a reply that is not streamed', () => {
     const { result, all } = await playWrapped(
       wire,
       [json(whole[wire](true)), json(whole[wire](false))],
-      [{ stream: false, times: 2 }],
+      [{ stream: false }, { stream: false, say: 'Go on' }],
     );
     expect(result).toMatchObject({ exitCode: 0, text: 'HiHi', usage: { inputTokens: 14, outputTokens: 6 } });
     expect(all('message_complete').map(({ finish }) => finish)).toEqual(['length', 'stop']);
@@ -143,4 +143,25 @@ test('a result that is marked as an error fails its tool span, and not the run',
   );
   expect(result.exitCode).toBe(0);
   expect(all('tool_use')).toMatchObject([{ terminalReason: 'tool_error', part: { state: { error: 'gone' } } }]);
+});
+
+test.for<[string, Turn]>([
+  ['quota', { status: 402 }],
+  ['rate_limit', { status: 429 }],
+  ['provider_unavailable', { status: 503 }],
+  ['provider_unavailable', { streamError: { type: 'overloaded_error', status: 503 } }],
+])('the advice for %s names no flag that is of no use to a wrapped program', async ([reason, turn]) => {
+  const { result, stdout } = await playWrapped('anthropic', [turn], [{}]);
+  expect(result.terminalReason).toBe(reason);
+  expect(stdout).toMatch(/Run it again later\.|wait for the limit to reset\./);
+  expect(stdout).not.toMatch(/--fallback-model|--max-retries/);
+});
+
+test('a chat stream that did not ask for usage, and got none, is told how to ask', async () => {
+  const turns = [{ text: 'Hi', usage: null }];
+  const silent = await playWrapped('openai-compatible', turns, [{}], ['--max-total-tokens', '100']);
+  expect(silent.result.terminalReason).toBe('budget_limit');
+  expect(silent.stdout).toContain('stream_options.include_usage');
+  const asked = await playWrapped('openai-compatible', turns, [{ body: { stream_options: { include_usage: true } } }]);
+  expect(asked.stdout).not.toContain('stream_options.include_usage');
 });

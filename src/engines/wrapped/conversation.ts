@@ -37,6 +37,8 @@ export class Conversation {
   /** The first messages and the tools of its last request, by which the next one is recognised. */
   opening = '';
   tools = '';
+  /** The ids by which a request can refer to its history at the provider, instead of sending it again. */
+  readonly storedHistoryIDs: Set<string> = new Set();
   callsInFlight = 0;
   /** The turns that it has been charged for. */
   turns = 0;
@@ -60,6 +62,7 @@ export class Conversation {
   #callIDs = new Set<string>();
   #historyLength = 0;
   #isContinuing = false;
+  #lastReplyID: string | undefined;
   #unanswered: string[] = [];
 
   /** A child has a span of its own. The others record their calls in the run's session. */
@@ -104,7 +107,9 @@ export class Conversation {
     this.failures = outcome instanceof Failure || this.last === 'cut' ? this.failures + 1 : 0;
     if (outcome instanceof Failure || this.kind === 'side') return;
     const { response, next } = outcome.value;
-    this.text = (this.#isContinuing ? this.text : '') + response.text;
+    this.text = (this.#isContinuing && this.#asksForRest(request) ? this.text : '') + response.text;
+    this.#lastReplyID = response.metadata.id;
+    if (this.#lastReplyID !== undefined) this.storedHistoryIDs.add(this.#lastReplyID);
     this.#isContinuing = next === 'cut' || next === 'paused';
     this.#historyLength = request.messages.length;
     this.#callIDs = new Set(response.calls.map(({ toolCallId }) => toolCallId));
@@ -149,6 +154,12 @@ export class Conversation {
   /** Resolves once no span of it waits for a child any more. */
   async settled(): Promise<void> {
     await Promise.all(this.#background);
+  }
+
+  /** Whether the request builds on the last reply. One that asks again, or asks something else, replaces it. */
+  #asksForRest({ messages, storedHistory }: CallRequest): boolean {
+    if (storedHistory) return storedHistory.kind === 'conversation' || storedHistory.id === this.#lastReplyID;
+    return messages.length > this.#historyLength || messages.at(-1)?.role === 'assistant';
   }
 
   /** `output` is undefined if the program sent no result. */

@@ -37,18 +37,19 @@ export class Conversations {
   /** The conversation that a request belongs to. A new child's span is opened here. */
   assign(request: CallRequest, role: CallRole | undefined): Conversation {
     this.#children = this.#children.filter(({ hasEnded }) => !hasEnded);
-    const opening = readOpening(request);
+    const opening = this.#findOpening(request);
     const conversation = this.#find(request, opening, request.isSide ? { kind: 'side' } : role);
     if (conversation === this.main) this.#hadSideCall = false;
     if (conversation === this.#side) this.#hadSideCall ||= this.main.callsInFlight === 0;
     conversation.opening = opening;
+    if (request.storedHistory) conversation.storedHistoryIDs.add(request.storedHistory.id);
     conversation.tools = request.tools.join();
     return conversation;
   }
 
   /** The conversation whose open tool calls a side call answers. A request for a summary may be the only one that does. */
   findAnswered(request: CallRequest): Conversation | undefined {
-    const opening = readOpening(request);
+    const opening = this.#findOpening(request);
     return [this.main, ...this.#children].find((each) => each.opening === opening && each.isAnsweredBy(request));
   }
 
@@ -57,6 +58,13 @@ export class Conversations {
     for (const child of this.#children.toReversed()) if (!child.hasEnded) await child.end();
     await this.main.end();
     await this.main.settled();
+  }
+
+  /** A request that adds to a stored history does not repeat the first messages. */
+  #findOpening(request: CallRequest): string {
+    const id = request.storedHistory?.id;
+    const stored = id && [this.main, ...this.#children].find(({ storedHistoryIDs }) => storedHistoryIDs.has(id));
+    return stored ? stored.opening : readOpening(request);
   }
 
   #find(request: CallRequest, opening: string, role: CallRole | undefined): Conversation {

@@ -24,6 +24,8 @@ import type { Message } from './wires/wire.ts';
 /** How long an upstream may leave a complete reply open. */
 const LINGER_MS = 250;
 const MAX_WARNINGS = 20;
+/** The end of advice that suits only `run`. A wrapped program chooses its model, and does its own retrying. */
+const RUN_ADVICE = /, or (give a --fallback-model|raise --max-retries)\.$/;
 /** An adapter must be asked something, though only the reply matters here. */
 const NO_QUESTION: LanguageModelV4Message[] = [{ role: 'user', content: [{ type: 'text', text: '.' }] }];
 
@@ -78,9 +80,7 @@ export class Round implements GatewayListener {
   }
 
   onRefused(message: string): void {
-    if (this.#warnings.has(message) || this.#warnings.size >= MAX_WARNINGS) return;
-    this.#warnings.add(message);
-    this.#scope.warn(message);
+    this.#warnOnce(message);
   }
 
   /** Gives the verdict once the program has exited and its connections are closed. */
@@ -153,6 +153,9 @@ export class Round implements GatewayListener {
     conversation.callsInFlight--;
     this.#scope.signal.throwIfAborted();
     conversation.recordOutcome(request, outcome);
+    if (request.missingUsageOption && !(outcome instanceof Failure) && usage.status !== 'reported') {
+      this.#warnOnce(`The program did not ask for usage, so it is unknown. Have it set ${request.missingUsageOption}.`);
+    }
     this.#checkSpending(outcome, usage, hasBegun);
 
     const { callFailure } = conversation;
@@ -202,7 +205,7 @@ export class Round implements GatewayListener {
       // A program also leaves when it meets an error or damaged data, and then that is the cause.
       const isCutShort =
         Failure.from(error).reason === 'stream_incomplete' && !isUnparsable(response.streamError?.error);
-      if (!relay.wasAbandoned || (response.httpStatus !== undefined && !isCutShort)) throw error;
+      if (!relay.wasAbandoned || (response.httpStatus !== undefined && !isCutShort)) throw dropRunAdvice(error);
       throw new Failure('abandoned', 'The program closed the connection before the reply was complete.');
     }
   }
@@ -216,12 +219,23 @@ export class Round implements GatewayListener {
     budget.afterCall(this.#scope, usage);
   }
 
+  #warnOnce(message: string): void {
+    if (this.#warnings.has(message) || this.#warnings.size >= MAX_WARNINGS) return;
+    this.#warnings.add(message);
+    this.#scope.warn(message);
+  }
+
   /** A limit that the main conversation reaches stops the run. One that a child reaches fails only that child. */
   #stop(conversation: Conversation, failure: Failure): void {
     const cause = failure.reason === 'abandoned' ? new Failure('agent_failed', failure.message) : failure;
     if (conversation.kind === 'main') throw cause;
     conversation.refusal = cause;
   }
+}
+
+function dropRunAdvice(error: unknown): unknown {
+  if (error instanceof Failure) error.message = error.message.replace(RUN_ADVICE, '.');
+  return error;
 }
 
 function toCapturedMessage({ role, text, results }: Message): Parameters<typeof toGenAIMessages>[0][number] {

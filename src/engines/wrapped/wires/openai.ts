@@ -37,6 +37,7 @@ export const responses: Wire = {
       ...readCommon(body, offered, items),
       system: readText(body.instructions),
       messages,
+      storedHistory: readStoredHistory(body),
       isSide: path === COMPACT,
     };
   },
@@ -59,9 +60,17 @@ export const chat: Wire = {
       if (role !== 'tool') return { role: readRole(role), text: readText(content), results: [] };
       return { role: 'user', text: '', results: [{ id: asString(id), content, isError: false }] };
     });
-    return { ...readCommon(body, asList(body.tools), items), system: '', messages };
+    const getsUsage = body.stream !== true || asFields(body.stream_options).include_usage === true;
+    const missingUsageOption = getsUsage ? undefined : 'stream_options.include_usage';
+    return { ...readCommon(body, asList(body.tools), items), system: '', messages, missingUsageOption };
   },
 };
+
+function readStoredHistory({ previous_response_id: reply, conversation }: Fields): CallRequest['storedHistory'] {
+  if (typeof reply === 'string') return { id: reply, kind: 'reply' };
+  const id = asString(conversation) ?? asString(asFields(conversation).id);
+  return id === undefined ? undefined : { id, kind: 'conversation' };
+}
 
 function readItem(item: Fields): Message[] {
   const type = asString(item.type) ?? 'message';

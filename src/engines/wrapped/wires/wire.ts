@@ -30,6 +30,10 @@ export interface CallRequest {
   forcedTool: string | undefined;
   /** Names something in the request that would make the provider use the network. */
   webUse: string | undefined;
+  /** An earlier reply, or a whole conversation, that the provider has stored and that `messages` adds to. */
+  storedHistory?: { id: string; kind: 'reply' | 'conversation' } | undefined;
+  /** What the request would have to set for its reply to report usage, if it does not. */
+  missingUsageOption?: string | undefined;
   /** The route itself shows that this is a side call. */
   isSide?: boolean;
 }
