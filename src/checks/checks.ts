@@ -80,6 +80,7 @@ export class Checks {
       await this.#options.environment.prepareInBackground();
       return { isDone: false, note: describeChecks(spec.check, !!checkout, []) };
     }
+    await this.#options.environment.stopCommands();
     await changes.pause();
     const { commands } = await this.#runRound(scope, 0, [], []);
     if (commands.length === 0) return { isDone: true };

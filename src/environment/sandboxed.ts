@@ -24,6 +24,9 @@ interface Shared extends PoolOptions {
   /** Commands may write in a private checkout even if the agent may not edit, so that a review can run the tests. */
   isPrivateCheckout?: boolean;
   pool?: SandboxPool;
+  /** The start in the background, before and after it has begun. */
+  startTimer?: NodeJS.Timeout;
+  starting?: Promise<void>;
   isClosed?: true;
 }
 
@@ -64,7 +67,14 @@ export class SandboxEnvironment implements Environment {
   }
 
   fork({ policy, state, allowsHost }: ForkOptions): SandboxEnvironment {
-    const fresh = { host: this.host.fork(), pool: undefined, isClosed: undefined, isPrivateCheckout: false };
+    const fresh = {
+      host: this.host.fork(),
+      pool: undefined,
+      startTimer: undefined,
+      starting: undefined,
+      isClosed: undefined,
+      isPrivateCheckout: false,
+    };
     return new SandboxEnvironment({ ...this.#shared, ...fresh, state, allowsHost }, policy);
   }
 
@@ -79,8 +89,9 @@ export class SandboxEnvironment implements Environment {
   async prepareInBackground(): Promise<void> {
     const { probeMachine } = await import('./sandbox/probe.ts');
     await probeMachine(this.#shared.env, this.dir);
-    setTimeout(() => {
-      if (!this.#shared.pool) this.prepare().catch(() => {});
+    const shared = this.#shared;
+    shared.startTimer ??= setTimeout(() => {
+      if (!shared.pool) shared.starting = this.prepare().catch(() => {});
     }, BACKGROUND_DELAY_MS).unref();
   }
 
@@ -105,6 +116,10 @@ export class SandboxEnvironment implements Environment {
   }
 
   async stopCommands(): Promise<void> {
+    // The caller may be about to move the workspace, and a sandbox that started then would mount the wrong folder.
+    clearTimeout(this.#shared.startTimer);
+    this.#shared.startTimer = undefined;
+    await this.#shared.starting;
     await this.#shared.pool?.stopCommands();
   }
 

@@ -1,6 +1,10 @@
 // What a run waits for before its first model call, and what can go wrong while its sandbox starts.
-import { expect, test } from 'vitest';
+import { setTimeout } from 'node:timers/promises';
+import { expect, test, vi } from 'vitest';
+import type { HostEnvironment } from '../../src/environment/host.ts';
 import { findBubblewrap } from '../../src/environment/sandbox/probe.ts';
+import { SandboxEnvironment } from '../../src/environment/sandboxed.ts';
+import { Policy } from '../../src/permissions/policy.ts';
 import { workspace } from './sandbox-support.ts';
 
 /** Puts a `bwrap` on the PATH that runs `line` first whenever it is asked for the run's real sandbox. */
@@ -38,6 +42,28 @@ test.each([
   const { result, outputs } = await box.run(['sh -c "cat ~/secret .husky/secret"']);
   expect(outputs.join()).not.toContain('PLANTED');
   expect(result.error?.message).toContain('.husky was replaced while the sandbox started');
+});
+
+test('a folder that is exchanged for another between the plan and the mounts ends the run', async () => {
+  const box = workspace({ '.husky/a': '' });
+  beforeBubblewrap(box, `mv ${box.dir}/.husky ${box.root}/old$$; mkdir ${box.dir}/.husky`);
+  const { result } = await box.run(['true']);
+  expect(result.error?.message).toContain('.husky was replaced while the sandbox started');
+});
+
+test('no sandbox starts in the background once commands have been stopped, as they are for a check', async () => {
+  const box = workspace();
+  const { dir, env } = box;
+  const policy = Policy.create({ dir, env, config: [], allow: [], deny: [], privateFolders: [], namedFiles: [] });
+  const host = { dir, close: async () => {} } as HostEnvironment;
+  const environment = new SandboxEnvironment({ host, env, programs: [] }, policy);
+  const prepare = vi.spyOn(environment, 'prepare').mockResolvedValue();
+  await environment.prepareInBackground();
+  await environment.stopCommands();
+  await setTimeout(300);
+  expect(prepare).not.toHaveBeenCalled();
+  await environment.prepareInBackground();
+  await expect.poll(() => prepare.mock.calls.length).toBe(1);
 });
 
 test('npm does not look for its own updates, which would be reported as a refused connection', async () => {

@@ -115,7 +115,7 @@ export class Sandbox {
           supervisor: [process.execPath, SUPERVISOR],
           socketsFolder,
         });
-        const misplaced = findMisplacedMount(covered, await bubblewrap.locateProcess());
+        const misplaced = findMisplacedMount(covered, coveredFiles, await bubblewrap.locateProcess());
         if (!misplaced) return new Sandbox({ plan, bubblewrap, socketsFolder, git, coveredFiles }, options);
         await bubblewrap.close();
         throw new Failure('setup_failed', `${misplaced.path} was replaced while the sandbox started. Run it again.`);
