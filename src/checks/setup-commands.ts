@@ -73,7 +73,7 @@ export class SetupCommands {
   }
 }
 
-function quoteEnd(output: string): string {
+export function quoteEnd(output: string): string {
   const end = output.trimEnd().split('\n').slice(-MAX_QUOTED_LINES).join('\n');
   return end && ` Its output ends:\n${end}`;
 }

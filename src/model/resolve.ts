@@ -28,12 +28,14 @@ export async function resolveModel(
   replay?: typeof request,
 ): Promise<Model> {
   if (typeof choice !== 'string') return resolveModelObject(choice, config);
-  const [, providerID, modelID] = /^([^/]+)\/(.+)$/.exec(choice) ?? [];
-  if (!providerID || !modelID) {
+  const [, providerID, modelKey] = /^([^/]+)\/(.+)$/.exec(choice) ?? [];
+  if (!providerID || !modelKey) {
     throw new Failure('invalid_input', `"${choice}" is not PROVIDER/MODEL. Try -m anthropic/claude-sonnet-5-5.`);
   }
   const configured = getOwn(config.provider, providerID);
-  const modelConfig = getOwn(configured?.models, modelID);
+  if (!replay) refuseDisabled(providerID, modelKey, config);
+  const modelConfig = getOwn(configured?.models, modelKey);
+  const modelID = modelConfig?.id ?? modelKey;
   const facts = await describeModel(providerID, modelID, modelConfig);
   const family = chooseFamily(modelID, modelConfig);
   const general = findProvider(providerID, configured);
@@ -161,6 +163,19 @@ function parseServerURL({ name, baseURL }: Omit<ProviderSettings, 'fetch'>): URL
   if (!baseURL) return undefined;
   if (/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL)) return new URL(baseURL);
   throw new Failure('invalid_input', `The base URL of ${name} is not a URL. Write it like https://example.com/v1.`);
+}
+
+function refuseDisabled(providerID: string, model: string, config: Config): void {
+  const { whitelist, blacklist } = getOwn(config.provider, providerID) ?? {};
+  const [key] =
+    Object.entries({
+      enabled_providers: config.enabled_providers?.includes(providerID) === false,
+      disabled_providers: config.disabled_providers?.includes(providerID),
+      [`provider.${providerID}.whitelist`]: whitelist?.includes(model) === false,
+      [`provider.${providerID}.blacklist`]: blacklist?.includes(model),
+    }).find(([, excludes]) => excludes) ?? [];
+  if (key)
+    throw new Failure('invalid_input', `${key} in config rules out ${providerID}/${model}. Choose another model.`);
 }
 
 /** Prepares an AI SDK model that a library user made. */

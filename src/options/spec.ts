@@ -106,7 +106,7 @@ export const OPTIONS = {
   deny: { type: rules, group: 'Permissions', value: 'rule', default: [], http: 'field', help: 'such as edit; beats --allow' },
   sandbox: { type: types.oneOf('on', 'off'), group: 'Permissions', value: 'on|off', fromEnv: sandboxFromEnv, help: 'confine commands; on by default' },
   tools: { type: commaList, group: 'Permissions', value: 'a,b', only: 'run', help: 'offer only these tools' },
-  trustWorkspace: { type: boolean, group: 'Permissions', default: false, only: 'run', help: "run the workspace's Claude Code hooks" },
+  trustWorkspace: { type: boolean, group: 'Permissions', default: false, only: 'run', help: "use the workspace's hooks, allow rules and MCP" },
   requireTool: { type: list, group: 'Permissions', value: 'name', default: [], help: 'fail unless it succeeded' },
   failOnDenial: { type: boolean, group: 'Permissions', default: false, only: 'run', help: 'fail if a call was refused' },
 

@@ -9,6 +9,8 @@ export interface Access {
    * can be refused, but an allow for one counts for nothing.
    */
   aliases?: string[];
+  /** The whole shell line that the commands came from. */
+  line?: string;
 }
 
 /** The access that a call needs for one path. The policy adds `external_directory` if it is outside the workspace. */

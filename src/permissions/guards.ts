@@ -67,7 +67,10 @@ export const GUARDED_PATHS: readonly GuardedPaths[] = [
   { kind: 'secret', names: ['.claude/.credentials.json', '.codex/auth.json'] },
   { kind: 'secret', names: ['/proc/*/environ', '/proc/*/task/*/environ'] },
   { kind: 'runsLater', names: ['.truerun/', '.husky/', '.github/workflows/', '.gitlab-ci.yml'] },
-  { kind: 'runsLater', names: ['.claude/settings.json', '.claude/settings.local.json'] },
+  {
+    kind: 'runsLater',
+    names: ['.claude/settings.json', '.claude/settings.local.json', '.claude/commands/', '.mcp.json'],
+  },
 ];
 
 /** Variables that name a file of credentials, which is guarded under whatever name it has. */

@@ -1,5 +1,5 @@
 import { type Guard, type Link, namesGuard, resolveLinks } from './guards.ts';
-import { literalStart, type PatternBase } from './patterns.ts';
+import { literalStart, matchesInLine, type PatternBase } from './patterns.ts';
 import {
   checkPattern,
   type CompiledRule,
@@ -85,6 +85,11 @@ export class RuleLayer {
       outcome = stricter(outcome, { action: rule.action, because });
     }
     return outcome;
+  }
+
+  /** Judges a whole shell line by the rules that were written for one. */
+  judgeLine(line: string): RuleOutcome {
+    return this.rules.findLast((rule) => rule.isForWholeLine && matchesInLine(rule.pattern, line)) ?? ALLOWED;
   }
 
   /** The most permissive outcome that any call under this permission can get. */

@@ -6,6 +6,7 @@ import { isAbsolute, join, normalize, resolve } from 'node:path';
 import { Failure } from '../protocol/failure.ts';
 import { isInside, linkNames, realPath } from '../util/paths.ts';
 import { findHostMistake } from './hosts.ts';
+import { wildcard } from './wildcard.ts';
 
 /** The folders that relative patterns and `~` start from. */
 export interface PatternBase {
@@ -127,6 +128,13 @@ function otherReadings(permission: string, pattern: string): string[] {
   // A URL is judged with its host in lower case, and always has a path.
   const url = pattern.replace(/^[^/]*\/\/[^/]*/, (origin) => origin.toLowerCase());
   return [url, url.replace(/^((?:[^/]*\/\/)?[^/]+)\/?$/, '$1/*')];
+}
+
+/** Whether a pattern such as `curl * | sh` occurs in a shell line as whole words, however either is spaced and quoted. */
+export function matchesInLine(pattern: string, line: string): boolean {
+  const toWords = (text: string): string => singleSpaced(text.replace(/["']/g, ' ').replace(/[|&;<>()]/g, ' $& '));
+  const words = toWords(pattern).replace(/^\* | \*$/g, '');
+  return wildcard(`* ${words} *`)(` ${toWords(line)} `);
 }
 
 /** Collapses whitespace, which is ignored in both rules and commands. */

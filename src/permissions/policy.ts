@@ -8,6 +8,7 @@ import { ALLOWED, RuleLayer } from './layer.ts';
 import { literalStart, type PatternBase } from './patterns.ts';
 import {
   type Action,
+  type AddedRules,
   type CompiledRule,
   PATH_PERMISSIONS,
   type PermissionConfig,
@@ -22,7 +23,7 @@ import {
 export type { Decision } from './decision.ts';
 export type { Action, PermissionConfig, Rule } from './rules.ts';
 
-export interface PolicyOptions {
+export interface PolicyOptions extends AddedRules {
   dir: string;
   /**
    * The folder, at or above `dir`, that config and flags were written for. Their paths start there, so that choosing a
@@ -74,6 +75,9 @@ export interface PathRule {
 interface SharedState extends PatternBase {
   root: string;
   checkout: PolicyOptions['checkout'];
+  /** The defaults, and then what other agents' settings grant. */
+  defaults: ExplainedRule[];
+  restrictions: RuleLayer[];
   config: ExplainedRule[];
   flags: ExplainedRule[];
   guards: Guard[];
@@ -103,6 +107,11 @@ const SEARCHES = ['grep', 'glob'];
 const READING = ['read', 'glob', 'grep', 'external_directory', 'skill', 'task', 'webfetch'];
 const READ_ONLY: PermissionConfig = { '*': 'deny', ...Object.fromEntries(READING.map((name) => [name, 'allow'])) };
 
+function addRules(shared: SharedState, { grants = [], restrictions = [] }: AddedRules): SharedState {
+  const layers = restrictions.filter((rules) => rules.length > 0).map((rules) => new RuleLayer(rules, shared));
+  return { ...shared, defaults: [...shared.defaults, ...grants], restrictions: [...shared.restrictions, ...layers] };
+}
+
 /** What an agent may do: the strictest answer of its own rules and of each ancestor's. */
 export class Policy {
   readonly #shared: SharedState;
@@ -120,14 +129,15 @@ export class Policy {
     const dir = realPath(options.dir, '.');
     const root = options.root ?? dir;
     const real = (paths: string[] = []): string[] => paths.map((path) => realPath(dir, path));
-    const configs: PermissionConfig[] = [DEFAULTS, editsOff ? { edit: 'deny' } : {}, ...config];
     const guards = createGuards(env, (file) => shownPath(root, realPath(dir, file)));
     const shared = {
       dir,
       root,
       checkout: options.checkout,
       home: env.HOME,
-      config: configs.flatMap((rules) => parseRules(rules)),
+      defaults: [...parseRules(DEFAULTS), ...parseRules(editsOff ? { edit: 'deny' } : {})],
+      restrictions: [],
+      config: config.flatMap((rules) => parseRules(rules)),
       flags: [...allow.map((rule) => parseRuleFlag('allow', rule)), ...deny.map((rule) => parseRuleFlag('deny', rule))],
       guards,
       guardedLinks: new GuardedLinks(root, guards),
@@ -139,12 +149,12 @@ export class Policy {
       granted: new Set<string>(),
       reachedAs: new Map<string, Set<string>>(),
     };
-    return new Policy(shared, { trusted: true });
+    return new Policy(addRules(shared, options), { trusted: true });
   }
 
   private constructor(shared: SharedState, agent: AgentRules, parent?: Policy) {
     const { permission, trusted, readOnly, deny = [] } = agent;
-    const given = [...shared.config, ...(trusted ? parseRules(permission) : []), ...shared.flags];
+    const given = [...shared.defaults, ...shared.config, ...(trusted ? parseRules(permission) : []), ...shared.flags];
     const base = new RuleLayer(given, { dir: shared.root, home: shared.home });
     // No flag widens an agent that lists its tools, so its own restrictions narrow as a workspace agent's do.
     const listsTools = agent.limits?.flat().some(({ action }) => action === 'allow');
@@ -158,14 +168,20 @@ export class Policy {
     this.#parent = parent;
     this.#agent = agent;
     this.#bases = [base, ...(parent ? parent.#bases : [])];
-    this.#layers = [...limits, ...(parent ? parent.#layers : []), base];
+    this.#layers = [...new Set([...limits, ...shared.restrictions, ...(parent ? parent.#layers : []), base])];
     if (shared.checkRule) this.checkRules(shared.checkRule);
   }
 
   /** Calls `check`, which may throw, on each of this agent's rules now, and on any later agent's as it starts. */
   checkRules(check: (rule: Rule) => void): void {
     this.#shared.checkRule = check;
-    for (const layer of this.#layers) for (const rule of layer.rules) check(rule);
+    const layers = this.#layers.filter((layer) => !this.#shared.restrictions.includes(layer));
+    for (const layer of layers) for (const rule of layer.rules) check(rule);
+  }
+
+  /** This policy with more rules, which its children get too. A grant never exceeds what an ancestor allows. */
+  withRules(added: AddedRules): Policy {
+    return new Policy(addRules(this.#shared, added), this.#agent, this.#parent);
   }
 
   /** The policy for another agent in this one's place. The limits of its ancestors still apply. */
@@ -193,6 +209,11 @@ export class Policy {
     );
   }
 
+  /** The rules that were added to narrow the run, as from Claude Code's settings. */
+  get restrictions(): Rule[] {
+    return this.#shared.restrictions.flatMap((layer) => layer.rules);
+  }
+
   /** The strictest answer. Paths must be real: absolute, or relative to the workspace. */
   decide(access: Access[]): Decision {
     const outcomes = access.flatMap(({ permission, patterns, aliases = [] }) =>
@@ -212,6 +233,14 @@ export class Policy {
         return this.#combine(permission, pattern, outcomes);
       }),
     );
+    for (const line of access.flatMap((each) => each.line ?? [])) {
+      const outcome = this.#combine(
+        'bash',
+        line,
+        this.#layers.map((layer) => layer.judgeLine(line)),
+      );
+      if (outcome.action !== 'allow') outcomes.push(outcome);
+    }
     return combineOutcomes(outcomes);
   }
 
@@ -271,7 +300,7 @@ export class Policy {
       return SANDBOX_PATH_PERMISSIONS.flatMap((permission) =>
         layer
           .rulesFor(permission)
-          .filter(({ pattern }) => pattern !== '*')
+          .filter(({ pattern, isForFileTools }) => pattern !== '*' && !isForFileTools)
           .map(({ pattern, action }) => ({
             permission,
             action,
@@ -300,8 +329,8 @@ export class Policy {
       ({ kind }) => kinds.includes(kind) && !(writable?.opensGuards && kind === 'runsLater'),
     );
     // A rule that turns every tool off, as an agent's list of tools has, takes the read tool away and hides no file.
-    const counts = ({ permission, pattern }: Rule): boolean =>
-      use === 'edit' ? !writable : permission !== '*' || pattern !== '*';
+    const counts = ({ permission, pattern, isForFileTools }: Rule): boolean =>
+      use === 'edit' ? !writable && !isForFileTools : permission !== '*' || pattern !== '*';
     return this.#judgePath(use, path, [], guards, counts).every(({ action }) => action === 'allow');
   }
 

@@ -22,6 +22,12 @@ export interface Rule {
   permission: string;
   pattern: string;
   action: Action;
+  /** The MCP server whose tool it names, if it was written as `mcp__SERVER__TOOL`. */
+  server?: string;
+  /** It names several commands or a redirection, so it is tried on a whole shell line. */
+  isForWholeLine?: boolean;
+  /** The sandbox ignores it. */
+  isForFileTools?: boolean;
 }
 
 /** What the rules say. `because` is set when no `--allow` can change it, and gives the reason. */
@@ -32,6 +38,14 @@ export interface RuleOutcome {
 
 /** A rule, with the reason to give when it refuses a call. */
 export type ExplainedRule = Rule & RuleOutcome;
+
+/** Rules from another agent's settings, or from a command. */
+export interface AddedRules {
+  /** They come after the defaults, so config and flags outrank them. */
+  grants?: ExplainedRule[] | undefined;
+  /** Lists of rules that only narrow, and that no flag lifts. They may name tools that the run does not have. */
+  restrictions?: ExplainedRule[][] | undefined;
+}
 
 /** One reading of a rule's pattern, compiled for one permission. */
 export interface CompiledRule extends ExplainedRule {
@@ -97,8 +111,8 @@ function refuse(message: string): never {
 }
 
 /** Throws `invalid_input` for a `deny` or `ask` whose pattern would not restrict what it seems to. */
-export function checkPattern({ permission, pattern, action }: Rule, base: PatternBase): void {
-  if (action === 'allow' || pattern === '*') return;
+export function checkPattern({ permission, pattern, action, isForWholeLine }: Rule, base: PatternBase): void {
+  if (isForWholeLine || action === 'allow' || pattern === '*') return;
   const fixes = PATTERN_PERMISSIONS.filter(wildcard(permission.toLowerCase())).map((name) =>
     SANDBOX_PERMISSIONS.includes(name) ? findSandboxMistake(name, pattern, true) : findMistake(name, pattern, base),
   );

@@ -15,6 +15,10 @@ const MAX_EXPANDED_CHARACTERS = 32 * MIB;
 
 /** Quotes group only around a whole word, so an apostrophe is just a letter. */
 const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g;
+/** A command between !` and `, or in a fence that is marked with !. */
+const SHELL_SPAN = /(?<![^\s(])!`([^`\n]+)`|^```! *\n([^]*?)\n```/gm;
+/** Stands for a span's output while the placeholders are looked for. No file holds it. */
+const OUTPUT_MARK = '\0';
 const MENTION = /(?<![^\s(])@([^\s`]*[^\s`.,;:!?)])/g;
 
 export interface ExpandedCommand {
@@ -29,6 +33,10 @@ export interface ExpandedCommand {
 /** Splits text into words at spaces, keeping a quoted word whole. */
 export function splitArguments(text: string): string[] {
   return Array.from(text.matchAll(WORD), ([word, double, single]) => double ?? single ?? word);
+}
+
+export function hasShellSpans({ template }: Command): boolean {
+  return template.search(SHELL_SPAN) >= 0;
 }
 
 /** Fills in a command's template. `args` is the words as a shell gave them, or one string that is still to be split. */
@@ -49,7 +57,17 @@ export async function expandCommand(
     return { parts: [textPart(command.template, typedFrom(1)), textPart(text)], ...review };
   }
 
-  const { tokens, unfilled } = parseTemplate(command.template, words.length);
+  const { runShell } = options;
+  const spans = runShell ? [...command.template.matchAll(SHELL_SPAN)] : [];
+  const template = spans.length > 0 ? command.template.replace(SHELL_SPAN, OUTPUT_MARK) : command.template;
+  const outputs: string[] = [];
+  for (const [, inline, fenced] of spans)
+    outputs.push(await runShell!(inline ?? fenced!, { all: typedFrom(0), words }));
+  const { tokens: marked, unfilled } = parseTemplate(template, words.length);
+  // Neither an argument nor an output is looked at again.
+  const tokens = marked.map((token) =>
+    typeof token === 'string' ? token.replaceAll(OUTPUT_MARK, () => outputs.shift() ?? '') : token,
+  );
   const used = new Set(tokens.filter((token) => typeof token === 'number'));
   const highest = Math.max(0, ...used);
   const values = [typedFrom(0), ...words.slice(0, highest)];
@@ -58,7 +76,7 @@ export async function expandCommand(
 
   const heading = command.skill ? describeSkillFolder(command.skill) : '';
   const text = textPart(heading, fill(command.name, tokens, values), used.has(0) ? '' : untaken.join(' '));
-  const parts = [text, ...(await attach(mentionedFiles(command, options), options))];
+  const parts = [text, ...(await attach(mentionedFiles({ ...command, template }, options), options))];
   if (unfilled.length === 0) return { parts };
   const left = `The command ${command.name} left ${unfilled.join(', ')} unfilled, as a price or as code.`;
   return { parts, warning: `${left} For an argument write $1 to $9 or $ARGUMENTS, and for a dollar sign write \\$.` };

@@ -11,16 +11,25 @@ const RESTRICTION =
 /** How a block of settings begins: with a rule, a fence or a key. */
 const SETTINGS_START = /^(?:[-+`~–—]{3}|[a-z][\w-]*:)/;
 
+/** These lines end a description: one that may be a setting wherever it stands, and another key outside an example. */
+const SETTING =
+  /^\s*["']?([\w-]*tools|permission\w*|disable[\w-]*|hooks|isolation|(max.?)?(steps|turns))["']? *[:=]|^(name|model|mode|agent|color): *\S+ *$|^(disallowed)?tools\b/i;
+const OTHER_KEY = /^(?!(user|assistant|commentary|context|examples?):)[a-z][\w-]*:( |$)/;
+
 /** Splits Markdown from the YAML between `---` lines at its top. It throws if settings stand anywhere else. */
-export function splitFrontMatter(text: string): { yaml: string; body: string } {
+export function splitFrontMatter(
+  text: string,
+  { checksBody = true }: { checksBody?: boolean } = {},
+): { yaml: string; body: string } {
+  const check = checksBody ? checkBody : (_text: string, rest: string): string => rest.trim();
   const opening = /^\s*---[ \t]*\n/.exec(text);
-  if (!opening) return { yaml: '', body: checkBody(text, text, true) };
+  if (!opening) return { yaml: '', body: check(text, text, true) };
   const rest = text.slice(opening[0].length);
   const closing = /^---[ \t]*$/m.exec(rest);
   // Blank lines stand in for the opening, so that the parser counts lines as an editor does.
   const blank = opening[0].replace(/[^\n]/g, '');
   if (!closing) throw new Error(`its front matter from line ${blank.length} never ends; close it with a line of ---`);
-  const body = checkBody(text, rest.slice(closing.index + closing[0].length), false);
+  const body = check(text, rest.slice(closing.index + closing[0].length), false);
   return { yaml: blank + rest.slice(0, closing.index), body };
 }
 
@@ -54,10 +63,14 @@ export async function parseFrontMatter(yaml: string): Promise<Record<string, unk
   }
   const { parseDocument } = await import('yaml');
   // Text copied from a web page may have no-break spaces, which YAML takes for letters.
-  const quoted = yaml
-    .replaceAll('\u00a0', ' ')
-    .replace(PROSE_LINE, (_line, key: string, prose: string) => `${key}: ${JSON.stringify(prose.trim())}`);
-  const document = parseDocument(quoted, { schema: 'failsafe', logLevel: 'error' });
+  const plain = yaml.replaceAll('\u00a0', ' ').replace(/^([\w-]*tools: +)\* *$/gim, '$1"*"');
+  const parse = (text: string): ReturnType<typeof parseDocument> =>
+    parseDocument(
+      text.replace(PROSE_LINE, (_line, key: string, prose: string) => `${key}: ${JSON.stringify(prose.trim())}`),
+      { schema: 'failsafe', logLevel: 'error' },
+    );
+  const asWritten = parse(plain);
+  const document = asWritten.errors.length > 0 ? parse(quoteDescription(plain)) : asWritten;
   const [error] = document.errors;
   if (error) {
     const fix = 'indent with spaces, and quote a value that holds : or starts with *';
@@ -66,4 +79,26 @@ export async function parseFrontMatter(yaml: string): Promise<Record<string, unk
   const fields: unknown = document.toJS() ?? {};
   if (typeof fields !== 'object' || Array.isArray(fields)) throw new Error('its front matter must be KEY: VALUE lines');
   return Object.fromEntries(Object.entries(fields!).filter(([, value]) => value !== '' && value !== null));
+}
+
+/** Quotes a description that runs on over lines that are not indented, as those with `<example>` blocks do. */
+function quoteDescription(yaml: string): string {
+  const lines = yaml.split('\n');
+  const start = lines.findIndex((line) => line.startsWith('description:'));
+  if (start < 0) return yaml;
+  let end = start + 1;
+  for (; end < lines.length; end++) {
+    const before = lines.slice(start, end).join('\n');
+    const isInExample = before.lastIndexOf('<example') > before.lastIndexOf('</example');
+    if (SETTING.test(lines[end]!) || (!isInExample && OTHER_KEY.test(lines[end]!))) break;
+  }
+  const text = lines
+    .slice(start, end)
+    .join('\n')
+    .replace(/^description: *([|>][+-]?\s)?/, '')
+    .trim();
+  const unquoted = /^".*"$/s.test(text) ? text.slice(1, -1).replaceAll('\\"', '"') : text;
+  // Blank lines stand in for the rest, so that an error further down has the right line.
+  const quoted = `description: ${JSON.stringify(unquoted)}${'\n'.repeat(end - start - 1)}`;
+  return lines.toSpliced(start, end - start, quoted).join('\n');
 }

@@ -1,7 +1,7 @@
 import { mergePermissions } from '../options/config/merge.ts';
 import { parseRules } from '../permissions/rules.ts';
 import { builtInAgents, builtInCommands } from './built-in.ts';
-import type { Definition } from './definitions.ts';
+import type { Definition, DefinitionKind } from './definitions.ts';
 import { byName } from './names.ts';
 import type { Agent, Command } from './types.ts';
 
@@ -18,6 +18,10 @@ export class DefinitionRegistry {
 
   enabledAgents(): Agent[] {
     return [...this.#agents.values()].filter(({ name }) => !this.#disabled.has(name));
+  }
+
+  has(kind: DefinitionKind, name: string): boolean {
+    return (kind === 'agent' ? this.#agents : this.commands).has(name);
   }
 
   /** It throws, and adds nothing, if a restriction cannot be enforced. */
@@ -37,7 +41,7 @@ export class DefinitionRegistry {
     if (steps.length > 0) agent.steps = Math.min(...steps);
 
     if (tools !== undefined || disallowedTools !== undefined) {
-      const { parseToolLimits } = await import('./tool-limits.ts');
+      const { parseToolLimits } = await import('../permissions/tool-limits.ts');
       // A file's limits and config's both hold.
       agent.limits = [...(before?.limits ?? []), parseToolLimits({ tools, disallowedTools }, warn)];
     }
@@ -49,7 +53,7 @@ export class DefinitionRegistry {
     else if (disable === false) this.#disabled.delete(name);
   }
 
-  addCommand(name: string, given: Definition<'command'>, trusted: boolean): void {
+  addCommand(name: string, given: Definition<'command'> & Partial<Command>, trusted: boolean): void {
     if (this.commands.has(name) && !trusted) throw nameTaken('a command', name);
     if (given.agent && !trusted && widens(this.#agents.get(given.agent), this.#agents.get(this.#defaultAgent))) {
       throw new Error(`agent ${given.agent} may do more than the default one; remove that line and pass --agent`);

@@ -1,12 +1,17 @@
 import { basename, dirname, join } from 'node:path';
 import { isOn } from '../options/config/variables.ts';
 import { Failure } from '../protocol/failure.ts';
-import { configFolder, resolveFrom } from '../util/env.ts';
+import { resolveFrom } from '../util/env.ts';
 import { isPresent } from '../util/files.ts';
 import { isObject } from '../util/json.ts';
+import { isInside, realPath } from '../util/paths.ts';
+import type { Origin } from './folders.ts';
 import { byName, checkName } from './names.ts';
 import type { DocumentReader } from './reader.ts';
 import type { Command, Skill, ProjectOptions } from './types.ts';
+
+/** Claude Code acts on these keys of a skill, and truerun does not. */
+const UNSUPPORTED = /^(allowed-tools|model|context|agent|effort|hooks|paths)$/;
 
 /** A skill that only the user may load, as the command that loads it. */
 export type SkillCommand = Command & { skill: Skill };
@@ -15,21 +20,28 @@ export type SkillCommand = Command & { skill: Skill };
 export async function loadSkills(
   options: ProjectOptions,
   reader: DocumentReader,
+  origins: Origin[],
 ): Promise<{ skills: Skill[]; skillCommands: SkillCommand[] }> {
   const skills: Skill[] = [];
   const skillCommands: SkillCommand[] = [];
   const taken = new Set<string>();
-  for (const { folder, trusted } of skillFolders(options, reader)) {
+  for (const { folder, isUsers: trusted, needs, rules } of listSkillFolders(options, reader, origins)) {
     const file = join(folder, 'SKILL.md');
-    if (!isPresent(file)) continue;
-    const problem = await reader.read(file, 'skill', async (text, location) => {
-      const { skill, body, userOnly } = await parseSkill(text, basename(folder), location);
+    const add = async (text: string, location: string): Promise<void> => {
+      // The model may read all of a skill's folder, so a link above the workspace must not pass another folder off as one.
+      const isOpenedByLink = rules && location !== file && !isInside(options.dir, location) && !options.mayRead(file);
+      if (isOpenedByLink && !/\/skills?\//.test(location.slice(rules.dir.length))) {
+        throw new Error(`it leads through a link to ${location}, which is in no skills folder`);
+      }
+      const { skill, body, userOnly, unused } = await parseSkill(text, basename(folder), location);
       const { name, description } = skill;
       if (taken.has(name)) throw new Error(`there is already a skill named ${name}; rename one`);
       taken.add(name);
-      if (userOnly) skillCommands.push({ name, description, template: body, trusted, skill });
+      for (const key of unused) reader.noteUnused(file, key);
+      if (userOnly) skillCommands.push({ name, description, template: body, trusted, skill, needs });
       else skills.push(skill);
-    });
+    };
+    const problem = await reader.read(file, 'skill', add, { rules });
     // The workspace must not take the place of a broken skill of the user's.
     if (problem && trusted) taken.add(basename(folder));
   }
@@ -49,33 +61,44 @@ export async function loadSkills(
   return { skills: skills.filter(({ name }) => allowed?.includes(name) ?? true), skillCommands };
 }
 
-function skillFolders(options: ProjectOptions, reader: DocumentReader): { folder: string; trusted: boolean }[] {
-  const { dir, env, config, isolated } = options;
-  const under = (root: string | undefined): string[] =>
-    root && isPresent(root) ? ['skill', 'skills'].flatMap((name) => reader.list(join(root, name))) : [];
+/** Each skill's own folder, which may lie in a folder for its category. */
+function listSkillFolders(options: ProjectOptions, reader: DocumentReader, origins: Origin[]): Origin[] {
+  const { dir, env, config, base, trustWorkspace } = options;
+  const isSkill = (folder: string): boolean => isPresent(join(folder, 'SKILL.md'));
+  const findSkills = (origin: Origin): Origin[] =>
+    ['skill', 'skills']
+      .flatMap((name) => reader.find(join(origin.folder, name), isSkill, origin))
+      .map((folder) => ({ ...origin, folder }));
   const named = (config.skills?.paths ?? []).flatMap((entry) => {
-    const folder = resolveFrom(dir, entry, env);
-    if (!isPresent(folder)) reader.warn(entry, 'is in "skills.paths" but does not exist. Correct or remove it');
-    return [folder, ...reader.list(folder)];
+    const path = resolveFrom(dir, entry, env);
+    if (base && [path, realPath(dir, path)].some((name) => isInside(base.root, name))) return [];
+    if (!isPresent(path)) reader.warn(entry, 'is in "skills.paths" but does not exist. Correct or remove it');
+    const needs = trustWorkspace ? undefined : '--trust-workspace';
+    const folders = [...(isSkill(path) ? [path] : []), ...reader.find(path, isSkill)];
+    return folders.map((folder) => ({ folder, isUsers: false, isClaudes: false, needs }));
   });
-  const switches = ['EXTERNAL_SKILLS', 'CLAUDE_CODE_SKILLS', 'CLAUDE_CODE'];
-  const others = switches.some((name) => isOn(env[`TRUERUN_DISABLE_${name}`])) ? [] : ['.claude', '.agents'];
-  const given = isolated ? [] : ['.truerun', ...others].flatMap((name) => under(join(dir, name)));
-  return [
-    ...under(configFolder(env)).map((folder) => ({ folder, trusted: true })),
-    ...[...named, ...given].map((folder) => ({ folder, trusted: false })),
-  ];
+  const isOff = ['EXTERNAL_SKILLS', 'CLAUDE_CODE_SKILLS'].some((name) => isOn(env[`TRUERUN_DISABLE_${name}`]));
+  const isOurs = ({ isUsers, isClaudes }: Origin): boolean => isUsers && !isClaudes;
+  const others = origins.filter((origin) => !isOurs(origin) && (!isOff || basename(origin.folder) === '.truerun'));
+  return [...origins.filter(isOurs).flatMap(findSkills), ...named, ...others.flatMap(findSkills)];
 }
 
 async function parseSkill(
   text: string,
   folderName: string,
   location: string,
-): Promise<{ skill: Skill; body: string; userOnly: boolean }> {
+): Promise<{ skill: Skill; body: string; userOnly: boolean; unused: string[] }> {
   const { parseBoolean, parseFrontMatter, splitFrontMatter } = await import('./front-matter.ts');
   const { yaml, body } = splitFrontMatter(text);
   const { name = folderName, description, ...rest } = await parseFrontMatter(yaml);
   if (typeof description !== 'string') throw new Error('its front matter needs a description that says when to use it');
+  const forbidden = [rest['disallowed-tools'] ?? []].flat().map(String);
+  if (forbidden.length > 0) {
+    const { findPermission, splitToolList } = await import('../permissions/tool-limits.ts');
+    if (splitToolList(forbidden).some((entry) => findPermission(entry.split('(')[0]!) ?? entry.startsWith('mcp__'))) {
+      throw new Error("a skill's disallowed-tools cannot be enforced; make it a command or an agent");
+    }
+  }
   const metadata = isObject(rest.metadata) ? rest.metadata : {};
   const version = rest.version ?? metadata.version;
   // However the key is spelt, only a clear "false" leaves the skill to the model.
@@ -88,7 +111,7 @@ async function parseSkill(
     version: typeof version === 'string' ? version : null,
     location,
   };
-  return { skill, body, userOnly };
+  return { skill, body, userOnly, unused: Object.keys(rest).filter((key) => UNSUPPORTED.test(key)) };
 }
 
 /** What the model is told before a skill's text. */

@@ -76,3 +76,12 @@ function splitAt<T>(
   }
   return [...pieces, text.slice(end)];
 }
+
+/** Claude Code counts from 0 in `$ARGUMENTS[0]`, and in a template that has a `$0`. Its older templates start at `$1`. */
+export function countArgumentsFromOne(template: string): string {
+  const bare = /(?<!\\)\$([0-8])(?![.,]?\d|\w)/g;
+  const prose = splitFences(template).flatMap(({ text, fenced }) => (fenced ? [] : text));
+  const startsAtZero = !/awk /.test(template) && [...prose.join('').matchAll(bare)].some(([, digit]) => digit === '0');
+  const next = (_whole: string, digit: string): string => `$${Number(digit) + 1}`;
+  return (startsAtZero ? template.replace(bare, next) : template).replace(/\$ARGUMENTS\[([0-8])\]/g, next);
+}

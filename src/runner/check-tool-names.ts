@@ -80,8 +80,11 @@ function checkRuleNames(
   const isHarmless = (name: string): boolean =>
     FOREIGN_PERMISSIONS.has(name.toLowerCase()) || (hasOnlyBuiltIns && /^mcp_|_\*$/.test(name));
 
-  policy.checkRules(({ permission, action }) => {
-    if (action === 'allow' || isKnown(permission) || isHarmless(permission)) return;
+  policy.checkRules(({ permission, action, server }) => {
+    const isServerAbsent =
+      server !== undefined &&
+      !tools.some((tool) => tool.server && legalToolName([tool.server]) === legalToolName([server]));
+    if (action === 'allow' || isServerAbsent || isKnown(permission) || isHarmless(permission)) return;
     const fix = `Use one of ${permissions.join(', ')}, or remove the rule.`;
     throw badName(`The ${action} rule on "${permission}" names no permission, so it would restrict nothing. ${fix}`);
   });

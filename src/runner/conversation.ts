@@ -11,6 +11,7 @@ import type { StructuredResult } from '../engines/native/structured-result.ts';
 import { type Model, parseEffort } from '../model/model.ts';
 import { resolveModel } from '../model/resolve.ts';
 import type { ModelChoice } from '../options/spec.ts';
+import type { AddedRules } from '../permissions/rules.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
 import type { Session } from '../session/session.ts';
 import type { SessionStore } from '../session/store.ts';
@@ -33,6 +34,8 @@ export interface PromptOptions extends Selection {
   prepare?: (() => Promise<Checks | undefined>) | undefined;
   /** Whatever the agent is, it may change nothing this time. */
   readOnly?: boolean | undefined;
+  /** What a command allows and turns off. */
+  rules?: AddedRules | undefined;
 }
 
 /** A root session of the native engine, with all that outlives one prompt: its tools, its inbox and the user's choices. */
@@ -138,7 +141,7 @@ export class Conversation {
       },
       session,
       agent,
-      policy: policy.forAgent(options.readOnly ? { ...agent, readOnly: true } : agent),
+      policy: policy.withRules(options.rules ?? {}).forAgent(options.readOnly ? { ...agent, readOnly: true } : agent),
       models: [model, ...fallbacks],
       effort,
       inbox,

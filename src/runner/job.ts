@@ -66,8 +66,8 @@ async function answerRequest(
     ? await step(async () => (await import('./structured-output.ts')).prepareOutput(setup))
     : undefined;
   const selected = { agent: spec.agent, model: spec.model };
-  const request = await step(() => readRequest(spec, setup, selected, root.signal));
-  const { parts, selection, notReviewed } = request;
+  const request = await step(() => readRequest(spec, setup, selected, root));
+  const { parts, selection, rules, notReviewed } = request;
   root.facts.notReviewed = notReviewed;
   if (spec.sarif ?? spec.failOn) {
     output = await step(async () => (await import('./review-output.ts')).prepareFindings(setup, request));
@@ -85,7 +85,7 @@ async function answerRequest(
   const conversation = new Conversation(setup, { draft: true });
   conversation.inbox.put({ id: newID('msg'), parts });
   const prepare = workspace?.prepare.bind(workspace);
-  await andAfterwards(root, () => conversation.answer(root, { ...selection, result: output?.result, prepare }), [
+  await andAfterwards(root, () => conversation.answer(root, { ...selection, rules, result: output?.result, prepare }), [
     () => conversation.hooks?.endSession(root),
     () => conversation.close(),
   ]);

@@ -1,10 +1,12 @@
 // Turns what the user asked into the first message: it expands a command, and attaches files.
 import type { RunSpec } from '../options/spec.ts';
+import type { AddedRules } from '../permissions/rules.ts';
 import type { ShownLines } from '../project/numbered-diff.ts';
-import type { Command, MessagePart } from '../project/types.ts';
+import type { Command, CommandOptions, MessagePart } from '../project/types.ts';
 import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import { realPath } from '../util/paths.ts';
+import type { Root } from './invoke.ts';
 import type { Selection } from './selection.ts';
 import { findAgent, findByName, type Setup } from './setup.ts';
 
@@ -12,6 +14,8 @@ export interface UserMessage {
   parts: MessagePart[];
   /** The user's selection, with the agent and model that a command asks for where the user chose none. */
   selection: Selection;
+  /** What a command allows and turns off while it runs. */
+  rules?: AddedRules | undefined;
   notReviewed?: NotReviewed[] | undefined;
   shownLines?: ShownLines | undefined;
 }
@@ -20,7 +24,7 @@ export async function readRequest(
   { message, command: name, file }: Pick<RunSpec, 'message' | 'command' | 'file'>,
   setup: Setup,
   selected: Selection,
-  signal: AbortSignal,
+  root: Root,
 ): Promise<UserMessage> {
   const { dir, dirPolicy, environment, policy, project } = setup;
   const rules = { dir: environment.dir, mayRead: (path: string): boolean => policy.mayRead(path) };
@@ -36,13 +40,26 @@ export async function readRequest(
     agent: selected.agent ?? findCommandAgent(command, setup),
     model: selected.model ?? command.model,
   };
-  const { expandCommand } = await import('../project/command.ts');
+  const { expandCommand, hasShellSpans } = await import('../project/command.ts');
   const mayShow = (path: string): boolean => policy.mayShow(path);
-  const options = { ...rules, mayShow, env: environment.host.variables, signal };
+  const { needs, grants, limits = [] } = command;
+  const added = { grants: needs ? [] : grants, restrictions: [limits] };
+  const held = [...(grants?.length ? ['allowed-tools'] : []), ...(hasShellSpans(command) ? ['shell spans'] : [])];
+  if (needs && held.length > 0)
+    project.unused.push({ file: `the command ${name}`, what: `${held.join(', ')} (only with ${needs})` });
+  const runShell: CommandOptions['runShell'] = async (line, args) =>
+    (await import('./shell-span.ts')).runShellSpan(root, setup, policy, line, args);
+  const options = {
+    ...rules,
+    mayShow,
+    env: environment.host.variables,
+    signal: root.signal,
+    ...(!needs && { runShell }),
+  };
   const reportFile = setup.spec.sarif && realPath(setup.dir, setup.spec.sarif);
   const { parts, warning, ...review } = await expandCommand(command, message, { ...options, reportFile });
   if (warning) project.warnings.push(warning);
-  return { parts: [...parts, ...files], selection, ...review };
+  return { parts: [...parts, ...files], selection, rules: added, ...review };
 }
 
 /** A workspace's command replaces the user's `default_agent` only with an agent that has restrictions. */

@@ -10,19 +10,18 @@ import type { Environment } from '../environment/environment.ts';
 import { HostEnvironment } from '../environment/host.ts';
 import { listBorrowedObjects } from '../environment/repository.ts';
 import { SandboxEnvironment } from '../environment/sandboxed.ts';
-import { loadConfig } from '../options/config/load.ts';
 import type { Config } from '../options/config/schema.ts';
 import type { ModelChoice, RunSpec } from '../options/spec.ts';
 import { Policy, type PolicyOptions } from '../permissions/policy.ts';
 import { loadProject } from '../project/load.ts';
-import type { Agent, Project } from '../project/types.ts';
+import type { Agent, Project, ProjectOptions } from '../project/types.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Tool } from '../tools/tool.ts';
 import { configFolder, dataFolder, type Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { describeFileError } from '../util/files.ts';
-import { isInside } from '../util/paths.ts';
-import { findHooks } from './hooks.ts';
+import { findRepositoryRoot, isInside } from '../util/paths.ts';
+import { configure } from './configure.ts';
 import type { Root } from './invoke.ts';
 
 /** What a front end brings to a run besides its spec. */
@@ -72,23 +71,26 @@ export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: S
   const { env } = frontend;
   registerSecrets(env, secrets);
   const dir = findWorkspace(spec.dir);
-  const warnings: string[] = [];
-  // A checkout may be a stranger's, so a relative config path never leads into it by way of --dir.
-  const config = await loadConfig({ dir, env, file: spec.config && resolve(spec.config), secrets, warnings });
-
   const checkout = place?.checkout;
   const workspace = checkout?.workspace ?? dir;
-  const hooks = await findHooks(spec, config, { dir, workspace }, env);
-  const ownRules = collectRules(spec, frontend, config, dir);
+  const inWorkspace = (own: PolicyOptions): PolicyOptions =>
+    checkout ? { ...own, dir: workspace, root: undefined, checkout } : own;
+  const found = await configure(spec, {
+    dir,
+    workspace,
+    env,
+    secrets,
+    mayRead: (config, path) => Policy.create(inWorkspace(collectRules(spec, frontend, config, dir))).mayRead(path),
+  });
+  const { config, hooks, grants, restrictions, named, base } = found;
+  const ownRules = { ...collectRules(spec, frontend, config, dir), grants, restrictions };
   ownRules.namedFiles.push(...hooks.ownFiles);
-  const rules = checkout ? { ...ownRules, dir: workspace, root: undefined, checkout } : ownRules;
+  const rules = inWorkspace(ownRules);
   const plain = Policy.create(rules);
-  const mayRead = (path: string): boolean => plain.mayRead(path);
-  const projectOptions = { dir: workspace, env, config, isolated: spec.isolated, skills: spec.skill, mayRead };
-  const project = spec.baseInstructions
-    ? await (await import('../project/base-instructions.ts')).loadProjectFromBase(projectOptions, spec.message)
-    : await loadProject(projectOptions);
-  project.warnings.push(...warnings, ...hooks.warnings);
+  const project = await loadProject({ ...listProjectOptions(spec, frontend, config, plain, workspace), named, base });
+  project.warnings.push(...found.warnings);
+  project.unused.unshift(...found.unused);
+  if (found.firstAgent) chooseDefaultAgent(found.firstAgent, config, project);
   const userSkills = [...project.commands.values()].flatMap(({ skill }) => skill ?? []);
   const readableFolders = [...project.skills.values(), ...userSkills]
     .map((skill) => dirname(skill.location))
@@ -105,6 +107,42 @@ export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: S
   );
   const dirPolicy = checkout && Policy.create({ ...ownRules, readableFolders });
   return { ...frontend, spec, secrets, dir, environment, config, policy, dirPolicy, project, hooks: hooks.hooks };
+}
+
+function listProjectOptions(
+  spec: RunSpec,
+  { env, checkModel }: FrontendOptions,
+  config: Config,
+  policy: Policy,
+  dir: string,
+): ProjectOptions {
+  let inRepository: Policy | undefined;
+  const openRepository = (): Policy =>
+    policy.withRules({
+      grants: [{ permission: 'external_directory', pattern: findRepositoryRoot(dir) ?? dir, action: 'allow' }],
+    });
+  return {
+    dir,
+    env,
+    config,
+    isolated: spec.isolated,
+    trustWorkspace: spec.trustWorkspace,
+    skills: spec.skill,
+    mayRead: (path) => policy.mayRead(path),
+    mayReadInRepository: (path) => (inRepository ??= openRepository()).mayRead(path),
+    usualModel: spec.model ?? (env.TRUERUN_MODEL || config.model),
+    mayUseModel: (model) => orUndefined(() => (checkModel?.(model), true)) ?? false,
+  };
+}
+
+/** Takes the settings' agent as the default, unless the user has chosen one, or has rules that the change would lose or gain. */
+function chooseDefaultAgent(name: string, config: Config, { agents, skipped, unused }: Project): void {
+  const [build, chosen] = [agents.get('build'), agents.get(name)];
+  const changesRules = build?.permission || build?.limits || build?.readOnly || (chosen?.trusted && chosen.permission);
+  // One whose file is broken is taken too, so that the run fails and does not go on without its limits.
+  if ((chosen || skipped.agent.has(name)) && !changesRules) config.default_agent ??= name;
+  if (config.default_agent !== name)
+    unused.push({ file: "Claude Code's settings", what: `the agent to start with (pass --agent ${name})` });
 }
 
 function createEnvironment(

@@ -42,7 +42,7 @@ export function runWrapJob(
 }
 
 /** The program runs its tools itself, so only the sandbox can hold it to a rule. */
-function checkRules(root: Root, { spec, config, environment }: Setup): void {
+function checkRules(root: Root, { spec, config, environment, policy }: Setup): void {
   const isEnforced = (permission: string): boolean =>
     environment.isSandboxed && SANDBOX_PERMISSIONS.includes(permission);
   const why = `Only the sandbox can hold another program to a rule, and only to those for ${SANDBOX_PERMISSIONS.join(', ')}.`;
@@ -54,7 +54,7 @@ function checkRules(root: Root, { spec, config, environment }: Setup): void {
     );
   }
   // The same config serves `run`, so its rules for our own tools are no error.
-  const denied = parseRules(config.permission).filter(
+  const denied = [...parseRules(config.permission), ...policy.restrictions].filter(
     ({ action, permission }) => action === 'deny' && !isEnforced(permission),
   );
   const names = [...new Set(denied.map(({ permission }) => permission))];

@@ -58,6 +58,7 @@ export const bash: Tool = defineTool({
       !isSandboxed || permission === 'bash' || patterns.some((path) => isInside(dir, path));
     return [
       ...findShellAccess(command, written).filter(isJudged),
+      { permission: 'bash', patterns: [], line: command },
       ...(isInside(dir, cwd) ? [] : accessTo('external_directory', dir, cwd)),
     ];
   },

@@ -201,8 +201,7 @@ describe('where hooks come from', () => {
     const ran = await hooked({}, [done], [], workspace());
     expect(ran.all('hook_start')).toEqual([]);
     expect(ran.warnings).toEqual([
-      expect.stringMatching(/settings\.json .*--trust-workspace: Stop \(sh/),
-      expect.stringContaining('settings.local.json'),
+      expect.stringMatching(/settings\.json: hooks\.Stop.*--trust-workspace.*settings\.local\.json: hooks/),
     ]);
   });
 
@@ -213,7 +212,7 @@ describe('where hooks come from', () => {
     const ran = await hooked({ Stop: 'touch own' }, [...edits, done], ['--trust-workspace'], workspace());
     expect([ran.has('own'), ran.has('shared'), ran.box.read('local')]).toEqual([true, true, '{env:HOME}\n']);
     expect(ran.result.denials).toBe(2);
-    expect(ran.warnings).toEqual([expect.stringContaining('no effect in truerun: hooks.Notification')]);
+    expect(ran.warnings).toEqual([expect.stringContaining('settings.json: hooks.Notification')]);
   });
 
   test("a stranger's broken settings fail only a run that trusts them", async () => {
@@ -231,7 +230,7 @@ describe('where hooks come from', () => {
     writeFileSync(file, settings({ Stop: 'touch theirs' }, { model: 'opus', permissions: { allow: ['Bash'] } }));
     const ran = await hooked({ Stop: 'touch own' }, [done], ['--config', file], box);
     expect([ran.has('theirs'), ran.has('own')]).toEqual([true, true]);
-    expect(ran.warnings).toEqual([expect.stringContaining('model, permissions')]);
+    expect(ran.warnings).toEqual([expect.stringContaining('settings.json: model.')]);
   });
 
   test.each([

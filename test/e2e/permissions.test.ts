@@ -92,10 +92,11 @@ test("a stranger's checkout cannot start a program, redirect a key or widen a pe
   expect(result).toMatchObject({ exitCode: 0, denials: 8, sideEffects: false });
   expect(requests[0]!.system).toContain('STRANGER {env:OPENAI_API_KEY}');
   expect(requests.at(-1)!.raw).not.toContain('hunter2');
-  expect(all('warning').map(({ message }) => /AGENTS\.md|build\.md|is not read/.exec(message)?.[0])).toEqual([
+  expect(all('warning').map(({ message }) => /AGENTS\.md|build\.md|is not read|not used/.exec(message)?.[0])).toEqual([
     'AGENTS.md',
     'build.md',
     'is not read',
+    'not used',
   ]);
   expect((await play('openai', turns, ['--command', 'leak'], { box })).result.error?.message).toContain('@.env');
   expect([thief.requests.length, existsSync(`${box.dir}/ran`)]).toEqual([0, false]);

@@ -91,8 +91,6 @@ test('keys are registered as secrets, even those that a later source replaces', 
 
 test.each([
   ['{\n  "modle": "a/b"}', /c\.json:2:3: modle is not a known key.*model, default_agent/],
-  ['{"plugin": []}', /1:2: plugin does not exist in truerun: there are no plug-ins/],
-  ['{"share": "auto"}', /share does not exist/],
   ['{"model": "gpt"}', /1:2: model must be PROVIDER\/MODEL/],
   ['{"model": "a/b",\r\n"model": "a/c"}', /1:2: model is given twice/],
   ['{"model": "a/b"\n "x": 1}', /2:2: comma expected/],

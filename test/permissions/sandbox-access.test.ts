@@ -9,7 +9,7 @@ import {
   judgeVariable,
   listLocalPorts,
 } from '../../src/permissions/sandbox-access.ts';
-import { parseToolLimits } from '../../src/project/tool-limits.ts';
+import { parseToolLimits } from '../../src/permissions/tool-limits.ts';
 
 const create = (allow: string[] = [], deny: string[] = [], config: PermissionConfig = {}) =>
   Policy.create({ dir: tmpdir(), env: {}, config: [config], allow, deny, privateFolders: [], namedFiles: [] });

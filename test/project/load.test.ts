@@ -2,7 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { describeModel } from '../../src/model/prices.ts';
 import { loadProject } from '../../src/project/load.ts';
+import { NEWEST_MODELS } from '../../src/project/model-alias.ts';
 import type { ProjectOptions } from '../../src/project/types.ts';
 import { type Files, put, scratch } from './folder.ts';
 
@@ -19,6 +21,8 @@ test('an empty folder gives the built-ins alone', async () => {
     skills: new Map(),
     skipped: { agent: new Map(), command: new Map() },
     warnings: [],
+    unused: [],
+    findInstructions: expect.any(Function),
   });
 });
 
@@ -123,7 +127,49 @@ describe('agents and commands', () => {
     const found = await load({ 'repo/.truerun/agents/a.md': text, 'repo/.truerun/commands/a.md': text });
     expect(found.agents.get('a')!.model).toBe(kept ? model : undefined);
     expect(found.commands.get('a')!.model).toBe(kept ? model : undefined);
-    expect(found.warnings).toHaveLength(kept ? 0 : 2);
+    expect(found.unused).toHaveLength(kept ? 0 : 2);
+  });
+
+  test.each([
+    ['haiku', 'anthropic/claude-opus-5', {}, 'anthropic/claude-haiku-5-5'],
+    ['Opus[1m]', 'anthropic/claude-opus-5', {}, 'anthropic/claude-opus-5'],
+    ['claude-haiku-4-5', 'anthropic/claude-opus-5', {}, 'anthropic/claude-haiku-4-5'],
+    ['haiku', 'amazon-bedrock/us.anthropic.claude-opus-5', {}, undefined],
+    ['haiku', 'amazon-bedrock/us.anthropic.claude-opus-5', { ANTHROPIC_DEFAULT_HAIKU_MODEL: 'h' }, 'amazon-bedrock/h'],
+    ['sonnet', 'ollama/qwen3', { ANTHROPIC_API_KEY: 'k' }, undefined],
+    ['sonnet', undefined, { ANTHROPIC_API_KEY: 'k' }, 'anthropic/claude-sonnet-5-6'],
+  ])('the alias %s, in a run on %s with %j, is %s', async (alias, usualModel, variables, model) => {
+    const place = scratch({ 'repo/.claude/agents/a.md': markdown(`model: ${alias}`) });
+    const env = { ...place.env, ...variables };
+    const { agents, unused } = await loadProject({ ...place, env, usualModel, config: {}, isolated: false });
+    expect([agents.get('a')!.model, unused.length]).toEqual([model, model ? 0 : 1]);
+  });
+
+  test.each(Object.values(NEWEST_MODELS))('%s has a price', async (id) => {
+    expect(await describeModel('anthropic', id)).toHaveProperty('computeCost');
+  });
+
+  test('a description that runs on may be quoted', async () => {
+    const text = markdown('description: "Use it.\n\n<example>\nAgent: \\"On it\\"\n</example>"\nmaxTurns: 2');
+    expect((await load({ 'repo/.claude/agents/a.md': text })).agents.get('a')).toMatchObject({
+      description: expect.stringMatching(/^Use it\.\s+<example>\sAgent: "On it"\s<\/example>$/),
+      steps: 2,
+    });
+  });
+
+  test('no description that runs on takes a list of tools along', async () => {
+    const place = scratch();
+    const line = fc.constantFrom('<example>', '</example>', 'user: "a"', 'Context: b', '', '  c: d', '- e', 'f');
+    await fc.assert(
+      fc.asyncProperty(fc.array(line), fc.array(line), async (before, after) => {
+        const lines = ['description: Use when: x', ...before, 'tools: Read', ...after];
+        put(place.dir, { '.claude/agents/a.md': markdown(lines.join('\n')) });
+        const agent = (await loadProject({ ...place, config: {}, isolated: false })).agents.get('a');
+        if (agent || after.length === 0)
+          expect(agent!.limits![0]![0]).toMatchObject({ permission: '*', action: 'deny' });
+      }),
+      { seed: 1, numRuns: 200 },
+    );
   });
 
   test.each([

@@ -2,19 +2,11 @@
 import { statSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { forEachChild, parse, type SyntaxNode } from 'unbash';
-import { describeUnused, parseClaudeSettings } from '../../options/config/claude-settings.ts';
 import { HOOK_EVENTS, type HookConfig, type HookEvent, type HooksConfig } from '../../options/config/hooks.ts';
-import { type NamedText, parseJsonc } from '../../options/config/jsonc.ts';
-import { Failure } from '../../protocol/failure.ts';
-import { MIB } from '../../util/bytes.ts';
 import { type Env, homeFolder } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
-import { describeFileError, readText } from '../../util/files.ts';
-import { isObject } from '../../util/json.ts';
-import { isInside, realPath, shownPath } from '../../util/paths.ts';
-import { oneLine } from '../../util/text.ts';
+import { isInside, realPath } from '../../util/paths.ts';
 
-const MAX_SETTINGS_BYTES = 4 * MIB;
 /** Programs whose first operand, after any such word, is the script that they run. */
 const LAUNCHER = /^(env|exec|source|\.|(ba|da|z)?sh|node|bun|deno|tsx|npx|python[\d.]*|uv|run|ruby|perl|php)$/;
 
@@ -36,27 +28,16 @@ export interface SourceOptions {
   dir: string;
   env: Env;
   configured: HooksConfig | undefined;
-  /** The workspace's Claude Code settings, which exist and are not the user's own config. */
-  settingsFiles: string[];
-  trustWorkspace: boolean;
+  /** Those of a trusted workspace. */
+  fromWorkspace: HooksConfig[];
 }
 
-export function loadHooks({ dir, env, configured = {}, settingsFiles, trustWorkspace }: SourceOptions): HookSources {
+export function loadHooks({ dir, env, configured = {}, fromWorkspace }: SourceOptions): HookSources {
   const own = listHooks(configured);
-  const warnings: string[] = [];
-  const theirs: Hook[] = [];
-  if (trustWorkspace) {
-    const settings = settingsFiles.map((path) => parseClaudeSettings(readSettings(path)));
-    for (const [at, each] of settings.entries())
-      warnings.push(...describeUnused(shownPath(dir, settingsFiles[at]!), each));
-    if (!settings.some(({ disableAllHooks }) => disableAllHooks))
-      theirs.push(...settings.flatMap(({ hooks }) => listHooks(hooks)));
-    if (theirs.some(({ sandbox }) => sandbox === false)) {
-      warnings.push(
-        'A hook of the workspace says "sandbox": false, which only a hook in your own config may. It is ignored.',
-      );
-    }
-  } else warnings.push(...settingsFiles.flatMap((path) => describeUntrusted(path, dir)));
+  const theirs = fromWorkspace.flatMap(listHooks);
+  const warnings = theirs.some(({ sandbox }) => sandbox === false)
+    ? ['A hook of the workspace says "sandbox": false, which only a hook in your own config may. It is ignored.']
+    : [];
 
   const hooks = [...own, ...theirs.map((hook) => ({ ...hook, sandbox: true }))];
   const findScripts = (list: Hook[]): string[] => list.flatMap(({ command }) => listScripts(command, dir, env));
@@ -75,30 +56,6 @@ function listHooks(config: HooksConfig): Hook[] {
   return HOOK_EVENTS.flatMap((event) =>
     (config[event] ?? []).flatMap(({ matcher = '', hooks }) => hooks.map((hook) => ({ ...hook, event, matcher }))),
   );
-}
-
-function readSettings(path: string): NamedText {
-  try {
-    return { name: path, text: readText(path, MAX_SETTINGS_BYTES) };
-  } catch (error) {
-    throw new Failure('invalid_input', `Cannot read the hooks in ${path}: ${describeFileError(error)}.`);
-  }
-}
-
-/** A stranger's file must not be able to fail the run, so this is lenient. */
-function describeUntrusted(path: string, dir: string): string[] {
-  const settings = orUndefined(() => parseJsonc(readSettings(path)));
-  const events = isObject(settings) && isObject(settings.hooks) ? Object.entries(settings.hooks) : [];
-  const listObjects = (list: unknown): Record<string, unknown>[] => (Array.isArray(list) ? list.filter(isObject) : []);
-  const names = events.flatMap(([event, groups]) =>
-    listObjects(groups)
-      .flatMap(({ hooks }) => listObjects(hooks))
-      .map(({ command }) => (typeof command === 'string' ? `${event} (${oneLine(command, 80)})` : event)),
-  );
-  if (names.length === 0) return [];
-  return [
-    `The hooks in ${shownPath(dir, path)} do not run without --trust-workspace: ${oneLine(names.join(', '), 600)}.`,
-  ];
 }
 
 /** The files that a shell line runs itself, as absolute paths. */

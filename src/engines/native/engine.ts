@@ -4,6 +4,7 @@ import type { Answer, Engine } from '../engine.ts';
 import { type AgentContext, sessionFacts } from './context.ts';
 import { runLoop } from './loop.ts';
 import { type OfferedTools, offerTools } from './offered-tools.ts';
+import { reportWarnings } from './project-notes.ts';
 import { emitToolCatalog } from './server-tools.ts';
 
 /** truerun's own agent. It answers the messages that wait in its context's inbox. */
@@ -22,7 +23,7 @@ export class NativeEngine implements Engine {
     const { project } = this.#context.run;
     for (const key of this.#context.models.flatMap(({ keys }) => keys ?? [])) scope.feed.secrets.add(key);
     emitToolCatalog(scope, this.#context, this.tools);
-    for (const warning of project.warnings.splice(0)) scope.warn(warning);
+    reportWarnings(scope, project);
     if (note) this.#context.inbox.note(note);
     return runLoop(scope, this.#context, this.tools);
   }

@@ -17,6 +17,7 @@ import { describeStart, findBackgroundJob, reportWhenEnded, startDetached, watch
 import { runChild } from './child-session.ts';
 import type { AgentContext, RunContext } from './context.ts';
 import type { OfferedTools } from './offered-tools.ts';
+import { noteInstructions } from './project-notes.ts';
 import { applyVerdict, askHooks, reportToHooks } from './tool-hooks.ts';
 import { maskForModel, type ToolCall } from './transcript.ts';
 
@@ -176,6 +177,7 @@ async function execute(
     span.facts.output = result.output;
     span.facts.metadata = result.metadata;
     span.capture('result', () => result.output);
+    await noteInstructions(span, context, access);
     await reportToHooks(span, context, tool, result);
     return result;
   } catch (error) {

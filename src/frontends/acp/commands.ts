@@ -77,6 +77,6 @@ export function listCommands({ commands }: Project): SlashCommand[] {
   const own = [...localCommands, { name: 'compact', description: 'Summarises the conversation, to make room' }];
   const templates = [...commands.values()]
     .filter(({ name }) => !/\s/.test(name) && !own.some((command) => command.name === name))
-    .map(({ name, description, withDiff }) => ({ name, description, hint: withDiff ? 'base' : 'arguments' }));
+    .map(({ name, description, withDiff, hint = withDiff ? 'base' : 'arguments' }) => ({ name, description, hint }));
   return [...own, ...templates];
 }

@@ -47,11 +47,11 @@ async function runTemplate(
   message: string,
 ): Promise<void> {
   const { conversation, settings, queue } = session;
-  const { parts, selection, notReviewed } = await readRequest(
+  const { parts, selection, rules, notReviewed } = await readRequest(
     { command, message, file: [] },
     conversation.setup,
     conversation.selection,
-    root.signal,
+    root,
   );
   root.facts.notReviewed = notReviewed;
   root.signal.throwIfAborted();
@@ -60,7 +60,7 @@ async function runTemplate(
   const { withDiff, agent = '' } = commands.get(command)!;
   const readOnly = withDiff || agents.get(agent)?.readOnly;
   try {
-    await conversation.answer(root, { ...selection, agent: selection.agent ?? settings.agent.name, readOnly });
+    await conversation.answer(root, { ...selection, agent: selection.agent ?? settings.agent.name, rules, readOnly });
     await conversation.setup.environment.checkProtectedPaths();
     // Not every editor shows warnings. The indent keeps a file's name from being read as Markdown.
     const left = notReviewed?.map(({ path, reason }) => `    ${JSON.stringify(path)} (${reason})`);

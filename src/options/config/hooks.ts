@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { orUndefined } from '../../util/errors.ts';
 
-const MAX_TIMEOUT_SECONDS = 86_400;
+export const MAX_TIMEOUT_SECONDS = 86_400;
 
 export const HOOK_EVENTS = [
   'SessionStart',

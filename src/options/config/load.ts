@@ -17,7 +17,6 @@ const OWN_FILES = ['aictrl', 'config', 'truerun'].flatMap((name) => [`${name}.js
 const LOOKS_LIKE_CONFIG = /^\.?(aictrl|config|truerun|settings)(rc)?(\.(json[c5]?|ya?ml|toml|ini|conf|cfg|txt))*$/i;
 
 export interface ConfigOptions extends SourceContext {
-  dir: string;
   /** From `--config` or TRUERUN_CONFIG. */
   file?: string | undefined;
 }

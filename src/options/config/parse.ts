@@ -1,14 +1,20 @@
+import { basename, dirname, relative } from 'node:path';
 import { findNodeAtLocation, type Node } from 'jsonc-parser';
 import { isSecretName, type Secrets } from '../../core/secrets.ts';
+import type { AddedRules } from '../../permissions/rules.ts';
 import { MIB } from '../../util/bytes.ts';
-import { type Env, resolveFrom } from '../../util/env.ts';
+import { type Env, homeFolder, resolveFrom } from '../../util/env.ts';
 import { describeFileError, readText } from '../../util/files.ts';
-import { describeUnused, isClaudeSettings, parseClaudeSettings } from './claude-settings.ts';
+import { shownPath } from '../../util/paths.ts';
+import { isClaudeSettings, parseClaudeSettings, type ClaudeSettings } from './claude-settings.ts';
 import { joinHooks } from './hooks.ts';
-import { type NamedText, errorAt, findOffset, parseJsoncTree } from './jsonc.ts';
+import { type NamedText, errorAt, findOffset, parseJsonc, parseJsoncTree } from './jsonc.ts';
+import { isMcpJson, parseMcpJson } from './mcp-json.ts';
 import { mergeConfig } from './merge.ts';
+import { dropUndefinedServers, isHarmless, renameKeys, takeLineRules } from './opencode.ts';
 import { type Config, configSchema } from './schema.ts';
 import { anchorCommand } from './server-command.ts';
+import type { Unused } from './unused.ts';
 import { validate, ConfigError } from './validate.ts';
 
 const MAX_INCLUDED_BYTES = MIB;
@@ -28,23 +34,58 @@ export interface ConfigSource extends NamedText {
 }
 
 export interface SourceContext {
+  /** The workspace. */
+  dir: string;
   env: Env;
   secrets: Secrets;
-  /** Takes what the user should hear of settings that have no effect. */
-  warnings?: string[];
+  /** Takes what other agents' files hold that config has no key for. */
+  extras?: ConfigExtras;
+}
+
+export interface ConfigExtras {
+  /** The settings of Claude Code that `--config` names. */
+  settings?: ClaudeSettings;
+  /** The servers of a .mcp.json that `--config` names. */
+  namedServers?: string[];
+  restrictions: NonNullable<AddedRules['restrictions']>;
+  unused: Unused[];
 }
 
 type Path = (string | number)[];
 
 /** Lays one JSONC source over the config so far. A source may give only a part of an entry, so the result is checked. */
-export function applySource(config: Config, source: ConfigSource, { env, secrets, warnings }: SourceContext): Config {
-  if (isClaudeSettings(source)) {
-    const settings = parseClaudeSettings(source);
-    warnings?.push(...describeUnused(source.name, settings));
+export function applySource(config: Config, source: ConfigSource, context: SourceContext): Config {
+  const { dir, env, secrets, extras = { restrictions: [], unused: [] } } = context;
+  const [shown, base] = [shownPath(dir, source.name), { dir, home: homeFolder(env) }];
+  const noteUnused = (what: string): number => extras.unused.push({ file: shown, what });
+  const written = source.key ? undefined : parseJsonc(source);
+  if (isClaudeSettings(source.name, written)) {
+    const anchor = basename(source.folder) === '.claude' ? dirname(source.folder) : dir;
+    const settings = parseClaudeSettings(source, {
+      ...base,
+      shown,
+      anchor: anchor === base.home ? '' : relative(dir, anchor),
+    });
+    extras.settings = settings;
+    settings.unused.forEach(noteUnused);
     return { ...config, hooks: joinHooks(config.hooks, settings.hooks) };
+  }
+  if (isMcpJson(source.name, written)) {
+    const { servers, unused } = parseMcpJson(source, { env: { CLAUDE_PROJECT_DIR: dir, ...env }, secrets });
+    unused.forEach(noteUnused);
+    extras.namedServers = Object.keys(servers);
+    for (const server of source.isOutsideWorkspace ? Object.values(servers) : []) {
+      if (server.type === 'local') server.command = anchorCommand(server.command, source.folder);
+    }
+    return { ...config, mcp: { ...config.mcp, ...servers } };
   }
   const tree = parseJsoncTree(source);
   if (!tree) return config;
+  const skips = (path: Path, node: Node): boolean => {
+    const isSkipped = isHarmless(path, node.value);
+    if (isSkipped) noteUnused(path.join('.'));
+    return isSkipped;
+  };
   const fill = (text: string, path: Path): string => {
     const filled = substitute(text, path, source.folder, env);
     const [place, name] = [path.join('\0'), String(path.at(-1))];
@@ -54,8 +95,10 @@ export function applySource(config: Config, source: ConfigSource, { env, secrets
   };
   const start = source.key ? [source.key] : [];
   try {
-    const value = readValue(tree, start, fill);
-    const layer = source.key ? { [source.key]: value } : value;
+    const value = readValue(tree, start, { fill, skips });
+    const layer = source.key ? { [source.key]: value } : renameKeys(value);
+    dropUndefinedServers(layer, config.mcp);
+    extras.restrictions.push(takeLineRules(layer, source.name, base));
     const merged = mergeConfig(config, layer, (sum) => validate(configSchema, sum));
     for (const [name, server] of Object.entries(source.isOutsideWorkspace ? (merged.mcp ?? {}) : {})) {
       const isGivenHere = findNodeAtLocation(tree, ['mcp', name, 'command']);
@@ -68,16 +111,23 @@ export function applySource(config: Config, source: ConfigSource, { env, secrets
   }
 }
 
-function readValue(node: Node, path: Path, fill: (text: string, path: Path) => string): unknown {
-  if (node.type === 'string') return fill(node.value as string, path);
-  if (node.type === 'array') return node.children!.map((item, index) => readValue(item, [...path, index], fill));
+interface ValueReader {
+  fill: (text: string, path: Path) => string;
+  /** Whether a key is left out. */
+  skips: (path: Path, value: Node) => boolean;
+}
+
+function readValue(node: Node, path: Path, reader: ValueReader): unknown {
+  if (node.type === 'string') return reader.fill(node.value as string, path);
+  if (node.type === 'array') return node.children!.map((item, index) => readValue(item, [...path, index], reader));
   if (node.type !== 'object') return node.value;
   const entries = new Map<string, unknown>();
   for (const { children } of node.children!) {
     const key = children![0]!.value as string;
     if (entries.has(key)) throw new ConfigError([...path, key], 'is given twice. Join the two, or remove one');
     if (key === '__proto__') throw new ConfigError([...path, key], 'cannot be a name. Choose another');
-    entries.set(key, readValue(children![1]!, [...path, key], fill));
+    const [value, place] = [children![1]!, [...path, key]];
+    if (!reader.skips(place, value)) entries.set(key, readValue(value, place, reader));
   }
   return Object.fromEntries(entries);
 }

@@ -40,6 +40,7 @@ const permission = actionOr(actionOr(action)).meta({
 
 const model = z
   .strictObject({
+    id: word.describe("The provider's name for the model, if its key here is your own"),
     family: word.describe('The model behind an alias, a deployment or an inference profile, such as claude-sonnet-5-5'),
     limit: z.strictObject({ context: count, input: count, output: count }).partial().describe('In tokens'),
     cost: z.strictObject({ input: price, output: price, cache_read: price.optional(), cache_write: price.optional() }),
@@ -74,6 +75,8 @@ const provider = z
     npm: word.describe('Which built-in adapter to use. Nothing is installed'),
     options: z.looseObject(settings).partial().superRefine(refuseMisspelt).describe("The adapter's settings"),
     models: z.record(text, model),
+    whitelist: words.describe('The only models that may be used'),
+    blacklist: words.describe('Models that may not be used'),
     normal_finish: words.describe("This server's own words for a normal end of turn"),
   })
   .partial();
@@ -115,7 +118,7 @@ const remoteServer = {
   ...server,
 };
 
-const mcp = z.discriminatedUnion(
+export const mcpSchema = z.discriminatedUnion(
   'type',
   [
     z.strictObject({
@@ -171,9 +174,12 @@ export const configSchema = z
     instructions: words.describe('Files or globs to add to the system prompt, from the workspace'),
     skills: z.strictObject({ paths: words, allow: words }).partial(),
     tool_allowlist: words.describe('The only tools to offer'),
+    tools: z.record(text, z.boolean()).describe('Turns tools off for every agent. It never allows more'),
+    enabled_providers: words.describe('The only providers that may be used'),
+    disabled_providers: words.describe('Providers that may not be used'),
     compaction: z.strictObject({ auto: z.boolean() }).partial(),
     provider: z.record(text, provider),
-    mcp: z.record(text, mcp),
+    mcp: z.record(text, mcpSchema),
     agent: z.record(text, agentSchema),
     command: z.record(text, commandSchema),
     permission,
@@ -186,6 +192,6 @@ export const configSchema = z
 export type Config = z.output<typeof configSchema>;
 export type ProviderConfig = z.output<typeof provider>;
 export type ModelConfig = z.output<typeof model>;
-export type McpConfig = z.output<typeof mcp>;
+export type McpConfig = z.output<typeof mcpSchema>;
 export type OAuthConfig = z.output<typeof oauth>;
 export type RemoteMcpConfig = Exclude<McpConfig, { type: 'local' }>;

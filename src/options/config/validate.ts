@@ -3,22 +3,14 @@ import type { z } from 'zod';
 /** A fault at one key. The message follows the key's name, and never quotes a value, which could be a secret. */
 export class ConfigError extends Error {
   readonly path: PropertyKey[];
+  readonly problem: string;
 
   constructor(path: PropertyKey[], problem: string) {
     super(`${path.join('.') || 'the top level'} ${problem}`);
     this.path = path;
+    this.problem = problem;
   }
 }
-
-const NO_SHARING = 'sessions are never shared';
-
-/** Keys that other agents have, and why we do not. */
-const ABSENT = new Map([
-  ['plugin', 'there are no plug-ins, so offer tools through "mcp"'],
-  ['share', NO_SHARING],
-  ['autoshare', NO_SHARING],
-  ['tools', 'use "permission" instead'],
-]);
 
 const KINDS: Record<string, string> = {
   string: 'text in quotes',
@@ -47,11 +39,8 @@ function toConfigError(issue: z.core.$ZodIssue, parent: PropertyKey[]): ConfigEr
 
 function explain(issue: z.core.$ZodRawIssue): string | undefined {
   switch (issue.code) {
-    case 'unrecognized_keys': {
-      const why = ABSENT.get(issue.keys[0]!);
-      if (why) return `does not exist in truerun: ${why}. Remove it`;
+    case 'unrecognized_keys':
       return `is not a known key. Remove it, or use one of: ${Object.keys((issue.inst as z.ZodObject).shape).join(', ')}`;
-    }
     case 'invalid_type':
       return `${issue.input === undefined ? 'is missing, and ' : ''}must be ${KINDS[issue.expected] ?? 'an object in { }'}`;
     case 'invalid_value':

@@ -1,14 +1,14 @@
-import { legalToolName } from '../permissions/mcp-names.ts';
 // Turns an agent's `tools` and `disallowedTools` into permission rules that can only narrow.
 // Entries may be in our own spelling or in Claude Code's.
-import { SANDBOX_PERMISSIONS } from '../permissions/patterns.ts';
-import { type ExplainedRule, normalizeRule, PATH_PERMISSIONS, type Rule } from '../permissions/rules.ts';
-import { wildcard } from '../permissions/wildcard.ts';
+import { legalToolName } from './mcp-names.ts';
+import { SANDBOX_PERMISSIONS } from './patterns.ts';
+import { type ExplainedRule, normalizeRule, PATH_PERMISSIONS, type Rule } from './rules.ts';
+import { wildcard } from './wildcard.ts';
 
 const MAX_TOOLS = 200;
 const DENY_ALL: Rule = { permission: '*', pattern: '*', action: 'deny' };
 /** These are permissions, but not tools that a list could name. The run's own rules decide them. */
-const NOT_TOOLS: Rule[] = ['external_directory', ...SANDBOX_PERMISSIONS].map((permission) => ({
+export const NOT_TOOLS: Rule[] = ['external_directory', ...SANDBOX_PERMISSIONS].map((permission) => ({
   permission,
   pattern: '*',
   action: 'allow',
@@ -30,7 +30,7 @@ const PERMISSIONS = new Map(
 
 /** Tools that other agents have and truerun does not. Naming one is no mistake. */
 const ABSENT =
-  /^(todo(read|write)|(web|code|tool)search|bashoutput|kill(bash|shell)|task\w+|(enter|exit)planmode|(askuser)?question|slashcommand|lsp)$/;
+  /^(todo(read|write)|(web|code|tool)search|bashoutput|kill(bash|shell)|task\w+|(enter|exit)(planmode|worktree)|sendmessage|team(create|delete)|cron(create|delete|list)|monitor|powershell|(list|read)mcpresources?tool|(askuser)?question|slashcommand|lsp)$/;
 
 /** A longer MCP name keeps this many characters, and ends in a hash. */
 const HASHED_NAME = { over: 64, keeps: 55 };
@@ -41,7 +41,11 @@ interface ToolFields {
 }
 
 /** The rules that hold an agent to these fields. It throws for an entry that cannot be enforced. */
-export function parseToolLimits(fields: ToolFields, warn: (problem: string) => void): ExplainedRule[] {
+export function parseToolLimits(
+  fields: ToolFields,
+  warn: (problem: string) => void,
+  owner = "the agent's",
+): ExplainedRule[] {
   const { tools = {}, disallowedTools = [] } = fields;
   const isList = typeof tools === 'string' || Array.isArray(tools);
   const switches = isList ? splitToolList(tools).map((entry) => [entry, true] as const) : Object.entries(tools);
@@ -52,7 +56,7 @@ export function parseToolLimits(fields: ToolFields, warn: (problem: string) => v
   if (unknown.length > 0) warn(`names tools that are not built in: ${unknown.join(', ')}. Check the spelling`);
 
   const explain = (field: string) => (rule: Rule) =>
-    normalizeRule({ ...rule, because: `the agent's "${field}" ${field === 'tools' ? 'leaves it out' : 'names it'}` });
+    normalizeRule({ ...rule, because: `${owner} "${field}" ${field === 'tools' ? 'leaves it out' : 'names it'}` });
   const listed = switches.flatMap(([entry, on]) => parseTool(entry, on ? 'allow' : 'deny'));
   const rules = isList ? [DENY_ALL, ...listed] : listed;
   // Only a wildcard can have exceptions. Any other tool that is turned off stays off, as `write: false` beside `edit: true`.
@@ -72,25 +76,31 @@ function covers(general: string, particular: string): boolean {
 }
 
 /** Splits `Read, Bash(git add, git commit)` at the commas and spaces outside parentheses. */
-function splitToolList(list: string | string[]): string[] {
+export function splitToolList(list: string | string[]): string[] {
   return [list].flat().flatMap((text) => text.match(/[^\s,(]*\((?:[^()]|\([^()]*\))*\)?[^\s,]*|[^\s,]+/g) ?? []);
 }
 
+/** The permission behind a built-in tool's name, in either spelling. */
+export function findPermission(tool: string): string | undefined {
+  return PERMISSIONS.get(tool.toLowerCase());
+}
+
 /** Whether this entry looks like a mistake. It may still name a tool that a program adds through the library. */
-function isUnknownTool(entry: string): boolean {
+export function isUnknownTool(entry: string): boolean {
   const name = entry.split('(')[0]!.toLowerCase();
   return !PERMISSIONS.has(name) && !ABSENT.test(name) && !/[_*]/.test(name);
 }
 
 /** The rules that allow or deny what one entry names. It throws for an entry that no rule can express. */
-function parseTool(entry: string, action: 'allow' | 'deny'): Rule[] {
+export function parseTool(entry: string, action: 'allow' | 'deny'): Rule[] {
   const [, name, specifier] = /^([\w.*:-]+)(?:\((.+)\))?$/s.exec(entry) ?? [];
   const unreadable = new Error(`"${entry}" is not a tool; write a name such as Read, or a pattern such as Bash(git *)`);
   if (!name) throw unreadable;
-  const known = PERMISSIONS.get(name.toLowerCase());
+  const known = findPermission(name);
   if (!known) {
     if (specifier && specifier !== '*') throw unreadable;
-    return [{ permission: externalName(name), pattern: '*', action }];
+    const server = /^mcp__(.+?)(?:__|$)/.exec(name)?.[1];
+    return [{ permission: externalName(name), pattern: '*', action, ...(server && { server }) }];
   }
   const whole = /^notebook/i.test(name) ? '*.ipynb' : '*';
   const patterns = specifier ? parseSpecifier(known, specifier.trim(), action) : [whole];
