@@ -1,23 +1,21 @@
 // A command in the background may swap a folder for a link while an editor's next prompt attaches a file from it.
-import { renameSync, rmSync, symlinkSync } from 'node:fs';
+import { realpathSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { attach } from '../../src/project/attach.ts';
 import { isInside, realPath } from '../../src/util/paths.ts';
 import { sandbox } from '../support/sandbox.ts';
 
-/** Runs once, right after the next path has been resolved. */
-const next = vi.hoisted(() => ({ swap: undefined as (() => void) | undefined }));
-vi.mock('node:fs', async (original) => {
-  const fs = await original<typeof import('node:fs')>();
-  const native = (path: string) => {
-    const real = fs.realpathSync.native(path);
-    next.swap?.();
-    next.swap = undefined;
+/** Runs `swap` once, right after the next path has been resolved. */
+function afterNextResolve(swap: () => void) {
+  const { native } = realpathSync;
+  const spy = vi.spyOn(realpathSync, 'native').mockImplementationOnce((path) => {
+    const real = native(path);
+    swap();
     return real;
-  };
-  return { ...fs, realpathSync: Object.assign((path: string) => fs.realpathSync(path), { native }) };
-});
+  });
+  onTestFinished(() => spy.mockRestore());
+}
 
 test.each([
   ['a file', 'becomes', 'docs/notes'],
@@ -36,7 +34,7 @@ test.each([
     renameSync(kept, docs);
   };
   if (change !== 'becomes') link();
-  next.swap = change === 'becomes' ? link : unlink;
+  afterNextResolve(change === 'becomes' ? link : unlink);
   const rules = { dir: box.dir, mayRead: (name: string) => isInside(box.dir, realPath(box.dir, name)) };
   await expect(attach([path], rules)).rejects.toThrow(/Cannot attach/);
 });
