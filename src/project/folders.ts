@@ -8,6 +8,14 @@ import { isPresent } from '../util/files.ts';
 import { findRepositoryRoot, isInside, realPath } from '../util/paths.ts';
 import type { ProjectOptions, ReadRules } from './types.ts';
 
+/** Where people put a project's config, expecting it to be read. */
+export const CONFIG_FILES: string[] = ['truerun', '.truerun/config', '.truerun/truerun', 'aictrl'].flatMap(withEndings);
+export const OTHER_CONFIG_FILES: string[] = ['opencode', '.opencode/opencode'].flatMap(withEndings);
+
+function withEndings(name: string): string[] {
+  return [`${name}.json`, `${name}.jsonc`];
+}
+
 /** The folders from the repository's root down to the workspace. Outside a repository, only the workspace. */
 export function listFoldersFromRoot(dir: string, root: string = findRepositoryRoot(dir) ?? dir): string[] {
   return dir === root ? [dir] : [...listFoldersFromRoot(dirname(dir), root), dir];

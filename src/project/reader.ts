@@ -8,7 +8,7 @@ import { isPresent, decodeDocument, describeFileError } from '../util/files.ts';
 import { shownPath } from '../util/paths.ts';
 import { readRealFile } from '../util/real-files.ts';
 import { NOT_READABLE, resolveReadableLink } from './links.ts';
-import type { BaseFiles, ReadRules } from './types.ts';
+import type { BaseFiles, Project, ReadRules } from './types.ts';
 
 export const MAX_DOCUMENT_BYTES = MIB;
 const MAX_DOCUMENTS = 1000;
@@ -26,14 +26,17 @@ export interface ReadOptions {
 
 /** Reads instructions, agents, commands and skills. One with a fault is skipped with a warning, unless it is required. */
 export class DocumentReader {
-  readonly warnings: string[] = [];
-  readonly unused: Unused[] = [];
+  readonly warnings: string[];
+  readonly unused: Unused[];
   readonly #rules: ReadRules;
   readonly #seen = new Set<string>();
   #tried = 0;
   #characters = 0;
 
-  constructor(rules: ReadRules) {
+  /** It adds to the lists of `project`, if one is given. */
+  constructor(rules: ReadRules, project?: Project) {
+    this.warnings = project?.warnings ?? [];
+    this.unused = project?.unused ?? [];
     this.#rules = rules;
   }
 

@@ -1,8 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
-import { MAX_DOCUMENT_BYTES } from '../project/reader.ts';
-import { describeSkillFolder } from '../project/skills.ts';
 import type { Skill } from '../project/types.ts';
 import { Failure } from '../protocol/failure.ts';
 import { decodeDocument } from '../util/files.ts';
@@ -35,6 +33,8 @@ export const skill: Tool = defineTool({
     const { location } = found;
     if (realpathSync.native(location) !== location) throw new Error(`${location} became a link during this run.`);
     const { splitFrontMatter } = await import('../project/front-matter.ts');
+    const { MAX_DOCUMENT_BYTES } = await import('../project/reader.ts');
+    const { describeSkillFolder } = await import('../project/skills.ts');
     const { body } = splitFrontMatter(decodeDocument(readRealFile(location, MAX_DOCUMENT_BYTES)));
     context.emit({ type: 'skill_loaded', name, location });
     return { output: `${describeSkillFolder(found)}\n\n${body}` };

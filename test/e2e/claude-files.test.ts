@@ -112,6 +112,14 @@ describe('instructions', () => {
     expect((await work(files, turns, ['--isolated', 'Go'])).sent).not.toMatch(/w-(api|ts|sql)/);
   });
 
+  test("a subfolder's come even if the workspace has no other such file, and its faults are named", async () => {
+    const { sent, warnings } = await work({ 'api/CLAUDE.md': 'w-api @gone.md', 'api/a.ts': '' }, [
+      read('api/a.ts'),
+      done,
+    ]);
+    expect([sent.includes('w-api'), warnings]).toEqual([true, [expect.stringContaining('@gone.md')]]);
+  });
+
   test("a review's come from its base, and so do the denials", async () => {
     const box = repository({ 'CLAUDE.md': 'w-old @a.md', 'a.md': 'w-olda', '.claude/rules/r.md': 'w-oldr' });
     box.commit();
