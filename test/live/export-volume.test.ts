@@ -21,7 +21,7 @@ test('100,000 spans lose none, and a saved stream larger than the heap is sent',
   const turns = Array.from({ length: 100 }, (_, turn) => ({
     calls: Array.from({ length: 1000 }, () => ({ name: 'nothing', input: { turn } })),
   }));
-  const box = sandbox({ 'many.json': JSON.stringify({ turns: [...turns, {}] }) });
+  const box = sandbox({ 'many.json': JSON.stringify({ turns: [...turns, { text: 'Done.' }] }) });
   const [live, later] = [await counter(), await counter()];
   const args = ['run', '-m', 'script/many.json', '--no-save', '--events', 'run.ndjson', 'Do the task'];
   const { code, stderr } = await truerun(args, { box, env: live.env });

@@ -33,7 +33,10 @@ test('a real tool call runs, and the server takes its result', async () => {
   expect(all('tool_use')[0]).toMatchObject({
     part: { tool: 'read', state: { status: 'completed', output: '1\talpha' } },
   });
-  expect(all('message_complete')).toMatchObject([{ finish: 'tool-calls' }, { status: 'completed' }]);
+  // What the model says next is its own affair. The usage shows that the server read the longer history.
+  const [call, reply] = all('message_complete');
+  expect(call).toMatchObject({ finish: 'tool-calls' });
+  expect(reply!.usage.inputTokens).toBeGreaterThan(call!.usage.inputTokens);
 });
 
 test('a reply that is always cut by length is continued twice, and then fails', async () => {
