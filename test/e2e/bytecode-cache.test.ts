@@ -9,7 +9,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { sandbox } from '../support/sandbox.ts';
 import { checked, parseEvents, program } from '../support/truerun.ts';
 
-const NOBODY = 65534;
+/** Root can write to any folder. It becomes nobody only once Node runs, since Node may be in root's home. */
+const DROP_ROOT = 'if (process.getuid() === 0) process.setuid(65534);';
 /** V8 refuses a cache that was made with another value of this flag. Node 24 overlooks the heap's size. */
 const V8_FLAG = '--stack-trace-limit=77';
 
@@ -29,11 +30,10 @@ interface Launch {
   nodeOptions?: string;
   nodeArgs?: string[];
   coverage?: string;
-  uid?: number | undefined;
 }
 
 function copyCommand() {
-  const box = sandbox({ 'spy.cjs': SPY });
+  const box = sandbox({ 'spy.cjs': SPY, 'drop-root.cjs': DROP_ROOT });
   const command = join(box.root, 'dist/truerun.cjs');
   const folder = join(box.root, 'dist/cli');
   fs.cpSync(join(dirname(program), 'cli'), folder, { recursive: true, filter: (path) => !path.includes('-flags-') });
@@ -42,10 +42,10 @@ function copyCommand() {
   const cache = join(folder, listMainCaches()[0]!);
 
   /** Runs one turn, which must complete with a whole stream. */
-  async function run({ nodeOptions, nodeArgs = [], coverage, uid }: Launch = {}) {
+  async function run({ nodeOptions, nodeArgs = [], coverage }: Launch = {}) {
     const args = [...nodeArgs, command, 'run', '--format', 'json', '--no-save', '-m', 'script/ok', 'Do the task'];
     const env = { ...box.env, NODE_OPTIONS: nodeOptions, NODE_V8_COVERAGE: coverage };
-    const child = spawn(process.execPath, args, { cwd: box.dir, env, uid, stdio: ['ignore', 'pipe', 'pipe'] });
+    const child = spawn(process.execPath, args, { cwd: box.dir, env, stdio: ['ignore', 'pipe', 'pipe'] });
     onTestFinished(() => void child.kill('SIGKILL'));
     const [stdout, stderr, exit] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
     expect(exit, stderr).toEqual([0, null]);
@@ -115,8 +115,7 @@ test('in a read-only folder, a damaged cache is passed over', async () => {
   fs.chmodSync(box.root, 0o755);
   fs.chmodSync(folder, 0o555);
   try {
-    // Root can write to any folder.
-    await run({ uid: process.getuid?.() === 0 ? NOBODY : undefined });
+    await run({ nodeArgs: ['--require', './drop-root.cjs'] });
   } finally {
     fs.chmodSync(folder, 0o755);
   }

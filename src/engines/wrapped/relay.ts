@@ -101,10 +101,12 @@ export class Relay {
       status,
       Object.fromEntries(passed.map(([name, value]) => [name, this.#credentials.mask(value)])),
     );
-    // The headers leave with the first bytes of the body if those are already here.
-    outgoing.cork();
+    // The headers leave with the first bytes of the body if those are already here. It is the socket that is corked,
+    // because on Node 24 a corked response that ends sends its last chunk before the others.
+    const { socket } = outgoing;
+    socket?.cork();
     outgoing.flushHeaders();
-    setImmediate(() => outgoing.uncork());
+    setImmediate(() => socket?.uncork());
 
     const copy = new PassThrough();
     // An error may quote the key, also inside a stream. Latin-1 maps each byte to one character and back.
