@@ -90,8 +90,9 @@ test('runs that share one home all finish, and a session has one writer', async 
 });
 
 test('SIGKILL during a tool ends its processes, and -c does not run the call again', async () => {
+  // `seq` fills the pipe, so the rest runs only once truerun is reading, and has told its watchdog of the command.
   const server = await serveModel('anthropic', [
-    { ...bash('timeout 600 sh -c "echo ran >> log; sleep 600"; true'), reasoning: 'Hm.' },
+    { ...bash('seq 200000; timeout 600 sh -c "echo ran >> log; sleep 600"; true'), reasoning: 'Hm.' },
     done,
   ]);
   const { box, child, done: killed } = startRun(['-m', server.model, '--allow', 'bash', 'Go'], { env: server.env });
