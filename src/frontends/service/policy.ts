@@ -1,6 +1,5 @@
 // A request can narrow what the server allows, and never widen it. This file enforces that rule.
 import { statSync } from 'node:fs';
-import { resolve } from 'node:path';
 import { Secrets } from '../../core/secrets.ts';
 import { scenarios } from '../../model/providers/script/scenarios.ts';
 import { configuredModels } from '../../options/config/load.ts';
@@ -8,8 +7,6 @@ import { duration } from '../../options/option-types.ts';
 import { OPTION_LIST, OPTIONS, parseSpec, type RunSpec } from '../../options/spec.ts';
 import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
-import type { JobOptions } from '../../runner/job.ts';
-import { openStore } from '../../runner/sessions.ts';
 import { findAgent, type Setup, setUp } from '../../runner/setup.ts';
 import { configFolder, dataFolder, type Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
@@ -23,7 +20,7 @@ export class ServerPolicy {
   readonly root: string;
   readonly env: Env;
   /** The set-up of a run that has only the server's own flags. */
-  readonly #setup: Setup;
+  readonly setup: Setup;
   readonly #models: Set<unknown>;
 
   /** A bad config fails here, before any request is taken. `offered` has more models that a request may name. */
@@ -35,60 +32,25 @@ export class ServerPolicy {
     findAgent(own, own.spec.agent);
     this.root = own.dir;
     this.env = own.env;
-    this.#setup = own;
+    this.setup = own;
     this.#models = listOfferedModels(own, offered);
   }
 
   /** Checks a request as it arrives. What is stored holds none of our keys, even if the caller pasted one in. */
   accept(request: RunRequest): AcceptedRequest {
-    const { spec, secrets } = this.#setup;
+    const { spec, secrets } = this.setup;
     refuseHigherLimits(request, spec);
-    this.#checkRequestedModel(request.model);
-    capPermissions(this.#setup, request.deny);
+    this.checkRequestedModel(request.model);
+    capPermissions(this.setup, request.deny);
     if (request.sessionId !== undefined && !spec.save) {
       throw refusal('This server stores no sessions (--no-save). Leave sessionId out.');
     }
-    const dir = shownPath(this.root, this.#resolveFolder(request.dir ?? '.'));
+    const dir = shownPath(this.root, this.resolveFolder(request.dir ?? '.'));
     const limits = lowerLimits(request, spec);
     return secrets.serialize({ ...request, ...limits, dir, serverDeny: [...spec.deny] }).value;
   }
 
-  /** Checks a request again as its run starts, since the disk may have changed and a worker has its own flags. */
-  prepareJob({ serverDeny, deny, ...request }: AcceptedRequest): [RunSpec, JobOptions] {
-    const { spec } = this.#setup;
-    this.#checkRequestedModel(request.model);
-    const dir = resolve(this.root, request.dir);
-    const confirm = (real: string): void => {
-      if (real !== dir)
-        throw refusal(`dir "${request.dir}" became a link after the run was accepted. Submit it again.`);
-    };
-    confirm(this.#resolveFolder(request.dir));
-    const denied = [...new Set([...spec.deny, ...serverDeny])];
-    const restrict = (setup: Setup): Setup => {
-      confirm(realPath(dir, '.'));
-      this.#checkSession(request.sessionId, dir);
-      return { ...setup, policy: capPermissions({ ...setup, spec }, deny) };
-    };
-    return [
-      parseSpec({ ...spec, ...request, ...lowerLimits(request, spec), dir, deny: denied }, this.env),
-      { env: this.env, editsOff: true, rulesRoot: this.root, checkModel: (model) => this.#checkModel(model), restrict },
-    ];
-  }
-
-  /** The resources that a run must lock: its session, and its folder if it may write there. */
-  resourcesToLock({ dir, sessionId, agent = '', deny }: AcceptedRequest): string[] {
-    const { project, config } = this.#setup;
-    const policy = capPermissions(this.#setup, deny);
-    const mayWrite =
-      ['edit', 'bash'].some((permission) => policy.best(permission).action === 'allow') ||
-      Object.values(config.mcp ?? {}).some(({ type, enabled }) => type === 'local' && enabled !== false);
-    return [
-      ...(mayWrite && !project.agents.get(agent)?.readOnly ? [resolve(this.root, dir)] : []),
-      ...(sessionId === undefined ? [] : [`session ${sessionId.replaceAll('/', '%2F')}`]),
-    ];
-  }
-
-  #resolveFolder(dir: string): string {
+  resolveFolder(dir: string): string {
     const real = realPath(this.root, dir);
     const ours = [configFolder(this.env), dataFolder(this.env)].flatMap((own) => (own ? realPath(own, '.') : []));
     const within = isInside(this.root, real) && !ours.some((own) => isInside(own, real));
@@ -97,26 +59,13 @@ export class ServerPolicy {
     throw refusal(`dir "${dir}" is no folder that a run may work in. Name one beneath the server's --dir.`);
   }
 
-  #checkSession(id: string | undefined, dir: string): void {
-    if (id === undefined) return;
-    const store = openStore(this.env);
-    const began = store.has(id) ? store.readWorkspace(id) : dir;
-    if (!isInside(this.root, began)) {
-      throw refusal(`Session "${id}" belongs to a folder outside the server's --dir. Pick another sessionId.`);
-    }
-    // The caller has most likely left `dir` out, and expects the session's.
-    if (dir === this.root && began !== dir) {
-      throw refusal(`Session "${id}" began in ${shownPath(this.root, began)}, not in the root. Give its dir.`);
-    }
-  }
-
-  #checkRequestedModel(model: string | undefined): void {
+  checkRequestedModel(model: string | undefined): void {
     if (model === undefined) return;
     if (isScriptFile(model)) throw refusal('A request cannot name a script file. Leave model out.');
-    this.#checkModel(model);
+    this.checkModel(model);
   }
 
-  #checkModel(model: unknown): void {
+  checkModel(model: unknown): void {
     if (this.#models.has(model)) return;
     const offered = [...this.#models].filter((name) => !isScriptFile(String(name))).join(', ');
     throw refusal(`This server does not offer ${String(model)}. Use one of ${offered}, or add it with --offer-model.`);
@@ -124,7 +73,7 @@ export class ServerPolicy {
 }
 
 /** The permissions of a request. Whichever agent it chooses gets no more than the server's own agent has. */
-function capPermissions(setup: Setup, deny: string[] | undefined): Policy {
+export function capPermissions(setup: Setup, deny: string[] | undefined): Policy {
   const own = findAgent(setup, setup.spec.agent);
   return setup.policy.forAgent({ ...own, deny }).forChild(own);
 }
@@ -147,7 +96,7 @@ function isScriptFile(model: string): boolean {
   return model.startsWith('script/') && !Object.hasOwn(scenarios, model.slice('script/'.length));
 }
 
-function refusal(message: string): Failure {
+export function refusal(message: string): Failure {
   return new Failure('invalid_input', message);
 }
 

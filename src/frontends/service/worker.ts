@@ -2,6 +2,7 @@ import type { Sink } from '../../core/feed.ts';
 import type { Failure } from '../../protocol/failure.ts';
 import { type Invocation, invoke } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
+import { prepareJob, resourcesToLock } from './job.ts';
 import type { ServerPolicy } from './policy.ts';
 import type { AcceptedRequest, QueuedRun } from './queue/backend.ts';
 import { type Append, lostFailure, StreamWriter } from './queue/stream-writer.ts';
@@ -27,11 +28,11 @@ export class Worker {
 
   /** Does `work` once no earlier run needs the same session, or may write in the same folder. */
   withLocks<T>(request: AcceptedRequest, work: () => Promise<T>): Promise<T> {
-    return this.#locks.withLocks(this.#policy.resourcesToLock(request), work);
+    return this.#locks.withLocks(resourcesToLock(this.#policy, request), work);
   }
 
   mustWait(request: AcceptedRequest): boolean {
-    return this.#locks.blockers(this.#policy.resourcesToLock(request)).length > 0;
+    return this.#locks.blockers(resourcesToLock(this.#policy, request)).length > 0;
   }
 
   /** Rejects if the stream could not be stored to its end. Someone must then close it. */
@@ -47,7 +48,7 @@ export class Worker {
     const invocation = invoke(options, async (root) => {
       // With its first line stored, a run can no longer be taken for one that is yet to start.
       await root.waitForSinks();
-      return runJob(root, ...this.#policy.prepareJob(request));
+      return runJob(root, ...prepareJob(this.#policy, request));
     });
     const stored = invocation.result.then(() => writer.drained());
     this.#live.set(id, { invocation, stored });
