@@ -6,6 +6,7 @@ import type { Facts, InvocationFacts } from './facts.ts';
 type Loose = Record<string, Attributes[string] | null | undefined>;
 
 export const REASON_ATTRIBUTE = 'truerun.terminal_reason';
+export const TENANT_ATTRIBUTE = 'truerun.tenant';
 
 /** The attributes that hold content. They are set only when the user turns capture on. */
 export const CONTENT_ATTRIBUTES = {
@@ -65,6 +66,8 @@ export function describeSpan(facts: Facts, sessionID: string | undefined): { nam
     }
     case 'compaction':
       return own('compact_context', { 'truerun.compaction.trigger': facts.trigger });
+    case 'queue':
+      return own('queue', {});
     case 'check':
       return own('check', {
         'truerun.check.round': facts.round,

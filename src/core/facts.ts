@@ -18,6 +18,10 @@ export interface InvocationFacts {
   agentExitCode?: number | undefined;
   notReviewed?: NotReviewed[] | undefined;
   labels?: Labels | undefined;
+  /** The service's tenant that the run belongs to. */
+  tenant?: string | undefined;
+  /** When the run joined a queue, in milliseconds since 1970. The root span starts then. */
+  queuedAt?: number | undefined;
   /** The results of the latest round. The scope fills this in as each check span ends. */
   checks?: CheckResult[] | undefined;
   changes?: Change[] | undefined;
@@ -77,6 +81,11 @@ export interface CompactionFacts {
   summary?: string;
 }
 
+/** The wait for a worker. It is the root's first child. */
+export interface QueueFacts {
+  kind: 'queue';
+}
+
 /** What the spans that run one of the user's commands have in common. The command and its output are content. */
 interface CommandRun {
   command: string;
@@ -110,7 +119,14 @@ export interface HookFacts extends CommandRun {
 
 export type CommandFacts = CheckFacts | SetupFacts | HookFacts;
 
-export type Facts = InvocationFacts | SessionFacts | AttemptFacts | ToolFacts | CompactionFacts | CommandFacts;
+export type Facts =
+  | InvocationFacts
+  | SessionFacts
+  | AttemptFacts
+  | ToolFacts
+  | CompactionFacts
+  | QueueFacts
+  | CommandFacts;
 
 export function isCommand(facts: Facts): facts is CommandFacts {
   return facts.kind === 'check' || facts.kind === 'setup' || facts.kind === 'hook';

@@ -3,13 +3,13 @@ import type { Attributes, EventBody } from '../protocol/events.ts';
 import { Failure, type Outcome } from '../protocol/failure.ts';
 import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { unlessAborted } from '../util/abort.ts';
-import { CONTENT_ATTRIBUTES, describeSpan } from './attributes.ts';
+import { CONTENT_ATTRIBUTES, describeSpan, TENANT_ATTRIBUTE } from './attributes.ts';
 import { CheckRound } from './check-round.ts';
 import { type CommandFacts, type Facts, type InvocationFacts, isCommand } from './facts.ts';
 import type { Feed } from './feed.ts';
 import { MIRRORED_SPAN, type MirroredSpan } from './mirror.ts';
 import type { SessionPosition } from './span-events.ts';
-import { formatTraceparent, type InvocationTracer } from './tracer.ts';
+import { formatTraceparent, type InvocationTracer, toHrTime } from './tracer.ts';
 import { endAttributes } from './verdict.ts';
 
 /** How long aborted work may take to stop before its span is closed without it. */
@@ -32,6 +32,8 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   readonly #parent: Scope | undefined;
   readonly #position: SessionPosition | undefined;
   readonly #span: Span;
+  /** The span's start, in milliseconds since 1970. */
+  readonly #startTime: number;
   readonly #context: Context;
   readonly #abort = new AbortController();
   readonly #open = new Set<Scope>();
@@ -56,8 +58,16 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
     const { name, attributes } = describeSpan(facts, this.#position?.session.sessionID);
     const context = (parent ? parent.#context : tracing.outside).setValue(MIRRORED_SPAN, this);
     const kind = facts.kind === 'attempt' ? SpanKind.CLIENT : SpanKind.INTERNAL;
-    const own = { ...attributes, 'truerun.invocation.id': this.feed.invocationID };
-    this.#span = tracing.startSpan(name, kind, own, context);
+    const { tenant, queuedAt = Infinity } = this.root.facts;
+    const own = {
+      ...attributes,
+      'truerun.invocation.id': this.feed.invocationID,
+      ...(tenant && { [TENANT_ATTRIBUTE]: tenant }),
+    };
+    // The clock of the machine that queued the run may be ahead of ours.
+    if (!parent) this.#startTime = Math.min(queuedAt, tracing.now());
+    else this.#startTime = facts.kind === 'queue' ? parent.#startTime : tracing.now();
+    this.#span = tracing.startSpan(name, kind, own, context, this.#startTime);
     this.#context = trace.setSpan(context, this.#span);
     if (parent) parent.#open.add(this);
   }
@@ -85,6 +95,14 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   async cleanUp<C extends Facts, T>(facts: C, work: (scope: Scope<C>) => Promise<T>): Promise<Outcome<T>> {
     if (!this.#span.isRecording()) return abandoned();
     return new Scope(facts, this.#tracing, this).run(work);
+  }
+
+  /** Ends the root's wait in a queue, if it was in one, with a span that shows the wait. */
+  recordQueueWait(): void {
+    if (this.root.facts.queuedAt === undefined) return;
+    const wait = new Scope({ kind: 'queue' }, this.#tracing, this);
+    wait.failure = this.failure;
+    wait.close();
   }
 
   async run<T>(work: (scope: this) => Promise<T>): Promise<Outcome<T>> {
@@ -143,7 +161,7 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
       ...attributes,
     });
     this.#span.setStatus({ code: SpanStatusCode[status] });
-    this.#span.end(this.#tracing.now());
+    this.#span.end(toHrTime(this.#tracing.now()));
     if (this.#parent) this.#parent.#open.delete(this);
     this.#markEnded();
   }

@@ -47,6 +47,8 @@ export function startEvent(facts: Facts, span: OpenSpan, position: () => Session
     }
     case 'compaction':
       return { type: 'compaction_start', sourceSessionID: position().session.sessionID, trigger: facts.trigger, span };
+    case 'queue':
+      return { type: 'queue_start', span };
     case 'check':
       return { type: 'check_start', command: facts.command, round: facts.round, variant: facts.variant, span };
     case 'setup':
@@ -72,6 +74,8 @@ export function endEvents(
       const fields = { sourceSessionID: position().session.sessionID, summary: facts.summary, ...errorField(ending) };
       return [{ type: 'compaction_complete', ...fields, ...ending.verdict }];
     }
+    case 'queue':
+      return [{ type: 'queue_complete', ...errorField(ending), ...ending.verdict }];
     case 'check':
       return [{ type: 'check_complete', round: facts.round, variant: facts.variant, ...commandFields(facts, ending) }];
     case 'setup':

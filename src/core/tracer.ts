@@ -34,6 +34,11 @@ export function formatTraceparent({ traceId, spanId, traceFlags }: SpanIDs): str
   return `00-${traceId}-${spanId}-0${traceFlags & 1}`;
 }
 
+export function toHrTime(milliseconds: number): HrTime {
+  const micros = Math.round(milliseconds * 1000);
+  return [Math.floor(micros / 1e6), (micros % 1e6) * 1000];
+}
+
 export interface TracerOptions {
   /** The caller's span. */
   parent?: SpanIDs | undefined;
@@ -70,13 +75,13 @@ export class InvocationTracer {
     }).getTracer('truerun');
   }
 
-  now(): HrTime {
-    const micros = Math.round((this.#epoch + performance.now()) * 1000);
-    return [Math.floor(micros / 1e6), (micros % 1e6) * 1000];
+  /** The time in milliseconds since 1970. */
+  now(): number {
+    return this.#epoch + performance.now();
   }
 
-  startSpan(name: string, kind: SpanKind, attributes: Attributes, context: Context): Span {
-    const startTime = this.now();
+  startSpan(name: string, kind: SpanKind, attributes: Attributes, context: Context, startMs: number): Span {
+    const startTime = toHrTime(startMs);
     this.#adopted = this.#adopt?.({
       name,
       kind,

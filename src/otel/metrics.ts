@@ -1,7 +1,7 @@
 // Metrics are counted from the same end lines as everything else. No id of a run, session or call is ever on one.
 import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
-import { REASON_ATTRIBUTE } from '../core/attributes.ts';
-import type { EndEvent, RunEvent } from '../protocol/events.ts';
+import { REASON_ATTRIBUTE, TENANT_ATTRIBUTE } from '../core/attributes.ts';
+import type { EndEvent, RunEvent, StartEvent } from '../protocol/events.ts';
 
 // The boundaries that the GenAI conventions advise.
 const TOKENS = Array.from({ length: 14 }, (_, power) => 4 ** power);
@@ -12,8 +12,11 @@ const MODEL = ['gen_ai.operation.name', 'gen_ai.provider.name', 'gen_ai.request.
 const CALL = [...MODEL, 'gen_ai.response.model', 'server.address', 'server.port'];
 const HOOK = ['truerun.hook.event', 'truerun.hook.decision', REASON_ATTRIBUTE];
 
-const pick = ({ span }: EndEvent, names: string[]): Attributes =>
-  Object.fromEntries(Object.entries(span.attributes).filter(([name]) => names.includes(name)));
+/** The named attributes of the event's span, and its tenant. */
+const pick = ({ span }: StartEvent | EndEvent, names: string[]): Attributes =>
+  Object.fromEntries(
+    Object.entries(span.attributes).filter(([name]) => name === TENANT_ATTRIBUTE || names.includes(name)),
+  );
 
 const durationSeconds = ({ span }: EndEvent): number =>
   Number(BigInt(span.endTimeUnixNano) - BigInt(span.startTimeUnixNano)) / 1e9;
@@ -26,6 +29,7 @@ export function createMetricsRecorder(meter: Meter): (event: RunEvent) => void {
   const duration = histogram('gen_ai.client.operation.duration', 's', SECONDS);
   const firstChunk = histogram('gen_ai.client.operation.time_to_first_chunk', 's', SECONDS);
   const runDuration = histogram('truerun.run.duration', 's', RUN_SECONDS);
+  const queueDuration = histogram('truerun.queue.duration', 's', RUN_SECONDS);
   const runs = meter.createCounter('truerun.runs', { unit: '{run}' });
   const toolCalls = meter.createCounter('truerun.tool.calls', { unit: '{call}' });
   const checks = meter.createCounter('truerun.checks', { unit: '{check}' });
@@ -33,6 +37,9 @@ export function createMetricsRecorder(meter: Meter): (event: RunEvent) => void {
   const retries = meter.createCounter('truerun.retries', { unit: '{retry}' });
   const withoutUsage = meter.createCounter('truerun.calls_without_usage', { unit: '{call}' });
   const cost = meter.createCounter('truerun.cost', { unit: '{USD}' });
+
+  /** What later events of an open run need to know about it. */
+  const open = new Map<string, { tenant: Attributes; queuedSeconds: number }>();
 
   /** What is unknown is not recorded: a zero would be a lie. */
   function attempt(event: EndEvent): void {
@@ -48,14 +55,20 @@ export function createMetricsRecorder(meter: Meter): (event: RunEvent) => void {
   }
 
   return (event) => {
-    if (event.type === 'message_complete' || event.type === 'subagent_message_complete') attempt(event);
+    const run = open.get(event.invocationID);
+    if (event.type === 'invocation_start') open.set(event.invocationID, { tenant: pick(event, []), queuedSeconds: 0 });
+    else if (event.type === 'queue_complete') {
+      if (run) run.queuedSeconds = durationSeconds(event);
+      queueDuration.record(durationSeconds(event), pick(event, []));
+    } else if (event.type === 'message_complete' || event.type === 'subagent_message_complete') attempt(event);
     else if (event.type === 'tool_use') toolCalls.add(1, pick(event, ['gen_ai.tool.name', REASON_ATTRIBUTE]));
     else if (event.type === 'check_complete') checks.add(1, pick(event, ['truerun.check.variant', REASON_ATTRIBUTE]));
     else if (event.type === 'hook_complete') hooks.add(1, pick(event, HOOK));
-    else if (event.type === 'retry') retries.add(1, { 'error.type': event.reason });
+    else if (event.type === 'retry') retries.add(1, { ...run?.tenant, 'error.type': event.reason });
     else if (event.type === 'invocation_complete') {
       runs.add(1, pick(event, [REASON_ATTRIBUTE, 'truerun.usage.status']));
-      runDuration.record(durationSeconds(event), pick(event, [REASON_ATTRIBUTE]));
+      runDuration.record(durationSeconds(event) - (run?.queuedSeconds ?? 0), pick(event, [REASON_ATTRIBUTE]));
+      open.delete(event.invocationID);
     }
   };
 }

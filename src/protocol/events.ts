@@ -191,6 +191,8 @@ export const eventSchema = z.discriminatedUnion('type', [
   }),
   end.extend({ type: z.literal('compaction_complete'), sourceSessionID: text, summary: text.optional(), error }),
 
+  start.extend({ type: z.literal('queue_start') }),
+  end.extend({ type: z.literal('queue_complete'), error }),
   start.extend({ type: z.literal('check_start'), ...check }),
   end.extend({ type: z.literal('check_complete'), ...check, ...commandResult }),
   start.extend({ type: z.literal('setup_start'), command: text }),

@@ -29,6 +29,10 @@ export interface InvocationOptions {
   secrets?: Secrets | undefined;
   invocationID?: string | undefined;
   labels?: Labels | undefined;
+  /** Goes on every span and metric of the run as `truerun.tenant`. */
+  tenant?: string | undefined;
+  /** When the run joined a queue, in milliseconds since 1970. The root span starts then, with a `queue` span in it. */
+  queuedAt?: number | undefined;
 }
 
 export interface Invocation {
@@ -62,9 +66,12 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
       denials: 0,
       // A host application's tracer gets the root's attributes without passing the feed.
       labels: options.labels && secrets.serialize(options.labels).value,
+      tenant: options.tenant,
+      queuedAt: options.queuedAt,
     },
     tracing,
   );
+  root.recordQueueWait();
   const broken = feed.broken.signal;
   const undelivered = (): void => root.abort(lossOf(broken.reason));
   if (broken.aborted) undelivered();

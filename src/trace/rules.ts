@@ -195,6 +195,7 @@ function ownFault(end: EndEvent, entry: SpanState, invocation: InvocationState):
     case 'hook_complete':
       return commandFault(end, entry);
     case 'compaction_complete':
+    case 'queue_complete':
       return undefined;
   }
 }

@@ -20,6 +20,10 @@ export interface UnstartedRun {
   command: string;
   traceparent?: string | undefined;
   env?: Env;
+  /** As for `invoke`. */
+  tenant?: string | undefined;
+  /** As for `invoke`. The wait ends in the run's failure. */
+  queuedAt?: number | undefined;
 }
 
 /** The lines that make `events` a whole stream that ends in `failure`. There are none if it is whole already. */
@@ -36,15 +40,18 @@ export function seal(events: Iterable<RunEvent>, failure: Failure, fallback: Uns
 
 const bareRoot = { kind: 'invocation', resource: {}, attributes: {}, sideEffects: false, denials: 0 } as const;
 
-function neverStarted(failure: Failure, { invocationID, command, traceparent, env = {} }: UnstartedRun): RunEvent[] {
+function neverStarted(failure: Failure, run: UnstartedRun): RunEvent[] {
+  const { invocationID, command, traceparent, env = {}, tenant, queuedAt } = run;
   const lines: RunEvent[] = [];
   const feed = new Feed([{ write: (event) => void lines.push(event) }], new Secrets(), invocationID);
   const parent = parseParent(traceparent);
+  const traceFlags = parent?.traceFlags ?? 1;
   const root = new Scope(
-    { ...bareRoot, command, resource: readResource(env), traceFlags: parent?.traceFlags ?? 1, phase: 'bootstrap' },
+    { ...bareRoot, command, tenant, queuedAt, resource: readResource(env), traceFlags, phase: 'bootstrap' },
     new InvocationTracer(feed, { parent, capturesContent: false }),
   );
   root.abort(failure);
+  root.recordQueueWait();
   root.close();
   return lines;
 }
@@ -135,6 +142,8 @@ function rebuildFacts(start: StartEvent, { denials, last, checks }: InvocationSt
     }
     case 'compaction_start':
       return { kind: 'compaction', trigger: start.trigger };
+    case 'queue_start':
+      return { kind: 'queue' };
     case 'check_start':
       return { ...start, kind: 'check' };
     case 'setup_start':

@@ -16,6 +16,7 @@ export const spanLines = {
   step_start: { kind: 'attempt', ends: ['message_complete', 'subagent_message_complete'] },
   tool_start: { kind: 'tool', ends: ['tool_use'] },
   compaction_start: { kind: 'compaction', ends: ['compaction_complete'] },
+  queue_start: { kind: 'queue', ends: ['queue_complete'], parents: ['invocation'] },
   check_start: { kind: 'check', ends: ['check_complete'], parents: ['invocation', 'session'] },
   setup_start: { kind: 'setup', ends: ['setup_complete'], parents: ['invocation', 'session', 'check'] },
   hook_start: { kind: 'hook', ends: ['hook_complete'], parents: ['invocation', 'session', 'child', 'tool'] },
