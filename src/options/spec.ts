@@ -11,6 +11,7 @@ import * as types from './option-types.ts';
 
 const MAX_REQUEST_SCHEMA_LENGTH = 128 * 1024;
 const MAX_REQUEST_RULES = 100;
+const MAX_REQUEST_COMMAND_LENGTH = 16 * 1024;
 
 /** PROVIDER/MODEL, or a model object of the AI SDK. */
 export type ModelChoice = string | LanguageModelV4 | LanguageModelV3 | LanguageModelV2;
@@ -71,7 +72,7 @@ const commands = types.plainType<readonly string[]>(
   'repeated',
   'a list of commands, none of them empty',
   (value) => types.isStringList(value) && (value as string[]).every((line) => line.trim() && !line.includes('\0')),
-  () => z.array(z.string().min(1)),
+  () => z.array(z.string().max(MAX_REQUEST_COMMAND_LENGTH)).max(MAX_REQUEST_RULES),
 );
 
 function idleTimeoutFromEnv(env: Env): number | undefined {
@@ -107,18 +108,18 @@ export const OPTIONS = {
   sandbox: { type: types.oneOf('on', 'off'), group: 'Permissions', value: 'on|off', fromEnv: sandboxFromEnv, help: 'confine commands; on by default' },
   tools: { type: commaList, group: 'Permissions', value: 'a,b', only: 'run', help: 'offer only these tools' },
   trustWorkspace: { type: boolean, group: 'Permissions', default: false, only: 'run', help: "use the workspace's hooks, allow rules and MCP" },
-  requireTool: { type: list, group: 'Permissions', value: 'name', default: [], help: 'fail unless it succeeded' },
-  failOnDenial: { type: boolean, group: 'Permissions', default: false, only: 'run', help: 'fail if a call was refused' },
+  requireTool: { type: list, group: 'Permissions', value: 'name', default: [], http: 'field', help: 'fail unless it succeeded' },
+  failOnDenial: { type: boolean, group: 'Permissions', default: false, http: 'field', only: 'run', help: 'fail if a call was refused' },
 
-  check: { type: commands, group: 'Checks', value: 'command', default: [], perJob: true, help: 'must exit 0 on the final files' },
-  checkRounds: { type: integer(0), group: 'Checks', value: 'n', default: 3, perJob: true, help: 'how often a failure goes back to the agent' },
-  checkFirst: { type: boolean, group: 'Checks', default: false, perJob: true, help: 'check before the agent too; a pass ends the run' },
+  check: { type: commands, group: 'Checks', value: 'command', default: [], perJob: true, http: 'field', help: 'must exit 0 on the final files' },
+  checkRounds: { type: integer(0), group: 'Checks', value: 'n', default: 3, perJob: true, http: 'field', help: 'how often a failure goes back to the agent' },
+  checkFirst: { type: boolean, group: 'Checks', default: false, perJob: true, http: 'field', help: 'check before the agent too; a pass ends the run' },
   checkTimeout: { type: duration, group: 'Checks', value: 'duration', default: '10m', perJob: true, help: 'for one check' },
-  unprotect: { type: list, group: 'Checks', value: 'glob', default: [], perJob: true, help: 'let the agent change these tests or scripts' },
-  requireChange: { type: boolean, group: 'Checks', default: false, perJob: true, help: 'fail if no file was changed' },
+  unprotect: { type: list, group: 'Checks', value: 'glob', default: [], perJob: true, http: 'field', help: 'let the agent change these tests or scripts' },
+  requireChange: { type: boolean, group: 'Checks', default: false, perJob: true, http: 'field', help: 'fail if no file was changed' },
   patch: { type: string, group: 'Checks', value: 'file', perJob: true, help: "write the agent's changes here, for git apply" },
   checkout: { type: string, group: 'Checks', value: 'ref', perJob: true, help: 'work in a private checkout of this commit' },
-  setup: { type: commands, group: 'Checks', value: 'command', default: [], perJob: true, help: "runs before the agent, such as 'npm ci'" },
+  setup: { type: commands, group: 'Checks', value: 'command', default: [], perJob: true, http: 'field', help: "runs before the agent, such as 'npm ci'" },
 
   timeout: { type: duration, group: 'Limits', value: 'duration', default: 0, http: 'limit', help: 'for the whole run, such as 10m' },
   maxTurns: { type: integer(1), group: 'Limits', value: 'n', http: 'limit', help: 'children included' },
@@ -148,7 +149,7 @@ export const OPTIONS = {
   session: { type: string, group: 'Session', short: 's', value: 'id', perJob: true, only: 'run', help: 'continue that session' },
   sessionId: { type: string, group: 'Session', value: 'id', perJob: true, http: 'field', only: 'run', help: 'continue it, or create it under this name' },
   fork: { type: boolean, group: 'Session', default: false, perJob: true, only: 'run', help: 'continue a copy' },
-  title: { type: string, group: 'Session', value: 'text', perJob: true, only: 'run', help: 'name the session' },
+  title: { type: string, group: 'Session', value: 'text', perJob: true, http: 'field', only: 'run', help: 'name the session' },
 } satisfies Record<string, OptionDeclaration>;
 
 type Options = typeof OPTIONS;

@@ -3,6 +3,7 @@ import type { Action } from '../../permissions/rules.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { parseDuration } from '../duration.ts';
 import { hooksSchema } from './hooks.ts';
+import { serviceKeys } from './service.ts';
 
 const text = z.string();
 const word = text.min(1, 'must not be empty');
@@ -185,6 +186,7 @@ export const configSchema = z
     permission,
     sandbox: z.enum(['on', 'off'], 'must be "on" or "off"').describe('Whether commands run in a sandbox'),
     hooks: hooksSchema,
+    ...serviceKeys,
   })
   .partial()
   .meta({ title: 'truerun configuration' });

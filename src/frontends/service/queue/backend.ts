@@ -2,7 +2,7 @@
 import type { Sink } from '../../../core/feed.ts';
 import type { RunResult } from '../../../protocol/events.ts';
 import type { Env } from '../../../util/env.ts';
-import type { RunRequest } from '../request.ts';
+import type { AcceptedRequest } from '../request.ts';
 import type { RunNotifier } from './notifier.ts';
 
 /** The facts about a run that are kept for as long as its stream is. */
@@ -16,12 +16,7 @@ export interface RunMeta {
   traceparent: string | undefined;
 }
 
-/** A request that was accepted. Its `dir` is a real path, relative to the root. */
-export interface AcceptedRequest extends RunRequest {
-  dir: string;
-  /** The `--deny` flags of the server that took it. */
-  serverDeny: string[];
-}
+export type { AcceptedRequest };
 
 /** All that a worker needs to start a run. The Valkey layout stores the two parts as `head` and `order`. */
 export interface QueuedRun {
