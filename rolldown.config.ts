@@ -1,6 +1,7 @@
 import { chmodSync, rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineConfig, type InputOptions, type Plugin } from 'rolldown';
+import { browserBundle } from './browser-bundle.ts';
 import { compileChunk } from './src/frontends/cli/bytecode.ts';
 
 const file = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
@@ -67,7 +68,7 @@ export default defineConfig([
   {
     ...shared,
     input: 'src/frontends/cli/main.ts',
-    plugins: [injectHeaders, cacheBytecode],
+    plugins: [injectHeaders, browserBundle, cacheBytecode],
     output: {
       dir: 'dist/cli',
       format: 'cjs',

@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { browserBundle } from './browser-bundle.ts';
 
 // Vitest's reporter needs this to show a failure, and Node 20 lacks it.
 Map.groupBy ??= <Key, Item>(items: Iterable<Item>, keyOf: (item: Item, index: number) => Key): Map<Key, Item[]> =>
@@ -14,6 +15,7 @@ export default defineConfig({
     globalSetup: 'test/support/build.ts',
     projects: [
       {
+        plugins: [browserBundle],
         test: {
           name: 'unit',
           include: ['test/**/*.test.ts'],
@@ -23,6 +25,7 @@ export default defineConfig({
         },
       },
       {
+        plugins: [browserBundle],
         test: {
           name: 'live',
           include: ['test/live/**/*.test.ts'],

@@ -9,10 +9,12 @@ const doc = readFileSync(new URL('../docs/architecture.md', import.meta.url), 'u
 const layers = [...doc.slice(doc.indexOf('## Layers')).matchAll(/^\| `([\w/]+)\/` +\|/gm)].map(([, folder]) => folder!);
 const layerOf = (path: string) => layers.find((folder) => path.startsWith(`${folder}/`));
 const files = readdirSync(src, { recursive: true, encoding: 'utf8' })
-  .filter((path) => path.endsWith('.ts') && path !== 'index.ts')
+  .filter((path) => /\.tsx?$/.test(path) && path !== 'index.ts')
   .map((path) => {
     const code = readFileSync(join(src, path), 'utf8');
-    const imports = [...code.matchAll(/(?:from |import\()'(\.[^']+\.ts)'/g)].map(([, to]) => join(dirname(path), to!));
+    const imports = [...code.matchAll(/(?:from |import\()'(\.[^']+\.tsx?)(?:\?bundle)?'/g)].map(([, to]) =>
+      join(dirname(path), to!),
+    );
     return { path, code, imports };
   });
 

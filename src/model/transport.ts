@@ -25,7 +25,8 @@ const KEEP_ALIVE_FACTOR = 6;
 const TAIL_BYTES = 8192;
 
 /** The part of a `Response` that adapters read. Making a real one would load Node's own fetch, which is slow. */
-export interface LightResponse extends Pick<Response, 'ok' | 'status' | 'statusText' | 'body'> {
+export interface LightResponse extends Pick<Response, 'ok' | 'status' | 'statusText'> {
+  body: ReadableStream<Uint8Array>;
   headers: Map<string, string>;
 }
 

@@ -1,6 +1,5 @@
 // What a drawing keeps of each line's content. Everything here is bounded, and printable.
 import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
-import { builtinTools, findBuiltinTool } from '../tools/registry.ts';
 import { clip, oneLine, printable } from '../util/text.ts';
 import { formatCount, formatDuration } from './format.ts';
 import { formatVariant } from './job-summary.ts';
@@ -10,8 +9,8 @@ const MAX_SUBJECT = 120;
 /** Of one JSON value. It bounds nesting too. */
 const MAX_VALUES = 200;
 
-/** A tool from elsewhere declares no subject, but often has an argument of the same name as a built-in tool's. */
-const USUAL_SUBJECTS = [...builtinTools.flatMap(({ subject }) => subject ?? []), 'path'];
+/** The arguments that say what a call is about, best first. Tools from elsewhere often use the same names as ours. */
+const SUBJECTS = ['command', 'description', 'pattern', 'url', 'name', 'filePath', 'from', 'input', 'file_path', 'path'];
 /** These repeat what a drawing shows anyway. */
 const SHOWN_ELSEWHERE = /^(truerun\.(usage\.|terminal_reason|invocation\.id)|gen_ai\.(usage|operation)\.|error\.type)/;
 
@@ -88,7 +87,6 @@ export function findCallSubject(start: StartEvent): string | undefined {
   if ('command' in start) return oneLine(start.command + formatVariant(start), MAX_SUBJECT);
   if (start.type !== 'tool_start') return undefined;
   const input = Object(start.part.state.input) as Record<string, unknown>;
-  const names = [findBuiltinTool(start.part.tool)?.subject ?? [], USUAL_SUBJECTS].flat();
-  const subject = names.map((name) => input[name]).find((value) => typeof value === 'string');
+  const subject = SUBJECTS.map((name) => input[name]).find((value) => typeof value === 'string');
   return subject && oneLine(subject, MAX_SUBJECT);
 }

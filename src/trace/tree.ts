@@ -79,6 +79,10 @@ export class TraceBuilder {
 
   /** The tree so far. More events may still be added. */
   tree(report: Report): Trace {
+    return { spans: this.spans(), report };
+  }
+
+  spans(): TraceSpan[] {
     const spans: TraceSpan[] = [];
     // A loop, since a tree can be deeper than the call stack.
     const waiting = this.#roots.toReversed();
@@ -93,7 +97,7 @@ export class TraceBuilder {
       const latest = Math.max(span.start, this.#latest.get(span.invocationID)!);
       span.end = span.children.reduce((end, child) => Math.max(end, child.end), latest);
     }
-    return { spans, report };
+    return spans;
   }
 
   #start(event: StartEvent): void {
