@@ -1,6 +1,8 @@
-import { chmodSync, rmSync } from 'node:fs';
+import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { defineConfig, type InputOptions, type Plugin } from 'rolldown';
+import { defineConfig, type InputOptions, type Plugin, type RolldownOptions } from 'rolldown';
+import { globSync } from 'tinyglobby';
 import { browserBundle } from './browser-bundle.ts';
 import { compileChunk } from './src/frontends/cli/bytecode.ts';
 
@@ -29,19 +31,36 @@ const cacheBytecode: Plugin = {
   },
 };
 
+/** The folder of each package that a build has bundled so far. */
+const bundledPackages = new Set<string>();
+
+function describePackage(folder: string): string {
+  const read = (name: string): string => readFileSync(join(folder, name), 'utf8').trim();
+  const { name, version, license } = JSON.parse(read('package.json')) as Record<string, string>;
+  const texts = globSync('{licen[cs]e,notice,copying}*', { cwd: folder, caseSensitiveMatch: false }).toSorted();
+  return [`${name} ${version} (${license})`, ...texts.map(read)].join('\n\n');
+}
+
+/** Lists the bundled packages with their licences. Each build writes the file again, so the last one leaves it whole. */
+const listLicenses: Plugin = {
+  name: 'list-licenses',
+  writeBundle(_options, bundle) {
+    for (const id of Object.values(bundle).flatMap((chunk) => (chunk.type === 'chunk' ? chunk.moduleIds : []))) {
+      const folder = /^.*\/node_modules\/(@[^/]+\/)?[^/]+/.exec(id)?.[0];
+      if (folder) bundledPackages.add(folder);
+    }
+    const entries = new Set([...bundledPackages].map(describePackage).toSorted());
+    writeFileSync(file('dist/LICENSES.txt'), `${[...entries].join(`\n\n${'='.repeat(80)}\n\n`)}\n`);
+  },
+};
+
+/** The gRPC exporters ask Node for this package while they run, so it is bundled to where Node looks for it. */
+const GRPC = '@grpc/grpc-js';
+
 const shared: InputOptions = {
   platform: 'node',
-  // These find files beside themselves at run time, or are large and seldom used.
-  external: [
-    /^@vscode\/ripgrep/,
-    /^@aws-sdk\//,
-    /^@azure\//,
-    /^@grpc\//,
-    'google-auth-library',
-    'bullmq',
-    'ioredis',
-    'pino',
-  ],
+  // ripgrep's package finds its program beside itself, so it is the one dependency that is installed.
+  external: ['@vscode/ripgrep', GRPC],
   resolve: { alias: { 'jsonc-parser': file('node_modules/jsonc-parser/lib/esm/main.js') } },
   // The adapters define dozens of providers' own tools and schemas as they load. We use few of them.
   treeshake: {
@@ -52,7 +71,7 @@ const shared: InputOptions = {
 
 rmSync(file('dist'), { recursive: true, force: true });
 
-export default defineConfig([
+const builds: RolldownOptions[] = [
   {
     input: 'src/frontends/cli/boot.ts',
     platform: 'node',
@@ -86,4 +105,26 @@ export default defineConfig([
     plugins: [injectHeaders],
     output: { dir: 'dist/lib', format: 'esm', minify: true },
   },
-]);
+  {
+    input: GRPC,
+    platform: 'node',
+    output: { file: `dist/node_modules/${GRPC}/index.js`, format: 'cjs', minify: true },
+  },
+];
+
+// The declarations take in those of zod and the AI SDK. Only the package needs them, so `build:code` saves the time.
+if (!process.env.WITHOUT_TYPES) {
+  const { dts } = await import('rolldown-plugin-dts');
+  builds.push({
+    input: 'src/index.ts',
+    platform: 'node',
+    // The plugin cannot bundle the declarations of zod's translations, and none of our types refers to them.
+    external: (id, importer) => id.includes('/locales/') && Boolean(importer?.includes('/node_modules/zod/')),
+    treeshake: { moduleSideEffects: false },
+    checks: shared.checks,
+    plugins: [dts({ dtsOnly: true, logger: { info() {}, warn() {}, error: console.error } })],
+    output: { dir: 'dist/types' },
+  });
+}
+
+export default defineConfig(builds.map((build) => ({ ...build, plugins: [build.plugins, listLicenses] })));
