@@ -28,14 +28,8 @@ export async function resolveModel(
   replay?: typeof request,
 ): Promise<Model> {
   if (typeof choice !== 'string') return resolveModelObject(choice, config);
-  const [, providerID, modelKey] = /^([^/]+)\/(.+)$/.exec(choice) ?? [];
-  if (!providerID || !modelKey) {
-    throw new Failure('invalid_input', `"${choice}" is not PROVIDER/MODEL. Try -m anthropic/claude-sonnet-5-5.`);
-  }
-  const configured = getOwn(config.provider, providerID);
+  const { providerID, modelKey, configured, modelConfig, modelID } = lookUpModel(choice, config);
   if (!replay) refuseDisabled(providerID, modelKey, config);
-  const modelConfig = getOwn(configured?.models, modelKey);
-  const modelID = modelConfig?.id ?? modelKey;
   const facts = await describeModel(providerID, modelID, modelConfig);
   const family = chooseFamily(modelID, modelConfig);
   const general = findProvider(providerID, configured);
@@ -88,6 +82,31 @@ export async function resolveModel(
     ...facts,
     readBilledCost: provider.readBilledCost,
   };
+}
+
+/** The provider's and the model's names as spans and metrics give them. It needs no key, and throws for a bad name. */
+export function identifyModel(name: string, config: Config): Pick<Model, 'system' | 'modelID'> {
+  const { providerID, configured, modelID } = lookUpModel(name, config);
+  return { system: findProvider(providerID, configured).system, modelID };
+}
+
+/** The parts of `PROVIDER/MODEL`, and what config says of each. */
+interface ModelEntry {
+  providerID: string;
+  modelKey: string;
+  modelID: string;
+  configured: ProviderConfig | undefined;
+  modelConfig: ModelConfig | undefined;
+}
+
+function lookUpModel(name: string, config: Config): ModelEntry {
+  const [, providerID, modelKey] = /^([^/]+)\/(.+)$/.exec(name) ?? [];
+  if (!providerID || !modelKey) {
+    throw new Failure('invalid_input', `"${name}" is not PROVIDER/MODEL. Try -m anthropic/claude-sonnet-5-5.`);
+  }
+  const configured = getOwn(config.provider, providerID);
+  const modelConfig = getOwn(configured?.models, modelKey);
+  return { providerID, modelKey, modelID: modelConfig?.id ?? modelKey, configured, modelConfig };
 }
 
 /** A built-in provider's settings, from config and the environment. It throws if its key or base URL is damaged. */

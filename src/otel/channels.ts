@@ -10,6 +10,7 @@ import type { Env } from '../util/env.ts';
 import { BatchQueue } from './batch-queue.ts';
 import { createExporter, type Exporter, send } from './exporters.ts';
 import type { ExportFailures } from './failures.ts';
+import { MAX_SERIES } from './metrics.ts';
 import { type ExportRoute, otlpSetting, parsePositive } from './settings.ts';
 
 /** How long a request may take while nobody waits for it, and how long the exit waits. */
@@ -69,6 +70,7 @@ export function metricChannel(
   const exporter = createExporter<ResourceMetrics>(env, route, exitWaitMs) as PushMetricExporter;
   const reader = new PeriodicExportingMetricReader({
     exportIntervalMillis: parsePositive(env.OTEL_METRIC_EXPORT_INTERVAL) ?? METRIC_INTERVAL_MS,
+    cardinalityLimits: { default: MAX_SERIES },
     maxExportBatchSize: MAX_METRIC_POINTS,
     exporter: {
       export: (metrics, done) =>

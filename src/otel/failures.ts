@@ -6,8 +6,9 @@ const UNREACHED = 'Check that it is running, and OTEL_EXPORTER_OTLP_ENDPOINT.';
 /** The first row that matches an error's code and message gives the advice. */
 const ADVICE: [RegExp, string][] = [
   [/^HTTP 40[13]|UNAUTHENTICATED|PERMISSION_DENIED/, 'Check the credentials in OTEL_EXPORTER_OTLP_HEADERS.'],
-  [/^HTTP 404|UNIMPLEMENTED/, 'Check the endpoint. If it takes only traces, set OTEL_METRICS_EXPORTER=none.'],
-  [/^HTTP 4(00|15)|Parse Error|Protocol error/, 'Check that OTEL_EXPORTER_OTLP_PROTOCOL fits the port.'],
+  [/^HTTP 40[45]|UNIMPLEMENTED/, 'Check the endpoint. If it takes only traces, set OTEL_METRICS_EXPORTER=none.'],
+  [/^HTTP 415/, 'If it takes only protobuf, as Phoenix does, set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf.'],
+  [/^HTTP 400|Parse Error|Protocol error/, 'Check that OTEL_EXPORTER_OTLP_PROTOCOL fits the port.'],
   [/certificate|ENOENT/i, 'Check OTEL_EXPORTER_OTLP_CERTIFICATE or NODE_EXTRA_CA_CERTS, and any client certificate.'],
   [/in time|faster/, 'Check its load, or raise OTEL_EXPORTER_OTLP_TIMEOUT.'],
   [/refused some/, "The collector's log may say more."],

@@ -1,8 +1,10 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Sink } from '../core/feed.ts';
-import type { EventOf, RunEvent } from '../protocol/events.ts';
+import { readResource } from '../core/resource.ts';
+import type { RunEvent } from '../protocol/events.ts';
 import { errorMessage } from '../util/errors.ts';
 import type { ExportOptions, ExportPipeline } from './pipeline.ts';
+import type { KnownLabels } from './zero-counters.ts';
 
 /** By then the first request is with the model, and the SDK loads while the run would only wait. */
 const LOAD_AFTER_MS = 100;
@@ -36,6 +38,13 @@ export class LiveExport implements Sink {
     }
   }
 
+  /** For a long-lived process, which calls it when it starts and when its tenants change. See `MetricsRecorder`. */
+  async startAtZero(known: KnownLabels): Promise<void> {
+    await this.#load();
+    // The zeros are collected now. A collector that is down must not hold up the caller, and is reported later.
+    this.#pipeline?.startAtZero(known).catch((error: unknown) => this.#giveUp(error));
+  }
+
   drained(): Promise<void> | undefined {
     if (this.#early && this.#early.length > LOAD_AFTER_EVENTS) return this.#load();
     if (this.#pipeline?.isBacklogged) return this.#behind ? nextTurn() : this.#wait(this.#pipeline);
@@ -64,7 +73,7 @@ export class LiveExport implements Sink {
   async #start(): Promise<void> {
     const { ExportPipeline } = await import('./pipeline.ts');
     const early = this.#early!;
-    this.#pipeline = new ExportPipeline(this.#options, (early[0] as EventOf<'invocation_start'>).resource);
+    this.#pipeline = new ExportPipeline(this.#options, readResource(this.#options.env));
     this.#early = undefined;
     for (const event of early) this.write(event);
     this.#timer = setInterval(() => this.#report(), REPORT_EVERY_MS).unref();

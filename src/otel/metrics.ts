@@ -1,16 +1,35 @@
 // Metrics are counted from the same end lines as everything else. No id of a run, session or call is ever on one.
-import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
+import type { Attributes, Meter } from '@opentelemetry/api';
 import { REASON_ATTRIBUTE, TENANT_ATTRIBUTE } from '../core/attributes.ts';
 import type { EndEvent, RunEvent, StartEvent } from '../protocol/events.ts';
+import { ANY_MODALITY, createInstruments, type Instruments } from './instruments.ts';
+import { type KnownLabels, startCountersAtZero } from './zero-counters.ts';
 
-// The boundaries that the GenAI conventions advise.
-const TOKENS = Array.from({ length: 14 }, (_, power) => 4 ** power);
-const SECONDS = Array.from({ length: 14 }, (_, power) => 0.01 * 2 ** power);
-const RUN_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600];
+/** Records the metrics of each event that it is called with. */
+export interface MetricsRecorder {
+  (event: RunEvent): void;
+  /**
+   * Creates the counters' series at 0, without which PromQL's `increase` misses a series' first counts. A long-lived
+   * process calls this when it starts, and again whenever its tenants change. The metric reader must allow `MAX_SERIES`.
+   */
+  startAtZero(known?: KnownLabels): void;
+}
+
+/** The limit on one metric's series. With the SDK's 2,000, the series of 17 tenants would overflow into one. */
+export const MAX_SERIES = 100_000;
 
 const MODEL = ['gen_ai.operation.name', 'gen_ai.provider.name', 'gen_ai.request.model'];
 const CALL = [...MODEL, 'gen_ai.response.model', 'server.address', 'server.port'];
 const HOOK = ['truerun.hook.event', 'truerun.hook.decision', REASON_ATTRIBUTE];
+const AGENT = ['gen_ai.agent.name'];
+
+/** What an open run's later events need to know of its earlier ones. */
+interface OpenRun {
+  tenant: Attributes;
+  queuedSeconds: number;
+  /** The calls that each open session has made itself, by the session's id. */
+  sessions: Map<unknown, { model: number; tool: number }>;
+}
 
 /** The named attributes of the event's span, and its tenant. */
 const pick = ({ span }: StartEvent | EndEvent, names: string[]): Attributes =>
@@ -21,54 +40,72 @@ const pick = ({ span }: StartEvent | EndEvent, names: string[]): Attributes =>
 const durationSeconds = ({ span }: EndEvent): number =>
   Number(BigInt(span.endTimeUnixNano) - BigInt(span.startTimeUnixNano)) / 1e9;
 
-/** Returns a function that records the metrics of each event. */
-export function createMetricsRecorder(meter: Meter): (event: RunEvent) => void {
-  const histogram = (name: string, unit: string, explicitBucketBoundaries: number[]): Histogram =>
-    meter.createHistogram(name, { unit, advice: { explicitBucketBoundaries } });
-  const tokens = histogram('gen_ai.client.token.usage', '{token}', TOKENS);
-  const duration = histogram('gen_ai.client.operation.duration', 's', SECONDS);
-  const firstChunk = histogram('gen_ai.client.operation.time_to_first_chunk', 's', SECONDS);
-  const runDuration = histogram('truerun.run.duration', 's', RUN_SECONDS);
-  const queueDuration = histogram('truerun.queue.duration', 's', RUN_SECONDS);
-  const runs = meter.createCounter('truerun.runs', { unit: '{run}' });
-  const toolCalls = meter.createCounter('truerun.tool.calls', { unit: '{call}' });
-  const checks = meter.createCounter('truerun.checks', { unit: '{check}' });
-  const hooks = meter.createCounter('truerun.hooks', { unit: '{hook}' });
-  const retries = meter.createCounter('truerun.retries', { unit: '{retry}' });
-  const withoutUsage = meter.createCounter('truerun.calls_without_usage', { unit: '{call}' });
-  const cost = meter.createCounter('truerun.cost', { unit: '{USD}' });
+const readSessionID = ({ span }: StartEvent | EndEvent): unknown => span.attributes['gen_ai.conversation.id'];
 
-  /** What later events of an open run need to know about it. */
-  const open = new Map<string, { tenant: Attributes; queuedSeconds: number }>();
+/** The recorder may be given only the last events of a run, as when a dead worker's stream is sealed. */
+export function createMetricsRecorder(meter: Meter): MetricsRecorder {
+  const metrics = createInstruments(meter);
+  const open = new Map<string, OpenRun>();
 
-  /** What is unknown is not recorded: a zero would be a lie. */
-  function attempt(event: EndEvent): void {
-    const { usage, span } = event;
-    const call = pick(event, CALL);
-    duration.record(durationSeconds(event), pick(event, [...CALL, 'error.type']));
-    const waited = span.attributes['gen_ai.response.time_to_first_chunk'];
-    if (typeof waited === 'number') firstChunk.record(waited, call);
-    if (usage.inputTokens !== null) tokens.record(usage.inputTokens, { ...call, 'gen_ai.token.type': 'input' });
-    if (usage.outputTokens !== null) tokens.record(usage.outputTokens, { ...call, 'gen_ai.token.type': 'output' });
-    if (usage.costUSD !== null) cost.add(usage.costUSD, pick(event, [...MODEL, 'truerun.usage.cost_status']));
-    if (usage.status === 'missing') withoutUsage.add(1, pick(event, MODEL));
+  function record(event: RunEvent): void {
+    const run = open.get(event.invocationID);
+    const calls = 'span' in event ? run?.sessions.get(readSessionID(event)) : undefined;
+    switch (event.type) {
+      case 'invocation_start':
+        return void open.set(event.invocationID, { tenant: pick(event, []), queuedSeconds: 0, sessions: new Map() });
+      case 'queue_complete':
+        if (run) run.queuedSeconds = durationSeconds(event);
+        return metrics.queueDuration.record(durationSeconds(event), pick(event, []));
+      case 'session_start':
+      case 'subagent_start':
+        return void run?.sessions.set(readSessionID(event), { model: 0, tool: 0 });
+      case 'message_complete':
+      case 'subagent_message_complete':
+        if (calls) calls.model++;
+        return recordAttempt(metrics, event);
+      case 'tool_use':
+        if (calls) calls.tool++;
+        metrics.toolDuration.record(
+          durationSeconds(event),
+          pick(event, ['gen_ai.tool.name', 'gen_ai.tool.type', 'error.type']),
+        );
+        return metrics.toolCalls.add(1, pick(event, ['gen_ai.tool.name', REASON_ATTRIBUTE]));
+      case 'session_complete':
+      case 'subagent_complete':
+        if (calls) {
+          metrics.agentModelCalls.record(calls.model, pick(event, AGENT));
+          metrics.agentToolCalls.record(calls.tool, pick(event, AGENT));
+        }
+        return metrics.agentDuration.record(durationSeconds(event), pick(event, [...AGENT, 'error.type']));
+      case 'check_complete':
+        return metrics.checks.add(1, pick(event, ['truerun.check.variant', REASON_ATTRIBUTE]));
+      case 'hook_complete':
+        return metrics.hooks.add(1, pick(event, HOOK));
+      case 'retry':
+        return metrics.retries.add(1, { ...run?.tenant, 'error.type': event.reason });
+      case 'invocation_complete':
+        open.delete(event.invocationID);
+        metrics.runDuration.record(durationSeconds(event) - (run?.queuedSeconds ?? 0), pick(event, [REASON_ATTRIBUTE]));
+        return metrics.runs.add(1, pick(event, [REASON_ATTRIBUTE, 'truerun.usage.status']));
+      default:
+    }
   }
 
-  return (event) => {
-    const run = open.get(event.invocationID);
-    if (event.type === 'invocation_start') open.set(event.invocationID, { tenant: pick(event, []), queuedSeconds: 0 });
-    else if (event.type === 'queue_complete') {
-      if (run) run.queuedSeconds = durationSeconds(event);
-      queueDuration.record(durationSeconds(event), pick(event, []));
-    } else if (event.type === 'message_complete' || event.type === 'subagent_message_complete') attempt(event);
-    else if (event.type === 'tool_use') toolCalls.add(1, pick(event, ['gen_ai.tool.name', REASON_ATTRIBUTE]));
-    else if (event.type === 'check_complete') checks.add(1, pick(event, ['truerun.check.variant', REASON_ATTRIBUTE]));
-    else if (event.type === 'hook_complete') hooks.add(1, pick(event, HOOK));
-    else if (event.type === 'retry') retries.add(1, { ...run?.tenant, 'error.type': event.reason });
-    else if (event.type === 'invocation_complete') {
-      runs.add(1, pick(event, [REASON_ATTRIBUTE, 'truerun.usage.status']));
-      runDuration.record(durationSeconds(event) - (run?.queuedSeconds ?? 0), pick(event, [REASON_ATTRIBUTE]));
-      open.delete(event.invocationID);
-    }
-  };
+  return Object.assign(record, { startAtZero: (known: KnownLabels = {}) => startCountersAtZero(metrics, known) });
+}
+
+/** What is unknown is not recorded: a zero would be a lie. */
+function recordAttempt(metrics: Instruments, event: EndEvent): void {
+  const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens, costUSD, status } = event.usage;
+  const call = pick(event, CALL);
+  const model = pick(event, MODEL);
+  metrics.callDuration.record(durationSeconds(event), pick(event, [...CALL, 'error.type']));
+  const waited = event.span.attributes['gen_ai.response.time_to_first_chunk'];
+  if (typeof waited === 'number') metrics.firstChunk.record(waited, call);
+  if (inputTokens !== null) metrics.tokens.record(inputTokens, { ...call, 'gen_ai.token.type': 'input' });
+  if (outputTokens !== null) metrics.tokens.record(outputTokens, { ...call, 'gen_ai.token.type': 'output' });
+  if (cacheReadTokens) metrics.cacheReadTokens.add(cacheReadTokens, { ...model, ...ANY_MODALITY });
+  if (cacheWriteTokens) metrics.cacheWriteTokens.add(cacheWriteTokens, { ...model, ...ANY_MODALITY });
+  if (costUSD !== null) metrics.cost.add(costUSD, pick(event, [...MODEL, 'truerun.usage.cost_status']));
+  if (status === 'missing') metrics.callsWithoutUsage.add(1, model);
 }

@@ -13,6 +13,7 @@ import type { LogLevel } from './log.ts';
 import { createMetricsRecorder } from './metrics.ts';
 import { Replay, resourceFrom } from './replay.ts';
 import type { ExportRoute, Signal, Warn } from './settings.ts';
+import type { KnownLabels } from './zero-counters.ts';
 
 export interface ExportOptions {
   env: Env;
@@ -27,6 +28,8 @@ export class ExportPipeline {
   /** The spans that the sampler kept. */
   spans = 0;
   readonly add: (event: RunEvent) => void;
+  /** Creates the counters at 0 and sends them at once, so that they arrive before their first counts. */
+  readonly startAtZero: (known: KnownLabels) => Promise<void>;
   readonly #batched: ReturnType<typeof batchChannel>[];
   readonly #channels: ExportChannel[];
 
@@ -68,6 +71,10 @@ export class ExportPipeline {
     this.add = (event) => {
       replay.add(event, tracer, log);
       measure?.(event);
+    };
+    this.startAtZero = async (known) => {
+      measure?.startAtZero(known);
+      await Promise.all(measures.map(({ reader }) => reader.forceFlush()));
     };
   }
 
