@@ -100,6 +100,13 @@ export function addUsage(a: Usage, b: Usage): Usage {
   };
 }
 
+/** The usage of work that may have made more calls than were seen. If none was seen, it is unknown. */
+export function asLowerBound(usage: Usage): Usage {
+  if (usage.calls === 0) return { ...usage, status: 'missing', ...unknownCounts, costUSD: null, costStatus: 'missing' };
+  const lower = (status: UsageStatus): UsageStatus => (status === 'reported' ? 'partial' : status);
+  return { ...usage, status: lower(usage.status), costStatus: lower(usage.costStatus) };
+}
+
 /** Null when neither input nor output is known. */
 export function toTokenBuckets(counts: Counts): Tokens | null {
   const { inputTokens, outputTokens, cacheReadTokens: read, cacheWriteTokens: write, reasoningTokens } = counts;

@@ -12,11 +12,13 @@ import { type Model, parseEffort } from '../model/model.ts';
 import { resolveModel } from '../model/resolve.ts';
 import type { ModelChoice } from '../options/spec.ts';
 import type { AddedRules } from '../permissions/rules.ts';
+import type { RunResult } from '../protocol/events.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
 import type { Session } from '../session/session.ts';
 import type { SessionStore } from '../session/store.ts';
 import type { Tool } from '../tools/tool.ts';
 import { unlessAborted } from '../util/abort.ts';
+import { orUndefined } from '../util/errors.ts';
 import { checkToolNames, refuseSandboxDenials } from './check-tool-names.ts';
 import type { Root } from './invoke.ts';
 import { findNamedModel, type Selection } from './selection.ts';
@@ -88,6 +90,11 @@ export class Conversation {
     return unwrap(outcome);
   }
 
+  /** Counts what a detached call uses in the session's totals. */
+  recordBackground(root: Root): void {
+    whenEnded(root, ({ usage }) => this.#store.addUsage(this.session, usage));
+  }
+
   /** Ends every process and releases the session. */
   async close(): Promise<void> {
     await Promise.all([this.tools.close(), this.setup.environment.close()]);
@@ -105,6 +112,7 @@ export class Conversation {
     const agent = findAgent(setup, options.agent ?? selectedAgent ?? keepStoredAgent(setup, stored.agent));
     const effort = parseEffort(spec.variant ?? agent.variant);
     // One invocation may answer twice, as when a plan is carried out, and its limits cover both.
+    if (!this.#budgets.has(root)) this.#recordRun(root);
     const budget = this.#budgets.get(root) ?? new Budget(spec);
     this.#budgets.set(root, budget);
     const resolve = async (choice: ModelChoice): Promise<Model> => {
@@ -150,6 +158,11 @@ export class Conversation {
     };
   }
 
+  #recordRun(root: Root): void {
+    const from = this.session.entries.length;
+    whenEnded(root, (result) => this.#store.addRun(this.session, from, result));
+  }
+
   async #createHooks(): Promise<Hooks> {
     const { Hooks } = await import('../checks/hooks/hooks.ts');
     const { hooks, spec, environment, policy, secrets } = this.setup;
@@ -174,6 +187,15 @@ export class Conversation {
     const text = this.setup.secrets.mask(first?.typed ?? first?.parts.find((part) => part.type === 'text')?.text ?? '');
     return text.trimStart().slice(0, MAX_TITLE_LENGTH).split('\n')[0]!.toWellFormed();
   }
+}
+
+/** The run's verdict is final by then, so a failure to store its totals changes nothing but the listing. */
+function whenEnded(root: Root, record: (result: RunResult) => void): void {
+  root.feed.subscribe({
+    write(event) {
+      if (event.type === 'invocation_complete') orUndefined(() => record(event));
+    },
+  });
 }
 
 /** A run that could start a command finds out before its first model call whether this machine lets it. */

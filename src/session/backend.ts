@@ -1,6 +1,7 @@
 // The interface of a place where sessions are kept, and the one in memory. disk.ts has the other.
 import { Failure } from '../protocol/failure.ts';
 import { type Header, readSettings, type SessionEntry, type Transcript, type Writer } from './session.ts';
+import type { StoredTotals } from './totals.ts';
 
 /** One session in a listing. The header and the title each cost a read, so they are read only when asked for. */
 export interface SessionSummary {
@@ -19,6 +20,10 @@ export interface SessionBackend {
   read(id: string): Transcript;
   header(id: string): Header;
   list(kind: 'root' | 'child'): SessionSummary[];
+  /** Only sessions on disk are listed with their totals, so only they keep any. */
+  readTotals?(id: string): StoredTotals | undefined;
+  /** Without `updated`, the totals cover the transcript as it is now. */
+  writeTotals?(id: string, totals: Omit<StoredTotals, 'updated'> & { updated?: number }): void;
 }
 
 /** The exclusive right to create, append to or remove one session. */

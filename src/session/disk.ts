@@ -1,5 +1,6 @@
-// Each session is NAME.jsonl, or NAME.child.jsonl for a child. Beside it are NAME.lock while it is held, and
-// NAME.title, a copy that spares a listing from reading whole transcripts. No file stays open between calls.
+// Each session is NAME.jsonl, or NAME.child.jsonl for a child. Beside it are NAME.lock while it is held, NAME.totals
+// once a run has ended, and NAME.title, a copy that spares a listing from reading whole transcripts. No file stays open
+// between calls.
 import fs from 'node:fs';
 import { join } from 'node:path';
 import type { Secrets } from '../core/secrets.ts';
@@ -9,6 +10,7 @@ import { lock } from '../util/lock.ts';
 import { inUse, type SessionBackend, sessionKind, type SessionSummary, type WriteLease } from './backend.ts';
 import { headerLine, parseTranscript } from './format.ts';
 import { type Header, readSettings, type SessionEntry, type Transcript, type Writer } from './session.ts';
+import type { StoredTotals } from './totals.ts';
 
 const SUFFIXES = { root: '.jsonl', child: '.child.jsonl' };
 const PRIVATE = { mode: 0o600 };
@@ -75,7 +77,8 @@ export class DiskBackend implements SessionBackend {
         return { transcript, write: writerAt(path, transcript.size + Number(unended)) };
       },
       remove() {
-        for (const suffix of ['.title', ...Object.values(SUFFIXES)]) fs.rmSync(stem + suffix, { force: true });
+        for (const suffix of ['.title', '.totals', ...Object.values(SUFFIXES)])
+          fs.rmSync(stem + suffix, { force: true });
       },
       release,
     };
@@ -103,6 +106,18 @@ export class DiskBackend implements SessionBackend {
           fs.existsSync(`${stem}.title`) ? orUndefined(() => fs.readFileSync(`${stem}.title`, 'utf8')) : undefined,
       };
     });
+  }
+
+  readTotals(id: string): StoredTotals | undefined {
+    const totals = orUndefined(() => JSON.parse(fs.readFileSync(`${this.#stem(id)}.totals`, 'utf8')) as StoredTotals);
+    return totals?.usage && totals;
+  }
+
+  writeTotals(id: string, totals: Omit<StoredTotals, 'updated'>): void {
+    const path = this.#find(id);
+    if (!path) return;
+    const { json } = this.#secrets.serialize({ updated: Math.floor(fs.statSync(path).mtimeMs), ...totals });
+    fs.writeFileSync(`${this.#stem(id)}.totals`, json, PRIVATE);
   }
 
   #find(id: string): string | undefined {

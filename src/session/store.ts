@@ -1,11 +1,14 @@
 import { join } from 'node:path';
 import { Secrets } from '../core/secrets.ts';
 import { Failure } from '../protocol/failure.ts';
-import { errorMessage } from '../util/errors.ts';
+import type { Reason } from '../protocol/reasons.ts';
+import { addUsage, asLowerBound, noUsage, type Usage } from '../protocol/usage.ts';
+import { errorMessage, orUndefined } from '../util/errors.ts';
 import { newID } from '../util/ids.ts';
 import { MemoryBackend, type SessionBackend, type SessionSummary, type WriteLease } from './backend.ts';
 import { DiskBackend } from './disk.ts';
-import { Session, type SessionEntry, type Transcript, type Writer } from './session.ts';
+import { readSettings, Session, type SessionEntry, type Transcript, type Writer } from './session.ts';
+import { type SessionTotals, updateTotals } from './totals.ts';
 
 export interface SessionInfo {
   id: string;
@@ -103,6 +106,33 @@ export class SessionStore {
       }
     }
     return found;
+  }
+
+  /** The model, outcome and cost of a listed session. Those of a damaged one are unknown. */
+  readTotals({ id, updated }: SessionInfo): SessionTotals {
+    const stored = this.#backend.readTotals?.(id);
+    if (stored?.updated === updated) return stored;
+    const unknown = { model: null, terminalReason: null, usage: asLowerBound(noUsage) };
+    return orUndefined(() => updateTotals(stored, this.read(id))) ?? unknown;
+  }
+
+  /** Adds a run that has ended to its session's totals. `from` is how many entries the session had before the run. */
+  addRun({ id, entries }: Session, from: number, run: { terminalReason: Reason; usage: Usage }): void {
+    const earlier = updateTotals(this.#backend.readTotals?.(id), entries.slice(0, from));
+    const sum = addUsage(earlier.usage, run.usage);
+    this.#backend.writeTotals?.(id, {
+      model: readSettings(entries).model ?? null,
+      terminalReason: run.terminalReason,
+      usage: earlier.usage.status === 'missing' ? asLowerBound(sum) : sum,
+      entries: entries.length,
+    });
+  }
+
+  /** Adds the usage of a call that went on in the background after its run had ended. */
+  addUsage({ id }: Session, usage: Usage): void {
+    const none = { model: null, terminalReason: null, usage: noUsage, entries: 0, updated: 0 };
+    const stored = this.#backend.readTotals?.(id) ?? none;
+    this.#backend.writeTotals?.(id, { ...stored, usage: addUsage(stored.usage, usage) });
   }
 
   /** Removes a session with its children at any depth, or nothing if one of them is in use. */

@@ -32,3 +32,20 @@ export function formatUsage({ status, inputTokens, outputTokens, costUSD, costSt
   if (costUSD === null) return tokens;
   return `${tokens}, ${costStatus === 'partial' && status !== 'partial' ? 'at least ' : ''}${formatCost(costUSD)}`;
 }
+
+/** `$0.0041`, `at least $0.0041` or `unknown`. */
+export function formatKnownCost({ costUSD, costStatus }: Pick<Usage, 'costUSD' | 'costStatus'>): string {
+  return costUSD === null ? 'unknown' : `${costStatus === 'partial' ? 'at least ' : ''}${formatCost(costUSD)}`;
+}
+
+/** Input and output together: `1,292`, `at least 1,292` or `unknown`. */
+export function formatTotalTokens({ status, inputTokens, outputTokens }: Usage): string {
+  if (status === 'missing') return 'unknown';
+  return `${status === 'partial' ? 'at least ' : ''}${formatCount((inputTokens ?? 0) + (outputTokens ?? 0))}`;
+}
+
+/** `87.5%`. It is `100%` only if every run passed, and `0%` only if none did. */
+export function formatPassRate(passed: number, runs: number): string {
+  const tenths = Math.round((1000 * passed) / runs);
+  return `${Math.min(Math.max(tenths, passed > 0 ? 1 : 0), passed < runs ? 999 : 1000) / 10}%`;
+}

@@ -40,3 +40,20 @@ export function fenced(text: string, language = ''): string {
   const fence = '`'.repeat(longest + 1);
   return `${fence}${language}\n${text.replace(/\n$/, '')}\n${fence}`;
 }
+
+/** Lays rows out as lines of padded cells. A very long cell shifts the rest of its own line, and does not widen the others. */
+export function alignColumns(rows: string[][], isRightAligned: (column: number) => boolean = () => false): string[] {
+  const widths: number[] = [];
+  for (const cells of rows) {
+    for (const [at, { length }] of cells.entries()) widths[at] = Math.max(widths[at] ?? 0, length > 80 ? 0 : length);
+  }
+  const pad = (cell: string, at: number): string =>
+    isRightAligned(at) ? cell.padStart(widths[at]!) : cell.padEnd(widths[at]!);
+  return rows.map((cells) =>
+    cells
+      .map(pad)
+      .join('  ')
+      .replaceAll(/[\n\t]/g, ' ')
+      .trimEnd(),
+  );
+}

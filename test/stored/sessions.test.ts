@@ -48,7 +48,9 @@ const signedCall = (turn: number, thinking: string, said: object[], call: object
 test('the list has the session with its title and folder, and not its child', async () => {
   const box = sandboxWithSessions();
   const listed = await sessions(['list', '--dir', '.', '--format', 'json'], box);
-  expect(JSON.parse(listed)).toMatchObject([{ id, title, dir: box.dir }]);
+  expect(JSON.parse(listed)).toMatchObject([
+    { id, title, dir: box.dir, model: expect.stringContaining('/'), terminalReason: null },
+  ]);
 });
 
 test.each([

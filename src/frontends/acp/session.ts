@@ -37,7 +37,11 @@ export class LiveSession implements SessionContext {
     this.invocations = new SessionInvocations(setup, this.channel, outputs);
     this.#title = session.settings.title;
     conversation.ask = (request) => this.invocations.ask(request);
-    conversation.detach = (callID, work) => this.#detach(callID, work);
+    conversation.detach = (callID, work) =>
+      this.#detach(callID, (root) => {
+        conversation.recordBackground(root);
+        return work(root);
+      });
     inbox.onArrival = () => this.#startNextWork();
   }
 

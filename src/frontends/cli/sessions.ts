@@ -1,10 +1,13 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Failure } from '../../protocol/failure.ts';
+import type { Usage } from '../../protocol/usage.ts';
 import { type Message, readSettings, type SessionEntry } from '../../session/session.ts';
 import { type SessionInfo, SessionStore } from '../../session/store.ts';
+import type { SessionTotals } from '../../session/totals.ts';
+import { formatKnownCost } from '../../trace/format.ts';
 import { dataFolder, type Env } from '../../util/env.ts';
-import { printable } from '../../util/text.ts';
+import { alignColumns, printable } from '../../util/text.ts';
 
 /** The text that `truerun sessions` prints. */
 export function sessionsCommand(
@@ -18,11 +21,8 @@ export function sessionsCommand(
     `${options.format === 'json' ? JSON.stringify(value) : printable(text())}\n`;
   if (action === 'list') {
     const dir = options.dir && (existsSync(options.dir) ? realpathSync(options.dir) : resolve(options.dir));
-    const sessions = store.list({ dir, limit: options.limit });
-    return printed(
-      sessions.map((session) => ({ ...session, title: session.title ?? null })),
-      () => sessions.map(formatRow).join('\n') || 'No sessions are stored.',
-    );
+    const sessions = store.list({ dir, limit: options.limit }).map((info) => toListed(info, store.readTotals(info)));
+    return printed(sessions, () => formatList(sessions) || 'No sessions are stored.');
   }
   if (id === undefined) throw new Failure('invalid_input', `Name the session: truerun sessions ${action} ID`);
   if (action === 'delete') {
@@ -35,12 +35,27 @@ export function sessionsCommand(
   return printed({ ...about, entries }, () => [heading.join('\n'), ...entries.flatMap(formatEntry)].join('\n\n'));
 }
 
-function formatRow({ id, updated, dir, title = '' }: SessionInfo): string {
-  const time = `${new Date(updated).toISOString().slice(0, 19)}Z`;
-  return [id, time, dir, title]
-    .join('  ')
-    .replaceAll(/[\n\t]/g, ' ')
-    .trimEnd();
+interface ListedSession
+  extends Omit<SessionInfo, 'title'>, Omit<SessionTotals, 'usage'>, Pick<Usage, 'costUSD' | 'costStatus'> {
+  title: string | null;
+}
+
+function toListed(info: SessionInfo, { model, terminalReason, usage }: SessionTotals): ListedSession {
+  const { costUSD, costStatus } = usage;
+  return { ...info, title: info.title ?? null, model, terminalReason, costUSD, costStatus };
+}
+
+function formatList(sessions: ListedSession[]): string {
+  const rows = sessions.map((session) => [
+    session.id,
+    `${new Date(session.updated).toISOString().slice(0, 19)}Z`,
+    session.model ?? 'unknown',
+    session.terminalReason ?? 'unknown',
+    formatKnownCost(session),
+    session.dir,
+    session.title ?? '',
+  ]);
+  return alignColumns(rows).join('\n');
 }
 
 function formatEntry(entry: SessionEntry): string[] {
