@@ -38,21 +38,33 @@ const futureEvent = eventSchema.options[0]
 /**
  * The events of a saved stream. A line of an unknown type is given with its envelope alone. A line that is no event
  * throws `DamagedLineError`, unless it is the last and its writer never finished it: then `onTorn` is told, and the stream ends.
+ * With `onDamaged`, that is given the error instead, and reading goes on at the next line.
  */
 export async function* readEvents(
   source: StreamSource,
   onTorn?: (line: number) => void,
+  onDamaged?: (damage: DamagedLineError) => void,
 ): AsyncGenerator<NumberedEvent, void> {
   // It is much faster than a streaming TextDecoder. A BOM goes with `trim`.
   const decoder = new StringDecoder();
   let line = 1;
   let pending = '';
+  const parse = (value: unknown, text: string): RunEvent | undefined => {
+    try {
+      return parseEvent(value, text, line);
+    } catch (error) {
+      if (!onDamaged || !(error instanceof DamagedLineError)) throw error;
+      onDamaged(error);
+      return undefined;
+    }
+  };
   for await (const chunk of typeof source === 'string' ? fileChunks(source) : source) {
     const pieces = decoder.write(chunk).split('\n');
     for (const [index, piece] of pieces.entries()) {
       if (index > 0) {
         const text = pending.trim();
-        if (text) yield { event: parseEvent(tryParseJSON(text), text, line), line };
+        const event = text && parse(tryParseJSON(text), text);
+        if (event) yield { event, line };
         pending = '';
         line++;
       }
@@ -64,8 +76,9 @@ export async function* readEvents(
   }
   const text = (pending + decoder.end()).trim();
   const value = tryParseJSON(text);
-  if (value === undefined && text.startsWith('{') && !RUN_TOGETHER.test(text)) onTorn?.(line);
-  else if (text) yield { event: parseEvent(value, text, line), line };
+  if (value === undefined && text.startsWith('{') && !RUN_TOGETHER.test(text)) return onTorn?.(line);
+  const event = text && parse(value, text);
+  if (event) yield { event, line };
 }
 
 export async function* fileChunks(path: string): AsyncGenerator<Uint8Array> {

@@ -18,6 +18,7 @@ import {
   refuseSecondValues,
 } from './flags.ts';
 import type { McpFlags } from './mcp.ts';
+import type { ReportFlags } from './report.ts';
 import { runCommand, type RunFlags } from './run.ts';
 import type { ServiceFlags } from './serve.ts';
 import { exit, stderr, stdout } from './stdio.ts';
@@ -139,6 +140,16 @@ function program(): Command {
   reader('export', "send a saved stream's traces over OTLP").action(async (file: string) =>
     print(await (await import('./export.ts')).exportCommand(toStreamSource(file), process.env)),
   );
+  truerun
+    .command('report')
+    .description('sum up many saved streams: pass rate, reasons, time and cost')
+    .argument('<file...>', 'saved event streams, folders of them, or - for stdin')
+    .option('--by <key>', 'model, agent or label:KEY, or several with commas', 'model')
+    .addOption(formatOption('json is one object').default('default'))
+    .option('--html <file>', 'also write one self-contained page with charts')
+    .action(async (files: string[], flags: ReportFlags) =>
+      print({ text: await (await import('./report.ts')).reportCommand(files, flags), exitCode: 0 }),
+    );
   truerun.commands.forEach(refuseSecondValues);
   return truerun;
 }

@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { noUsage } from '../../../src/protocol/usage.ts';
 import { SessionStore } from '../../../src/session/store.ts';
 import type { Sandbox } from '../../support/sandbox.ts';
 
@@ -32,13 +33,15 @@ export function log(box: Sandbox, name: string, megabytes: number): void {
 
 /** Gives the id of a new stored session. */
 export function session(box: Sandbox, messages: number, dir = box.dir): string {
-  const made = new SessionStore(join(box.home, '.local/share/truerun')).create({ dir, draft: true });
+  const store = new SessionStore(join(box.home, '.local/share/truerun'));
+  const made = store.create({ dir, draft: true });
   made.append({ type: 'settings', title: 'A title' });
   for (const at of times(messages)) {
     const message = { role: at % 2 ? 'assistant' : 'user', content: [{ type: 'text', text: SENTENCES }] } as never;
     made.append({ type: 'message', id: `msg_${at}`, message });
   }
   made.close();
+  store.addRun(made, 0, { terminalReason: 'completed', usage: noUsage });
   return made.id;
 }
 
@@ -64,4 +67,10 @@ export function stream(path: string, ndjson: string, spans: number): void {
     }
     appendFileSync(path, lines);
   }
+}
+
+/** Fills a folder with copies of a real run's stream, each under an id of its own. */
+export function copies(box: Sandbox, folder: string, ndjson: string, count: number): void {
+  const { invocationID } = JSON.parse(ndjson.slice(0, ndjson.indexOf('\n')));
+  for (const at of times(count)) box.write(`${folder}/${at}.ndjson`, ndjson.replaceAll(invocationID, `inv_${at}`));
 }

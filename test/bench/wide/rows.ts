@@ -9,7 +9,7 @@ import { formatCount } from '../../../src/trace/format.ts';
 import type { Turn, Turns } from '../../support/model-server.ts';
 import type { Sandbox } from '../../support/sandbox.ts';
 import { bash, call, config, read, resultsIn, task, together } from '../../support/turns.ts';
-import { log, MARK, repository, SENTENCES, session, stream, times, tree } from './inputs.ts';
+import { copies, log, MARK, repository, SENTENCES, session, stream, times, tree } from './inputs.ts';
 import { acp, MODEL, node, overHttp, pathOf, program, type Sample, withModel } from './rig.ts';
 
 type Measure = (box: Sandbox, size: number) => Promise<Sample>;
@@ -268,6 +268,18 @@ export const groups: Group[] = [
         return sample;
       },
       '`export`': exportTo,
+    },
+  },
+  {
+    sizes: [100, 1000],
+    unit: 'streams of 20 turns',
+    async prepare(box, size) {
+      for (const at of times(20)) box.write(`${at}.txt`, `<${at}>\n${`${SENTENCES}\n`.repeat(10)}`);
+      copies(box, 'runs', (await reading(box, 20, () => run(box))).stdout, size);
+    },
+    rows: {
+      '`report`': (box, count) =>
+        truerun(box, ['report', 'runs', '--format', 'json', '--html', 'report.html'], `"completed":${count},`),
     },
   },
   {
