@@ -38,6 +38,7 @@ const rows = {
   stream_incomplete: { exit: 75, session: 'provider', meaning: "the model's stream ended with no finish" },
   idle_timeout: { exit: 75, session: 'timeout', meaning: 'the model went silent' },
   lost: { exit: 75, rpc: 1001, meaning: 'a process died while the run needed it' },
+  preempted: { exit: 75, session: 'terminated', meaning: 'the server or worker shut down under the run' },
   interrupted: { exit: 130, session: 'interrupted', stop: 'cancelled', meaning: 'SIGINT stopped the run' },
   terminated: { exit: 143, session: 'terminated', stop: 'cancelled', meaning: 'SIGTERM or SIGHUP stopped the run' },
   cancelled: { exit: 130, session: 'interrupted', stop: 'cancelled', meaning: 'the caller cancelled the run' },

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import type { HookSources } from '../checks/hooks/sources.ts';
 import type { Secrets } from '../core/secrets.ts';
 import { loadConfig } from '../options/config/load.ts';
-import type { ConfigExtras } from '../options/config/parse.ts';
+import type { ConfigExtras, ConfigSource } from '../options/config/parse.ts';
 import type { Config } from '../options/config/schema.ts';
 import type { Unused } from '../options/config/unused.ts';
 import type { RunSpec } from '../options/spec.ts';
@@ -20,6 +20,7 @@ export interface ConfigureOptions {
   workspace: string;
   env: Env;
   secrets: Secrets;
+  sources: ConfigSource[] | undefined;
   /** Whether the user's own config and flags let a path be read. */
   mayRead: (config: Config, path: string) => boolean;
 }
@@ -38,13 +39,13 @@ export interface Configuration extends AddedRules {
 }
 
 export async function configure(spec: RunSpec, options: ConfigureOptions): Promise<Configuration> {
-  const { dir, workspace, env, secrets } = options;
+  const { dir, workspace, env, secrets, sources } = options;
   const { trustWorkspace, isolated } = spec;
   // A checkout may be a stranger's, so a relative config path never leads into it by way of --dir.
   const file = spec.config && resolve(spec.config);
   const named = file && realPath(dir, file);
   const extras: ConfigExtras = { restrictions: [], unused: [] };
-  const config = await loadConfig({ dir, env, file, secrets, extras });
+  const config = await loadConfig({ dir, env, file, sources, secrets, extras });
   const { settings, restrictions, unused } = extras;
   const warnings: string[] = [];
   if (config.tools) {

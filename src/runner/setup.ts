@@ -10,6 +10,7 @@ import type { Environment } from '../environment/environment.ts';
 import { HostEnvironment } from '../environment/host.ts';
 import { listBorrowedObjects } from '../environment/repository.ts';
 import { SandboxEnvironment } from '../environment/sandboxed.ts';
+import type { ConfigSource } from '../options/config/parse.ts';
 import type { Config } from '../options/config/schema.ts';
 import type { ModelChoice, RunSpec } from '../options/spec.ts';
 import { Policy, type PolicyOptions } from '../permissions/policy.ts';
@@ -27,6 +28,8 @@ import type { Root } from './invoke.ts';
 /** What a front end brings to a run besides its spec. */
 export interface FrontendOptions {
   env: Env;
+  /** The config as a service last found it valid, so that a broken edit fails no run. */
+  configSources?: ConfigSource[] | undefined;
   extraTools?: Tool[] | undefined;
   /** Answers the rules that say `ask`. Without it they refuse. */
   ask?: AskPermission | undefined;
@@ -80,6 +83,7 @@ export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: S
     workspace,
     env,
     secrets,
+    sources: frontend.configSources,
     mayRead: (config, path) => Policy.create(inWorkspace(collectRules(spec, frontend, config, dir))).mayRead(path),
   });
   const { config, hooks, grants, restrictions, named, base } = found;

@@ -147,7 +147,11 @@ export function backendSuite(open: Open) {
     expect(model.asked).not.toContain('waiting');
 
     const later = await service.again();
-    expect((await later.ended(slow)).result).toMatchObject({ terminalReason: 'terminated', exitCode: 143 });
+    expect((await later.ended(slow)).result).toMatchObject({
+      terminalReason: 'preempted',
+      exitCode: 75,
+      retryable: true,
+    });
     expect((await later.ended(waiting)).result.exitCode).toBe(0);
   });
 

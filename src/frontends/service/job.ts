@@ -5,7 +5,8 @@ import type { JobOptions } from '../../runner/job.ts';
 import { openStore } from '../../runner/sessions.ts';
 import type { Setup } from '../../runner/setup.ts';
 import { isInside, realPath, shownPath } from '../../util/paths.ts';
-import { capPermissions, lowerLimits, refusal, type ServerPolicy } from './policy.ts';
+import { lowerLimits } from './limits.ts';
+import { capPermissions, refusal, type ServerPolicy } from './policy.ts';
 import type { AcceptedRequest } from './queue/backend.ts';
 
 /** Checks a request again as its run starts, since the disk may have changed and a worker has its own flags. */
@@ -31,6 +32,7 @@ export function prepareJob(
     {
       env: server.env,
       editsOff: true,
+      configSources: server.setup.configSources,
       rulesRoot: server.root,
       checkModel: (model) => server.checkModel(model),
       restrict,

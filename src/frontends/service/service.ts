@@ -25,6 +25,8 @@ export interface ServiceSettings extends BackendOptions {
   worker: Worker;
   concurrency: number;
   leaseMs: number;
+  /** Prints a line of the request log. */
+  log: (line: string) => void;
   evicted(cause: Failure): void;
 }
 
@@ -38,13 +40,13 @@ export interface Service {
 
 export async function startServer(
   settings: ServiceSettings,
-  { host, port, token, queue }: { host: string; port: number; token: string; queue: string | undefined },
+  { host, port, queue }: { host: string; port: number; queue: string | undefined },
 ): Promise<Service> {
   const { policy, worker } = settings;
   const backend = queue
     ? await (await import('./queue/redis.ts')).RedisBackend.open({ ...settings, url: queue }, 'failFast')
     : new LocalBackend(worker, { ...settings, folder: localQueueFolder(policy) });
-  const app = createApp({ backend, policy, token, isDraining: () => worker.draining });
+  const app = createApp({ backend, policy, isDraining: () => worker.draining });
   // The port comes first, so that no stored run starts in a server that then cannot.
   const listener = getRequestListener((request) => started.then(() => app.fetch(request)), {
     errorHandler: () => problem(400, 'The request is not valid HTTP.'),
@@ -57,6 +59,7 @@ export async function startServer(
     },
   );
   await started;
+  policy.watch(() => {}, settings.warn);
   const url = `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
   return {
     greeting: `Listening on ${url} for runs in ${policy.root}${queue ? ', which workers take from the queue' : ''}`,
@@ -80,6 +83,7 @@ export async function startWorker(settings: ServiceSettings, url: string): Promi
   const backend = await RedisBackend.open({ ...settings, url }, 'wait');
   const consumer = new RedisConsumer(backend, settings.worker, { ...settings, url });
   await consumer.start();
+  settings.policy.watch(() => {}, settings.warn);
   return {
     greeting: `Taking runs in ${settings.policy.root} from the queue, ${settings.concurrency} at a time`,
     close: () => consumer.close().then(() => backend.close()),

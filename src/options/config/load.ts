@@ -19,10 +19,20 @@ const LOOKS_LIKE_CONFIG = /^\.?(aictrl|config|truerun|settings)(rc)?(\.(json[c5]
 export interface ConfigOptions extends SourceContext {
   /** From `--config` or TRUERUN_CONFIG. */
   file?: string | undefined;
+  /** What `readConfigSources` gave earlier, to use in place of the files as they are now. */
+  sources?: ConfigSource[] | undefined;
+}
+
+export async function loadConfig(options: ConfigOptions): Promise<Config> {
+  const sources = options.sources ?? (await readConfigSources(options));
+  if (sources.length === 0) return {};
+
+  const { applySource } = await import('./parse.ts');
+  return sources.reduce<Config>((config, source) => applySource(config, source, options), {});
 }
 
 /** The user's files, then the one that they name, then variables. Nothing is read from a checkout unasked. */
-export async function loadConfig(options: ConfigOptions): Promise<Config> {
+export async function readConfigSources(options: Pick<ConfigOptions, 'dir' | 'env' | 'file'>): Promise<ConfigSource[]> {
   const { dir, env, file } = options;
   if (env.TRUERUN_CONFIG_DIR) {
     const fix = 'Move its files to $XDG_CONFIG_HOME/truerun, or name its config with --config, and unset it.';
@@ -39,10 +49,7 @@ export async function loadConfig(options: ConfigOptions): Promise<Config> {
   if (isOn(env.TRUERUN_DISABLE_AUTOCOMPACT)) {
     sources.push({ name: 'TRUERUN_DISABLE_AUTOCOMPACT', text: '{"auto": false}', folder: dir, key: 'compaction' });
   }
-  if (sources.length === 0) return {};
-
-  const { applySource } = await import('./parse.ts');
-  return sources.reduce<Config>((config, source) => applySource(config, source, options), {});
+  return sources;
 }
 
 function findOwnFiles(folder: string | undefined, named: string | undefined): string[] {

@@ -4,6 +4,7 @@ import { isSecretName, type Secrets } from '../../core/secrets.ts';
 import type { AddedRules } from '../../permissions/rules.ts';
 import { MIB } from '../../util/bytes.ts';
 import { type Env, homeFolder, resolveFrom } from '../../util/env.ts';
+import { orUndefined } from '../../util/errors.ts';
 import { describeFileError, readText } from '../../util/files.ts';
 import { shownPath } from '../../util/paths.ts';
 import { isClaudeSettings, parseClaudeSettings, type ClaudeSettings } from './claude-settings.ts';
@@ -22,6 +23,9 @@ const MAX_INCLUDED_BYTES = MIB;
 /** Where keys are kept: a provider's settings and headers, and a server's headers and OAuth client. */
 const HOLDS_KEYS = /^provider\0[^\0]*\0options\0|^mcp\0[^\0]*\0(headers|oauth)\0/;
 const HOLDS_VARIABLES = /^mcp\0[^\0]*\0environment\0/;
+const CALLER_KEYS = ['tenants', 'operator'];
+const CALLER_SECRETS = ['token', 'callbackSecret'];
+const REFERENCE = /\{(env|file):([^{}]+)\}/g;
 
 /** One file or variable that holds config. */
 export interface ConfigSource extends NamedText {
@@ -40,6 +44,8 @@ export interface SourceContext {
   secrets: Secrets;
   /** Takes what other agents' files hold that config has no key for. */
   extras?: ConfigExtras;
+  /** Only a server reads `tenants` and `operator`. Elsewhere their variables need not be set. */
+  withTenants?: boolean;
 }
 
 export interface ConfigExtras {
@@ -82,6 +88,10 @@ export function applySource(config: Config, source: ConfigSource, context: Sourc
   const tree = parseJsoncTree(source);
   if (!tree) return config;
   const skips = (path: Path, node: Node): boolean => {
+    if (path.length === 1 && CALLER_KEYS.includes(String(path[0]))) {
+      addCallerSecrets(node, source.folder, context);
+      return !context.withTenants;
+    }
     const isSkipped = isHarmless(path, node.value);
     if (isSkipped) noteUnused(path.join('.'));
     return isSkipped;
@@ -111,6 +121,24 @@ export function applySource(config: Config, source: ConfigSource, context: Sourc
   }
 }
 
+/** The paths of the files that a source includes with `{file:}`. */
+export function listIncludedFiles({ text, folder }: ConfigSource, env: Env): string[] {
+  return [...text.matchAll(REFERENCE)].flatMap(([, kind, name]) =>
+    kind === 'file' ? resolveFrom(folder, name!, env) : [],
+  );
+}
+
+/** Makes a run mask and withhold each token and callback secret beneath this node that this process can read. */
+function addCallerSecrets(node: Node, folder: string, context: SourceContext): void {
+  for (const { children: [key, value] = [] } of node.type === 'object' ? node.children! : []) {
+    if (value!.type === 'string' && CALLER_SECRETS.includes(key!.value as string)) {
+      const secret = orUndefined(() => substitute(value!.value as string, [], folder, context.env));
+      // A callback secret works without its prefix too.
+      context.secrets.add(secret?.replace(/^whsec_/, ''));
+    } else addCallerSecrets(value!, folder, context);
+  }
+}
+
 interface ValueReader {
   fill: (text: string, path: Path) => string;
   /** Whether a key is left out. */
@@ -134,7 +162,7 @@ function readValue(node: Node, path: Path, reader: ValueReader): unknown {
 
 /** One pass over a parsed value, so that what is put in is neither read as JSON nor expanded again. */
 function substitute(text: string, path: Path, folder: string, env: Env): string {
-  return text.replace(/\{(env|file):([^{}]+)\}/g, (reference, kind: string, name: string) => {
+  return text.replace(REFERENCE, (reference, kind: string, name: string) => {
     if (kind === 'env') {
       if (typeof env[name] === 'string') return env[name];
       throw new ConfigError(path, `uses ${reference}, which is not set. Set that variable, or remove the reference`);

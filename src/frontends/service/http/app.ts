@@ -1,5 +1,5 @@
 // The handlers of the HTTP routes, and the token check in front of them.
-import { createHash, randomBytes, timingSafeEqual } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import { OpenAPIHono } from '@hono/zod-openapi';
 import { bodyLimit } from 'hono/body-limit';
 import { HTTPException } from 'hono/http-exception';
@@ -7,6 +7,7 @@ import type { ZodError } from 'zod';
 import { parseDuration } from '../../../options/duration.ts';
 import { oneLine } from '../../../util/text.ts';
 import { version } from '../../../util/version.ts';
+import { acceptRequest } from '../accept.ts';
 import { page } from '../console/page.ts';
 import type { ServerPolicy } from '../policy.ts';
 import type { AcceptedRequest, Backend, QueuedRun, RunMeta, StoredRun } from '../queue/backend.ts';
@@ -24,15 +25,13 @@ const [NDJSON, SSE] = ['application/x-ndjson', 'text/event-stream'];
 export interface AppOptions {
   backend: Backend;
   policy: ServerPolicy;
-  token: string;
   isDraining: () => boolean;
 }
 
 const sha256 = (text: string): Buffer => createHash('sha256').update(text).digest();
 
-export function createApp({ backend, policy, token, isDraining }: AppOptions): OpenAPIHono {
+export function createApp({ backend, policy, isDraining }: AppOptions): OpenAPIHono {
   const app = new OpenAPIHono({ defaultHook: (result) => (result.success ? undefined : invalid(result.error)) });
-  const expected = sha256(token);
   const requireRun = async (id: string): Promise<StoredRun> =>
     (await backend.get(id)) ?? refuse(404, 'There is no such run. It may be past the retention of this server.');
   const refuseIfDraining = (): unknown => isDraining() && refuse(503, 'This server is shutting down. Try another.');
@@ -40,7 +39,7 @@ export function createApp({ backend, policy, token, isDraining }: AppOptions): O
   app.onError(errorToProblem).notFound(() => problem(404, 'There is no such route. See /openapi.json.'));
   app.use(async (c, next) => {
     const [, given = ''] = /^Bearer +(.*)$/i.exec(c.req.header('authorization') ?? '') ?? [];
-    if (PUBLIC_PATHS.has(c.req.path) || timingSafeEqual(sha256(given), expected)) return next();
+    if (PUBLIC_PATHS.has(c.req.path) || policy.callers.authenticate(given) === policy.callers.operator) return next();
     return problem(401, "Send the server's token as Authorization: Bearer TOKEN.");
   });
   const tooLarge = (): Response => problem(413, `The body is over ${MAX_BODY_BYTES} bytes. Put the rest in a file.`);
@@ -54,7 +53,10 @@ export function createApp({ backend, policy, token, isDraining }: AppOptions): O
     // A repeat is not checked again: its folder may be gone by now, and a 400 would say that it never ran.
     const earlier = key === undefined ? undefined : await backend.get(identity.id);
     const meta =
-      earlier?.meta ?? (await backend.submit(toQueuedRun(policy.accept(body), { ...identity, traceparent })));
+      earlier?.meta ??
+      (await backend.submit(
+        toQueuedRun(await acceptRequest(policy, policy.callers.operator, body), { ...identity, traceparent }),
+      ));
     if (meta === 'full') return problem(429, 'The queue is full. Try again later.');
     if (meta.digest !== identity.digest) return problem(422, 'This Idempotency-Key was used with another body.');
     return c.json({ id: meta.id }, 202, { location: `/v1/runs/${meta.id}` });
