@@ -1,8 +1,8 @@
 // Real work in the sandbox with no flag but `--allow bash`, under this user's own home folder and variables.
-import { cpSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { sandbox } from '../support/sandbox.ts';
 import { MACHINES, type Machine, workspace } from './sandbox-support.ts';
 import { fetchProject, installToolchains, PROJECTS, runOnHost } from './tools/projects.ts';
@@ -15,10 +15,14 @@ async function copyProjects(dir: string) {
 }
 
 const warm = sandbox({}, afterAll).dir;
+/** The machine's own npm cache may be of any size, and a mirror has a limit. */
+const npmCache = mkdtempSync(join(homedir(), '.truerun-test-npm-'));
+afterAll(() => rmSync(npmCache, { recursive: true }));
 
 beforeAll(async () => {
   toolchains = await installToolchains();
   await copyProjects(warm);
+  vi.stubEnv('npm_config_cache', npmCache);
   await Promise.all(names.map((name) => runOnHost(PROJECTS[name].test, join(warm, name), toolchains)));
 });
 

@@ -103,10 +103,11 @@ describe.each(MACHINES)('$name', (machine) => {
     box.plant('home/tools/kit/bin/greet', '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/../lib/words"', 0o755);
     box.plant('home/tools/kit/lib/words', 'hello ');
     box.plant('home/.npm/_cacache/index/a', 'warm ');
+    box.plant('home/.npm/_cacache/index-v5/9f/long', 'x'.repeat(10_000));
     box.plant('home/.npm/_cacache/content/big', 'x'.repeat(10_000));
     box.host('mkdir -p ~/.local/bin; ln -s ~/tools/kit/bin/greet ~/.local/bin/greet');
     const line =
-      'greet; cd ~/.npm/_cacache; printf "more " >> index/a; echo new > content/b; cat index/a content/b; wc -c < content/big';
+      'greet; cd ~/.npm/_cacache; printf "more " >> index/a; echo new > content/b; cat index/a content/b; wc -c < content/big; echo >> index-v5/9f/long';
     const { outputs } = await box.run([line], [], { PATH: `${box.home}/.local/bin:${box.env.PATH}` });
     expect(outputs).toEqual(['hello warm more new\n10000\n']);
     expect(box.host('cd ~/.npm/_cacache; cat index/a; ls content')).toBe('warm big\n');

@@ -3,6 +3,7 @@
 import { constants, copyFileSync, lstatSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
+import { MIB } from '../../util/bytes.ts';
 import { orUndefined } from '../../util/errors.ts';
 
 /** Past this many entries, a folder is linked as a whole. It can then be read, but not added to. */
@@ -10,6 +11,9 @@ const MAX_ENTRIES = 30_000;
 const ENTRIES_PER_TURN = 200;
 /** Tools rewrite their small files of metadata in place, which a link would refuse. So those are copied. */
 const MAX_COPIED_BYTES = 4096;
+/** Indexes and databases are rewritten in place too, and grow with use. npm adds a line to its index on each fetch. */
+const INDEX = /(^|\/)index[^/]*\/|(^|\/)list$|\.(bin|db|lock|properties|xml)$/;
+const MAX_COPIED_INDEX_BYTES = 16 * MIB;
 
 export interface CacheMirror {
   /** The cache on the host. */
@@ -22,7 +26,8 @@ export interface CacheMirror {
   folder: string;
 }
 
-export async function mirrorCache({ source, parts = ['.'], readOnlyPath, folder }: CacheMirror): Promise<void> {
+export async function mirrorCache(cache: CacheMirror): Promise<void> {
+  const { source, parts = ['.'], readOnlyPath, folder } = cache;
   mkdirSync(folder, { recursive: true });
   // The queue grows as it is read, so the folders nearest the top are the ones that stay writable.
   const queue = [...parts];
@@ -39,13 +44,14 @@ export async function mirrorCache({ source, parts = ['.'], readOnlyPath, folder 
       const child = join(name, entry.name);
       if (entry.isDirectory()) queue.push(child);
       // A file that another program has just removed is only a miss in the cache.
-      else orUndefined(() => mirrorFile(join(source, child), join(readOnlyPath, child), join(folder, child)));
+      else orUndefined(() => mirrorFile(child, cache));
     }
   }
 }
 
-function mirrorFile(source: string, linkTarget: string, path: string): void {
-  const stats = lstatSync(source);
-  if (stats.isFile() && stats.size <= MAX_COPIED_BYTES) copyFileSync(source, path, constants.COPYFILE_EXCL);
-  else symlinkSync(linkTarget, path);
+function mirrorFile(name: string, { source, readOnlyPath, folder }: CacheMirror): void {
+  const stats = lstatSync(join(source, name));
+  const isCopied = stats.isFile() && stats.size <= (INDEX.test(name) ? MAX_COPIED_INDEX_BYTES : MAX_COPIED_BYTES);
+  if (isCopied) copyFileSync(join(source, name), join(folder, name), constants.COPYFILE_EXCL);
+  else symlinkSync(join(readOnlyPath, name), join(folder, name));
 }
