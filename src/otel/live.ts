@@ -52,6 +52,13 @@ export class LiveExport implements Sink {
     return undefined;
   }
 
+  /** Sends all that it has been given, metrics too. */
+  async flush(): Promise<void> {
+    if (this.#early?.length === 0) return;
+    await this.#load();
+    await this.#pipeline?.flushAll().catch((error: unknown) => this.#giveUp(error));
+  }
+
   async close(): Promise<void> {
     if (this.#early?.length === 0) return;
     await this.#load();

@@ -31,6 +31,7 @@ export class ExportPipeline {
   /** Creates the counters at 0 and sends them at once, so that they arrive before their first counts. */
   readonly startAtZero: (known: KnownLabels) => Promise<void>;
   readonly #batched: ReturnType<typeof batchChannel>[];
+  readonly #measures: ReturnType<typeof metricChannel>[];
   readonly #channels: ExportChannel[];
 
   /** `resource` is that of the metrics and logs. Spans have their own invocation's. */
@@ -41,6 +42,7 @@ export class ExportPipeline {
     const records = routesFor('logs').map((route) => batchChannel(env, route, this.failures));
     const measures = routesFor('metrics').map((route) => metricChannel(env, route, this.failures));
     this.#batched = [...traces, ...records];
+    this.#measures = measures;
     this.#channels = [...this.#batched, ...measures];
 
     const replay = new Replay();
@@ -89,6 +91,11 @@ export class ExportPipeline {
   /** Waits for every span and log record, however many there are. */
   async flush(): Promise<void> {
     await Promise.all(this.#batched.map(({ queue }) => queue.flush()));
+  }
+
+  /** Like `flush`, and sends the metrics before their interval is over. */
+  async flushAll(): Promise<void> {
+    await Promise.all([this.flush(), ...this.#measures.map(({ reader }) => reader.forceFlush())]);
   }
 
   /** Sends what is left, and gives up in time for the exit. */

@@ -22,6 +22,7 @@ export interface UnstartedRun {
   env?: Env;
   /** As for `invoke`. */
   tenant?: string | undefined;
+  labels?: Record<string, string> | undefined;
   /** As for `invoke`. The wait ends in the run's failure. */
   queuedAt?: number | undefined;
 }
@@ -41,13 +42,13 @@ export function seal(events: Iterable<RunEvent>, failure: Failure, fallback: Uns
 const bareRoot = { kind: 'invocation', resource: {}, attributes: {}, sideEffects: false, denials: 0 } as const;
 
 function neverStarted(failure: Failure, run: UnstartedRun): RunEvent[] {
-  const { invocationID, command, traceparent, env = {}, tenant, queuedAt } = run;
+  const { invocationID, command, traceparent, env = {}, tenant, labels, queuedAt } = run;
   const lines: RunEvent[] = [];
   const feed = new Feed([{ write: (event) => void lines.push(event) }], new Secrets(), invocationID);
   const parent = parseParent(traceparent);
   const traceFlags = parent?.traceFlags ?? 1;
   const root = new Scope(
-    { ...bareRoot, command, tenant, queuedAt, resource: readResource(env), traceFlags, phase: 'bootstrap' },
+    { ...bareRoot, command, tenant, labels, queuedAt, resource: readResource(env), traceFlags, phase: 'bootstrap' },
     new InvocationTracer(feed, { parent, capturesContent: false }),
   );
   root.abort(failure);

@@ -4,8 +4,8 @@ import { type Invocation, invoke } from '../../runner/invoke.ts';
 import { runJob } from '../../runner/job.ts';
 import { prepareJob, resourcesToLock } from './job.ts';
 import type { ServerPolicy } from './policy.ts';
-import type { AcceptedRequest, QueuedRun } from './queue/backend.ts';
-import { type Append, lostFailure, StreamWriter } from './queue/stream-writer.ts';
+import type { AcceptedRequest, Append, DeletedRun, QueuedRun, RunCommand, RunStore } from './queue/backend.ts';
+import { lostFailure, StreamWriter } from './queue/stream-writer.ts';
 import { ResourceLocks } from './resource-locks.ts';
 
 /** The runs of this process, whichever queue they came from. */
@@ -27,16 +27,24 @@ export class Worker {
   }
 
   /** Does `work` once no earlier run needs the same session, or may write in the same folder. */
-  withLocks<T>(request: AcceptedRequest, work: () => Promise<T>): Promise<T> {
+  withLocks<T>({ request }: QueuedRun, work: () => Promise<T>): Promise<T> {
     return this.#locks.withLocks(resourcesToLock(this.#policy, request), work);
   }
 
-  mustWait(request: AcceptedRequest): boolean {
+  canRun(_request: AcceptedRequest): boolean {
+    return true;
+  }
+
+  deliver(_id: string, _command: RunCommand): void {}
+
+  async forget(_run: DeletedRun): Promise<void> {}
+
+  mustWait({ request }: QueuedRun): boolean {
     return this.#locks.blockers(resourcesToLock(this.#policy, request)).length > 0;
   }
 
   /** Rejects if the stream could not be stored to its end. Someone must then close it. */
-  async run({ meta: { id, traceparent }, request }: QueuedRun, append: Append): Promise<void> {
+  async run({ meta: { id, traceparent }, request }: QueuedRun, { append }: RunStore): Promise<void> {
     const { env } = this.#policy;
     const appendOrStop: Append = (batch) =>
       append(batch).catch((error: unknown) => {

@@ -64,7 +64,7 @@ export function createApp({ backend, policy, isDraining }: AppOptions): OpenAPIH
 
   app.openapi(routes.list, async (c) => {
     const { limit, after } = c.req.valid('query');
-    const runs = (await backend.list(limit + 1, after)).map(toRunView);
+    const runs = (await backend.list({}, limit + 1, after)).map(toRunView);
     return c.json({ runs: runs.slice(0, limit), next: runs.length > limit ? runs[limit - 1]!.id : null });
   });
 

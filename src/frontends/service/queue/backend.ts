@@ -1,27 +1,31 @@
 // The interface of a queue, which stores runs and their streams: on local disk, or in Valkey.
 import type { Sink } from '../../../core/feed.ts';
 import type { RunResult } from '../../../protocol/events.ts';
+import type { Reason } from '../../../protocol/reasons.ts';
 import type { Env } from '../../../util/env.ts';
 import type { AcceptedRequest } from '../request.ts';
+import type { Budget, BudgetState } from './budget.ts';
+import type { UsageByModel, UsageQuery, UsageRow } from './ledger.ts';
 import type { RunNotifier } from './notifier.ts';
+import { OPERATOR, type RunMeta } from './run-meta.ts';
 
-/** The facts about a run that are kept for as long as its stream is. */
-export interface RunMeta {
-  /** Also the `invocationID` of its stream. */
-  id: string;
-  createdAt: number;
-  title: string;
-  /** A hash of the request, which tells a repeat from another request with the same Idempotency-Key. */
-  digest: string | undefined;
-  traceparent: string | undefined;
-}
-
-export type { AcceptedRequest };
+export type { AcceptedRequest, Budget, BudgetState, RunMeta, UsageQuery, UsageRow };
+export { OPERATOR };
 
 /** All that a worker needs to start a run. The Valkey layout stores the two parts as `head` and `order`. */
 export interface QueuedRun {
   meta: RunMeta;
   request: AcceptedRequest;
+}
+
+/** A tool call that waits for a person's answer. */
+export interface PendingApproval {
+  callID: string;
+  tool: string;
+  description: string;
+  input: unknown;
+  /** When it is refused, if nobody has answered. */
+  expiresAt: number;
 }
 
 /** A run as the queue reports it. */
@@ -30,6 +34,47 @@ export interface StoredRun {
   state: 'queued' | 'running' | 'done';
   /** The last line of its stream. */
   result: RunResult | undefined;
+  pendingApprovals: PendingApproval[];
+  hasPatch: boolean;
+}
+
+/** A run matches if it has all of these. */
+export interface RunFilter {
+  state?: StoredRun['state'] | undefined;
+  reason?: string | undefined;
+  tenant?: string | undefined;
+  labels?: [key: string, value: string][] | undefined;
+}
+
+/** What a caller can say to a run that is under way. */
+export type RunCommand = { type: 'message'; message: string } | { type: 'approval'; callID: string; allow: boolean };
+
+/** What a worker needs in order to remove its own part of a deleted run. */
+export interface DeletedRun {
+  tenant: string | undefined;
+  sessionID: string | undefined;
+}
+
+export interface TenantLimits {
+  /** How many of its runs may be under way at once, on all workers together. */
+  concurrency?: number | undefined;
+  budget?: Budget | undefined;
+}
+
+export interface QueueStats {
+  /** Only those with a run that has not ended. */
+  tenants: Record<string, { queued: number; running: number; oldestQueuedAt?: number | undefined }>;
+  workers: number;
+  /** How many runs the workers that are ready can have at once. */
+  slots: number;
+}
+
+/** A message that is owed to a run's `callback`. */
+export interface Callback {
+  /** The same on each try, so that a receiver can tell a repeat. */
+  id: string;
+  runID: string;
+  kind: 'ended' | 'approval';
 }
 
 /** Lines that are stored together or not at all. Each has its newline. */
@@ -37,8 +82,14 @@ export interface LineBatch {
   /** The `seq` of the first. */
   from: number;
   lines: string[];
-  ends: boolean;
+  /** All that the run has used up to the last of these lines. */
+  usage: UsageByModel;
+  /** Present if these are the last lines. */
+  reason: Reason | undefined;
 }
+
+/** Rejects if the lines were not stored. */
+export type Append = (batch: LineBatch) => Promise<void>;
 
 /** The lines of a stream that one read returned. */
 export interface StreamPage {
@@ -47,9 +98,22 @@ export interface StreamPage {
   next: 'now' | 'later' | 'never';
 }
 
+/** What a queue gives a worker for one run. */
+export interface RunStore {
+  append: Append;
+  /** Call it before the last line is stored. */
+  savePatch(patch: Buffer): Promise<void>;
+  setPendingApprovals(pending: PendingApproval[]): Promise<void>;
+  /** Counts the lines that are stored, of all the tenant's runs. */
+  isBudgetSpent(): Promise<boolean>;
+  /** The file of the session that the request names, so that any worker can continue it. Only a shared queue has it. */
+  session?: { read(): Promise<Buffer | undefined>; write(file: Buffer): Promise<void> } | undefined;
+}
+
 export interface BackendOptions {
   observers: Sink[];
   env: Env;
+  /** For each tenant, so that one team's backlog never gets another's runs refused. */
   maxWaiting: number;
   /** How long a run is kept after it ends. */
   retentionMs: number;
@@ -62,11 +126,27 @@ export interface Backend {
   /** Stores the run, unless one with this id exists, and returns the metadata of whichever is stored. */
   submit(queued: QueuedRun): Promise<RunMeta | 'full'>;
   get(id: string): Promise<StoredRun | undefined>;
+  /** 1.0 kept no request in Valkey for a run that had ended. */
+  getRequest(id: string): Promise<AcceptedRequest | undefined>;
   /** Newest first. `after` is the last id of the page before. */
-  list(limit: number, after: string | undefined): Promise<StoredRun[]>;
+  list(filter: RunFilter, limit: number, after: string | undefined): Promise<StoredRun[]>;
   /** Returns a function that reads the stream from this `seq` on, one page for each call. */
   reader(id: string, from: number): () => Promise<StreamPage>;
+  readPatch(id: string): Promise<Buffer | undefined>;
   cancel(id: string): Promise<void>;
+  /** Returns false if the run is not under way, or if the call does not wait for an answer any more. */
+  send(id: string, command: RunCommand): Promise<boolean>;
+  /** Deletes all of a run but its usage. Returns false unless the run has ended. */
+  remove(id: string): Promise<boolean>;
+  /** Sums the runs that have ended, deleted ones too. */
+  usage(query: UsageQuery): Promise<UsageRow[]>;
+  /** Replaces the limits of all tenants. */
+  setTenantLimits(limits: Record<string, TenantLimits>): Promise<void>;
+  /** It counts the calls of runs that are under way too. A tenant with no budget has none. */
+  budget(tenant: string): Promise<BudgetState | undefined>;
+  stats(): Promise<QueueStats>;
+  /** From now on, calls `send` for each callback that is owed, and again later for as long as it rejects. */
+  sendCallbacks(send: (callback: Callback) => Promise<void>): void;
   /** Throws when runs cannot be stored. */
   check(): Promise<void>;
   close(): Promise<void>;

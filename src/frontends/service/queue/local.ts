@@ -1,25 +1,41 @@
 // The back end that needs no other service: one process, with its queue and its streams in one folder.
 import { join } from 'node:path';
-import PQueue from 'p-queue';
 import { Failure } from '../../../protocol/failure.ts';
 import { errorMessage } from '../../../util/errors.ts';
 import { type Lock, lock } from '../../../util/lock.ts';
 import type { Worker } from '../worker.ts';
-import type {
-  AcceptedRequest,
-  Backend,
-  BackendOptions,
-  LineBatch,
-  QueuedRun,
-  RunMeta,
-  StoredRun,
-  StreamPage,
+import {
+  type AcceptedRequest,
+  type Backend,
+  type BackendOptions,
+  type Callback,
+  type LineBatch,
+  OPERATOR,
+  type PendingApproval,
+  type QueuedRun,
+  type QueueStats,
+  type RunCommand,
+  type RunFilter,
+  type RunMeta,
+  type RunStore,
+  type StoredRun,
+  type StreamPage,
+  type TenantLimits,
 } from './backend.ts';
+import { type BudgetState, compareWithBudget, NO_SPEND, type Spend, toSpend } from './budget.ts';
+import { approvalCallback, endCallback, trackApprovals } from './callback-schedule.ts';
+import { ExportProgress } from './export-progress.ts';
+import { FairQueue } from './fair-queue.ts';
+import { filterTerms, runTerms } from './index-terms.ts';
+import { addCall, type LedgerEntry, toLedgerEntry, type UsageQuery, type UsageRow } from './ledger.ts';
+import { LocalAccounts } from './local-accounts.ts';
+import { LocalCallbacks } from './local-callbacks.ts';
 import { RunNotifier } from './notifier.ts';
 import { RunFile } from './run-file.ts';
 import { cancelledFailure, lostFailure, sealStream } from './stream-writer.ts';
 
 const MAX_SWEEP_MS = 10_000;
+const ELSEWHERE = 'Give each server its own XDG_DATA_HOME, or let them share a --queue.';
 
 export interface LocalOptions extends BackendOptions {
   folder: string;
@@ -28,75 +44,114 @@ export interface LocalOptions extends BackendOptions {
   evicted(cause: Failure): void;
 }
 
+/** What is kept in memory of a run until it ends. */
+interface OpenRun {
+  meta: RunMeta;
+  /** What its tenant has been charged for it so far. */
+  charged: Spend;
+  approvals: Map<string, PendingApproval>;
+}
+
 export class LocalBackend implements Backend {
   readonly notifier: RunNotifier = new RunNotifier();
   readonly #worker: Worker;
   readonly #options: LocalOptions;
   readonly #lock: Lock;
-  readonly #slots: PQueue;
+  readonly #slots: FairQueue;
+  readonly #accounts: LocalAccounts;
+  readonly #callbacks: LocalCallbacks;
+  readonly #exports: ExportProgress | undefined;
   /** Oldest first. */
   readonly #runs = new Map<string, RunFile>();
+  readonly #open = new Map<RunFile, OpenRun>();
   /** Runs that started, but whose streams have no writer any more and must be sealed. */
   readonly #orphans = new Map<RunFile, Failure>();
-  #waiting = 0;
+  /** How many runs each tenant has in the queue. */
+  readonly #waiting = new Map<string, number>();
+  #limits = new Map<string, TenantLimits>();
   #serial = 0;
   #sweeper: NodeJS.Timeout | undefined;
 
   constructor(worker: Worker, options: LocalOptions) {
+    const { folder, concurrency, observers, warn } = options;
     this.#worker = worker;
     this.#options = options;
-    this.#slots = new PQueue({ concurrency: options.concurrency });
+    this.#slots = new FairQueue(concurrency, (tenant) => this.#limits.get(tenant)?.concurrency ?? Infinity);
+    this.#accounts = new LocalAccounts(folder);
+    this.#callbacks = new LocalCallbacks(folder, warn);
+    this.#exports = ExportProgress.create(observers, async (counts) => {
+      for (const [id, count] of counts) this.#runs.get(id)?.saveExportCount(count);
+    });
     try {
-      this.#lock = lock(join(options.folder, 'lock'), () => new Error('another server is using it'));
+      this.#lock = lock(join(folder, 'lock'), () => new Error('another server is using it'));
     } catch (error) {
-      throw new Failure('setup_failed', `Cannot keep runs in ${options.folder}: ${errorMessage(error)}. ${ELSEWHERE}`);
+      throw new Failure('setup_failed', `Cannot keep runs in ${folder}: ${errorMessage(error)}. ${ELSEWHERE}`);
     }
   }
 
-  /** Resumes the queue that an earlier process left, and seals the runs that it had started. */
+  /** Takes up what an earlier process left. Set the tenants' limits first, since queued runs start at once. */
   async start(): Promise<void> {
+    const inLedger = this.#accounts.load();
     for (const run of RunFile.loadAll(this.#options.folder)) {
       this.#serial = run.serial;
       try {
-        if (run.state === 'running') this.#orphans.set(run, lostFailure());
-        if (run.state === 'queued') this.#enqueue(run, run.readQueuedRun().request);
+        this.#restore(run, inLedger);
         this.#runs.set(run.id, run);
       } catch (error) {
         this.#options.warn(`Run ${run.id} cannot be read, and is left out: ${errorMessage(error)}`);
       }
     }
     await this.#sweep();
+    for (const callback of this.#callbacks.load()) {
+      const isDue = callback.kind === 'approval' || this.#runs.get(callback.runID)?.state !== 'running';
+      if (isDue) void this.#callbacks.deliver(callback);
+    }
     this.#sweeper = setInterval(() => void this.#sweep(), Math.min(MAX_SWEEP_MS, this.#options.retentionMs));
   }
 
   async submit(queued: QueuedRun): Promise<RunMeta | 'full'> {
-    const { id } = queued.meta;
-    const earlier = this.#runs.get(id);
+    const { meta } = queued;
+    const earlier = this.#runs.get(meta.id);
     if (earlier) return earlier.readMeta();
-    if (this.#waiting >= this.#options.maxWaiting) return 'full';
+    if ((this.#waiting.get(meta.tenant ?? OPERATOR) ?? 0) >= this.#options.maxWaiting) return 'full';
     this.#checkLock();
-    const run = new RunFile(this.#options.folder, ++this.#serial, id);
+    const run = new RunFile(this.#options.folder, ++this.#serial, meta.id);
     run.create(queued);
-    this.#runs.set(id, run);
-    this.#enqueue(run, queued.request);
+    this.#runs.set(meta.id, run);
+    this.#track(run, meta);
+    this.#enqueue(run, queued);
     await run.sync();
-    return queued.meta;
+    return meta;
   }
 
   async get(id: string): Promise<StoredRun | undefined> {
-    return this.#runs.get(id)?.view();
+    const run = this.#runs.get(id);
+    return run && this.#view(run);
   }
 
-  async list(limit: number, after: string | undefined): Promise<StoredRun[]> {
-    const runs = [...this.#runs.values()];
-    const end = after === undefined ? runs.length : runs.findLastIndex(({ id }) => id === after);
-    const page = runs.slice(Math.max(0, end - limit), Math.max(0, end));
-    return page.toReversed().map((run) => run.view());
+  async getRequest(id: string): Promise<AcceptedRequest | undefined> {
+    return this.#runs.get(id)?.readQueuedRun().request;
+  }
+
+  async list({ state, ...filter }: RunFilter, limit: number, after: string | undefined): Promise<StoredRun[]> {
+    const terms = filterTerms(filter);
+    const before = after === undefined ? Infinity : (this.#runs.get(after)?.serial ?? 0);
+    const matches = [...this.#runs.values()].filter(
+      (run) => run.serial < before && run.state === (state ?? run.state) && terms.every((t) => run.terms.includes(t)),
+    );
+    return matches
+      .slice(-limit)
+      .toReversed()
+      .map((run) => this.#view(run));
   }
 
   reader(id: string, from: number): () => Promise<StreamPage> {
-    const read = this.#runs.get(id)!.reader(from);
-    return async () => read();
+    const read = this.#runs.get(id)?.reader(from);
+    return async () => (read && this.#runs.has(id) ? read() : { lines: [], next: 'never' });
+  }
+
+  async readPatch(id: string): Promise<Buffer | undefined> {
+    return this.#runs.get(id)?.readPatch();
   }
 
   async cancel(id: string): Promise<void> {
@@ -105,42 +160,169 @@ export class LocalBackend implements Backend {
     else this.#worker.stop(id, cancelledFailure());
   }
 
+  async send(id: string, command: RunCommand): Promise<boolean> {
+    const run = this.#runs.get(id);
+    if (run?.state !== 'running') return false;
+    if (command.type === 'approval' && !this.#open.get(run)!.approvals.delete(command.callID)) return false;
+    this.#worker.deliver(id, command);
+    return true;
+  }
+
+  async remove(id: string): Promise<boolean> {
+    const run = this.#runs.get(id);
+    if (run?.state !== 'done') return false;
+    this.#checkLock();
+    const { meta, result } = this.#view(run);
+    run.remove();
+    this.#runs.delete(id);
+    await this.#worker.forget({ tenant: meta.tenant, sessionID: result?.sessionID });
+    return true;
+  }
+
+  async usage(query: UsageQuery): Promise<UsageRow[]> {
+    return this.#accounts.ledger.report(query);
+  }
+
+  async setTenantLimits(limits: Record<string, TenantLimits>): Promise<void> {
+    this.#limits = new Map(Object.entries(limits));
+    this.#slots.fill();
+  }
+
+  async budget(tenant: string): Promise<BudgetState | undefined> {
+    const budget = this.#limits.get(tenant)?.budget;
+    return budget && compareWithBudget(budget, this.#accounts.spent(tenant, budget.per));
+  }
+
+  async stats(): Promise<QueueStats> {
+    const tenants = new Map<string, QueueStats['tenants'][string]>();
+    for (const [{ state }, { meta }] of this.#open) {
+      const counts = tenants.get(meta.tenant ?? OPERATOR) ?? { queued: 0, running: 0 };
+      tenants.set(meta.tenant ?? OPERATOR, counts);
+      counts[state === 'queued' ? 'queued' : 'running']++;
+      if (state === 'queued') counts.oldestQueuedAt ??= meta.createdAt;
+    }
+    const slots = this.#worker.draining ? 0 : this.#options.concurrency;
+    return { tenants: Object.fromEntries(tenants), workers: 1, slots };
+  }
+
+  sendCallbacks(send: (callback: Callback) => Promise<void>): void {
+    this.#callbacks.sendWith(send);
+  }
+
   async check(): Promise<void> {
     this.#checkLock();
   }
 
   async close(): Promise<void> {
     clearInterval(this.#sweeper);
+    this.#callbacks.close();
+    await this.#exports?.close();
     this.#lock.release();
   }
 
+  #view(run: RunFile): StoredRun {
+    const open = this.#open.get(run);
+    const pendingApprovals = [...(open?.approvals.values() ?? [])];
+    const { state, hasPatch } = run;
+    return { meta: open?.meta ?? run.readMeta(), state, result: run.readResult(), pendingApprovals, hasPatch };
+  }
+
+  #restore(run: RunFile, inLedger: Set<string>): void {
+    const meta = run.readMeta();
+    const result = run.readResult();
+    if (!result) {
+      if (run.state === 'queued') this.#enqueue(run, run.readQueuedRun());
+      else this.#orphans.set(run, lostFailure());
+      return this.#track(run, meta);
+    }
+    run.terms = [...runTerms(meta), ...filterTerms({ reason: result.terminalReason })];
+    // 1.0 kept no ledger, and a crash can come between a run's last line and its entry.
+    if (!inLedger.has(run.name)) {
+      const entry = toLedgerEntry(meta, result.terminalReason, run.salvage().reduce(addCall, {}), run.endedAt);
+      this.#accounts.charge(entry.tenant, toSpend(entry.usage), entry.endedAt);
+      this.#record(run, entry);
+    }
+    const exported = this.#exports && run.readExportCount();
+    if (exported !== undefined) this.#exports!.resume(run.salvage(), exported);
+  }
+
+  #track(run: RunFile, meta: RunMeta): void {
+    run.terms = runTerms(meta);
+    this.#open.set(run, { meta, charged: NO_SPEND, approvals: new Map() });
+  }
+
   /** A run takes a slot only once it has its locks, so one busy folder cannot hold up the others. */
-  #enqueue(run: RunFile, request: AcceptedRequest): void {
-    this.#waiting++;
-    void this.#worker.withLocks(request, () => this.#slots.add(this.#perform.bind(this, run)));
+  #enqueue(run: RunFile, queued: QueuedRun): void {
+    const { tenant = OPERATOR } = queued.meta;
+    this.#waiting.set(tenant, (this.#waiting.get(tenant) ?? 0) + 1);
+    void this.#worker.withLocks(queued, () => this.#slots.add(tenant, this.#perform.bind(this, run)));
+  }
+
+  #leaveQueue(run: RunFile): boolean {
+    if (run.state !== 'queued') return false;
+    run.state = 'running';
+    const { tenant = OPERATOR } = this.#open.get(run)!.meta;
+    this.#waiting.set(tenant, this.#waiting.get(tenant)! - 1);
+    return true;
   }
 
   async #perform(run: RunFile): Promise<void> {
     if (this.#worker.draining || !this.#leaveQueue(run)) return;
     try {
-      await this.#worker.run(run.readQueuedRun(), (batch) => this.#append(run, batch));
+      await this.#worker.run(run.readQueuedRun(), this.#openStore(run));
     } catch (error) {
       this.#options.warn(`The stream of ${run.id} could not be stored: ${errorMessage(error)}`);
       await this.#seal(run, lostFailure());
     }
   }
 
-  #leaveQueue(run: RunFile): boolean {
-    if (run.state !== 'queued') return false;
-    run.state = 'running';
-    this.#waiting--;
-    return true;
+  #openStore(run: RunFile): RunStore {
+    const { meta, approvals } = this.#open.get(run)!;
+    return {
+      append: (batch) => this.#append(run, batch).then(() => this.#exports?.record(run.id, batch)),
+      savePatch: (patch) => run.savePatch(patch),
+      isBudgetSpent: async () => (await this.budget(meta.tenant ?? OPERATOR))?.isSpent ?? false,
+      setPendingApprovals: trackApprovals(async (added, removed) => {
+        for (const callID of removed) approvals.delete(callID);
+        for (const approval of added) approvals.set(approval.callID, approval);
+        const callback = added.length > 0 && approvalCallback(meta);
+        if (!callback) return;
+        this.#callbacks.save(callback);
+        void this.#callbacks.deliver(callback);
+      }),
+    };
   }
 
   async #append(run: RunFile, batch: LineBatch): Promise<void> {
     this.#checkLock();
+    const { reason, usage } = batch;
+    const open = this.#open.get(run)!;
+    const { meta, charged } = open;
+    // What a run's end leaves to be done is noted before the end itself, so that no crash can fall between them.
+    const callback = reason && endCallback(meta);
+    if (callback) this.#callbacks.save(callback);
+    if (reason && this.#exports) run.saveExportCount(run.readExportCount() ?? 0);
     await run.append(batch);
-    this.notifier.announce(run.id, batch.ends);
+    const { cost, tokens } = (open.charged = toSpend(usage));
+    if (cost !== charged.cost || tokens !== charged.tokens) {
+      const added = { cost: cost - charged.cost, tokens: tokens - charged.tokens };
+      this.#accounts.charge(meta.tenant ?? OPERATOR, added, Date.now());
+    }
+    if (reason) {
+      this.#open.delete(run);
+      run.terms = [...run.terms, ...filterTerms({ reason })];
+      this.#record(run, toLedgerEntry(meta, reason, usage, run.endedAt));
+    }
+    if (callback) void this.#callbacks.deliver(callback);
+    this.notifier.announce(run.id, reason !== undefined);
+  }
+
+  #record(run: RunFile, entry: LedgerEntry): void {
+    try {
+      this.#accounts.record(run.name, entry);
+    } catch (error) {
+      this.#options.warn(`The usage of ${run.id} is not stored until the next start: ${errorMessage(error)}`);
+    }
   }
 
   /** If the disk refuses, the next sweep tries again. */
@@ -148,7 +330,9 @@ export class LocalBackend implements Backend {
     this.#orphans.delete(run);
     try {
       this.#checkLock();
-      await sealStream(run.readMeta(), run.salvage(), cause, (batch) => this.#append(run, batch), this.#options);
+      const [{ meta }, exported] = [this.#open.get(run)!, run.readExportCount() ?? 0];
+      const events = await sealStream(meta, run.salvage(), cause, (batch) => this.#append(run, batch), this.#options);
+      this.#exports?.resume(events, exported);
     } catch (error) {
       this.#orphans.set(run, cause);
       this.#options.warn(`The stream of ${run.id} could not be ended: ${errorMessage(error)}`);
@@ -175,5 +359,3 @@ export class LocalBackend implements Backend {
     throw cause;
   }
 }
-
-const ELSEWHERE = 'Give each server its own XDG_DATA_HOME, or let them share a --queue.';

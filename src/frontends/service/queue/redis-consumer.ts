@@ -1,16 +1,18 @@
 // `truerun worker`: takes jobs from BullMQ, and keeps the leases of the runs that it has.
 import { randomUUID } from 'node:crypto';
-import { DelayedError, type Job, Worker as BullWorker } from 'bullmq';
+import { Worker as BullWorker } from 'bullmq';
+import pLimit from 'p-limit';
 import { errorMessage } from '../../../util/errors.ts';
 import type { Worker } from '../worker.ts';
-import type { AcceptedRequest, QueuedRun, RunMeta } from './backend.ts';
-import { CANCELS_CHANNEL, PREFIX } from './lua.ts';
-import { HEARTBEATS_PER_LEASE, QUEUE_NAME, type RedisBackend, type RedisBackendOptions, runScript } from './redis.ts';
+import type { AcceptedRequest, DeletedRun, QueuedRun, RunCommand, RunMeta } from './backend.ts';
+import { CANCELS_CHANNEL, COMMANDS_CHANNEL, PREFIX } from './lua.ts';
+import { followStream, runScript } from './redis-connection.ts';
+import { HEARTBEATS_PER_LEASE, QUEUE_NAME, type RedisBackend, type RedisBackendOptions } from './redis.ts';
 import { cancelledFailure, lostFailure } from './stream-writer.ts';
 
-/** How soon a run whose session or folder is busy is offered again. The wait grows with the queue. */
+/** How soon a run that was handed back is offered again. The wait grows with the number of such runs. */
 const OFFER_AGAIN_MS = 250;
-const PAUSE_PER_QUEUED_MS = 5;
+const PAUSE_PER_PARKED_MS = 5;
 const CAUSES = { lost: lostFailure, cancelled: cancelledFailure };
 
 /** Feeds a worker from the shared queue. */
@@ -19,84 +21,122 @@ export class RedisConsumer {
   readonly #worker: Worker;
   readonly #options: RedisBackendOptions;
   readonly #token = randomUUID();
-  readonly #jobs: BullWorker;
-  readonly #heartbeat: NodeJS.Timeout;
-  /** The runs that we have taken. A job can be delivered twice, if its lock expired while this process was stalled. */
+  readonly #jobs: BullWorker<{ id: string }>;
+  readonly #timers: NodeJS.Timeout[];
+  readonly #forgetDeletedRuns: () => Promise<void>;
+  /** The runs that we have taken. A run has several jobs if it was admitted again while it waited here. */
   readonly #taken = new Set<string>();
+  /** For each run under way, how many of its commands it has been given. */
+  readonly #delivered = new Map<string, number>();
+  readonly #oneDeliveryAtATime = pLimit(1);
   #waiting = 0;
 
   constructor(backend: RedisBackend, worker: Worker, options: RedisBackendOptions & { concurrency: number }) {
-    const { concurrency, leaseMs } = options;
+    const { concurrency, leaseMs, warn } = options;
     this.#backend = backend;
     this.#worker = worker;
     this.#options = options;
-    this.#jobs = new BullWorker(QUEUE_NAME, (job, token) => this.#take(job, token), {
+    this.#jobs = new BullWorker(QUEUE_NAME, ({ data }) => this.#take(data.id), {
       connection: backend.redis,
       prefix: PREFIX,
       concurrency,
       lockDuration: leaseMs,
       stalledInterval: leaseMs,
       runRetryDelay: OFFER_AGAIN_MS,
-      // A stalled job is always offered again. The claim lets it through only if its run never started.
-      maxStalledCount: Number.MAX_SAFE_INTEGER,
     });
     // These errors are outages and lost locks, which the connection and the leases already report.
     this.#jobs.on('error', () => {});
-    this.#heartbeat = setInterval(() => void this.#renew(), leaseMs / HEARTBEATS_PER_LEASE);
+    this.#forgetDeletedRuns = followStream(backend.redis, `${PREFIX}:deleted`, (json) =>
+      worker.forget(JSON.parse(json) as DeletedRun).catch((error: unknown) => warn(errorMessage(error))),
+    );
+    this.#timers = [
+      this.#repeat(leaseMs / HEARTBEATS_PER_LEASE, () => [this.#register(), this.#renew(), this.#forgetDeletedRuns()]),
+      this.#repeat(OFFER_AGAIN_MS, () => [backend.admitWith('unpark', [])]),
+    ];
   }
 
   async start(): Promise<void> {
-    this.#backend.listener.on('message', (_channel, id) => this.#worker.stop(id, cancelledFailure()));
-    await Promise.all([this.#backend.listener.subscribe(CANCELS_CHANNEL), this.#jobs.waitUntilReady()]);
+    const { listener } = this.#backend;
+    listener.on('message', (channel, id) => {
+      if (channel === CANCELS_CHANNEL) this.#worker.stop(id, cancelledFailure());
+      else this.#deliverCommands(id);
+    });
+    await Promise.all([listener.subscribe(CANCELS_CHANNEL, COMMANDS_CHANNEL), this.#jobs.waitUntilReady()]);
+    await this.#register();
   }
 
   /** Takes no more jobs, and resolves when those that it has taken have ended or been given back. */
   async close(): Promise<void> {
     await this.#jobs.close();
-    clearInterval(this.#heartbeat);
+    for (const timer of this.#timers) clearInterval(timer);
+    if (this.#backend.redis.status === 'ready') await this.#backend.admitWith('register', [this.#token]);
   }
 
-  async #take(job: Job, token: string | undefined): Promise<void> {
-    const id = job.id!;
+  /** What fails here is done again the next time. */
+  #repeat(everyMs: number, start: () => Promise<void>[]): NodeJS.Timeout {
+    return setInterval(() => this.#backend.redis.status === 'ready' && void Promise.allSettled(start()), everyMs);
+  }
+
+  /** A worker that drains keeps only the slots that are in use, so that the others' free slots are still filled. */
+  #register(): Promise<void> {
+    const slots = this.#worker.draining ? this.#taken.size : this.#jobs.concurrency;
+    return this.#backend.admitWith('register', [this.#token, slots, this.#options.leaseMs]);
+  }
+
+  async #take(id: string): Promise<void> {
     const [meta, request] = await this.#backend.redis.hmget(`${PREFIX}:run:${id}`, 'head', 'order');
     if (!meta || !request || this.#taken.has(id)) return;
     const queued = { meta: JSON.parse(meta) as RunMeta, request: JSON.parse(request) as AcceptedRequest };
     this.#taken.add(id);
-    if ((await this.#runWhenUnlocked(queued).finally(() => this.#taken.delete(id))) !== 'later') return;
-    const queueLength = await this.#backend.redis.zcard(`${PREFIX}:queued`);
-    await job.moveToDelayed(Date.now() + OFFER_AGAIN_MS + queueLength * PAUSE_PER_QUEUED_MS, token);
-    throw new DelayedError();
+    const outcome = await this.#runWhenUnlocked(queued).finally(() => this.#taken.delete(id));
+    if (outcome === 'later') await this.#backend.admitWith('park', [id, OFFER_AGAIN_MS, PAUSE_PER_PARKED_MS]);
   }
 
   /** A run holds a slot while it waits for its locks. At most half may wait, or one busy folder would block all. */
-  async #runWhenUnlocked(queued: QueuedRun): Promise<string> {
-    const waits = Number(this.#worker.mustWait(queued.request));
+  async #runWhenUnlocked(queued: QueuedRun): Promise<'later' | undefined> {
+    const waits = Number(this.#worker.mustWait(queued));
     if (this.#waiting + waits > this.#jobs.concurrency / 2) return 'later';
     this.#waiting += waits;
-    return this.#worker.withLocks(queued.request, () => {
+    return this.#worker.withLocks(queued, () => {
       this.#waiting -= waits;
       return this.#perform(queued);
     });
   }
 
-  async #perform(queued: QueuedRun): Promise<string> {
+  async #perform(queued: QueuedRun): Promise<'later' | undefined> {
     const { id } = queued.meta;
-    if (this.#worker.draining) return 'later';
-    const claim = await runScript<string>(this.#backend.redis, 'claim', [id, this.#token, this.#options.leaseMs]);
-    if (claim !== 'ours') return claim;
-    await this.#worker.run(queued, this.#backend.appender(id, this.#token)).catch((error: unknown) => {
+    if (this.#worker.draining || !this.#worker.canRun(queued.request)) return 'later';
+    if (!(await runScript<number>(this.#backend.redis, 'claim', [id, this.#token, this.#options.leaseMs]))) return;
+    this.#delivered.set(id, 0);
+    await this.#worker.run(queued, this.#backend.openStore(queued, this.#token)).catch((error: unknown) => {
       this.#options.warn(`Run ${id} was stopped, since its stream could not be stored: ${errorMessage(error)}`);
     });
-    return claim;
+    this.#delivered.delete(id);
   }
 
-  /** Renews the leases. The reply also reports a cancel that we missed, and a run that was sealed as lost. */
+  /** If this fails, the next renewal finds the commands. */
+  #deliverCommands(id: string): void {
+    const deliver = async (): Promise<void> => {
+      const from = this.#delivered.get(id);
+      if (from === undefined) return;
+      const commands = await this.#backend.redis.lrange(`${PREFIX}:commands:${id}`, from, -1);
+      if (!this.#delivered.has(id)) return;
+      this.#delivered.set(id, from + commands.length);
+      for (const json of commands) this.#worker.deliver(id, JSON.parse(json) as RunCommand);
+    };
+    this.#oneDeliveryAtATime(deliver).catch(() => {});
+  }
+
+  /** Renews the leases. The reply also reports a cancel or a command that we missed, and a run that was sealed. */
   async #renew(): Promise<void> {
-    const { redis } = this.#backend;
     const ids = this.#worker.running;
-    if (ids.length === 0 || redis.status !== 'ready') return;
+    if (ids.length === 0) return;
     const args = [this.#token, this.#options.leaseMs, ...ids];
-    const replies = await runScript<('on' | keyof typeof CAUSES)[]>(redis, 'renew', args).catch(() => []);
-    for (const [at, reply] of replies.entries()) if (reply !== 'on') this.#worker.stop(ids[at]!, CAUSES[reply]());
+    const replies = await runScript<['on' | keyof typeof CAUSES, number][]>(this.#backend.redis, 'renew', args);
+    for (const [at, [word, commands]] of replies.entries()) {
+      const id = ids[at]!;
+      if (word !== 'on') this.#worker.stop(id, CAUSES[word]());
+      else if (commands !== this.#delivered.get(id)) this.#deliverCommands(id);
+    }
   }
 }

@@ -1,12 +1,13 @@
 // One run on disk. SERIAL.ID.json holds its metadata and its request, one line each. ID.ndjson is its stream, and
-// exists from the moment the run starts.
+// exists from the moment the run starts. ID.patch is its patch. ID.exported counts the events that have been exported,
+// until all have.
 import fs from 'node:fs';
 import { join } from 'node:path';
-import type { RunEvent } from '../../../protocol/events.ts';
+import type { RunEvent, RunResult } from '../../../protocol/events.ts';
 import { tryParseJSON } from '../../../util/json.ts';
 import type { AcceptedRequest, LineBatch, QueuedRun, RunMeta, StoredRun, StreamPage } from './backend.ts';
 
-const PRIVATE = { mode: 0o600 };
+export const PRIVATE = { mode: 0o600 };
 const REQUEST_FILE = /^(\d+)\.(\w+)\.json$/;
 const LAST_LINE = '{"type":"invocation_complete"';
 
@@ -16,6 +17,8 @@ export class RunFile {
   readonly id: string;
   state: StoredRun['state'] = 'queued';
   endedAt = Infinity;
+  /** What a filter finds it by, apart from its state. */
+  terms: string[] = [];
   readonly #folder: string;
   /** How much of the stream is stored for certain. A failed write may have left more. */
   #size = 0;
@@ -32,6 +35,11 @@ export class RunFile {
     this.#folder = folder;
     this.serial = serial;
     this.id = id;
+  }
+
+  /** The id alone is not unique, since an Idempotency-Key gives it again once the first run is gone. */
+  get name(): string {
+    return `${this.serial}.${this.id}`;
   }
 
   /** Writes by rename, so that the request file exists whole or not at all. */
@@ -55,18 +63,40 @@ export class RunFile {
     return { meta: JSON.parse(meta!) as RunMeta, request: JSON.parse(request!) as AcceptedRequest };
   }
 
-  view(): StoredRun {
-    const result = this.state === 'done' ? JSON.parse(readLastLine(this.#streamPath, this.#size)) : undefined;
-    return { meta: this.readMeta(), state: this.state, result: result as StoredRun['result'] };
+  readResult(): RunResult | undefined {
+    return this.state === 'done' ? (JSON.parse(readLastLine(this.#streamPath, this.#size)) as RunResult) : undefined;
   }
 
-  async append({ from, lines, ends }: LineBatch): Promise<void> {
+  get hasPatch(): boolean {
+    return fs.existsSync(this.#patchPath);
+  }
+
+  async readPatch(): Promise<Buffer | undefined> {
+    return this.hasPatch ? fs.promises.readFile(this.#patchPath) : undefined;
+  }
+
+  async savePatch(patch: Buffer): Promise<void> {
+    await fs.promises.writeFile(`${this.#patchPath}.draft`, patch, { ...PRIVATE, flush: true });
+    fs.renameSync(`${this.#patchPath}.draft`, this.#patchPath);
+  }
+
+  /** Undefined for a run with nothing left to export. */
+  readExportCount(): number | undefined {
+    return fs.existsSync(this.#exportPath) ? Number(fs.readFileSync(this.#exportPath, 'utf8')) : undefined;
+  }
+
+  saveExportCount(count: number | 'all'): void {
+    if (count === 'all') fs.rmSync(this.#exportPath, { force: true });
+    else fs.writeFileSync(this.#exportPath, String(count), PRIVATE);
+  }
+
+  async append({ from, lines, reason }: LineBatch): Promise<void> {
     const bytes = Buffer.from(lines.join(''));
     // The first lines are what keeps a run from starting twice, so they must outlast a power cut too.
     if (from === 0) await fs.promises.writeFile(this.#streamPath, bytes, { ...PRIVATE, flush: true });
     else fs.appendFileSync(this.#streamPath, bytes);
     this.#size += bytes.length;
-    if (ends) [this.state, this.endedAt] = ['done', Date.now()];
+    if (reason) [this.state, this.endedAt] = ['done', Date.now()];
   }
 
   reader(from: number): () => StreamPage {
@@ -94,9 +124,10 @@ export class RunFile {
     return events;
   }
 
-  /** The request file is removed first, since a request without a stream would be run again. */
+  /** The request file is removed before the stream, since a request without a stream would be run again. */
   remove(): void {
-    for (const path of [this.#requestPath, this.#streamPath]) fs.rmSync(path, { force: true });
+    const paths = [this.#patchPath, `${this.#patchPath}.draft`, this.#exportPath, this.#requestPath, this.#streamPath];
+    for (const path of paths) fs.rmSync(path, { force: true });
   }
 
   #recover(): void {
@@ -108,11 +139,19 @@ export class RunFile {
   }
 
   get #requestPath(): string {
-    return join(this.#folder, `${this.serial}.${this.id}.json`);
+    return join(this.#folder, `${this.name}.json`);
   }
 
   get #streamPath(): string {
     return join(this.#folder, `${this.id}.ndjson`);
+  }
+
+  get #patchPath(): string {
+    return join(this.#folder, `${this.id}.patch`);
+  }
+
+  get #exportPath(): string {
+    return join(this.#folder, `${this.id}.exported`);
   }
 }
 
@@ -139,6 +178,12 @@ export function readLines(path: string, start: number, size: number): [lines: st
     if (start + window >= size) break;
   }
   return [[], size];
+}
+
+/** The whole lines of a file, read a piece at a time. */
+export function* readAllLines(path: string): Generator<string> {
+  const { size } = fs.statSync(path);
+  for (let lines: string[], offset = 0; offset < size; yield* lines) [lines, offset] = readLines(path, offset, size);
 }
 
 /** The line that ends at `size`, whole or torn. */

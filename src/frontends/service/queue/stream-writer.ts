@@ -2,14 +2,15 @@
 // they never report an ending that the stream does not have.
 import type { Sink } from '../../../core/feed.ts';
 import { Secrets } from '../../../core/secrets.ts';
+import { LiveExport } from '../../../otel/live.ts';
 import type { RunEvent } from '../../../protocol/events.ts';
 import { Failure } from '../../../protocol/failure.ts';
 import { seal } from '../../../trace/seal.ts';
-import { isEnd, isStart } from '../../../trace/spans.ts';
-import type { BackendOptions, LineBatch, RunMeta } from './backend.ts';
+import type { Append, BackendOptions, LineBatch, RunMeta } from './backend.ts';
+import { skipSeen } from './export-progress.ts';
+import { addCall, type UsageByModel } from './ledger.ts';
 
-/** Rejects if the lines were not stored. */
-export type Append = (batch: LineBatch) => Promise<void>;
+type Entry = [event: RunEvent, line: string];
 
 export const cancelledFailure = (): Failure => new Failure('cancelled', 'The run was cancelled over HTTP.');
 export const lostFailure = (): Failure =>
@@ -19,7 +20,8 @@ export const lostFailure = (): Failure =>
 export class StreamWriter implements Sink {
   readonly #append: Append;
   readonly #observers: Sink[];
-  readonly #pending: [RunEvent, string][] = [];
+  readonly #pending: Entry[] = [];
+  #usage: UsageByModel = {};
   #stored = Promise.resolve();
 
   constructor(append: Append, observers: Sink[]) {
@@ -29,7 +31,7 @@ export class StreamWriter implements Sink {
 
   write(event: RunEvent, line: string): void {
     if (this.#pending.push([event, line]) > 1) return;
-    this.#stored = this.#stored.then(() => store(this.#pending.splice(0), this.#append, this.#observers));
+    this.#stored = this.#stored.then(() => this.#store(this.#pending.splice(0)));
     // The feed gets the error from `drained`.
     this.#stored.catch(() => {});
   }
@@ -38,33 +40,46 @@ export class StreamWriter implements Sink {
     await this.#stored;
     for (const observer of this.#observers) await observer.drained?.();
   }
+
+  async #store(entries: Entry[]): Promise<void> {
+    const batch = toBatch(entries, this.#usage);
+    this.#usage = batch.usage;
+    await this.#append(batch);
+    notify(this.#observers, entries);
+  }
 }
 
-/** Seals a stream that has no writer, so that it ends with `cause`. */
+/**
+ * Seals a stream that has no writer, so that it ends with `cause`, and returns all of its events. The caller exports
+ * them, since only the queue knows how far the writer's own export had come.
+ */
 export async function sealStream(
-  { id, traceparent }: RunMeta,
+  { id, traceparent, tenant, labels, createdAt }: RunMeta,
   events: RunEvent[],
   cause: Failure,
   append: Append,
   { observers, env }: BackendOptions,
-): Promise<void> {
-  const withLine = (event: RunEvent): [RunEvent, string] => [event, `${new Secrets().serialize(event).json}\n`];
-  const ended = new Set(events.filter(isEnd).map(({ spanID }) => spanID));
-  const closing = seal(events, cause, { invocationID: id, command: 'serve', traceparent, env }).map(withLine);
-  await store(closing, append, []);
-  // These observers never saw the spans begin.
-  notify(observers, [
-    ...events.filter((event) => isStart(event) && !ended.has(event.spanID)).map(withLine),
-    ...closing,
-  ]);
+): Promise<RunEvent[]> {
+  const withLine = (event: RunEvent): Entry => [event, `${new Secrets().serialize(event).json}\n`];
+  const unstarted = { invocationID: id, command: 'serve', traceparent, env, tenant, labels, queuedAt: createdAt };
+  const closing = seal(events, cause, unstarted);
+  await append(toBatch(closing.map(withLine), events.reduce(addCall, {})));
+  const whole = [...events, ...closing];
+  const others = observers.filter((observer) => !(observer instanceof LiveExport));
+  notify(others, skipSeen(whole, events.length).map(withLine));
+  return whole;
 }
 
-async function store(entries: [RunEvent, string][], append: Append, observers: Sink[]): Promise<void> {
-  const ends = entries.at(-1)![0].type === 'invocation_complete';
-  await append({ from: entries[0]![0].seq, lines: entries.map(([, line]) => line), ends });
-  notify(observers, entries);
+function toBatch(entries: Entry[], usageBefore: UsageByModel): LineBatch {
+  const [last] = entries.at(-1)!;
+  return {
+    from: entries[0]![0].seq,
+    lines: entries.map(([, line]) => line),
+    usage: entries.reduce((usage, [event]) => addCall(usage, event), usageBefore),
+    reason: last.type === 'invocation_complete' ? last.terminalReason : undefined,
+  };
 }
 
-function notify(observers: Sink[], entries: [RunEvent, string][]): void {
+function notify(observers: Sink[], entries: Entry[]): void {
   for (const [event, line] of entries) for (const observer of observers) observer.write(event, line);
 }

@@ -1,0 +1,38 @@
+// What a tenant may spend in a day or a month.
+import { totalUsage, type UsageByModel } from './ledger.ts';
+
+export interface Spend {
+  cost: number;
+  tokens: number;
+}
+
+export interface Budget {
+  cost?: number | undefined;
+  tokens?: number | undefined;
+  /** A calendar day or month, in UTC. */
+  per: 'day' | 'month';
+}
+
+/** A budget, and what has been spent of it in this period. */
+export interface BudgetState extends Spend {
+  budget: Budget;
+  isSpent: boolean;
+}
+
+export const NO_SPEND: Spend = { cost: 0, tokens: 0 };
+
+/** Spending is counted under both names, so that a budget can change its period at any time. */
+export function periodNames(time: number): Record<Budget['per'], string> {
+  const date = new Date(time).toISOString();
+  return { day: date.slice(0, 'YYYY-MM-DD'.length), month: date.slice(0, 'YYYY-MM'.length) };
+}
+
+export function toSpend(usage: UsageByModel): Spend {
+  const { costUSD, inputTokens, outputTokens } = totalUsage(usage);
+  return { cost: costUSD ?? 0, tokens: (inputTokens ?? 0) + (outputTokens ?? 0) };
+}
+
+export function compareWithBudget(budget: Budget, { cost, tokens }: Spend): BudgetState {
+  const isSpent = cost >= (budget.cost ?? Infinity) || tokens >= (budget.tokens ?? Infinity);
+  return { budget, cost, tokens, isSpent };
+}

@@ -1,0 +1,40 @@
+// Which callbacks a run owes, and when one that failed is tried again.
+import type { Callback, PendingApproval, RunMeta } from './backend.ts';
+
+/** With the waits below, the last try comes about a day after the first. */
+export const CALLBACK_TRIES = 36;
+/** How many callbacks one server sends at once. */
+export const CALLBACKS_AT_ONCE = 64;
+const FIRST_WAIT_MS = 1000;
+const LONGEST_WAIT_MS = 3_600_000;
+
+export function callbackWaitMs(failedTries: number): number {
+  return Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (failedTries - 1));
+}
+
+/** The id has the run's time in it, since an Idempotency-Key gives the same run id again after a deletion. */
+export function endCallback({ id, createdAt, callback }: RunMeta): Callback | undefined {
+  return callback === undefined ? undefined : { id: `msg_${id}_${createdAt}`, runID: id, kind: 'ended' };
+}
+
+export function approvalCallback({ id, callback }: RunMeta): Callback | undefined {
+  return callback === undefined ? undefined : { id: `msg_${crypto.randomUUID()}`, runID: id, kind: 'approval' };
+}
+
+/**
+ * Returns a function that takes each new list of waiting calls, and stores only what has changed. To store the whole
+ * list would bring back a call whose answer is still on its way to the worker.
+ */
+export function trackApprovals(
+  store: (added: PendingApproval[], removed: string[]) => Promise<void>,
+): (pending: PendingApproval[]) => Promise<void> {
+  let known = new Set<string>();
+  return (pending) => {
+    const before = known;
+    known = new Set(pending.map(({ callID }) => callID));
+    return store(
+      pending.filter(({ callID }) => !before.has(callID)),
+      [...before].filter((callID) => !known.has(callID)),
+    );
+  };
+}
