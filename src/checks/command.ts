@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { CheckFacts, SetupFacts } from '../core/facts.ts';
 import type { Scope } from '../core/scope.ts';
 import type { Secrets } from '../core/secrets.ts';
+import { toTraceVariables } from '../core/trace-context.ts';
 import type { Environment } from '../environment/environment.ts';
 import { describeRefusal } from '../environment/refusals.ts';
 import { startShell } from '../environment/shell.ts';
@@ -32,7 +33,7 @@ export async function runCommand(span: Scope<CheckFacts | SetupFacts>, environme
   const notes: string[] = [];
   const stopWatching = environment.refusals.watch((refusal) => notes.push(describeRefusal(refusal)));
   try {
-    const shell = await startShell(environment, facts.command, environment.dir, { TRACEPARENT: span.traceparent });
+    const shell = await startShell(environment, facts.command, environment.dir, toTraceVariables(span.traceContext));
     const readOutput = collect(shell.output, span.feed.secrets);
     const exitCode = await unlessAborted(signal, () => shell.exitCode).catch(() => shell.stop());
     await Promise.race([shell.closed, sleep(DRAIN_MS, undefined, { ref: false })]);

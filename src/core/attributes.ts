@@ -1,24 +1,34 @@
 // Span names and attributes. The GenAI conventions are still moving, so their strings are kept in this one file.
 import type { Attributes } from '../protocol/events.ts';
-import type { Usage } from '../protocol/usage.ts';
-import type { Facts, InvocationFacts } from './facts.ts';
+import type { Cost, Usage } from '../protocol/usage.ts';
+import type { Facts, InvocationFacts, McpLink } from './facts.ts';
 
 type Loose = Record<string, Attributes[string] | null | undefined>;
 
 export const REASON_ATTRIBUTE = 'truerun.terminal_reason';
 export const TENANT_ATTRIBUTE = 'truerun.tenant';
+export const TRUNCATED_ATTRIBUTE = 'truerun.content.truncated';
 
 /** The attributes that hold content. They are set only when the user turns capture on. */
 export const CONTENT_ATTRIBUTES = {
   instructions: 'gen_ai.system_instructions',
   input: 'gen_ai.input.messages',
   output: 'gen_ai.output.messages',
+  tools: 'gen_ai.tool.definitions',
+  // These two are OpenInference's. Phoenix takes a trace's input and output from nowhere else.
+  inputText: 'input.value',
+  outputText: 'output.value',
   arguments: 'gen_ai.tool.call.arguments',
   result: 'gen_ai.tool.call.result',
   command: 'truerun.command.line',
   commandOutput: 'truerun.command.output',
   error: 'truerun.error.message',
 } as const;
+
+/** The conventions' words, where they differ from the AI SDK's. */
+const FINISH_REASONS: Record<string, string> = { 'tool-calls': 'tool_call', 'content-filter': 'content_filter' };
+
+export const toGenAIFinish = (finish: string): string => FINISH_REASONS[finish] ?? finish;
 
 /** What is unknown is left out. */
 function known(attributes: Loose): Attributes {
@@ -49,10 +59,10 @@ export function describeSpan(facts: Facts, sessionID: string | undefined): { nam
         'gen_ai.request.stream': facts.stream ?? true,
         'gen_ai.response.id': facts.responseID,
         'gen_ai.response.model': facts.responseModel,
-        'gen_ai.response.finish_reasons': facts.finish ? [facts.finish] : undefined,
+        'gen_ai.response.finish_reasons': facts.finish ? [toGenAIFinish(facts.finish)] : undefined,
         'gen_ai.response.time_to_first_chunk': facts.secondsToFirstChunk,
-        'server.address': facts.server?.hostname,
-        'server.port': facts.server && (Number(facts.server.port) || (facts.server.protocol === 'https:' ? 443 : 80)),
+        ...serverAttributes(facts.server),
+        'mlflow.llm.cost': facts.cost && toMlflowCost(facts.cost),
         'truerun.finish.raw': facts.rawFinish,
         'truerun.side_call': facts.side,
       });
@@ -62,10 +72,13 @@ export function describeSpan(facts: Facts, sessionID: string | undefined): { nam
         'gen_ai.tool.name': name,
         'gen_ai.tool.type': 'function',
         'gen_ai.tool.call.id': facts.callID,
+        ...(facts.mcp && { 'mcp.method.name': 'tools/call', ...mcpAttributes(facts.mcp) }),
       });
     }
     case 'compaction':
       return own('compact_context', { 'truerun.compaction.trigger': facts.trigger });
+    case 'mcp':
+      return own(`start_mcp_server ${facts.link.server}`, mcpAttributes(facts.link));
     case 'queue':
       return own('queue', {});
     case 'check':
@@ -83,6 +96,30 @@ export function describeSpan(facts: Facts, sessionID: string | undefined): { nam
         'process.exit.code': facts.exitCode,
       });
   }
+}
+
+function serverAttributes(url: URL | undefined): Loose {
+  return {
+    'server.address': url?.hostname,
+    'server.port': url && (Number(url.port) || (url.protocol === 'https:' ? 443 : 80)),
+  };
+}
+
+function mcpAttributes({ server, url, protocolVersion, sessionID }: McpLink): Loose {
+  return {
+    'truerun.mcp.server': server,
+    'mcp.protocol.version': protocolVersion,
+    'mcp.session.id': sessionID,
+    'network.transport': url ? 'tcp' : 'pipe',
+    'network.protocol.name': url && 'http',
+    ...serverAttributes(url),
+  };
+}
+
+/** MLflow ignores `gen_ai.usage.cost`. Without this it uses its own list of prices, which lacks those from config. */
+function toMlflowCost({ input, output, cache }: Cost): string {
+  const read = input + cache.read + cache.write;
+  return JSON.stringify({ input_cost: read, output_cost: output, total_cost: read + output });
 }
 
 /** The root's labels, and its checks and changes as counts, since commands and paths are content. */
@@ -115,7 +152,7 @@ export function usageAttributes(usage: Usage): Attributes {
   });
 }
 
-/** For attempts only, so that a backend which sums these counts each token once. */
+/** For attempts only, so that a backend which sums these counts each token and dollar once. */
 export function genAIUsageAttributes(usage: Usage): Attributes {
   return known({
     'gen_ai.usage.input_tokens': usage.inputTokens,
@@ -123,5 +160,6 @@ export function genAIUsageAttributes(usage: Usage): Attributes {
     'gen_ai.usage.cache_read.input_tokens': usage.cacheReadTokens,
     'gen_ai.usage.cache_creation.input_tokens': usage.cacheWriteTokens,
     'gen_ai.usage.reasoning.output_tokens': usage.reasoningTokens,
+    'gen_ai.usage.cost': usage.costUSD,
   });
 }

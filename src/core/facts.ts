@@ -2,6 +2,13 @@
 import type { Attributes, Change, CheckResult, EventOf, Labels, NotReviewed } from '../protocol/events.ts';
 import type { Cost } from '../protocol/usage.ts';
 
+/** A message in the form of the GenAI conventions. */
+export interface GenAIMessage {
+  role: string;
+  parts: { type: string; content?: string; [field: string]: unknown }[];
+  finish_reason?: string | undefined;
+}
+
 export interface InvocationFacts {
   kind: 'invocation';
   /** `run`, `acp`, `serve`, ... */
@@ -9,6 +16,10 @@ export interface InvocationFacts {
   resource: Attributes;
   attributes: Attributes;
   traceFlags: number;
+  /** The caller's `tracestate`. */
+  traceState?: string | undefined;
+  /** The root session's. */
+  prompts?: GenAIMessage[] | undefined;
   phase: EventOf<'invocation_error'>['phase'];
   sideEffects: boolean;
   denials: number;
@@ -37,6 +48,8 @@ export interface SessionFacts {
   permissions: EventOf<'session_start'>['permissions'];
   /** Present on a child session. */
   child?: { parentSessionID: string; title: string };
+  /** What the agent was asked. It is kept only when content is captured. */
+  prompts?: GenAIMessage[];
   text?: string;
 }
 
@@ -73,6 +86,23 @@ export interface ToolFacts {
   background: boolean;
   output?: string;
   metadata?: Record<string, unknown>;
+  /** Set once the call has gone to an MCP server. */
+  mcp?: McpLink | undefined;
+}
+
+/** What is known of the connection to an MCP server. */
+export interface McpLink {
+  server: string;
+  /** A local server has none. */
+  url?: URL | undefined;
+  protocolVersion?: string | undefined;
+  sessionID?: string | undefined;
+}
+
+/** An MCP server's start, until it has listed its tools. It stands beneath the root, or for a restart beneath a call. */
+export interface McpFacts {
+  kind: 'mcp';
+  link: McpLink;
 }
 
 export interface CompactionFacts {
@@ -126,6 +156,7 @@ export type Facts =
   | ToolFacts
   | CompactionFacts
   | QueueFacts
+  | McpFacts
   | CommandFacts;
 
 export function isCommand(facts: Facts): facts is CommandFacts {

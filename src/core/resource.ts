@@ -1,10 +1,8 @@
-// What the environment says about a run: its resource, its CI job and its caller's span.
-import { parseTraceParent } from '@opentelemetry/core';
+// What the environment says about a run: its resource and its CI job.
 import type { Attributes } from '../protocol/events.ts';
 import type { Env } from '../util/env.ts';
 import { newID } from '../util/ids.ts';
 import { version } from '../util/version.ts';
-import type { SpanIDs } from './tracer.ts';
 
 const instanceID = newID('truerun');
 
@@ -36,11 +34,6 @@ export function rootAttributes(env: Env): Attributes {
 
 export function capturesContent(env: Env): boolean {
   return /^(true|span_only|span_and_event)$/i.test(env.OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT ?? '');
-}
-
-/** As the W3C asks, a value that does not parse starts a new trace. */
-export function parseParent(traceparent: string | undefined): SpanIDs | undefined {
-  return parseTraceParent(traceparent?.trim() ?? '') ?? undefined;
 }
 
 // The CI job that a run is part of, in the words of the CI/CD and VCS conventions.

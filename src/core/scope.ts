@@ -1,21 +1,21 @@
 import { type Context, type Span, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
-import type { Attributes, EventBody } from '../protocol/events.ts';
+import type { EventBody } from '../protocol/events.ts';
 import { Failure, type Outcome } from '../protocol/failure.ts';
 import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { unlessAborted } from '../util/abort.ts';
-import { CONTENT_ATTRIBUTES, describeSpan, TENANT_ATTRIBUTE } from './attributes.ts';
+import { CONTENT_ATTRIBUTES, describeSpan, TENANT_ATTRIBUTE, TRUNCATED_ATTRIBUTE } from './attributes.ts';
+import { type ContentKind, fitContent } from './capture.ts';
 import { CheckRound } from './check-round.ts';
-import { type CommandFacts, type Facts, type InvocationFacts, isCommand } from './facts.ts';
+import { type CommandFacts, type Facts, type InvocationFacts, isCommand, type SessionFacts } from './facts.ts';
 import type { Feed } from './feed.ts';
 import { MIRRORED_SPAN, type MirroredSpan } from './mirror.ts';
 import type { SessionPosition } from './span-events.ts';
-import { formatTraceparent, type InvocationTracer, toHrTime } from './tracer.ts';
+import type { TraceContext } from './trace-context.ts';
+import { formatTraceparent, type HostSpan, type InvocationTracer, toHrTime } from './tracer.ts';
 import { endAttributes } from './verdict.ts';
 
 /** How long aborted work may take to stop before its span is closed without it. */
 const GRACE_MS = { root: 5000, below: 3000 };
-/** Captured content is cut here, so that no span outgrows what a collector accepts. */
-const MAX_CAPTURED = 32_000;
 
 /** One span and the work inside it. It ends once, after everything beneath it, with one reason. */
 export class Scope<F extends Facts = Facts> implements MirroredSpan {
@@ -32,6 +32,7 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   readonly #parent: Scope | undefined;
   readonly #position: SessionPosition | undefined;
   readonly #span: Span;
+  readonly #hostSpan: HostSpan | undefined;
   /** The span's start, in milliseconds since 1970. */
   readonly #startTime: number;
   readonly #context: Context;
@@ -67,7 +68,7 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
     // The clock of the machine that queued the run may be ahead of ours.
     if (!parent) this.#startTime = Math.min(queuedAt, tracing.now());
     else this.#startTime = facts.kind === 'queue' ? parent.#startTime : tracing.now();
-    this.#span = tracing.startSpan(name, kind, own, context, this.#startTime);
+    ({ span: this.#span, copy: this.#hostSpan } = tracing.startSpan(name, kind, own, context, this.#startTime));
     this.#context = trace.setSpan(context, this.#span);
     if (parent) parent.#open.add(this);
   }
@@ -82,8 +83,19 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   }
 
   /** For a process or a server that this span calls. */
-  get traceparent(): string {
-    return formatTraceparent({ ...this.#span.spanContext(), traceFlags: this.root.facts.traceFlags });
+  get traceContext(): TraceContext & { traceparent: string } {
+    const { traceFlags, traceState } = this.root.facts;
+    const traceparent = formatTraceparent({ ...this.#span.spanContext(), traceFlags });
+    return { traceparent, tracestate: traceState, baggage: this.#tracing.baggage };
+  }
+
+  /** For a request to a model. `tracestate` and `baggage` may name the caller's users and systems, so they stay here. */
+  get providerHeaders(): Record<string, string> | undefined {
+    return this.#tracing.isCollected ? { traceparent: this.traceContext.traceparent } : undefined;
+  }
+
+  get capturesContent(): boolean {
+    return this.#tracing.capturesContent;
   }
 
   /** Runs `work` in a span beneath this one. It never rejects: a failure is a value. */
@@ -109,7 +121,7 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
     let value: T;
     const finish = async (): Promise<void> => {
       try {
-        value = await work(this);
+        value = await (this.#hostSpan ? this.#hostSpan.activate(() => work(this)) : work(this));
       } catch (error) {
         this.fail(error);
       }
@@ -154,6 +166,8 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
       for (let above = this.#parent; above; above = above.#parent) above.usage = addUsage(above.usage, this.usage);
     }
     if (isCommand(this.facts)) this.#endCommand(this.facts);
+    const { facts } = this as Scope;
+    if (this.capturesContent && (facts.kind === 'invocation' || facts.kind === 'session')) this.#captureExchange(facts);
     if (this.failure) this.capture('error', () => this.failure?.message);
     const { status, attributes } = endAttributes(this.facts.kind, this.failure, this.usage);
     this.#span.setAttributes({
@@ -192,19 +206,31 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   }
 
   /** Puts content on the span, if the user asked for that. */
-  capture(what: keyof typeof CONTENT_ATTRIBUTES, value: () => unknown): void {
-    if (!this.#tracing.capturesContent) return;
-    const captured = value() ?? '';
-    const { secrets } = this.feed;
-    const text = typeof captured === 'string' ? secrets.mask(captured) : secrets.serialize(captured).json;
-    const attributes: Attributes =
-      text.length > MAX_CAPTURED
-        ? {
-            [CONTENT_ATTRIBUTES[what]]: `${text.slice(0, MAX_CAPTURED).toWellFormed()}[truncated]`,
-            'truerun.content.truncated': true,
-          }
-        : { [CONTENT_ATTRIBUTES[what]]: text };
-    this.#span.setAttributes(attributes);
+  capture(kind: ContentKind, value: () => unknown): void {
+    if (!this.capturesContent) return;
+    const { text, isCut } = fitContent(kind, value() ?? '', this.feed.secrets);
+    this.#span.setAttributes({ [CONTENT_ATTRIBUTES[kind]]: text, ...(isCut && { [TRUNCATED_ATTRIBUTE]: true }) });
+  }
+
+  /** Captures what a run or an agent was asked, and what it answered. */
+  #captureExchange(facts: InvocationFacts | SessionFacts): void {
+    const { prompts } = facts;
+    if (prompts) {
+      if (facts.kind === 'session' && !facts.child) this.root.facts.prompts ??= prompts;
+      this.capture('input', () => prompts);
+      this.capture('inputText', () =>
+        prompts.flatMap(({ parts }) => parts.flatMap((part) => part.content ?? [])).join('\n\n'),
+      );
+    }
+    const output = facts.kind === 'invocation' && !this.failure ? facts.output : undefined;
+    const content = output === undefined ? facts.text : this.feed.secrets.serialize(output).json;
+    if (content) {
+      const finish = this.failure ? 'error' : 'stop';
+      this.capture('output', () => [{ role: 'assistant', parts: [{ type: 'text', content }], finish_reason: finish }]);
+      this.capture('outputText', () => content);
+    }
+    // Phoenix would take a span with messages and no GenAI operation for a model call.
+    if (facts.kind === 'invocation') this.#span.setAttribute('openinference.span.kind', 'CHAIN');
   }
 
   /** Waits until the feed's readers have caught up, or this scope is aborted. */
@@ -214,6 +240,6 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   }
 }
 
-function abandoned(): Failure {
+export function abandoned(): Failure {
   return new Failure('abandoned', 'It was still running when the work that started it ended.');
 }

@@ -20,8 +20,15 @@ export interface SpanEnding {
 export function startEvent(facts: Facts, span: OpenSpan, position: () => SessionPosition): EventBody {
   switch (facts.kind) {
     case 'invocation': {
-      const { resource, traceFlags, labels } = facts;
-      return { type: 'invocation_start', resource, traceFlags, ...(labels && { labels }), span };
+      const { resource, traceFlags, traceState, labels } = facts;
+      return {
+        type: 'invocation_start',
+        resource,
+        traceFlags,
+        ...(traceState && { traceState }),
+        ...(labels && { labels }),
+        span,
+      };
     }
     case 'session': {
       const { sessionID, agent, model, permissions, child } = facts;
@@ -47,6 +54,8 @@ export function startEvent(facts: Facts, span: OpenSpan, position: () => Session
     }
     case 'compaction':
       return { type: 'compaction_start', sourceSessionID: position().session.sessionID, trigger: facts.trigger, span };
+    case 'mcp':
+      return { type: 'mcp_start', server: facts.link.server, span };
     case 'queue':
       return { type: 'queue_start', span };
     case 'check':
@@ -74,6 +83,8 @@ export function endEvents(
       const fields = { sourceSessionID: position().session.sessionID, summary: facts.summary, ...errorField(ending) };
       return [{ type: 'compaction_complete', ...fields, ...ending.verdict }];
     }
+    case 'mcp':
+      return [{ type: 'mcp_complete', server: facts.link.server, ...errorField(ending), ...ending.verdict }];
     case 'queue':
       return [{ type: 'queue_complete', ...errorField(ending), ...ending.verdict }];
     case 'check':

@@ -18,17 +18,22 @@ export interface SpanIDs {
   traceFlags: number;
 }
 
-/**
- * Starts a copy of one of our spans in a host application's tracer, and returns its ids for our span to use. If it
- * returns undefined, we generate our own.
- */
+/** The copy of one of our spans in a host application's tracer. */
+export interface HostSpan {
+  /** Our span takes these too. */
+  ids: SpanIDs;
+  /** Runs `work` with the copy as the host's active span, so that the host's own spans go beneath it. */
+  activate<T>(work: () => T): T;
+}
+
+/** Starts a copy of one of our spans in a host application's tracer. If it returns undefined, we generate our own ids. */
 export type AdoptHostSpan = (span: {
   name: string;
   kind: SpanKind;
   attributes: Attributes;
   startTime: HrTime;
   parent: SpanIDs | undefined;
-}) => SpanIDs | undefined;
+}) => HostSpan | undefined;
 
 export function formatTraceparent({ traceId, spanId, traceFlags }: SpanIDs): string {
   return `00-${traceId}-${spanId}-0${traceFlags & 1}`;
@@ -44,6 +49,10 @@ export interface TracerOptions {
   parent?: SpanIDs | undefined;
   adopt?: AdoptHostSpan | undefined;
   capturesContent: boolean;
+  /** The caller's baggage, which is passed on but never written to the stream. */
+  baggage?: string | undefined;
+  /** Whether anyone collects this trace. If not, a provider has no use for its ids. */
+  isCollected?: boolean;
 }
 
 /** The private tracer of one invocation: always on and never registered, so that no setting can blind the mirror. */
@@ -52,16 +61,20 @@ export class InvocationTracer {
   readonly mirror = new Mirror();
   readonly outside: Context;
   readonly capturesContent: boolean;
+  readonly baggage: string | undefined;
+  readonly isCollected: boolean;
   readonly #tracer: Tracer;
   readonly #adopt: AdoptHostSpan | undefined;
   /** One clock for all spans, so that a child never seems to outlast its parent. */
   readonly #epoch = Date.now() - performance.now();
   #adopted: SpanIDs | undefined;
 
-  constructor(feed: Feed, { parent, adopt, capturesContent }: TracerOptions) {
+  constructor(feed: Feed, { parent, adopt, capturesContent, baggage, isCollected = false }: TracerOptions) {
     this.feed = feed;
     this.outside = parent ? trace.setSpanContext(ROOT_CONTEXT, { ...parent, isRemote: true }) : ROOT_CONTEXT;
     this.capturesContent = capturesContent;
+    this.baggage = baggage;
+    this.isCollected = isCollected;
     this.#adopt = adopt;
     const random = new RandomIdGenerator();
     this.#tracer = new TracerProvider({
@@ -80,15 +93,22 @@ export class InvocationTracer {
     return this.#epoch + performance.now();
   }
 
-  startSpan(name: string, kind: SpanKind, attributes: Attributes, context: Context, startMs: number): Span {
+  startSpan(
+    name: string,
+    kind: SpanKind,
+    attributes: Attributes,
+    context: Context,
+    startMs: number,
+  ): { span: Span; copy: HostSpan | undefined } {
     const startTime = toHrTime(startMs);
-    this.#adopted = this.#adopt?.({
+    const copy = this.#adopt?.({
       name,
       kind,
       attributes,
       startTime,
       parent: trace.getSpanContext(context),
     });
-    return this.#tracer.startSpan(name, { kind, attributes, startTime }, context);
+    this.#adopted = copy?.ids;
+    return { span: this.#tracer.startSpan(name, { kind, attributes, startTime }, context), copy };
   }
 }

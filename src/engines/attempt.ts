@@ -60,6 +60,7 @@ async function streamResponse(
   const response = await callModel(model, request, {
     signal: span.signal,
     secrets,
+    headers: span.providerHeaders,
     repair,
     idleMs: idleTimeout,
     abort: (cause) => span.abort(cause),
@@ -88,7 +89,9 @@ function recordResponse(span: Scope<AttemptFacts>, model: Model, response: Model
   const billed = model.readBilledCost?.(response.rawUsage);
   if (billed !== undefined) facts.cost = splitCost(billed, facts.cost);
   span.usage = singleCallUsage(response.counts, facts.cost, response.isCutOff);
-  span.capture('output', () => toGenAIMessages([{ role: 'assistant', content: response.parts }], facts.finish));
+  span.capture('output', () =>
+    toGenAIMessages([{ role: 'assistant', content: response.parts }], facts.finish ?? 'error'),
+  );
 }
 
 /** A block may begin or end inside a key, as when the output limit cuts a turn. Reasoning is signed, so it stays as it is. */

@@ -22,6 +22,8 @@ export interface CallContext {
   /** How long the server may stay silent, or 0 for no limit. */
   idleMs: number;
   secrets: Secrets;
+  /** Added to the adapter's own. */
+  headers?: Record<string, string> | undefined;
   /** Without it, the request is sent as the adapter makes it. */
   repair?: RequestRepair | undefined;
   /** Must abort `signal` with this cause. */
@@ -49,6 +51,7 @@ export async function callModel(model: Model, request: ModelRequest, context: Ca
       ...options,
       maxOutputTokens: response.outputLimit,
       abortSignal: signal,
+      headers: context.headers,
     });
     await readStream(stream.getReader(), new InlineReasoningSplitter(request), response, monitor, context);
     splitAtClosingTag(response, request);

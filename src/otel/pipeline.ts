@@ -12,7 +12,7 @@ import { ExportFailures } from './failures.ts';
 import type { LogLevel } from './log.ts';
 import { createMetricsRecorder } from './metrics.ts';
 import { Replay, resourceFrom } from './replay.ts';
-import type { ExportRoute, Signal, Warn } from './settings.ts';
+import { type ExportRoute, parsePositive, type Signal, type Warn } from './settings.ts';
 import type { KnownLabels } from './zero-counters.ts';
 
 export interface ExportOptions {
@@ -45,7 +45,9 @@ export class ExportPipeline {
     this.#measures = measures;
     this.#channels = [...this.#batched, ...measures];
 
-    const replay = new Replay();
+    const replay = new Replay(
+      parsePositive(env.OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT || env.OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT),
+    );
     const rest = { onStart() {}, async forceFlush() {}, async shutdown() {} };
     const onEnd = (span: { attributes: object }): void => {
       this.spans++;

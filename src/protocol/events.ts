@@ -104,7 +104,13 @@ const message = {
 };
 
 export const eventSchema = z.discriminatedUnion('type', [
-  start.extend({ type: z.literal('invocation_start'), resource: attributes, traceFlags: count, labels }),
+  start.extend({
+    type: z.literal('invocation_start'),
+    resource: attributes,
+    traceFlags: count,
+    traceState: text.optional(),
+    labels,
+  }),
   envelope.extend({
     type: z.literal('invocation_error'),
     phase: z.enum(['validation', 'stdin', 'bootstrap', 'session']),
@@ -193,6 +199,8 @@ export const eventSchema = z.discriminatedUnion('type', [
 
   start.extend({ type: z.literal('queue_start') }),
   end.extend({ type: z.literal('queue_complete'), error }),
+  start.extend({ type: z.literal('mcp_start'), server: text }),
+  end.extend({ type: z.literal('mcp_complete'), server: text, error }),
   start.extend({ type: z.literal('check_start'), ...check }),
   end.extend({ type: z.literal('check_complete'), ...check, ...commandResult }),
   start.extend({ type: z.literal('setup_start'), command: text }),

@@ -1,8 +1,9 @@
 import type { InvocationFacts } from '../core/facts.ts';
 import { Feed, type Sink } from '../core/feed.ts';
-import { capturesContent, parseParent, readResource, rootAttributes } from '../core/resource.ts';
+import { capturesContent, readResource, rootAttributes } from '../core/resource.ts';
 import { Scope } from '../core/scope.ts';
 import { Secrets } from '../core/secrets.ts';
+import { exportsTraces, parseParent, selectPassedOn, type TraceContext } from '../core/trace-context.ts';
 import { type AdoptHostSpan, InvocationTracer } from '../core/tracer.ts';
 import { registerSecrets } from '../environment/credentials.ts';
 import type { Labels, RunResult } from '../protocol/events.ts';
@@ -15,15 +16,14 @@ const LAST_LINE_OVERHEAD = 4096;
 
 export type Root = Scope<InvocationFacts>;
 
-export interface InvocationOptions {
+/** The trace context is the caller's. */
+export interface InvocationOptions extends TraceContext {
   /** Names the root span: `run`, `acp`, `serve`, ... */
   command: string;
   env: Env;
   sinks: Sink[];
   /** Files that the sinks write to. A run completes only if each can be made whole, with room for the last line. */
   files?: { restore(reserve: number): void }[];
-  /** The caller's span. */
-  traceparent?: string | undefined;
   adopt?: AdoptHostSpan | undefined;
   /** Shared by the invocations of one conversation. */
   secrets?: Secrets | undefined;
@@ -53,7 +53,14 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
   registerSecrets(env, secrets);
   const feed = new Feed(sinks, secrets, options.invocationID);
   const parent = parseParent(options.traceparent);
-  const tracing = new InvocationTracer(feed, { parent, adopt, capturesContent: capturesContent(env) });
+  const { tracestate, baggage } = selectPassedOn(options, secrets);
+  const tracing = new InvocationTracer(feed, {
+    parent,
+    adopt,
+    baggage,
+    capturesContent: capturesContent(env),
+    isCollected: !!(parent ?? adopt) || exportsTraces(env),
+  });
   const root: Root = new Scope(
     {
       kind: 'invocation',
@@ -61,6 +68,7 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
       resource: readResource(env),
       attributes: rootAttributes(env),
       traceFlags: parent?.traceFlags ?? 1,
+      traceState: tracestate,
       phase: 'validation',
       sideEffects: false,
       denials: 0,

@@ -1,6 +1,7 @@
 // Runs a !`command` span of a command's template, in the run's environment and in a span like a step of set-up.
 import { quoteEnd } from '../checks/setup-commands.ts';
 import type { SetupFacts } from '../core/facts.ts';
+import { toTraceVariables } from '../core/trace-context.ts';
 import { startShell } from '../environment/shell.ts';
 import type { Policy } from '../permissions/policy.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
@@ -46,7 +47,7 @@ export async function runShellSpan(
       const env = {
         ...variables,
         ...(command.includes('ARGUMENTS') && { ARGUMENTS: args.all }),
-        TRACEPARENT: span.traceparent,
+        ...toTraceVariables(span.traceContext),
       };
       const shell = await startShell(environment, line, environment.dir, env);
       const reading = readAll(shell.output, MAX_OUTPUT_BYTES, 'make it print less').catch((error: unknown) => {

@@ -1,5 +1,6 @@
 import { isAbsolute } from 'node:path';
 import { z } from 'zod';
+import { toTraceVariables } from '../core/trace-context.ts';
 import { describeRefusal } from '../environment/refusals.ts';
 import { startShell } from '../environment/shell.ts';
 import { type Access, accessTo } from '../permissions/access.ts';
@@ -80,9 +81,9 @@ export const bash: Tool = defineTool({
 });
 
 async function runCommand(command: string, cwd: string, limit: number, context: ToolContext): Promise<ToolResult> {
-  const { environment, traceparent, signal } = context;
+  const { environment, traceContext, signal } = context;
   const { CommandOutput } = await import('./command-output.ts');
-  const shell = await startShell(environment, command, cwd, { TRACEPARENT: traceparent });
+  const shell = await startShell(environment, command, cwd, toTraceVariables(traceContext));
   const printed = new CommandOutput(shell.output, context);
   const readOutput = printed.readIfHolding.bind(printed);
   context.shareOutput(readOutput);

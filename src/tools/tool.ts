@@ -1,6 +1,9 @@
 import type { JSONSchema7 } from '@ai-sdk/provider';
 import { z } from 'zod';
+import type { McpLink } from '../core/facts.ts';
+import type { Scope } from '../core/scope.ts';
 import type { Secrets } from '../core/secrets.ts';
+import type { TraceContext } from '../core/trace-context.ts';
 import type { Environment, RunningProcess } from '../environment/environment.ts';
 import type { Access } from '../permissions/access.ts';
 import type { Project } from '../project/types.ts';
@@ -17,7 +20,9 @@ export interface ToolContext {
   environment: Environment;
   project: Project;
   /** Names this call's span, for a process or a server that the call reaches. */
-  traceparent: string;
+  traceContext: TraceContext;
+  /** Runs work in a span beneath this call's. */
+  child: Scope['child'];
   signal: AbortSignal;
   /** The folder that records each edit while it is under way, so that a later run can clean up after a kill. */
   editJournal: string | undefined;
@@ -92,6 +97,8 @@ export interface Tool<Input = unknown> {
   /** The MCP server that offers it. */
   server?: string;
   nameOnServer?: string;
+  /** The connection to that server, as it is now. */
+  describeLink?(): McpLink;
   /** What that server says about using its tools, for the system prompt. */
   serverInstructions?: string | undefined;
   /** Running it again could repeat something. */

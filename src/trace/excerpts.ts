@@ -12,7 +12,8 @@ const MAX_VALUES = 200;
 /** The arguments that say what a call is about, best first. Tools from elsewhere often use the same names as ours. */
 const SUBJECTS = ['command', 'description', 'pattern', 'url', 'name', 'filePath', 'from', 'input', 'file_path', 'path'];
 /** These repeat what a drawing shows anyway. */
-const SHOWN_ELSEWHERE = /^(truerun\.(usage\.|terminal_reason|invocation\.id)|gen_ai\.(usage|operation)\.|error\.type)/;
+const SHOWN_ELSEWHERE =
+  /^(truerun\.(usage\.|terminal_reason|invocation\.id)|gen_ai\.(usage|operation)\.|error\.type|mlflow\.)/;
 
 export type Detail = [label: string, text: string];
 

@@ -196,6 +196,7 @@ function ownFault(end: EndEvent, entry: SpanState, invocation: InvocationState):
       return commandFault(end, entry);
     case 'compaction_complete':
     case 'queue_complete':
+    case 'mcp_complete':
       return undefined;
   }
 }

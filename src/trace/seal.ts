@@ -2,10 +2,11 @@
 import { jobAttributes } from '../core/attributes.ts';
 import type { Facts, SessionFacts } from '../core/facts.ts';
 import { Feed } from '../core/feed.ts';
-import { parseParent, readResource } from '../core/resource.ts';
+import { readResource } from '../core/resource.ts';
 import { Scope } from '../core/scope.ts';
 import { Secrets } from '../core/secrets.ts';
 import { endEvents, invocationEndEvents } from '../core/span-events.ts';
+import { parseParent } from '../core/trace-context.ts';
 import { InvocationTracer } from '../core/tracer.ts';
 import { endAttributes, readVerdict } from '../core/verdict.ts';
 import type { EventBody, RunEvent, StartEvent } from '../protocol/events.ts';
@@ -143,6 +144,8 @@ function rebuildFacts(start: StartEvent, { denials, last, checks }: InvocationSt
     }
     case 'compaction_start':
       return { kind: 'compaction', trigger: start.trigger };
+    case 'mcp_start':
+      return { kind: 'mcp', link: { server: start.server } };
     case 'queue_start':
       return { kind: 'queue' };
     case 'check_start':

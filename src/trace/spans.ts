@@ -17,6 +17,7 @@ export const spanLines = {
   tool_start: { kind: 'tool', ends: ['tool_use'] },
   compaction_start: { kind: 'compaction', ends: ['compaction_complete'] },
   queue_start: { kind: 'queue', ends: ['queue_complete'], parents: ['invocation'] },
+  mcp_start: { kind: 'mcp', ends: ['mcp_complete'], parents: ['invocation', 'tool'] },
   check_start: { kind: 'check', ends: ['check_complete'], parents: ['invocation', 'session'] },
   setup_start: { kind: 'setup', ends: ['setup_complete'], parents: ['invocation', 'session', 'check'] },
   hook_start: { kind: 'hook', ends: ['hook_complete'], parents: ['invocation', 'session', 'child', 'tool'] },

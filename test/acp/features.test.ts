@@ -345,9 +345,10 @@ describe.each([2, 1] as const)('v%i', (version) => {
   it("each prompt is one invocation, beneath the caller's span", async (context) => {
     const s = await open(context, [done, rejected]);
     const [traceID, parentSpanID] = ['ab'.repeat(16), 'cd'.repeat(8)];
-    await s.turn('One', { _meta: { traceparent: `00-${traceID}-${parentSpanID}-01` } });
+    await s.turn('One', { _meta: { traceparent: `00-${traceID}-${parentSpanID}-01`, tracestate: 'ide=1' } });
     await s.turn('Two');
     const events = s.events();
+    expect(events.flatMap((event: any) => event.traceState ?? [])).toEqual(['ide=1']);
     const results = events.filter((event) => event.type === 'invocation_complete' && event.sessionID === s.sessionId);
     expect(results).toMatchObject([
       { traceID, span: { name: 'truerun acp', parentSpanID } },

@@ -126,6 +126,7 @@ test('a sick collector leaves the verdict alone, and one warning names the cause
       },
     ],
     [/all traces: it refused some.*too old/, (response, { path }) => path === '/v1/traces' && response.end(partial)],
+    [/HTTP 415.*set OTEL_EXPORTER_OTLP_PROTOCOL=http\/protobuf/, (response) => response.writeHead(415).end()],
     [
       /all metrics: HTTP 404.*OTEL_METRICS_EXPORTER=none/,
       (response, { path }) => path === '/v1/metrics' && response.writeHead(404).end(),

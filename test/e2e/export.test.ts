@@ -4,6 +4,7 @@ import { collector, mirrors } from '../support/collector.ts';
 import { apiKey } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { play, run, startRun } from '../support/truerun.ts';
+import { bySession, done, read, task, together } from '../support/turns.ts';
 
 const script = (name: string) => ['-m', `script/${name}`, 'Do the task'];
 const bash = (command: string) => ({ calls: [{ name: 'bash', input: { command } }] });
@@ -69,12 +70,36 @@ describe('metrics', () => {
       ['output', 50],
     ]);
     expect(values('truerun.cost', 'gen_ai.request.model')).toEqual([['mock-model', 200]]);
+    expect(otlp.spans().flatMap(({ attributes }) => attributes['gen_ai.usage.cost'] ?? [])).toEqual([200]);
     expect(values('truerun.calls_without_usage', 'gen_ai.request.model')).toEqual([['mock-model', 2]]);
     expect(values('truerun.retries', 'error.type')).toEqual([['provider_unavailable', 1]]);
     expect(values('truerun.tool.calls', 'truerun.terminal_reason')).toEqual([['tool_error', 1]]);
     expect(values('truerun.runs', 'truerun.usage.status')).toEqual([['partial', 1]]);
     expect(otlp.points('gen_ai.client.operation.duration')).toHaveLength(2);
     expect(otlp.points('gen_ai.client.operation.time_to_first_chunk')).toHaveLength(1);
+  });
+
+  test("time each tool and agent, and count an agent's own calls and the cached tokens", async () => {
+    const otlp = await collector();
+    const turns = bySession({
+      'Do the task': [{ ...task('Look'), usage: { input: 100, output: 5, cacheRead: 40, cacheWrite: 7 } }, done],
+      Look: [together(read('absent'), read('missing')), read('gone'), done],
+    });
+    await play('anthropic', turns, [], { env: otlp.env });
+
+    const values = (name: string, by: string) =>
+      Object.fromEntries(otlp.points(name).map((point) => [point.attributes[by], point.value]));
+    const agent = 'gen_ai.agent.name';
+    expect(values('gen_ai.invoke_agent.inference_calls', agent)).toEqual({ build: 2, general: 3 });
+    expect(values('gen_ai.invoke_agent.tool_calls', agent)).toEqual({ build: 1, general: 3 });
+    expect(Object.keys(values('gen_ai.invoke_agent.duration', agent))).toEqual(['general', 'build']);
+    expect(otlp.points('gen_ai.execute_tool.duration').map(({ attributes }) => attributes)).toEqual([
+      { 'gen_ai.tool.name': 'read', 'gen_ai.tool.type': 'function', 'error.type': 'tool_error' },
+      { 'gen_ai.tool.name': 'task', 'gen_ai.tool.type': 'function' },
+    ]);
+    const cached = (kind: string) =>
+      values(`gen_ai.client.inference.usage.${kind}.input_tokens`, 'gen_ai.request.model');
+    expect([cached('cache_read'), cached('cache_write')]).toEqual([{ 'mock-model': 40 }, { 'mock-model': 7 }]);
   });
 
   test('of two runs at once have separate instances, and no id of a session or call', async () => {
@@ -135,7 +160,7 @@ describe('content', () => {
     expect(otlp.bytes().length).toBeGreaterThan(2_000_000);
     expect(otlp.spans()).toEqual(mirrors(events));
     expect(otlp.spans().find(({ kind }) => kind === 'CLIENT')!.attributes).toMatchObject({
-      'gen_ai.input.messages': expect.stringMatching(/語\[truncated\]$/),
+      'gen_ai.input.messages': expect.stringMatching(/^\[.*\]$/),
       'truerun.content.truncated': true,
     });
   });

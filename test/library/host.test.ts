@@ -60,6 +60,54 @@ test('a host that samples nothing still gets the whole stream', async () => {
   expect(checked(events, 0).all('subagent_complete')).toHaveLength(1);
 });
 
+test("a span that an extra tool starts is beneath the tool's span, and the host's meter gets the metrics", async () => {
+  const { spans, points, events, variables } = await host(`
+    import { context, createTraceState, metrics, propagation, trace } from '@opentelemetry/api';
+    import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
+    import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+    import * as sdk from '@opentelemetry/sdk-trace';
+    import { jsonSchema } from 'ai';
+    import { writeFileSync } from 'node:fs';
+    const exporter = new sdk.InMemorySpanExporter();
+    const reader = new (class extends MetricReader {})();
+    trace.setGlobalTracerProvider(new sdk.TracerProvider({ spanProcessors: [new sdk.SimpleSpanProcessor({ exporter })] }));
+    metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }));
+    context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+    const lookup = {
+      inputSchema: jsonSchema({ type: 'object', properties: { id: { type: 'string' } } }),
+      sideEffects: false,
+      async execute({ id }) {
+        await new Promise(setImmediate);
+        trace.getTracer('app').startSpan(id).end();
+      },
+    };
+    const script = process.env.HOME + '/script.json';
+    const lookups = ['a', 'b'].map((id) => ({ name: 'lookup', input: { id } }));
+    const shell = { name: 'bash', input: { command: 'echo "$TRACESTATE $BAGGAGE"' } };
+    writeFileSync(script, JSON.stringify({ turns: [{ calls: [...lookups, shell] }, { text: 'Done.' }] }));
+    const caller = { traceId: 'a'.repeat(32), spanId: 'b'.repeat(16), traceFlags: 1, traceState: createTraceState('shop=1') };
+    const request = propagation.setBaggage(
+      trace.setSpanContext(context.active(), caller), propagation.createBaggage({ user: { value: 'ann' } }),
+    );
+    await context.with(request, () => go({ model: 'script/' + script, extraTools: { lookup }, allow: ['bash'] }));
+    const spans = exporter.getFinishedSpans().map((span) => [span.name, span.parentSpanContext.spanId]);
+    const { metrics: all } = (await reader.collect()).resourceMetrics.scopeMetrics[0];
+    const points = all.find(({ descriptor }) => descriptor.name === 'truerun.runs').dataPoints;
+    const variables = events.findLast(({ type }) => type === 'tool_use').part.state.output;
+    console.log(JSON.stringify({ spans, points, events, variables }));`);
+
+  const lookups = checked(events, 0)
+    .all('tool_use')
+    .filter(({ part }) => part.tool === 'lookup');
+  expect(lookups).toHaveLength(2);
+  for (const { part, spanID } of lookups) expect(spans).toContainEqual([(part.state.input as any).id, spanID]);
+  expect(points.filter(({ value }) => value > 0)).toMatchObject([
+    { value: 1, attributes: { 'truerun.terminal_reason': 'completed' } },
+  ]);
+  expect(points.some(({ attributes }) => attributes['truerun.terminal_reason'] === 'auth')).toBe(true);
+  expect(variables).toContain('shop=1 user=ann');
+});
+
 test('it leaves the process as it found it, exports nothing, and lets it end', async () => {
   const source = `
     import { createServer } from 'node:http';

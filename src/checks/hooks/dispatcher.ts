@@ -2,6 +2,7 @@
 import type { HookFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import type { Secrets } from '../../core/secrets.ts';
+import { toTraceVariables } from '../../core/trace-context.ts';
 import type { Environment } from '../../environment/environment.ts';
 import type { HookEvent } from '../../options/config/hooks.ts';
 import { Failure } from '../../protocol/failure.ts';
@@ -102,7 +103,7 @@ export class HookDispatcher {
       const request = {
         line: hook.command,
         stdin: `${this.#secrets.serialize(input).json}\n`,
-        env: { CLAUDE_PROJECT_DIR: environment.dir, TRACEPARENT: span.traceparent },
+        env: { CLAUDE_PROJECT_DIR: environment.dir, ...toTraceVariables(span.traceContext) },
       };
       const result = await within(seconds * 1000, late, span.signal, (signal) =>
         runLine(environment, { ...request, signal }),

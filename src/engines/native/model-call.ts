@@ -13,7 +13,7 @@ import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { reasons, TEMPORARY_FAILURE } from '../../protocol/reasons.ts';
 import type { Usage } from '../../protocol/usage.ts';
 import { attemptFacts, emitBlocks, recordCall } from '../attempt.ts';
-import { toGenAIMessages } from '../message-capture.ts';
+import { toGenAIMessages, toGenAITools } from '../message-capture.ts';
 import type { AgentContext } from './context.ts';
 
 const FIRST_DELAY_MS = 500;
@@ -113,6 +113,7 @@ function runAttempt(
   return scope.child<AttemptFacts, Turn>(attemptFacts(model), async (span) => {
     span.capture('instructions', () => listSystemParts(request.system).map((content) => ({ type: 'text', content })));
     span.capture('input', () => toGenAIMessages(request.messages(model)));
+    if (request.tools.length > 0) span.capture('tools', () => toGenAITools(request.tools));
     const asked: ModelRequest = {
       ...request,
       messages: request.messages(model),

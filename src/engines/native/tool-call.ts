@@ -186,6 +186,8 @@ async function execute(
     const needsLogin = reason === 'auth' && tool.server !== undefined;
     if (FATAL_REASONS.has(reason) || needsLogin) span.root.abort(failure);
     throw failure;
+  } finally {
+    span.facts.mcp = tool.describeLink?.();
   }
 }
 
@@ -202,7 +204,8 @@ function createToolContext(span: Scope<ToolFacts>, context: AgentContext, judged
     environment: environment.withPolicy(policy),
     project,
     editJournal,
-    traceparent: span.traceparent,
+    traceContext: span.traceContext,
+    child: (facts, work) => span.child(facts, work),
     signal: span.signal,
     secrets: span.feed.secrets,
     resolvePath(path, locate = realPath) {

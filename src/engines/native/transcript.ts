@@ -10,6 +10,7 @@ import type { ToolResult } from '../../tools/tool.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { newID } from '../../util/ids.ts';
 import { isObject, tryParseJSON } from '../../util/json.ts';
+import { toGenAIMessages } from '../message-capture.ts';
 import type { AgentContext } from './context.ts';
 import type { Turn } from './model-call.ts';
 
@@ -40,6 +41,9 @@ export function storePendingMessages(scope: Scope, context: AgentContext): void 
     const files = synthetic ? undefined : findAttachedFiles(run.environment.dir, message.parts);
     session.append({ type: 'message', id, message: { role: 'user', content: parts }, synthetic, key, typed, files });
     message.onInserted?.();
+    if (!synthetic && scope.capturesContent) {
+      (scope.sessionPosition.session.prompts ??= []).push(...toGenAIMessages([{ role: 'user', content: parts }]));
+    }
     if (synthetic || depth > 0) continue;
     scope.emit({
       type: 'user_message',

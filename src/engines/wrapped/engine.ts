@@ -3,6 +3,7 @@ import { statSync } from 'node:fs';
 import { basename, isAbsolute } from 'node:path';
 import type { SessionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
+import { toTraceVariables } from '../../core/trace-context.ts';
 import type { Environment } from '../../environment/environment.ts';
 import type { Config } from '../../options/config/schema.ts';
 import type { RunSpec } from '../../options/spec.ts';
@@ -129,7 +130,12 @@ export class WrappedEngine implements Engine {
     this.#gateway.listener = round;
     // We see only the tool calls that a model asked for, so we cannot vouch that the program changed nothing.
     root.facts.sideEffects = true;
-    const request = { program: path, args, cwd: environment.dir, env: { ...env, TRACEPARENT: scope.traceparent } };
+    const request = {
+      program: path,
+      args,
+      cwd: environment.dir,
+      env: { ...env, ...toTraceVariables(scope.traceContext) },
+    };
     const needsFile = this.#context.agent.exitsBeforeFlush && mayWriteToPipe(environment, stdio);
     const file = needsFile ? await createOutputFile(homes) : undefined;
     const program = await startProgram(environment, request, stdio, (failure) => root.abort(failure), file).catch(

@@ -32,7 +32,7 @@ export interface ModelCall {
   request: CallRequest;
   /** The upstream, or why the call must not reach one. */
   target: Upstream | Failure;
-  forward(upstream: Upstream): Relay;
+  forward(upstream: Upstream, traceHeaders: Record<string, string> | undefined): Relay;
   /** Does nothing once the call has been forwarded. */
   refuse(failure: Failure): void;
 }
@@ -100,8 +100,8 @@ export class Gateway {
     }
     const bytes = isPost ? await readAll(incoming, MAX_REQUEST_BYTES) : undefined;
     const query = pairs.filter((pair) => !pair.startsWith('key=')).join('&');
-    const forward = (upstream: Upstream): Relay => {
-      const init = { method, headers: buildHeaders(upstream, headers), body: bytes };
+    const forward = (upstream: Upstream, traceHeaders?: Record<string, string>): Relay => {
+      const init = { method, headers: { ...buildHeaders(upstream, headers), ...traceHeaders }, body: bytes };
       return new Relay(buildURL(upstream, version, path, query), init, outgoing, this.#upstreams.credentials);
     };
     const body = bytes && (await parseBody(bytes, headers['content-encoding']));
@@ -120,9 +120,9 @@ export class Gateway {
       body,
       request,
       target,
-      forward(upstream) {
+      forward(upstream, traceHeaders) {
         isForwarded = true;
-        return forward(upstream);
+        return forward(upstream, traceHeaders);
       },
       refuse(failure) {
         if (!isForwarded && !outgoing.headersSent) sendError(outgoing, statusFor(failure), failure.message);

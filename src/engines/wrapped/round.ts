@@ -12,14 +12,14 @@ import { noUsage, type Usage } from '../../protocol/usage.ts';
 import { attemptFacts, emitBlocks, recordCall } from '../attempt.ts';
 import type { Budget } from '../budget.ts';
 import type { Answer } from '../engine.ts';
-import { toGenAIMessages } from '../message-capture.ts';
+import { toGenAIMessages, toGenAITools } from '../message-capture.ts';
 import type { AgentRow } from './agents/index.ts';
 import type { Conversation, Reply } from './conversation.ts';
 import { Conversations } from './conversations.ts';
 import type { GatewayListener, ModelCall } from './gateway.ts';
 import type { Relay } from './relay.ts';
 import type { ReplayModels } from './replay.ts';
-import type { Message } from './wires/wire.ts';
+import type { CallRequest, Message } from './wires/wire.ts';
 
 /** How long an upstream may leave a complete reply open. */
 const LINGER_MS = 250;
@@ -187,10 +187,9 @@ export class Round implements GatewayListener {
       span.usage = noUsage;
       throw target;
     }
-    const relay = (pending.relay = call.forward(target));
+    const relay = (pending.relay = call.forward(target, span.providerHeaders));
     span.signal.addEventListener('abort', () => relay.cut());
-    span.capture('instructions', () => [{ type: 'text', content: request.system }]);
-    span.capture('input', () => toGenAIMessages(request.messages.map(toCapturedMessage)));
+    if (span.capturesContent) captureRequest(span, request, conversation);
 
     const caller = { sessionID: conversation.scope.facts.sessionID, isChild: conversation.kind === 'child' };
     const asked: ModelRequest = { system: '', messages: NO_QUESTION, tools: [], thinking: false, caller };
@@ -236,6 +235,19 @@ export class Round implements GatewayListener {
 function dropRunAdvice(error: unknown): unknown {
   if (error instanceof Failure) error.message = error.message.replace(RUN_ADVICE, '.');
   return error;
+}
+
+function captureRequest(span: Scope, { system, messages, tools }: CallRequest, conversation: Conversation): void {
+  const input = toGenAIMessages(messages.map(toCapturedMessage));
+  span.capture('instructions', () => [{ type: 'text', content: system }]);
+  span.capture('input', () => input);
+  if (tools.length > 0) span.capture('tools', () => toGenAITools(tools.map((name) => ({ name }))));
+  // The prompt is what the user says after the last answer. An opening request replaces an earlier one, since a
+  // program's first call may turn out to have been a side call.
+  const { facts } = conversation.scope;
+  const answered = input.findLastIndex(({ role }) => role === 'assistant');
+  if (conversation.kind === 'side' || (facts.prompts && (answered >= 0 || conversation.turns > 1))) return;
+  facts.prompts = input.slice(answered + 1).filter(({ role }) => role === 'user');
 }
 
 function toCapturedMessage({ role, text, results }: Message): Parameters<typeof toGenAIMessages>[0][number] {

@@ -97,7 +97,8 @@ function findCredential(
 /** The program's request headers, with the real credential in place of its own. */
 export function buildHeaders(upstream: Upstream, incoming: IncomingHttpHeaders): Record<string, string> {
   // We choose the encodings of the reply, since we must be able to read it.
-  const dropped = new Set([...KEY_HEADERS, 'host', 'expect', 'accept-encoding']);
+  // The program inherits the caller's `tracestate` and `baggage`, which are not for a provider.
+  const dropped = new Set([...KEY_HEADERS, 'host', 'expect', 'accept-encoding', 'tracestate', 'baggage']);
   const kept = Object.entries(endToEndHeaders(incoming)).filter(([name]) => !dropped.has(name));
   const headers = { ...Object.fromEntries(kept), ...upstream.headers };
   const betas = headers['anthropic-beta']?.split(/,\s*/) ?? [];

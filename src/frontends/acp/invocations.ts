@@ -1,4 +1,5 @@
 import type { Sink } from '../../core/feed.ts';
+import type { TraceContext } from '../../core/trace-context.ts';
 import type { AskPermission, PermissionRequest } from '../../engines/native/context.ts';
 import type { RunEvent } from '../../protocol/events.ts';
 import type { Failure } from '../../protocol/failure.ts';
@@ -38,12 +39,12 @@ export class SessionInvocations {
 
   start(
     work: (root: Root) => Promise<void>,
-    { traceparent, backgroundCallID }: { traceparent?: string; backgroundCallID?: string },
+    { traceContext, backgroundCallID }: { traceContext?: TraceContext; backgroundCallID?: string },
   ): OpenInvocation {
     const { env, secrets, spec } = this.#setup;
     const updates = new UpdateSink(this.#channel, backgroundCallID);
     const sinks = [...this.#outputs.sinks, updates, { write: (event: RunEvent) => this.#logWithheld(event) }];
-    const invocation = invoke({ command: 'acp', env, secrets, sinks, traceparent }, async (root) => {
+    const invocation = invoke({ command: 'acp', env, secrets, sinks, ...traceContext }, async (root) => {
       // Wait one tick, so that `start` has returned before the work begins.
       await Promise.resolve();
       root.signal.throwIfAborted();

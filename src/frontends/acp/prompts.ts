@@ -1,5 +1,6 @@
 // A user's prompt, and the queue in which prompts wait to join the conversation.
 import type { ContentBlock } from '@agentclientprotocol/sdk/experimental/v2/unstable';
+import type { TraceContext } from '../../core/trace-context.ts';
 import type { Inbox } from '../../engines/native/inbox.ts';
 import type { MessagePart } from '../../project/types.ts';
 import { Failure } from '../../protocol/failure.ts';
@@ -21,7 +22,7 @@ export class Prompt {
   readonly id: string = newID('msg');
   readonly content: ContentBlock[];
   readonly key: string | undefined;
-  readonly traceparent: string | undefined;
+  readonly traceContext: TraceContext;
   /** The message's parts, without the slash command if it starts with one. */
   readonly parts: MessagePart[];
   readonly command: { name: string; args: string; typed: string } | undefined;
@@ -35,7 +36,13 @@ export class Prompt {
   constructor({ prompt, idempotencyKey, _meta }: PromptRequest, isCommand: (name: string) => boolean) {
     this.content = prompt;
     this.key = idempotencyKey ?? undefined;
-    this.traceparent = typeof _meta?.traceparent === 'string' ? _meta.traceparent : undefined;
+    const readMeta = (name: string): string | undefined =>
+      typeof _meta?.[name] === 'string' ? _meta[name] : undefined;
+    this.traceContext = {
+      traceparent: readMeta('traceparent'),
+      tracestate: readMeta('tracestate'),
+      baggage: readMeta('baggage'),
+    };
     this.parts = parseContentBlocks(prompt);
     const [first] = this.parts;
     if (!first) throw emptyPrompt();

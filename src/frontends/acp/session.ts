@@ -102,7 +102,7 @@ export class LiveSession implements SessionContext {
     if (!prompt?.command) this.queue.deferBackgroundResults();
     this.channel.reportState('running');
     const run = this.invocations.start((root) => runForegroundWork(this, root, prompt), {
-      traceparent: prompt?.traceparent,
+      traceContext: prompt?.traceContext,
     });
     this.#work = { run, prompt };
     void run.result.then((result) => {
@@ -134,10 +134,10 @@ export class LiveSession implements SessionContext {
     let outcome: T | undefined;
     channel.background.add(backgroundCallID);
     channel.reportState();
-    const { traceparent } = this.#work?.prompt ?? {};
+    const { traceContext } = this.#work?.prompt ?? {};
     const run = this.invocations.start(async (root) => void (outcome = await work(root)), {
       backgroundCallID,
-      traceparent,
+      traceContext,
     });
     const { terminalReason } = await run.result;
     if (!run.updates.calls.backgroundCallStarted) {

@@ -1,4 +1,5 @@
 import type { Sink } from '../../core/feed.ts';
+import { readTraceVariables } from '../../core/trace-context.ts';
 import { tryReadLabels } from '../../options/labels.ts';
 import { type AgentCommand, flagName, parseSpec, refuseInapplicable, type RunInput } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
@@ -64,7 +65,7 @@ export async function runCommand(
       env,
       sinks,
       files: [...new Set(files)].filter((file) => file !== undefined),
-      traceparent: env.TRACEPARENT,
+      ...readTraceVariables(env),
       labels: tryReadLabels(flags.label),
     },
     async (root) => {

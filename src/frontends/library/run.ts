@@ -1,7 +1,8 @@
 import { PassThrough } from 'node:stream';
+import { readTraceVariables, type TraceContext } from '../../core/trace-context.ts';
 import { tryReadLabels } from '../../options/labels.ts';
 import type { AgentCommand } from '../../options/spec.ts';
-import { joinHostTracer } from '../../otel/host-tracer.ts';
+import { joinHost } from '../../otel/host.ts';
 import type { RunEvent, RunResult } from '../../protocol/events.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { EventsFile } from '../../runner/events-file.ts';
@@ -35,6 +36,13 @@ export function wrap(options: WrapOptions): Run {
   });
 }
 
+/** The host's active span outranks the option, and that outranks the environment. */
+function chooseCaller(host: TraceContext, { traceparent }: RunOptions, env: Env): TraceContext {
+  const inherited = readTraceVariables(env);
+  const parent = host.traceparent ? host : typeof traceparent === 'string' ? { traceparent } : inherited;
+  return { ...parent, baggage: host.baggage ?? inherited.baggage };
+}
+
 function start(
   command: AgentCommand,
   options: RunOptions,
@@ -43,20 +51,19 @@ function start(
   // These are needed before the options are checked, so one of the wrong type must not throw here.
   const { signal, events: path } = options;
   const env = options.env ?? { ...process.env };
-  const traceparent = typeof options.traceparent === 'string' ? options.traceparent : env.TRACEPARENT;
   const events = new PassThrough({ objectMode: true });
   const file = typeof path === 'string' ? new EventsFile(path, options, env) : undefined;
-  const host = joinHostTracer();
+  const host = joinHost();
   // The caller gets copies, so that nothing it does to an event can reach the run.
   const queue = { write: (_event: RunEvent, line: string) => void events.write(line) };
   const invocation = invoke(
     {
       command,
       env,
-      sinks: [file, host, queue].filter((sink) => sink !== undefined),
+      sinks: [file, ...host.sinks, queue].filter((sink) => sink !== undefined),
       files: file && [file],
-      traceparent: host?.traceparent ?? traceparent,
-      adopt: host?.adopt,
+      ...chooseCaller(host.caller, options, env),
+      adopt: host.adopt,
       labels: tryReadLabels(options.label, options.labels),
     },
     (root) => work(root, env),

@@ -2,6 +2,7 @@ import { delimiter, isAbsolute } from 'node:path';
 import { Client, type FetchLike, ProtocolError, SdkHttpError, type Tool } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { Secrets } from '../../core/secrets.ts';
+import { toTraceVariables, type TraceContext } from '../../core/trace-context.ts';
 import type { Environment, RunningProcess } from '../../environment/environment.ts';
 import type { McpConfig } from '../../options/config/schema.ts';
 import { STDERR_FOLLOWS } from '../../protocol/failure.ts';
@@ -19,7 +20,7 @@ import { ProcessTransport } from './stdio.ts';
 export interface ServerContext extends LoginContext {
   environment: Environment;
   /** For a local server's process. */
-  traceparent?: string;
+  traceContext?: TraceContext;
 }
 
 export interface ConnectionOptions extends ServerContext {
@@ -88,6 +89,14 @@ export class McpConnection {
     return clip(this.#secrets.mask(this.#client.getInstructions() ?? '').trim(), MAX_INSTRUCTIONS_LENGTH);
   }
 
+  get protocolVersion(): string | undefined {
+    return this.#client.getNegotiatedProtocolVersion();
+  }
+
+  get sessionID(): string | undefined {
+    return this.#transport instanceof RemoteTransport ? this.#transport.sessionId : undefined;
+  }
+
   get died(): boolean {
     return this.#transport.ending !== undefined;
   }
@@ -124,11 +133,13 @@ export class McpConnection {
   call(
     tool: ListedTool,
     input: Record<string, unknown>,
-    traceparent: string | undefined,
+    { baggage, ...trace }: TraceContext,
     signal: AbortSignal,
   ): Promise<ServerResult> {
     const { name, inputSchema } = tool;
-    const params = { name, arguments: input, _meta: { traceparent } };
+    // Baggage is the caller's own data, and a remote server may be anyone's.
+    const isLocal = this.#transport instanceof ProcessTransport;
+    const params = { name, arguments: input, _meta: { ...trace, ...(isLocal && { baggage }) } };
     if (tool.execution?.taskSupport === 'required') return this.#runTask(params, signal);
     if (this.#client.getProtocolEra() !== 'modern') {
       return this.#client.request({ method: 'tools/call', params }, anyResult, { signal, timeout });
@@ -191,12 +202,12 @@ function dropRelativeFolders(path: string | undefined): string | undefined {
 
 function startServer(
   config: Extract<McpConfig, { type: 'local' }>,
-  { environment, traceparent }: ServerContext,
+  { environment, traceContext = {} }: ServerContext,
 ): Promise<RunningProcess> {
   const [program = '', ...args] = config.command;
   const env = {
     PATH: dropRelativeFolders(environment.variables.PATH),
-    TRACEPARENT: traceparent,
+    ...toTraceVariables(traceContext),
     ...config.environment,
   };
   return (config.sandbox ? environment : environment.host).start({

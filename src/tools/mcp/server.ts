@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { INVALID_PARAMS, ProtocolError, SdkHttpError } from '@modelcontextprotocol/client';
+import type { McpFacts, McpLink } from '../../core/facts.ts';
+import type { Scope } from '../../core/scope.ts';
 import { webFetch } from '../../net/fetch.ts';
 import type { McpConfig } from '../../options/config/schema.ts';
-import { Failure } from '../../protocol/failure.ts';
+import { Failure, unwrap } from '../../protocol/failure.ts';
 import { unlessAborted, within } from '../../util/abort.ts';
 import type { ToolContext } from '../tool.ts';
 import { McpConnection, type ListedTool, type ServerContext } from './connection.ts';
@@ -61,6 +63,25 @@ export class McpServer {
     }
   }
 
+  /** Runs a start or a restart of this server in a span. */
+  async traceStart(child: Scope['child'], start: () => Promise<void>): Promise<void> {
+    const facts: McpFacts = { kind: 'mcp', link: { server: this.name, url: this.#url } };
+    const outcome = await child(facts, async () => {
+      await start();
+      facts.link = this.describeLink();
+    });
+    unwrap(outcome);
+  }
+
+  describeLink(): McpLink {
+    const { protocolVersion, sessionID } = this.#connection;
+    return { server: this.name, url: this.#url, protocolVersion, sessionID };
+  }
+
+  get #url(): URL | undefined {
+    return this.config.type === 'local' ? undefined : (URL.parse(this.config.url) ?? undefined);
+  }
+
   /** Lists the tools again if the server has said that they changed. If that fails, they stay as they were. */
   refresh(): Promise<void> {
     return (this.#listing = this.#listing.then(async () => {
@@ -101,9 +122,10 @@ export class McpServer {
   async #call(
     tool: ListedTool,
     input: Record<string, unknown>,
-    { traceparent, signal }: ToolContext,
+    { traceContext, signal, child }: ToolContext,
   ): Promise<ServerResult> {
-    const restart = (broken: McpConnection): Promise<void> => unlessAborted(signal, () => this.#restart(broken));
+    const restart = (broken: McpConnection): Promise<void> =>
+      this.traceStart(child, () => unlessAborted(signal, () => this.#restart(broken)));
     await unlessAborted(signal, () => this.#ready);
     if (this.#connection.died || this.#connection === this.#refused) await restart(this.#connection);
     const connection = this.#connection;
@@ -113,7 +135,7 @@ export class McpServer {
       `The MCP server ${this.name} gave no answer in ${ms} ms, and was told to cancel the call. The limit is mcp.${this.name}.timeout in config.`,
     );
     try {
-      return await within(ms, late, signal, (limited) => connection.call(tool, input, traceparent, limited));
+      return await within(ms, late, signal, (limited) => connection.call(tool, input, traceContext, limited));
     } catch (error) {
       if (error === late || signal.aborted) throw error;
       if (error instanceof LoginNeeded) throw this.#failForLogin(error);

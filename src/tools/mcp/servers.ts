@@ -1,4 +1,4 @@
-import type { Scope } from '../../core/scope.ts';
+import { abandoned, type Scope } from '../../core/scope.ts';
 import type { McpConfig } from '../../options/config/schema.ts';
 import { assignToolNames } from '../../permissions/mcp-names.ts';
 import { Failure } from '../../protocol/failure.ts';
@@ -20,6 +20,8 @@ export interface ConnectOptions extends ServerContext {
   /** Tool names that are in use. */
   reserved: string[];
   warn(message: string): void;
+  /** Runs each server's start in a span. */
+  child: Scope['child'];
 }
 
 /** Starts the enabled servers together. */
@@ -35,7 +37,10 @@ export async function connectServers(
   let hasFailed = false;
   const start = async (server: McpServer): Promise<McpServer[]> => {
     try {
-      await server.start();
+      await server.traceStart(options.child, () =>
+        // When one server fails, the others are closed, which is no failure of their own.
+        server.start().catch((error: unknown) => Promise.reject(hasFailed ? abandoned() : error)),
+      );
       return [server];
     } catch (error) {
       if (!server.config.optional) {
@@ -110,6 +115,7 @@ function createTool(name: string, server: McpServer, listing: ListedTool): Tool<
     permission: name,
     server: server.name,
     nameOnServer: listing.name,
+    describeLink: () => server.describeLink(),
     serverInstructions: server.instructions,
     // A hint is the server's own claim: good enough to overlap calls, but not to promise that a rerun is safe.
     sideEffects: true,

@@ -20,6 +20,9 @@ const CALL_SPAN = `00-${'a'.repeat(32)}-${'2'.repeat(16)}-01`;
 const KEY = 'sk-0123456789abcdefghijklmnop';
 const PATIENT = { timeout: 30_000 };
 
+/** Does the work with no span around it. */
+const child = async (_facts, work) => ({ reason: 'completed' as const, value: await work() });
+
 function scratch() {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), 'mcp-')));
   onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
@@ -58,7 +61,8 @@ async function connect(
   const servers = await connectServers(configs, {
     environment,
     signal,
-    traceparent: RUN_SPAN,
+    traceContext: { traceparent: RUN_SPAN },
+    child,
     reserved: ['read', 'm_taken'],
     warn: (message) => warnings.push(message),
     secrets,
@@ -67,7 +71,8 @@ async function connect(
   const tool = (name: string) => servers.tools.find((found) => found.name === name)!;
   const call = async (name: string, input: unknown = {}, stop = new AbortController().signal) =>
     tool(name).run(tool(name).parse(input), {
-      traceparent: CALL_SPAN,
+      traceContext: { traceparent: CALL_SPAN },
+      child,
       signal: stop,
       secrets,
     } as unknown as ToolContext);
