@@ -70,14 +70,14 @@ export class ServerPolicy {
   }
 
   /** From now on, takes up each valid change of the config and then calls `onChange`. */
-  watch(onChange: () => void, warn: (message: string) => void): void {
+  watch(warn: (message: string) => void, onChange?: () => void): void {
     void watchConfig({
       current: this.#state.version,
       read: () => readVersion(this.#settings, this.root),
       apply: async (version) => {
         const { spec } = this.#settings;
         this.#state = await loadState({ ...this.#settings, spec: { ...spec, dir: this.root } }, version);
-        onChange();
+        onChange?.();
       },
       warn,
     });

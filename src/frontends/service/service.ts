@@ -8,10 +8,12 @@ import { getRequestListener } from '@hono/node-server';
 import { Failure } from '../../protocol/failure.ts';
 import { dataFolder } from '../../util/env.ts';
 import { errorMessage } from '../../util/errors.ts';
+import { sendCallback } from './callbacks.ts';
 import { createApp } from './http/app.ts';
 import { problem } from './http/problem.ts';
 import type { ServerPolicy } from './policy.ts';
-import type { BackendOptions } from './queue/backend.ts';
+import { QueueHistory } from './queue-history.ts';
+import type { Backend, BackendOptions } from './queue/backend.ts';
 import { LocalBackend } from './queue/local.ts';
 import type { Worker } from './worker.ts';
 
@@ -42,24 +44,34 @@ export async function startServer(
   settings: ServiceSettings,
   { host, port, queue }: { host: string; port: number; queue: string | undefined },
 ): Promise<Service> {
-  const { policy, worker } = settings;
+  const { policy, worker, warn, log } = settings;
   const backend = queue
     ? await (await import('./queue/redis.ts')).RedisBackend.open({ ...settings, url: queue }, 'failFast')
     : new LocalBackend(worker, { ...settings, folder: localQueueFolder(policy) });
-  const app = createApp({ backend, policy, isDraining: () => worker.draining });
+  const history = new QueueHistory(backend);
+  const app = createApp({ backend, policy, history, log, isDraining: () => worker.draining });
   // The port comes first, so that no stored run starts in a server that then cannot.
   const listener = getRequestListener((request) => started.then(() => app.fetch(request)), {
     errorHandler: () => problem(400, 'The request is not valid HTTP.'),
   });
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true }, listener).listen(port, host);
   const started = once(server, 'listening').then(
-    () => backend.start(),
+    // The limits come first, since a local queue starts its stored runs at once.
+    () => publishLimits(backend, policy).then(() => backend.start()),
     (error: unknown) => {
       throw new Failure('setup_failed', `Cannot listen: ${errorMessage(error)}. Give another --port or --host.`);
     },
   );
   await started;
-  policy.watch(() => {}, settings.warn);
+  history.start();
+  // Limits that cannot be stored just now are sent again by the queue, which reports the outage itself.
+  policy.watch(warn, () => void publishLimits(backend, policy).catch(() => {}));
+  backend.sendCallbacks((callback) =>
+    sendCallback(backend, policy, callback).catch((error: unknown) => {
+      warn(`A callback of ${callback.runID} failed: ${errorMessage(error)}.`);
+      throw error;
+    }),
+  );
   const url = `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
   return {
     greeting: `Listening on ${url} for runs in ${policy.root}${queue ? ', which workers take from the queue' : ''}`,
@@ -70,6 +82,7 @@ export async function startServer(
       await once(server.close(), 'close');
       clearInterval(idle);
       clearTimeout(late);
+      history.stop();
       await backend.close();
     },
   };
@@ -83,11 +96,17 @@ export async function startWorker(settings: ServiceSettings, url: string): Promi
   const backend = await RedisBackend.open({ ...settings, url }, 'wait');
   const consumer = new RedisConsumer(backend, settings.worker, { ...settings, url });
   await consumer.start();
-  settings.policy.watch(() => {}, settings.warn);
+  settings.policy.watch(settings.warn);
   return {
     greeting: `Taking runs in ${settings.policy.root} from the queue, ${settings.concurrency} at a time`,
     close: () => consumer.close().then(() => backend.close()),
   };
+}
+
+/** Workers read no tenants, so they learn each one's concurrency and budget from the queue. */
+function publishLimits(backend: Backend, { callers }: ServerPolicy): Promise<void> {
+  const limits = callers.tenants.map(({ name, concurrency, budget }) => [name, { concurrency, budget }] as const);
+  return backend.setTenantLimits(Object.fromEntries(limits));
 }
 
 /** The local queue's folder. It is inside our data folder, which no run may read or write. Each root has its own. */

@@ -25,6 +25,14 @@ export async function* follow(backend: Backend, id: string, from: number, signal
   }
 }
 
+/** As `follow`, but it ends with the last line that is stored. */
+export async function* readStored(backend: Backend, id: string, from: number, signal: AbortSignal): Pages {
+  for await (const page of follow(backend, id, from, signal)) {
+    yield page;
+    if (page.next !== 'now') return;
+  }
+}
+
 export async function* asNdjson(pages: Pages): AsyncIterable<string> {
   for await (const { lines } of pages) if (lines.length > 0) yield lines.join('');
 }

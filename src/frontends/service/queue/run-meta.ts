@@ -1,5 +1,4 @@
-/** The name that stands for the tenant of a run that has none. No tenant may take it. */
-export const OPERATOR = 'operator';
+export { OPERATOR } from '../../../options/config/service.ts';
 
 /** The facts about a run that are kept for as long as its stream is. */
 export interface RunMeta {
