@@ -4,6 +4,7 @@ import type { Secrets } from '../core/secrets.ts';
 import type { Env } from '../util/env.ts';
 import { withoutKeys } from './credentials.ts';
 import type { Environment, PrivateHome, ProcessRequest, RunningProcess } from './environment.ts';
+import { withGoAhead } from './launcher.ts';
 import { Processes, whenStarted } from './processes.ts';
 import { NetworkRefusals } from './refusals.ts';
 import type { PrivateFolder } from './sandbox/private-folder.ts';
@@ -54,11 +55,17 @@ export class HostEnvironment implements Environment {
 
   async prepareInBackground(): Promise<void> {}
 
-  async start({ program, args, cwd, env, stdio, isServer }: ProcessRequest): Promise<RunningProcess> {
-    const processes = isServer ? this.#servers : this.#commands;
-    const child = await processes.spawn(program, args, { cwd, env: { ...this.variables, ...env }, stdio });
+  async start(given: ProcessRequest): Promise<RunningProcess> {
+    const processes = given.isServer ? this.#servers : this.#commands;
+    const request = { ...given, env: { ...this.variables, ...given.env } };
+    const { program, args, cwd, env, stdio } = withGoAhead(request) ?? request;
+    const child = await processes.spawn(program, args, { cwd, env, stdio });
+    const tracked = track(child);
+    // Only now does the watchdog know of the process. Had it started earlier, it could outlive a SIGKILL of truerun.
+    const [goAhead] = tracked.stdio.splice(given.stdio.length);
+    goAhead?.on('error', () => {}).end('\n');
     return {
-      ...track(child),
+      ...tracked,
       isRunning: async () => processes.isRunning(child),
       stop: () => processes.stop(child),
     };

@@ -2,6 +2,7 @@
 import type { Readable } from 'node:stream';
 import type { Env } from '../util/env.ts';
 import type { Environment, ProcessRequest, RunningProcess } from './environment.ts';
+import { carryOddNames } from './launcher.ts';
 
 export interface RunningShell extends Pick<RunningProcess, 'closed' | 'isRunning' | 'stop'> {
   output: Readable;
@@ -63,15 +64,6 @@ export async function startWithRealPipes(
 export async function readExitStatus({ exited }: Pick<RunningProcess, 'exited'>): Promise<number> {
   const { code, signal } = await exited;
   return code ?? 128 + process.getBuiltinModule('node:os').constants.signals[signal ?? 'SIGKILL'];
-}
-
-/** dash drops a variable with a name such as `npm_config_@acme:registry`, so it crosses the launcher inside another. */
-function carryOddNames(env: Env): { prefix: string; carriers: Env } {
-  const odd = Object.entries(env).filter(([name, value]) => value !== undefined && !/^[A-Za-z_]\w*$/.test(name));
-  const carriers = Object.fromEntries(odd.map((pair, at) => [`TRUERUN_CARRIER_${at}`, pair.join('=')]));
-  const names = Object.keys(carriers);
-  const words = ['command -p env', ...names.map((name) => `-u ${name}`), '--', ...names.map((name) => `"$${name}"`)];
-  return { prefix: odd.length > 0 ? words.join(' ') : '', carriers };
 }
 
 function readExitCode({ stdio, exited }: RunningProcess): Promise<number> {

@@ -90,9 +90,8 @@ test('runs that share one home all finish, and a session has one writer', async 
 });
 
 test('SIGKILL during a tool ends its processes, and -c does not run the call again', async () => {
-  // `seq` fills the pipe, so the rest runs only once truerun is reading, and has told its watchdog of the command.
   const server = await serveModel('anthropic', [
-    { ...bash('seq 200000; timeout 600 sh -c "echo ran >> log; sleep 600"; true'), reasoning: 'Hm.' },
+    { ...bash('timeout 600 sh -c "echo ran >> log; sleep 600"; true'), reasoning: 'Hm.' },
     done,
   ]);
   const { box, child, done: killed } = startRun(['-m', server.model, '--allow', 'bash', 'Go'], { env: server.env });
@@ -102,6 +101,26 @@ test('SIGKILL during a tool ends its processes, and -c does not run the call aga
   expect((await run(['-c', '--allow', 'bash', 'Go on'], { box, env: server.env })).code).toBe(0);
   expect(resultsIn(server.requests[1])).toEqual([expect.stringContaining('interrupted, outcome unknown')]);
   expect(box.read('log')).toBe('ran\n');
+  await vi.waitFor(() => expect(survivors(box)).toEqual([]), 30_000);
+});
+
+test.each([
+  ['a command', ['--allow', 'bash']],
+  ['an MCP server', ['--config', 'config.json']],
+])('SIGKILL just as %s is spawned leaves no process', async (_, flags) => {
+  const box = sandbox({
+    'config.json': JSON.stringify({ mcp: { slow: { type: 'local', command: ['sleep', '601'] } } }),
+    'kill.cjs': `const { prototype } = require('node:child_process').ChildProcess;
+      const { spawn } = prototype;
+      prototype.spawn = function (options) {
+        const result = spawn.call(this, options);
+        if (options.args.join(' ').includes('sleep 601')) process.kill(process.pid, 'SIGKILL');
+        return result;
+      };`,
+  });
+  const server = await serveModel('anthropic', [bash('sleep 601')]);
+  const env = { ...server.env, NODE_OPTIONS: '--require ./kill.cjs' };
+  expect((await startRun(['-m', server.model, ...flags, 'Go'], { box, env }).done).code).toBeNull();
   await vi.waitFor(() => expect(survivors(box)).toEqual([]), 30_000);
 });
 
