@@ -6,6 +6,7 @@ import type { Scope } from '../core/scope.ts';
 import type { Checkout } from '../environment/checkout.ts';
 import type { Environment } from '../environment/environment.ts';
 import { type Bytes, toBytes, toText } from '../environment/private-git.ts';
+import type { PrivateFolder } from '../environment/sandbox/private-folder.ts';
 import type { RunSpec } from '../options/spec.ts';
 import type { Policy } from '../permissions/policy.ts';
 import { Failure } from '../protocol/failure.ts';
@@ -32,8 +33,7 @@ export interface ChecksOptions {
   setup: SetupCommands | undefined;
   /** Where set-up saved its private home. */
   setupState: string;
-  /** A private folder. */
-  folder: string;
+  folder: PrivateFolder;
 }
 
 /** One run of all the commands. */
@@ -131,7 +131,7 @@ export class Checks {
       await applyChanges(changes.snapshots, patched);
       // Changed scripts are not run with set-up's network.
       if (setup && violations.length === 0 && patched.some(({ path }) => isManifest(path))) {
-        pass.state = join(mkdtempSync(join(folder, 'round-')), 'state');
+        pass.state = join(mkdtempSync(join(folder.path, 'round-')), 'state');
         const failed = await setup.runAgain(scope, { restoreFrom: setupState, saveTo: pass.state });
         if (failed) return { commands: [failed], violations, leftOut: [] };
       }

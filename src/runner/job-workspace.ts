@@ -114,7 +114,7 @@ export class JobWorkspace implements Place {
     if (checkout) await copyFolder(checkout.root, checkout.pristine, root.signal);
     const { Checks } = await import('../checks/checks.ts');
     const { setupState } = this;
-    return new Checks({ spec, environment, policy, changes, checkout, setup, setupState, folder: this.#folder.path });
+    return new Checks({ spec, environment, policy, changes, checkout, setup, setupState, folder: this.#folder });
   }
 
   /** Records the changes and writes the patch. The agent's processes must have ended. */

@@ -142,12 +142,14 @@ describe('a private checkout', () => {
     for (const [name, owner] of [
       ['truerun-job-isDead', `${ownerName()}0`],
       ['truerun-job-isLive', ownerName()],
+      ['truerun-job-needed', `${ownerName()}0`],
     ] as const) {
       mkdirSync(join(box.tmp, name, 'checkout'), { recursive: true });
       symlinkSync(owner, join(box.tmp, name, 'owner'));
     }
+    mkdirSync(join(box.tmp, 'truerun-job-needed/set-aside'));
     await box.run([], CHECKOUT);
-    expect(readdirSync(box.tmp)).toEqual(['truerun-job-isLive']);
+    expect(readdirSync(box.tmp)).toEqual(['truerun-job-isLive', 'truerun-job-needed']);
   });
 
   test('it needs no --patch if the agent may not edit', async () => {

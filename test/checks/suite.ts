@@ -105,6 +105,17 @@ export function describeChecks(isSandboxed: boolean) {
     });
   });
 
+  test('after SIGKILL during the pass without new tests, they are put back, but not through a link', async () => {
+    const box = create();
+    const add = `mkdir test/gone test/linked; for file in gone/a linked/a $'it\\'s \\xff\\n'; do echo new > "test/$file.test.js"; done`;
+    const check = 'rmdir test/gone test/linked; mkdir other; ln -s ../other test/linked; touch began; sleep 600';
+    const { child } = box.start([add], ['--check', check]);
+    await expect.poll(() => existsSync(join(box.dir, 'began')), { timeout: 30_000 }).toBe(true);
+    child.kill('SIGKILL');
+    await expect.poll(() => readdirSync(box.tmp), { timeout: 30_000 }).toEqual([]);
+    expect(box.sh('cat test/gone/a.test.js test/it*.test.js; ls other')).toBe('new\nnew\n');
+  });
+
   describe('a private checkout', () => {
     test("has the commit's files and history, and leaves the user's files, index and refs alone", async () => {
       const box = create();

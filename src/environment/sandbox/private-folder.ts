@@ -6,7 +6,7 @@ import { dirname, isAbsolute, join } from 'node:path';
 import { Failure } from '../../protocol/failure.ts';
 import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
-import { describeFileError } from '../../util/files.ts';
+import { describeFileError, isPresent } from '../../util/files.ts';
 import { isInside, realPath } from '../../util/paths.ts';
 import { findOwner, ownerName } from '../../util/process-info.ts';
 import { removeFolder } from '../folders.ts';
@@ -16,17 +16,21 @@ import { whenStarted } from '../processes.ts';
 const MAX_PARENT_BYTES = 50;
 /** Its target names the process that made the folder. */
 const OWNER_LINK = 'owner';
+/** This subfolder exists while it holds the only copy of some of the user's files. */
+export const SET_ASIDE = 'set-aside';
 
 /**
  * Its input ends when we close it or die, even by SIGKILL. Go makes its cache read-only, and after a kill a command
- * may still be writing, so one failure is not final.
+ * may still be writing, so one failure is not final. If it was sent a script, it first runs that script's `rescue`.
  */
-const REMOVER = `read -r _
+const REMOVER = `read -r _ && (eval "$(command -p cat)"; rescue)
 for wait in 0 1 2; do command -p sleep $wait; command -p rm -rf "$0" && exit; command -p chmod -R u+rwX "$0"; done`;
 
 export interface PrivateFolder {
   /** A real path. */
   path: string;
+  /** Sets a shell script that runs before the folder is removed, even after SIGKILL. An empty one cancels it. */
+  setRescue(script: Buffer): Promise<void>;
   remove(): Promise<void>;
 }
 
@@ -55,11 +59,16 @@ export async function createPrivateFolder(
     stdio: ['pipe', 'ignore', 'ignore'],
   });
   await whenStarted(remover);
+  remover.stdin.on('error', () => {});
   const removed = new Promise<void>((resolve) => remover.once('exit', () => resolve()));
   return {
     path,
+    setRescue(script) {
+      const definition = Buffer.concat([Buffer.from('\nrescue() { :\n'), script, Buffer.from('\n}\n')]);
+      return new Promise((resolve) => remover.stdin.write(definition, () => resolve()));
+    },
     remove() {
-      remover.stdin.destroy();
+      remover.stdin.end();
       return removed;
     },
   };
@@ -71,7 +80,8 @@ export async function removeAbandonedFolders(beside: PrivateFolder): Promise<voi
   const isAbandoned = (path: string): boolean => {
     const stats = lstatSync(path);
     const isOurs = stats.isDirectory() && stats.uid === process.getuid?.();
-    return isOurs && findOwner(readlinkSync(join(path, OWNER_LINK))).state === 'dead';
+    const holdsUsersFiles = isOurs && isPresent(join(path, SET_ASIDE));
+    return isOurs && !holdsUsersFiles && findOwner(readlinkSync(join(path, OWNER_LINK))).state === 'dead';
   };
   for (const name of await readdir(parent).catch(() => [])) {
     const path = join(parent, name);
