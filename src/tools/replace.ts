@@ -1,8 +1,9 @@
 // Replaces a file's content so that its path holds the whole old or the whole new content at every moment.
 //
-// Renaming a new file over it would do that, but would lose its hard links, extended attributes and ACLs, which Node
-// cannot copy. So a copy of the old content takes the file's place while the original is rewritten under a temporary
-// name, and the original is then renamed back.
+// Renaming a new file over it would do that, but would lose its extended attributes and ACLs, which Node cannot
+// copy. So a copy of the old content takes the file's place while the original is rewritten under a temporary name, and
+// the original is then renamed back. A file with several hard links is not rewritten, since no rule has judged its other
+// names, and one may be in a store that other projects share, as pnpm's is.
 import * as fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { ignoring, orUndefined } from '../util/errors.ts';
@@ -78,7 +79,7 @@ function writeRecord(record: string, path: string): void {
 function replace(names: ReplacementPaths, text: string | Buffer): void {
   const { path, copy, original } = names;
   const old = statFile(path);
-  const canKeep = old && mayRename(path, old) && ignoring(CANNOT_KEEP, () => linkOriginal(names));
+  const canKeep = old?.nlink === 1 && mayRename(path, old) && ignoring(CANNOT_KEEP, () => linkOriginal(names));
   createFile(copy, canKeep ? readFile(path) : text, old);
   fs.renameSync(copy, path);
   if (!canKeep) return;

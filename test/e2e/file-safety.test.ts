@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, linkSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import type { ModelRequest, Turn } from '../support/model-server.ts';
@@ -104,12 +104,12 @@ function sabotage(box: Sandbox, name: string, nth: number, action: string) {
   return { NODE_OPTIONS: `--require ${join(box.root, 'sabotage.cjs')}` };
 }
 
-function linkedFile() {
+function watchedFile() {
   const box = sandbox({ 'deep/a': 'the old content\n' });
-  linkSync(join(box.dir, 'deep/a'), join(box.dir, 'twin'));
+  const { ino } = statSync(join(box.dir, 'deep/a'));
   const expectWhole = (text: string) => {
     expect(readdirSync(join(box.dir, 'deep'))).toEqual(['a']);
-    expect([box.read('deep/a'), box.read('twin'), statSync(join(box.dir, 'twin')).nlink]).toEqual([text, text, 2]);
+    expect([box.read('deep/a'), statSync(join(box.dir, 'deep/a')).ino]).toEqual([text, ino]);
     expect(readdirSync(join(box.home, '.local/share/truerun'))).toEqual(['sessions']);
   };
   return { box, expectWhole };
@@ -120,7 +120,7 @@ test.each([
   ['ftruncateSync', 1],
   ['renameSync', 2],
 ])('SIGKILL at %s %i of an edit leaves the old content, and the next run cleans up', async (name, nth) => {
-  const { box, expectWhole } = linkedFile();
+  const { box, expectWhole } = watchedFile();
   const server = await serveModel('openai', [edit('deep/a', 'the old', 'new')]);
   const env = { ...server.env, ...sabotage(box, name, nth, "process.kill(process.pid, 'SIGKILL');") };
   expect((await startRun(['-m', server.model, 'Go'], { box, env }).done).code).toBeNull();
@@ -131,7 +131,7 @@ test.each([
 });
 
 test.each(['writeFileSync', 'fdatasyncSync'])('a full disk at %s leaves the file as it was', async (name) => {
-  const { box, expectWhole } = linkedFile();
+  const { box, expectWhole } = watchedFile();
   const env = sabotage(box, name, 1, "throw Object.assign(new Error('no space left'), { code: 'ENOSPC' });");
   expect(await lastResult(box, [edit('deep/a', 'the old', 'new')], [], env)).toContain('no space left');
   expectWhole('the old content\n');

@@ -158,19 +158,30 @@ test.each([
   expect(readFileSync(join(dir, 'file'), 'utf8')).toBe(expected);
 });
 
-test.each([
+const CHANGES = [
   ['edit', { oldString: 'old text', newString: 'new' }],
   ['write', { content: 'new' }],
-])('%s keeps the inode, which holds the hard links, owner, extended attributes and ACLs', async (tool, input) => {
+] as const;
+
+test.each(CHANGES)("%s leaves a file's other hard links as they were", async (tool, input) => {
+  const { call, dir } = toolbox({ file: 'old text' });
+  chmodSync(join(dir, 'file'), 0o750);
+  linkSync(join(dir, 'file'), join(dir, 'twin'));
+  await call('read', { filePath: 'file' });
+  await call(tool, { filePath: 'file', ...input });
+  expect(readdirSync(dir).map((name) => readFileSync(join(dir, name), 'utf8'))).toEqual(['new', 'old text']);
+  expect(statSync(join(dir, 'file')).mode).toBe(statSync(join(dir, 'twin')).mode);
+});
+
+test.each(CHANGES)('%s keeps the inode, which holds the owner, extended attributes and ACLs', async (tool, input) => {
   const { call, dir } = toolbox({ file: 'old text' });
   chmodSync(join(dir, 'file'), 0o4750);
-  linkSync(join(dir, 'file'), join(dir, 'twin'));
   const { ino, mode } = statSync(join(dir, 'file'));
   await call('read', { filePath: 'file' });
   await call(tool, { filePath: 'file', ...input });
-  expect(statSync(join(dir, 'file'))).toMatchObject({ ino, mode, nlink: 2 });
-  expect(readFileSync(join(dir, 'twin'), 'utf8')).toBe('new');
-  expect(readdirSync(dir)).toEqual(['file', 'twin']);
+  expect(statSync(join(dir, 'file'))).toMatchObject({ ino, mode, nlink: 1 });
+  expect(readFileSync(join(dir, 'file'), 'utf8')).toBe('new');
+  expect(readdirSync(dir)).toEqual(['file']);
 });
 
 test.each([
