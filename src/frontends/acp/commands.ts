@@ -55,7 +55,7 @@ export const localCommands: LocalCommand[] = [
       const { skills, commands } = conversation.setup.project;
       const forModel = [...skills.values()].map(({ name, description }) => `${name}: ${description}`);
       const forUser = [...commands.values()].flatMap(({ skill }) =>
-        skill ? `/${skill.name}: ${skill.description}` : [],
+        skill && !skills.has(skill.name) ? `/${skill.name}: ${skill.description}` : [],
       );
       return bulletList([...forModel, ...forUser], 'There are no skills.');
     },

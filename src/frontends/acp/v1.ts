@@ -8,11 +8,13 @@ import { FAILURE_RECORDS_OFFER, wantsFailureRecords } from './jetbrains.ts';
 import type { Prompt } from './prompts.ts';
 import type { WithSessions } from './session-manager.ts';
 import type { LiveSession } from './session.ts';
+import { createSharedHandlers } from './shared-handlers.ts';
 
 const DISCARDED = '\n\n*(This attempt failed, and its text was discarded.)*\n\n';
 
 export function createV1Agent(withSessions: WithSessions): acp.AgentApp {
   let client: Client;
+  const shared = createSharedHandlers(withSessions, toConfigOption);
   const describe = (session: LiveSession, peer: acp.AgentContext): acp.LoadSessionResponse => {
     // A client drops updates for a session that it has not yet been told of.
     setImmediate(() => void offerCommands(session, peer).catch(() => {}));
@@ -59,17 +61,11 @@ export function createV1Agent(withSessions: WithSessions): acp.AgentApp {
     .onRequest('session/set_mode', ({ params }) =>
       withSessions((manager) => manager.session(params.sessionId).switchMode(params.modeId)),
     )
-    .onRequest('session/set_config_option', ({ params }) =>
-      withSessions(async (manager) => {
-        const session = manager.session(params.sessionId);
-        await session.choose(params.configId, params.value);
-        return { configOptions: session.settings.list().map(toConfigOption) };
-      }),
-    )
-    .onRequest('session/list', ({ params }) => withSessions((manager) => manager.list(params)))
-    .onRequest('session/close', ({ params }) => withSessions((manager) => manager.close(params.sessionId)))
-    .onRequest('session/delete', ({ params }) => withSessions((manager) => manager.delete(params.sessionId)))
-    .onNotification('session/cancel', ({ params }) => withSessions((manager) => manager.cancel(params.sessionId)));
+    .onRequest('session/set_config_option', shared.setConfigOption)
+    .onRequest('session/list', shared.list)
+    .onRequest('session/close', shared.close)
+    .onRequest('session/delete', shared.delete)
+    .onNotification('session/cancel', shared.cancel);
 }
 
 async function respond(prompt: Prompt): Promise<acp.PromptResponse> {

@@ -6,12 +6,14 @@ import type { Ending } from './ending.ts';
 import { FAILURE_RECORD_CLEARED, FAILURE_RECORDS_OFFER, wantsFailureRecords } from './jetbrains.ts';
 import type { WithSessions } from './session-manager.ts';
 import type { LiveSession } from './session.ts';
+import { createSharedHandlers } from './shared-handlers.ts';
 import { formatPatch } from './tool-calls.ts';
 
 const mcp = { stdio: {}, http: {} };
 
 export function createV2Agent(withSessions: WithSessions): acp.AgentApp {
   let client: Client;
+  const shared = createSharedHandlers(withSessions, toConfigOption);
   const checkMcpServers = <T extends { mcpServers?: acp.McpServer[] }>(params: T): T => {
     acp.assertSupportedMcpServers(params.mcpServers, mcp);
     return params;
@@ -51,17 +53,11 @@ export function createV2Agent(withSessions: WithSessions): acp.AgentApp {
     .onRequest('session/prompt', ({ params, signal }) =>
       withSessions((manager) => insert(manager.session(params.sessionId), params, signal)),
     )
-    .onRequest('session/set_config_option', ({ params }) =>
-      withSessions(async (manager) => {
-        const session = manager.session(params.sessionId);
-        await session.choose(params.configId, params.value);
-        return { configOptions: session.settings.list().map(toConfigOption) };
-      }),
-    )
-    .onRequest('session/list', ({ params }) => withSessions((manager) => manager.list(params)))
-    .onRequest('session/close', ({ params }) => withSessions((manager) => manager.close(params.sessionId)))
-    .onRequest('session/delete', ({ params }) => withSessions((manager) => manager.delete(params.sessionId)))
-    .onNotification('session/cancel', ({ params }) => withSessions((manager) => manager.cancel(params.sessionId)));
+    .onRequest('session/set_config_option', shared.setConfigOption)
+    .onRequest('session/list', shared.list)
+    .onRequest('session/close', shared.close)
+    .onRequest('session/delete', shared.delete)
+    .onNotification('session/cancel', shared.cancel);
 }
 
 async function insert(
