@@ -11,6 +11,8 @@ export interface Access {
   aliases?: string[];
   /** The whole shell line that the commands came from. */
   line?: string;
+  /** The shell command that would do the same, such as `rm notes.txt`. A rule that restricts it restricts this too. */
+  likeCommand?: string;
 }
 
 /** The access that a call needs for one path. The policy adds `external_directory` if it is outside the workspace. */

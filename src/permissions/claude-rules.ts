@@ -2,7 +2,14 @@
 import { orUndefined } from '../util/errors.ts';
 import { findHostMistake } from './hosts.ts';
 import { findMistake, type PatternBase } from './patterns.ts';
-import { checkPattern, type ExplainedRule, normalizeRule, PATH_PERMISSIONS, type Rule } from './rules.ts';
+import {
+  checkPattern,
+  checkRuleLength,
+  type ExplainedRule,
+  normalizeRule,
+  PATH_PERMISSIONS,
+  type Rule,
+} from './rules.ts';
 import { findPermission, isUnknownTool, parseTool } from './tool-limits.ts';
 
 const ENTRY = /^([\w.*:-]+)\s*(?:\((.*)\))?$/s;
@@ -26,6 +33,7 @@ export function parseRestriction(entry: string, action: 'ask' | 'deny', origin: 
   if (isUnknownTool(name) || (/^[.*]./.test(name) && !name.includes('_'))) return undefined;
   const permission = findPermission(name);
   const specifier = given?.trim() || '*';
+  checkRuleLength(specifier);
   // An entry on some arguments of another tool covers every call of it.
   const rules =
     permission && specifier !== '*' ? restrict(name, permission, specifier, origin) : parseTool(name, 'deny');
@@ -39,10 +47,14 @@ export function parseRestriction(entry: string, action: 'ask' | 'deny', origin: 
 function restrict(name: string, permission: string, specifier: string, origin: RuleOrigin): Rule[] {
   const deny = (on: string, pattern: string): Rule => ({ permission: on, pattern, action: 'deny' });
   if (PATH_PERMISSIONS.has(permission)) {
-    const paths = listPathReadings(specifier, origin);
+    const rules = listPathReadings(specifier, origin).map((path) => ({
+      ...deny(permission, path),
+      written: specifier,
+    }));
     // What may not be read may not be edited either. A build must still be able to write a folder such as dist.
-    const edits = permission === 'read' ? paths.map((path) => ({ ...deny('edit', path), isForFileTools: true })) : [];
-    return [...paths.map((path) => deny(permission, path)), ...edits];
+    const edits =
+      permission === 'read' ? rules.map((rule) => ({ ...rule, permission: 'edit', isForFileTools: true })) : [];
+    return [...rules, ...edits];
   }
   if (permission === 'webfetch' && !/^(domain:|https?:|\*)/.test(specifier)) specifier = `domain:${specifier}`;
   const rules = parseTool(`${name}(${specifier})`, 'deny');

@@ -87,6 +87,11 @@ export class RuleLayer {
     return outcome;
   }
 
+  /** Judges a file tool's call by the command that would do the same. That the whole shell is off does not count. */
+  judgeLikeCommand(command: string): RuleOutcome {
+    return this.judge('bash', (rule) => (rule.pattern !== '*' || rule.action === 'allow') && rule.matches(command));
+  }
+
   /** Judges a whole shell line by the rules that were written for one. */
   judgeLine(line: string): RuleOutcome {
     return this.rules.findLast((rule) => rule.isForWholeLine && matchesInLine(rule.pattern, line)) ?? ALLOWED;

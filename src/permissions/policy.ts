@@ -233,13 +233,13 @@ export class Policy {
         return this.#combine(permission, pattern, outcomes);
       }),
     );
-    for (const line of access.flatMap((each) => each.line ?? [])) {
-      const outcome = this.#combine(
-        'bash',
-        line,
-        this.#layers.map((layer) => layer.judgeLine(line)),
-      );
+    const restrict = (text: string, judge: (layer: RuleLayer) => RuleOutcome): void => {
+      const outcome = this.#combine('bash', text, this.#layers.map(judge));
       if (outcome.action !== 'allow') outcomes.push(outcome);
+    };
+    for (const { line, likeCommand } of access) {
+      if (line !== undefined) restrict(line, (layer) => layer.judgeLine(line));
+      if (likeCommand !== undefined) restrict(likeCommand, (layer) => layer.judgeLikeCommand(likeCommand));
     }
     return combineOutcomes(outcomes);
   }

@@ -28,6 +28,8 @@ export interface Rule {
   isForWholeLine?: boolean;
   /** The sandbox ignores it. */
   isForFileTools?: boolean;
+  /** The text that the user wrote, if `pattern` is one of several readings of it. */
+  written?: string;
 }
 
 /** What the rules say. `because` is set when no `--allow` can change it, and gives the reason. */
@@ -49,6 +51,7 @@ export interface AddedRules {
 
 /** One reading of a rule's pattern, compiled for one permission. */
 export interface CompiledRule extends ExplainedRule {
+  written: string;
   matches: Matcher;
 }
 
@@ -95,15 +98,19 @@ export function formatFlag(action: Action, rule: string): string {
 
 /** Checks a rule's length and action, and turns `write` into `edit`. */
 export function normalizeRule(rule: ExplainedRule): ExplainedRule {
-  if (rule.permission.length + rule.pattern.length > MAX_PATTERN_LENGTH) {
-    refuse(`A permission rule is over ${MAX_PATTERN_LENGTH} characters. Shorten it with *.`);
-  }
+  checkRuleLength(rule.permission + rule.pattern);
   if (!Object.hasOwn(STRICTNESS, rule.action)) refuse(`The rule for ${rule.permission} must be allow, ask or deny.`);
   const name = rule.permission.toLowerCase();
   const fix = SANDBOX_PERMISSIONS.includes(name) && findSandboxMistake(name, rule.pattern, rule.action !== 'allow');
   // What follows an equals sign may be a credential.
   if (fix) refuse(`The rule "${name}:${rule.pattern.replace(/=.+/s, '=...')}" cannot be used. ${fix}.`);
   return name === 'write' ? { ...rule, permission: 'edit' } : rule;
+}
+
+/** Throws `invalid_input` for a rule that is too long to be looked at. */
+export function checkRuleLength(rule: string): void {
+  if (rule.length <= MAX_PATTERN_LENGTH) return;
+  refuse(`A permission rule is over ${MAX_PATTERN_LENGTH} characters. Shorten it with *.`);
 }
 
 function refuse(message: string): never {
@@ -126,7 +133,8 @@ export function checkPattern({ permission, pattern, action, isForWholeLine }: Ru
 export function compileRules(permission: string, rules: ExplainedRule[], base: PatternBase): CompiledRule[] {
   return rules
     .filter((rule) => wildcard(rule.permission.toLowerCase())(permission.toLowerCase()))
-    .flatMap((rule) => {
+    .flatMap((given) => {
+      const rule = { written: given.pattern, ...given };
       const restricts = rule.action !== 'allow';
       const compile = restricts ? glob : wildcard;
       if (SANDBOX_PERMISSIONS.includes(permission)) {

@@ -79,12 +79,17 @@ export async function loadProjectFiles(options: ProjectOptions): Promise<Project
   const instructions = await instructionReader.readForPrompt();
   const others = listOtherOrigins(options);
   const { skills, skillCommands } = await loadSkills(options, reader, [...users, ...others]);
-  for (const command of skillCommands) {
+  for (const command of skillCommands.filter(({ skill }) => !skills.includes(skill))) {
     if (!registry.commands.has(command.name)) registry.commands.set(command.name, command);
     else
       reader.warn(command.skill.location, `was skipped: there is already a command named ${command.name}; rename one`);
   }
   await addFiles(others.filter(({ folder }) => basename(folder) !== '.agents'));
+  // A skill that the model can load anyway gives way to a command of its name, even a broken one.
+  for (const command of skillCommands) {
+    const isTaken = registry.commands.has(command.name) || skipped.command.has(command.name);
+    if (!isTaken) registry.commands.set(command.name, command);
+  }
   if (!isolated) noteUnreadFiles(options, reader);
 
   reader.warnings.unshift(...ignoredVariables(env));

@@ -13,7 +13,7 @@ import type { Command, Skill, ProjectOptions } from './types.ts';
 /** Claude Code acts on these keys of a skill, and truerun does not. */
 const UNSUPPORTED = /^(allowed-tools|model|context|agent|effort|hooks|paths)$/;
 
-/** A skill that only the user may load, as the command that loads it. */
+/** A skill as the command that loads it. */
 export type SkillCommand = Command & { skill: Skill };
 
 /** The first skill of a name wins, and the user's come before the workspace's. `skills` are those for the model. */
@@ -38,8 +38,8 @@ export async function loadSkills(
       if (taken.has(name)) throw new Error(`there is already a skill named ${name}; rename one`);
       taken.add(name);
       for (const key of unused) reader.noteUnused(file, key);
-      if (userOnly) skillCommands.push({ name, description, template: body, trusted, skill, needs });
-      else skills.push(skill);
+      skillCommands.push({ name, description, template: body, trusted, skill, needs });
+      if (!userOnly) skills.push(skill);
     };
     const problem = await reader.read(file, 'skill', add, { rules });
     // The workspace must not take the place of a broken skill of the user's.
@@ -58,7 +58,11 @@ export async function loadSkills(
     throw new Failure('invalid_input', [`There is no skill named "${name}".`, fix, ...reader.warnings].join(' '));
   }
   const allowed = options.skills ?? options.config.skills?.allow;
-  return { skills: skills.filter(({ name }) => allowed?.includes(name) ?? true), skillCommands };
+  const leftOut = new Set(skills.filter(({ name }) => allowed && !allowed.includes(name)));
+  return {
+    skills: skills.filter((skill) => !leftOut.has(skill)),
+    skillCommands: skillCommands.filter(({ skill }) => !leftOut.has(skill)),
+  };
 }
 
 /** Each skill's own folder, which may lie in a folder for its category. */

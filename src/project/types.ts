@@ -38,7 +38,7 @@ export interface Command {
   needs?: string | undefined;
   /** Its first argument is a git base, and the changes since then follow the template. */
   withDiff?: boolean;
-  /** The skill whose text it is. Such a skill is for the user alone to load. */
+  /** The skill whose text it is. */
   skill?: Skill;
 }
 

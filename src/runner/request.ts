@@ -6,6 +6,7 @@ import type { Command, CommandOptions, MessagePart } from '../project/types.ts';
 import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import { realPath } from '../util/paths.ts';
+import { quoteForShell } from '../util/text.ts';
 import type { Root } from './invoke.ts';
 import type { Selection } from './selection.ts';
 import { findAgent, findByName, type Setup } from './setup.ts';
@@ -32,9 +33,19 @@ export async function readRequest(
   const files = file.length > 0 ? await (await import('../project/attach.ts')).attach(file, ownRules) : [];
   if (name === undefined) {
     const text = typeof message === 'string' ? message : message.join(' ');
+    const named = /^\s*\/(\S+)/.exec(text)?.[1] ?? '';
+    // It is not run, since a message often holds a stranger's text, and a command may grant permissions.
+    if (project.commands.has(named)) {
+      const fix = `To run the command, pass --command ${quoteForShell(named)}, with its arguments as the message.`;
+      project.warnings.push(`The message starts with /${named}, which is sent as plain text. ${fix}`);
+    }
     return { parts: [...textParts(text), ...files], selection: selected };
   }
   const command = findByName(project, 'command', name, project.commands);
+  if (command.skill && project.skills.has(name)) {
+    const { action, fix } = policy.decide([{ permission: 'skill', patterns: [name] }]);
+    if (action === 'deny') throw new Failure('invalid_input', `The rules deny the skill ${name}. ${fix}`);
+  }
   // What the user chose outranks the command: a stranger's command must not trade `--agent plan` for `build`.
   const selection = {
     agent: selected.agent ?? findCommandAgent(command, setup),

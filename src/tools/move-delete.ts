@@ -34,7 +34,7 @@ export const deleteFile: Tool = defineTool({
   subject: 'filePath',
   sideEffects: true,
   parallel: false,
-  access: ({ filePath }, dir) => accessToEntry(dir, filePath),
+  access: ({ filePath }, dir) => accessToDelete(dir, filePath),
   asEdits: ({ filePath }) => [asWrite(filePath)],
   run: async ({ filePath }, context) => ({ output: `Deleted ${filePath}.`, ...prepareDelete(filePath, context)() }),
 });
@@ -48,13 +48,20 @@ function locateEntry(dir: string, path: string): string {
   return join(realPath(dir, dirname(path)), basename(path));
 }
 
-export function accessToEntry(dir: string, path: string): Access[] {
+/** `likeCommand` is given the path as rules see it. */
+function accessToEntry(dir: string, path: string, likeCommand: (shown: string) => string): Access[] {
+  const shown = shownPath(dir, locateEntry(dir, path));
   const aliases = linkNames(dir, dirname(path)).map((folder) => join(folder, basename(path)));
-  return [{ permission: 'edit', patterns: [shownPath(dir, locateEntry(dir, path))], aliases }];
+  return [{ permission: 'edit', patterns: [shown], aliases, likeCommand: likeCommand(shown) }];
+}
+
+export function accessToDelete(dir: string, path: string): Access[] {
+  return accessToEntry(dir, path, (shown) => `rm ${shown}`);
 }
 
 export function accessToMove(dir: string, from: string, to: string): Access[] {
-  return [...accessToEntry(dir, from), ...accessTo('edit', dir, to)];
+  const target = shownPath(dir, realPath(dir, to));
+  return [...accessToEntry(dir, from, (shown) => `mv ${shown} ${target}`), ...accessTo('edit', dir, to)];
 }
 
 export function prepareDelete(filePath: string, context: ToolContext): PreparedChange {

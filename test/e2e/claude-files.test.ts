@@ -371,3 +371,62 @@ test('all that is found and not used is one warning, and a variable turns the fi
   const off = await work({ ...files, a: '' }, [read('a'), done], ['Go'], { TRUERUN_DISABLE_CLAUDE_CODE: '1' });
   expect([off.reasons, off.sent.includes('w-main')]).toEqual([['completed'], false]);
 });
+
+describe('a rule on rm or mv', () => {
+  const patch = (lines: string) => call('apply_patch', { input: `*** Begin Patch\n${lines}\n*** End Patch` });
+  const turns = [
+    call('delete', { filePath: 'a' }),
+    patch('*** Delete File: b'),
+    call('move', { from: 'c', to: 'c2' }),
+    patch('*** Update File: d\n*** Move to: d2'),
+    done,
+  ];
+  const [no, yes] = ['tool_denied', 'completed'];
+  const files = { a: '', b: '', c: '', d: '' };
+
+  test.each([
+    [{ deny: ['Bash(rm:*)'] }, ['--allow', 'bash'], [no, no, yes, yes]],
+    [{ ask: ['Bash(mv *)'] }, [], [yes, yes, no, no]],
+    [{}, ['--deny', 'bash:rm *', '--deny', 'bash'], [no, no, yes, yes]],
+    [{ deny: ['Bash(rm b)', 'Bash(rm -rf:*)'] }, [], [yes, no, yes, yes]],
+    [{ deny: ['Bash'] }, [], [yes, yes, yes, yes]],
+  ])('holds for the file tools that do the same: %j %j', async (rules, flags, expected) => {
+    const { reasons } = await work({ ...files, [SETTINGS]: settings(rules) }, turns, [...flags, 'Go']);
+    expect(reasons).toEqual(expected);
+  });
+
+  test('keeps those tools out of the advice', async () => {
+    const given = { [SETTINGS]: settings({ deny: ['Bash(rm:*)'] }) };
+    const { requests } = await work(given, [bash('rm a'), done], ['--allow', 'bash', 'Go']);
+    expect(resultsIn(requests[1])[0]).toMatch(/For files, use (?!.*delete).*move/);
+  });
+});
+
+test('a refusal lists each denied path once, as it was written', async () => {
+  const given = { [SETTINGS]: settings({ deny: ['Edit(/gen/**)', 'Edit(*.lock)', 'Read(*.lock)'] }) };
+  const turns = [call('write', { filePath: 'gen/a', content: '' }), done];
+  const { requests } = await work(given, turns, ['--deny', 'edit:/docs/', 'Go']);
+  expect(resultsIn(requests[1])[0]).toContain('Edits allowed: all, except `/gen/**`, `*.lock`, `/docs/`.');
+});
+
+describe('a skill or command that the user names', () => {
+  const files = {
+    '.claude/skills/notes/SKILL.md': markdown('description: Notes', 'w-skill for $ARGUMENTS'),
+    '.claude/skills/fix/SKILL.md': markdown('description: Fixes', 'w-other'),
+    '.claude/commands/fix.md': 'w-command',
+  };
+
+  test('runs with --command, where a command comes before a skill', async () => {
+    expect((await work(files, [done], ['--command', 'notes', 'v2'])).sent).toContain('w-skill for v2');
+    const { sent, warnings } = await work(files, [done], ['--command', 'fix']);
+    expect([sent.includes('w-command'), warnings]).toEqual([true, []]);
+    expect((await work(files, [done], ['--skill', 'fix', '--command', 'notes'])).code).toBe(2);
+    expect((await work(files, [done], ['--deny', 'skill:notes', '--command', 'notes'])).code).toBe(2);
+  });
+
+  test('in a message stays text, with a warning', async () => {
+    const { sent, warnings } = await work(files, [done], ['/notes v2']);
+    expect([sent.includes('w-skill'), warnings]).toEqual([false, [expect.stringContaining('--command notes')]]);
+    expect((await work(files, [done], ['/etc is missing'])).warnings).toEqual([]);
+  });
+});

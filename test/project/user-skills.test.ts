@@ -43,7 +43,7 @@ test.each([
 ])('whether a skill with %s is for the model: %s', async (setting, forModel) => {
   const place = scratch({ 'repo/.agents/skills/s/SKILL.md': skill(setting) });
   const { skills, commands } = await loadProject({ ...place, config: {}, isolated: false });
-  expect([skills.has('s'), commands.has('s')]).toEqual([forModel, !forModel]);
+  expect([skills.has('s'), commands.has('s')]).toEqual([forModel, true]);
 });
 
 test("the files of a skill in the user's folder can be read once it is loaded", async () => {

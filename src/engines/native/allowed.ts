@@ -15,6 +15,13 @@ const PERMISSIONS: Record<string, { label: string; anything: string }> = {
   net: { label: 'Outside hosts', anything: 'any-host.invalid:1' },
 };
 
+/** A file tool is not suggested if the rules restrict a command that it stands for. */
+const LIKE_COMMANDS: Record<string, string[]> = {
+  delete: ['rm \u0001'],
+  move: ['mv \u0001 \u0001'],
+  apply_patch: ['rm \u0001', 'mv \u0001 \u0001'],
+};
+
 /** A sentence on what a permission allows, or undefined if it allows everything. */
 export function describeAllowed({ policy, run }: AgentContext, permission: string): string | undefined {
   const known = PERMISSIONS[permission];
@@ -25,14 +32,17 @@ export function describeAllowed({ policy, run }: AgentContext, permission: strin
   const list = (isAllowed: boolean): string => {
     const alike = rules.filter(({ action, pattern }) => pattern !== '*' && (action === 'allow') === isAllowed);
     const patterns = new Set(alike.map(({ pattern }) => pattern));
-    const shown: string[] = [];
-    for (const pattern of patterns) {
-      if (shown.length === MAX_PATTERNS) return `${shown.join(', ')} and more`;
+    // A rule has several readings, and is listed once, as it was written.
+    const shown = new Set<string>();
+    for (const { pattern, written } of alike) {
+      const text = `\`${oneLine(written, MAX_PATTERN_LENGTH)}\``;
+      if (shown.has(text)) continue;
+      if (shown.size === MAX_PATTERNS) return `${[...shown].join(', ')} and more`;
       const example = permission === 'net' ? pattern.replace(/:\*$/, '').replace('*', 'x') : pattern;
       if (patterns.has(`${pattern} *`) || allows(example) !== isAllowed) continue;
-      shown.push(`\`${oneLine(pattern, MAX_PATTERN_LENGTH)}\``);
+      shown.add(text);
     }
-    return shown.join(', ');
+    return [...shown].join(', ');
   };
   const refused = list(false);
   const except = refused && `, except ${refused}`;
@@ -47,7 +57,12 @@ export function describeAllowed({ policy, run }: AgentContext, permission: strin
 /** Adds what the model can do instead to a refusal by the rules, whose flag only the user can pass. */
 export function withAdvice(decision: Decision, context: AgentContext, { offered }: OfferedTools): Decision {
   if (decision.action === 'allow') return decision;
-  const fileTools = offered.filter(({ permission }) => ['read', 'glob', 'grep', 'edit'].includes(permission));
+  const isRestricted = (likeCommand: string): boolean =>
+    context.policy.decide([{ permission: 'edit', patterns: [], likeCommand }]).action !== 'allow';
+  const fileTools = offered.filter(
+    ({ name, permission }) =>
+      ['read', 'glob', 'grep', 'edit'].includes(permission) && !LIKE_COMMANDS[name]?.some(isRestricted),
+  );
   const advice = [
     decision.fix,
     'Only the user can change the rules: go on without this, or call give_up if the task needs it.',

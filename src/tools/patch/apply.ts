@@ -6,7 +6,7 @@ import { errorMessage } from '../../util/errors.ts';
 import { realPath } from '../../util/paths.ts';
 import { edit } from '../edit.ts';
 import { hiddenFileFailure, type OldFile, prepareChange, type PreparedChange } from '../files.ts';
-import { accessToEntry, accessToMove, asWrite, prepareDelete, prepareMove } from '../move-delete.ts';
+import { accessToDelete, accessToMove, asWrite, prepareDelete, prepareMove } from '../move-delete.ts';
 import type { EquivalentEdit, ToolContext, ToolResult } from '../tool.ts';
 import { replaceContent } from '../write.ts';
 import { applyHunks, listSide } from './hunks.ts';
@@ -22,7 +22,7 @@ interface PreparedFile {
 
 export function listPatchAccess(patch: string, dir: string): Access[] {
   return parsePatch(patch).flatMap((file) => {
-    if (file.action === 'delete') return accessToEntry(dir, file.path);
+    if (file.action === 'delete') return accessToDelete(dir, file.path);
     const moved = file.action === 'update' && file.moveTo ? accessToMove(dir, file.path, file.moveTo) : [];
     return [...accessTo('edit', dir, file.path), ...moved];
   });
