@@ -2,12 +2,16 @@
 // programs and which of the project's files they run.
 import { posix } from 'node:path';
 import { forEachChild, parse, type SyntaxNode } from 'unbash';
+import { Failure } from '../protocol/failure.ts';
 import { isObject, tryParseJSON } from '../util/json.ts';
+import { oneLine } from '../util/text.ts';
 import { isGenerated, parentFolder } from './protected-layouts.ts';
 import { Makefile } from './protected-makefile.ts';
 
 /** How far one script is followed into the next. */
 const MAX_DEPTH = 32;
+/** In one script. They are counted before parsing, whose time grows with the square of their depth. */
+const MAX_SUBSTITUTIONS = 10_000;
 
 /** Programs that run the command in their arguments, each with the subcommand that does so, if it needs one. */
 const WRAPPER =
@@ -62,7 +66,15 @@ export class CheckCommands {
 
   constructor(checks: readonly string[], project: Project) {
     this.#project = project;
-    for (const check of checks) this.#line(check, { cwd: '', underTest: false, depth: 0 });
+    for (const check of checks) {
+      try {
+        this.#line(check, { cwd: '', underTest: false, depth: 0 });
+      } catch (error) {
+        if (!(error instanceof RangeError)) throw error;
+        const problem = `The check \`${oneLine(check, 200)}\`, or a script that it runs, is too large or too deeply nested to be read.`;
+        throw new Failure('invalid_input', `${problem} Simplify it.`);
+      }
+    }
     for (const path of this.#built) this.scripts.delete(path);
   }
 
@@ -70,6 +82,7 @@ export class CheckCommands {
     const key = `${from.cwd}\0${from.underTest}\0${text}`;
     if (from.depth > MAX_DEPTH || this.#seen.has(key)) return;
     this.#seen.add(key);
+    if (text.split(/[$<>]\(/).length > MAX_SUBSTITUTIONS) throw new RangeError('There are too many substitutions.');
     this.#visit(parse(text), { ...from, depth: from.depth + 1 });
   }
 
@@ -89,15 +102,15 @@ export class CheckCommands {
     forEachChild(node, (child) => this.#visit(child, place));
   }
 
-  #command([first, ...args]: string[], place: Place): void {
-    if (first === undefined) return;
+  #command([first, ...args]: string[], place: Place, wrappers = 0): void {
+    if (first === undefined || wrappers > MAX_DEPTH) return;
     const program = posix.basename(first).replace(/(?<=.)@.*/, '');
     this.programs.add(program);
     this.#noteArguments(program, args, place);
     if (first.includes('/')) this.#script(first, place);
 
-    if (WRAPPER.test(program)) this.#command(skipOptions(args), place);
-    else if (WRAPPER.test(`${program} ${args[0]}`)) this.#command(skipOptions(args.slice(1)), place);
+    if (WRAPPER.test(program)) this.#command(skipOptions(args), place, wrappers + 1);
+    else if (WRAPPER.test(`${program} ${args[0]}`)) this.#command(skipOptions(args.slice(1)), place, wrappers + 1);
     else if (SHELL.test(program)) this.#shell(args, place);
     else if (/^g?make$/.test(program)) this.#make(args, place);
     else if (SCRIPT_RUNNER.test(program)) this.#packageScripts(listOperands(args), place, !/run/.test(program));

@@ -135,7 +135,7 @@ function readPyproject(text: string, { programs }: CheckCommands): Setting[] {
 /** Python's dialect of INI continues a value on indented lines, so the sections are compared line by line. */
 function readIni(text: string, { programs }: CheckCommands): Setting[] {
   return text.split(/^(?=\[)/m).flatMap((section) => {
-    const [header = '', ...lines] = section.split('\n').map((line) => line.replace(/\s*([=:])\s*/, '$1').trim());
+    const [header = '', ...lines] = section.split('\n').map((line) => line.replace(/(?<!\s)\s*([=:])\s*/, '$1').trim());
     const tool = /^\[(?:tool:)?(\w+)/.exec(header)?.[1] ?? '';
     const definesCheck = /^(pytest|pytest11|tox|testenv|coverage|nosetests|aliases)$/.test(tool) || programs.has(tool);
     if (!definesCheck && !lines.some((line) => line.startsWith('pytest11='))) return [];
@@ -197,7 +197,10 @@ function flatten(element: XmlElement): unknown {
   return [element.name, children.length > 0 ? children.map(flatten) : element.text.trim()];
 }
 
-const GRADLE_TOKEN = /"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\/\/.*|\/\*[^]*?\*\/|\w+|\S|\n/g;
+const MAX_GRADLE_DEPTH = 100;
+/** The search for the end of a string or comment is bounded, or many that never end would take quadratic time. */
+const GRADLE_TOKEN =
+  /"(?:\\.|[^"\\\n]){0,1000}"|'(?:\\.|[^'\\\n]){0,1000}'|\/\/.*|\/\*(?:(?!\/\*)[^])*?\*\/|\w+|\S|\n/g;
 const GRADLE_TEST_WORD =
   /(?<![a-z])(tests?|check)(?![a-z])|Test|taskGraph|startParameter|apply ?\(? ?from|enabled|onlyIf/;
 
@@ -219,6 +222,7 @@ function readGradle(text: string): Setting[] {
       settings.push(...readGradleStatement(statement, blocks));
     }
     if (token === '}') blocks.pop();
+    if (blocks.length > MAX_GRADLE_DEPTH) throw new Error(`its blocks are nested more than ${MAX_GRADLE_DEPTH} deep`);
   }
   return settings;
 }

@@ -1,3 +1,5 @@
+import type * as Yaml from 'yaml';
+import { errorMessage } from '../util/errors.ts';
 import { splitFences } from './fences.ts';
 
 const MAX_FRONT_MATTER_CHARACTERS = 16 * 1024;
@@ -62,6 +64,20 @@ export async function parseFrontMatter(yaml: string): Promise<Record<string, unk
     throw new Error(`its front matter is over ${MAX_FRONT_MATTER_CHARACTERS} characters; move text into the body`);
   }
   const { parseDocument } = await import('yaml');
+  let fields: unknown;
+  try {
+    fields = parseLooseYaml(yaml, parseDocument) ?? {};
+  } catch (error) {
+    const fix = 'indent with spaces, and quote a value that holds : or starts with *';
+    const problem = errorMessage(error).split(':\n')[0];
+    throw new Error(`its front matter is not valid YAML: ${problem}; ${fix}`, { cause: error });
+  }
+  if (typeof fields !== 'object' || Array.isArray(fields)) throw new Error('its front matter must be KEY: VALUE lines');
+  return Object.fromEntries(Object.entries(fields!).filter(([, value]) => value !== '' && value !== null));
+}
+
+/** Reads YAML with the slips that other agents accept. */
+function parseLooseYaml(yaml: string, parseDocument: typeof Yaml.parseDocument): unknown {
   // Text copied from a web page may have no-break spaces, which YAML takes for letters.
   const plain = yaml.replaceAll('\u00a0', ' ').replace(/^([\w-]*tools: +)\* *$/gim, '$1"*"');
   const parse = (text: string): ReturnType<typeof parseDocument> =>
@@ -72,13 +88,8 @@ export async function parseFrontMatter(yaml: string): Promise<Record<string, unk
   const asWritten = parse(plain);
   const document = asWritten.errors.length > 0 ? parse(quoteDescription(plain)) : asWritten;
   const [error] = document.errors;
-  if (error) {
-    const fix = 'indent with spaces, and quote a value that holds : or starts with *';
-    throw new Error(`its front matter is not valid YAML: ${error.message.split(':\n')[0]}; ${fix}`);
-  }
-  const fields: unknown = document.toJS() ?? {};
-  if (typeof fields !== 'object' || Array.isArray(fields)) throw new Error('its front matter must be KEY: VALUE lines');
-  return Object.fromEntries(Object.entries(fields!).filter(([, value]) => value !== '' && value !== null));
+  if (error) throw error;
+  return document.toJS();
 }
 
 /** Quotes a description that runs on over lines that are not indented, as those with `<example>` blocks do. */

@@ -80,7 +80,10 @@ export function planRepository(root: string, { policy, ruleName, hiddenFiles }: 
 }
 
 function listObeyedPaths(root: string, gitFolder: string): string[] {
-  const settings = readGitFile(gitFolder, 'config').matchAll(/^\s*(hooksPath|path)\s*=\s*"?([^"\n]+)/gim);
+  // The filter also puts each setting on a line of its own.
+  const settings = removeCredentials(readGitFile(gitFolder, 'config'), 'userGit').matchAll(
+    /^\s*(hooksPath|path)\s*=\s*"?([^"\n]+)/gim,
+  );
   return [...settings]
     .map(([, key, value]) => realPath(/^path$/i.test(key!) ? gitFolder : root, value!.trim()))
     .filter(isPresent);

@@ -8,9 +8,18 @@ import { readText } from '../../util/files.ts';
 export type SettingsFormat = 'git' | 'userGit' | 'lines' | 'xml';
 
 const CREDENTIAL_NAME = /auth|token|secret|pass(w|ph|$)|credential|cookie|header|key|cert|user(name)?$|proxy/i;
+/** An XML element with such a name. One that is never closed takes the rest of the file with it. */
+const CREDENTIAL_ELEMENT = new RegExp(
+  String.raw`<(?=[\w.-]*?(?:${CREDENTIAL_NAME.source.replaceAll('$', '>')}))(?<name>[\w.-]+)>.*?(?:</\k<name>\s*>|$)`,
+  'gis',
+);
 /** The sections that git needs to read a repository and to commit. The others say how to reach a server, or are unknown. */
 const GIT_SECTIONS =
   /^(core|extensions|user|author|committer|safe|init|remote|branch|submodule|filter|diff|merge|index|feature|status)$/i;
+
+/** A comment, a section's header or a setting. Several may share a line, and a setting may go on over several. */
+const GIT_STATEMENT =
+  /[#;][^\n]*|\[(?:[^\]"\n]|"(?:[^"\\\n]|\\.)*")*\]|(?=\S)(?:"(?:[^"\\\n]|\\\r?[^])*"?|[^"\\\n#;]|\\\r?[^])+/g;
 
 /** Undefined if the file cannot be read. */
 export function readWithoutCredentials(path: string, format: SettingsFormat): string | undefined {
@@ -35,7 +44,7 @@ export function removeCredentials(text: string, format: SettingsFormat): string 
     format === 'xml' ? filterXml(text) : format === 'lines' ? filterLines(text) : filterGitConfig(text, format);
   // The user name of an SSH address is kept, unless a password comes with it.
   return kept.replace(
-    /(?<=https?:\/\/)[^\s/"'<]*@|(?<=:\/\/)[^\s/:"'<]*:[^\s/"'<]*@|(?<=:\/\/[^\s"'<?]*)\?[^\s"'<]*/gi,
+    /(?<=https?:\/\/)[^\s/"'<]*@|(?<=:\/\/)[^\s/:"'<]*:[^\s/"'<]*@|\?(?<=:\/\/[^\s"'<?]*\?)[^\s"'<]*/gi,
     '',
   );
 }
@@ -53,23 +62,22 @@ function filterLines(text: string): string {
 function filterGitConfig(text: string, format: SettingsFormat): string {
   const isKept = (name = ''): boolean =>
     GIT_SECTIONS.test(name) || (format === 'userGit' && /^include(If)?$/i.test(name));
-  // A setting may follow its section's header on the same line, and may go on over several lines.
-  const lines = text.replaceAll('\\\n', '').replace(/^[ \t]*(\[(?:[^\]"\n]|"(?:[^"\\\n]|\\.)*")*\])/gm, '$1\n');
-  const sections = lines.split(/^(?=\[)/m).filter((section) => isKept(/^\[(\w+)/.exec(section)?.[1]));
-  return sections
-    .map((section) => {
-      const [header, ...settings] = section.split('\n').filter((line) => line.trim() !== '');
-      const kept = filterLines(settings.filter((line) => !/^\s*(sshCommand|fsmonitor)\b/i.test(line)).join('\n'));
-      return `${header}\n${kept}\n`;
-    })
-    .join('');
+  const lines: string[] = [];
+  let isInKeptSection = false;
+  for (const [statement] of text.matchAll(GIT_STATEMENT)) {
+    // A backslash joins two lines, unless it is escaped itself.
+    const line = statement.replace(/\\\r?\n|(\\.)/gs, '$1').trim();
+    const isHeader = line.startsWith('[');
+    if (isHeader) isInKeptSection = isKept(/^\[(\w+)/.exec(line)?.[1]);
+    const isDropped = !isHeader && (/^(sshCommand|fsmonitor)\b/i.test(line) || filterLines(line) === '');
+    if (isInKeptSection && !isDropped) lines.push(isHeader ? `${line}\n` : `\t${line}\n`);
+  }
+  return lines.join('');
 }
 
 /** For Maven's settings, whose mirrors must stay: it knows a cached artifact by the repository that it came from. */
 function filterXml(text: string): string {
   return text
-    .replace(/<!--.*?-->|<(servers|proxies)\b[^>/]*>.*?<\/\1\s*>/gs, '')
-    .replace(/<([\w.-]+)>(?:[^<]*|\s*<!\[CDATA\[.*?\]\]>\s*)<\/\1>/gs, (element, name: string) =>
-      CREDENTIAL_NAME.test(name) ? '' : element,
-    );
+    .replace(/<!--.*?(?:-->|$)|<(servers|proxies)\b[^<>/]*>.*?(?:<\/\1\s*>|$)/gs, '')
+    .replace(CREDENTIAL_ELEMENT, '');
 }

@@ -17,7 +17,7 @@ const OFFLINE_TOOL = /^(function_?declarations|code_?execution|computer_?use|fil
 /** A file that was uploaded to Google before. */
 const UPLOADED_FILE = /^(https:\/\/generativelanguage\.googleapis\.com\/v1\w*\/)?files\/[\w-]+$/;
 
-const listAll = (value: unknown): Fields[] => asList([value].flat());
+const listAll = (value: unknown): Fields[] => asList([value].flat(2));
 
 export const google: Wire = {
   provider: 'google',
@@ -35,16 +35,18 @@ export const google: Wire = {
     const calling = asFields(config.functionCallingConfig ?? config.function_calling_config);
     const allowed = calling.allowedFunctionNames ?? calling.allowed_function_names;
     const contents = listAll(body.contents);
-    const instruction = asFields(body.systemInstruction ?? body.system_instruction);
-    const isFetched = [instruction, ...contents].some(({ parts }) => hasRemoteFile(parts));
+    const instructions = listAll([body.systemInstruction, body.system_instruction]);
+    const isFetched = [...instructions, ...contents].some(({ parts }) => hasRemoteFile(parts));
     return {
       modelID,
       stream: method === 'streamGenerateContent',
-      system: readText(listAll(instruction.parts)),
+      system: readText(listAll(instructions[0]?.parts)),
       messages: contents.map(readMessage),
       tools,
       forcedTool:
-        calling.mode === 'ANY' ? findSoleTool(Array.isArray(allowed) ? allowed.map(String) : tools) : undefined,
+        calling.mode === 'ANY'
+          ? findSoleTool(Array.isArray(allowed) ? allowed.flatMap((name) => asString(name) ?? []) : tools)
+          : undefined,
       webUse:
         offered.flatMap((tool) => Object.keys(tool)).find((name) => !OFFLINE_TOOL.test(name)) ??
         (isFetched ? ATTACHMENT_BY_URL : undefined),
@@ -63,12 +65,11 @@ function readMessage(content: Fields): Message {
   return { role: readRole(content.role), text: readText(parts), results };
 }
 
+/** Both spellings of each field are looked at, so that one cannot hide the other. */
 function hasRemoteFile(parts: unknown): boolean {
   return listAll(parts).some((part) => {
-    const file = asFields(part.fileData ?? part.file_data);
-    const uri = asString(file.fileUri ?? file.file_uri);
-    if (uri !== undefined) return !UPLOADED_FILE.test(uri);
-    const result = part.functionResponse ?? part.function_response;
-    return result !== undefined && hasRemoteFile(asFields(result).parts);
+    const uris = listAll([part.fileData, part.file_data]).flatMap((file) => [file.fileUri, file.file_uri]);
+    if (uris.some((uri) => typeof uri === 'string' && !UPLOADED_FILE.test(uri))) return true;
+    return listAll([part.functionResponse, part.function_response]).some((result) => hasRemoteFile(result.parts));
   });
 }

@@ -100,15 +100,16 @@ function readName(tool: Fields): string | undefined {
 function findWebUse(body: Fields, offered: Fields[], items: Fields[]): string | undefined {
   for (const tool of offered) {
     const type = asString(tool.type) ?? 'function';
-    const { network_policy: policy, container_id: container } = asFields(tool.environment ?? tool.container);
+    const places = asList([tool.environment, tool.container]);
     // A container that already exists may have been given a network.
-    const mayHaveNetwork = (policy && asFields(policy).type !== 'disabled') || container || asString(tool.container);
-    if (!OFFLINE_TOOL.test(type) || mayHaveNetwork) return type;
+    const isReused = asString(tool.container) || places.some(({ container_id: id }) => id);
+    const isOnline = places.some(({ network_policy: policy }) => policy && asFields(policy).type !== 'disabled');
+    if (!OFFLINE_TOOL.test(type) || isReused || isOnline) return type;
   }
   if (body.web_search_options) return 'web_search_options';
   if (asList(body.plugins).some(({ id }) => id === 'web')) return 'the web plug-in';
   if (SEARCHING_MODEL.test(asString(body.model) ?? '')) return 'a model that searches the web';
-  const parts = items.flatMap(({ content, output }) => asList(content ?? output));
+  const parts = items.flatMap(({ content, output }) => [...asList(content), ...asList(output)]);
   const isFetched = ({ image_url: image, file_url: file }: Fields): boolean =>
     [image, asFields(image).url, file].some(isRemote);
   return parts.some(isFetched) ? ATTACHMENT_BY_URL : undefined;
