@@ -3,7 +3,7 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
-RUN npm run build && npm prune --omit=dev --ignore-scripts
+RUN PRECOMPILE=1 npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM node:24-slim
 # bubblewrap is the sandbox, git is for the review command, and tini reaps what tools leave behind.

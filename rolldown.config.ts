@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { defineConfig, type InputOptions, type Plugin, type RolldownOptions } from 'rolldown';
 import { globSync } from 'tinyglobby';
 import { browserBundle } from './browser-bundle.ts';
-import { compileChunk } from './src/frontends/cli/bytecode.ts';
+import { precompileChunk } from './src/frontends/cli/bytecode.ts';
 
 const file = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
@@ -21,12 +21,12 @@ const injectHeaders: Plugin = {
   },
 };
 
-/** Fills the cache now, for installs whose folder is read-only when the command runs. */
+/** Fills the cache now. An image sets PRECOMPILE, since its folder is read-only when the command runs. */
 const cacheBytecode: Plugin = {
   name: 'cache-bytecode',
   writeBundle(_options, bundle) {
     for (const chunk of Object.values(bundle)) {
-      if (chunk.type === 'chunk') compileChunk(file(`dist/cli/${chunk.fileName}`));
+      if (chunk.type === 'chunk') precompileChunk(file(`dist/cli/${chunk.fileName}`));
     }
   },
 };
@@ -87,11 +87,12 @@ const builds: RolldownOptions[] = [
   {
     ...shared,
     input: 'src/frontends/cli/main.ts',
-    plugins: [injectHeaders, browserBundle, cacheBytecode],
+    plugins: [injectHeaders, browserBundle, process.env.PRECOMPILE ? cacheBytecode : undefined],
     output: {
       dir: 'dist/cli',
       format: 'cjs',
-      minify: true,
+      // A single other character would make V8 hold a chunk's source in two bytes for each.
+      minify: { codegen: { asciiOnly: true } },
       dynamicImportInCjs: false,
       entryFileNames: '[name].cjs',
       chunkFileNames: '[name]-[hash].cjs',

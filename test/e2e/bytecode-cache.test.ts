@@ -1,10 +1,11 @@
 // The bytecode cache may save time, but must never change what runs. Each test damages its own copy of the command.
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
+import { build } from 'rolldown';
 import { expect, onTestFinished, test } from 'vitest';
 import { sandbox } from '../support/sandbox.ts';
 import { checked, parseEvents, program } from '../support/truerun.ts';
@@ -32,14 +33,14 @@ interface Launch {
   coverage?: string;
 }
 
-function copyCommand() {
+/** A copy of the command that has done one run, and so has a cache. */
+async function copyCommand() {
   const box = sandbox({ 'spy.cjs': SPY, 'drop-root.cjs': DROP_ROOT });
   const command = join(box.root, 'dist/truerun.cjs');
   const folder = join(box.root, 'dist/cli');
-  fs.cpSync(join(dirname(program), 'cli'), folder, { recursive: true, filter: (path) => !path.includes('-flags-') });
+  fs.cpSync(join(dirname(program), 'cli'), folder, { recursive: true, filter: (path) => !path.includes('.bytecode') });
   fs.copyFileSync(program, command);
   const listMainCaches = () => fs.readdirSync(folder).filter((name) => name.startsWith('main.cjs.'));
-  const cache = join(folder, listMainCaches()[0]!);
 
   /** Runs one turn, which must complete with a whole stream. */
   async function run({ nodeOptions, nodeArgs = [], coverage }: Launch = {}) {
@@ -57,7 +58,9 @@ function copyCommand() {
     expect((await run({ nodeOptions: `${flags} --require ./spy.cjs` })).stderr).toBe('cached\n');
   }
 
-  return { box, folder, cache, listMainCaches, run, expectCacheUsed };
+  await run();
+  const cache = join(folder, listMainCaches()[0]!);
+  return { box, command, folder, cache, listMainCaches, run, expectCacheUsed };
 }
 
 function flipByte(path: string, position: number) {
@@ -73,7 +76,7 @@ function overwriteMiddle(path: string) {
 const positions = [0, 12, ...fc.sample(fc.noBias(fc.nat(2 ** 24)), { seed: 1, numRuns: 4 })];
 
 test.each(positions)('a cache with a flipped byte is replaced (position %i)', async (position) => {
-  const { cache, run, expectCacheUsed } = copyCommand();
+  const { cache, run, expectCacheUsed } = await copyCommand();
   flipByte(cache, position);
   const damaged = fs.readFileSync(cache);
   await run();
@@ -93,14 +96,14 @@ test.each<[string, (path: string) => void]>([
     },
   ],
 ])('%s is replaced', async (_name, damage) => {
-  const { cache, run, expectCacheUsed } = copyCommand();
+  const { cache, run, expectCacheUsed } = await copyCommand();
   damage(cache);
   await run();
   await expectCacheUsed();
 });
 
 test("a folder with files in the cache's place is left alone", async () => {
-  const { cache, listMainCaches, run } = copyCommand();
+  const { cache, listMainCaches, run } = await copyCommand();
   fs.rmSync(cache);
   fs.mkdirSync(join(cache, 'kept'), { recursive: true });
   await run();
@@ -109,7 +112,7 @@ test("a folder with files in the cache's place is left alone", async () => {
 });
 
 test('in a read-only folder, a damaged cache is passed over', async () => {
-  const { box, folder, cache, run } = copyCommand();
+  const { box, folder, cache, run } = await copyCommand();
   overwriteMiddle(cache);
   const damaged = fs.readFileSync(cache);
   fs.chmodSync(box.root, 0o755);
@@ -126,7 +129,7 @@ test.each([
   ['missing', fs.rmSync],
   ['damaged', overwriteMiddle],
 ])('concurrent runs that find the cache %s leave one good cache', async (_name, damage) => {
-  const { cache, listMainCaches, run, expectCacheUsed } = copyCommand();
+  const { cache, listMainCaches, run, expectCacheUsed } = await copyCommand();
   damage(cache);
   await Promise.all([run(), run(), run(), run()]);
   expect(listMainCaches()).toHaveLength(1);
@@ -134,7 +137,7 @@ test.each([
 });
 
 test('after a change to the bundle that keeps its length, the new code runs', async () => {
-  const { folder, run } = copyCommand();
+  const { folder, run } = await copyCommand();
   const main = join(folder, 'main.cjs');
   const source = fs.readFileSync(main, 'utf8');
   // Both versions of the file have the same length, and differ in one word that they print.
@@ -151,7 +154,7 @@ test.each([
   ['in NODE_OPTIONS', { nodeOptions: V8_FLAG }],
   ['on the command line', { nodeArgs: [V8_FLAG] }],
 ])('a first run with V8 flags %s gets a cache of its own', async (_name, flags) => {
-  const { cache, run, expectCacheUsed } = copyCommand();
+  const { cache, run, expectCacheUsed } = await copyCommand();
   fs.rmSync(cache);
   await run(flags);
   expect(fs.existsSync(cache)).toBe(false);
@@ -161,7 +164,7 @@ test.each([
 });
 
 test('a run with V8 flags leaves the ordinary cache as it is', async () => {
-  const { cache, run, expectCacheUsed } = copyCommand();
+  const { cache, run, expectCacheUsed } = await copyCommand();
   const before = fs.readFileSync(cache);
   await run({ nodeOptions: V8_FLAG });
   expect(fs.readFileSync(cache).equals(before)).toBe(true);
@@ -169,14 +172,14 @@ test('a run with V8 flags leaves the ordinary cache as it is', async () => {
 });
 
 test('a run that measures coverage does not write the ordinary cache', async () => {
-  const { box, cache, run } = copyCommand();
+  const { box, cache, run } = await copyCommand();
   fs.rmSync(cache);
   await run({ coverage: join(box.root, 'coverage') });
   expect(fs.existsSync(cache)).toBe(false);
 });
 
-test('an undamaged cache that V8 refuses is rebuilt with every function in it', async () => {
-  const { folder, cache, listMainCaches, run, expectCacheUsed } = copyCommand();
+test('an undamaged cache that V8 refuses is replaced', async () => {
+  const { folder, cache, listMainCaches, run, expectCacheUsed } = await copyCommand();
   const { size } = fs.statSync(cache);
   fs.rmSync(cache);
   await run({ nodeOptions: V8_FLAG });
@@ -184,4 +187,46 @@ test('an undamaged cache that V8 refuses is rebuilt with every function in it', 
   await run();
   await expectCacheUsed();
   expect(fs.statSync(cache).size).toBeGreaterThan(size * 0.9);
+});
+
+test('a cache that --version made grows with the first run', async () => {
+  const { box, command, folder, cache, run } = await copyCommand();
+  const afterRun = fs.statSync(cache).size;
+  for (const name of fs.readdirSync(folder)) if (name.endsWith('.bytecode')) fs.rmSync(join(folder, name));
+  execFileSync(process.execPath, [command, '--version'], { env: box.env });
+  expect(fs.statSync(cache).size).toBeLessThan(afterRun * 0.8);
+  await run();
+  expect(fs.statSync(cache).size).toBeGreaterThan(afterRun * 0.95);
+});
+
+test('a long run adds the functions that it called', async () => {
+  const { box, command, cache, listMainCaches, folder, run } = await copyCommand();
+  fs.rmSync(cache);
+  execFileSync(process.execPath, [command, '--version'], { env: box.env });
+  fs.writeFileSync(join(box.dir, 'long.cjs'), 'process.uptime = () => 60;');
+  await run({ nodeOptions: '--require ./long.cjs' });
+  const grown = join(
+    folder,
+    listMainCaches().find((name) => name.includes('-flags-'))!,
+  );
+  expect(fs.statSync(grown).size).toBeGreaterThan(fs.statSync(cache).size * 1.2);
+});
+
+test('a precompiled cache holds more than a run calls, and runs keep it', async () => {
+  const { box, folder, cache, run, expectCacheUsed } = await copyCommand();
+  const afterRun = fs.statSync(cache).size;
+  fs.rmSync(cache);
+  // The test runner's own process has flags, so its cache would not be the ordinary one.
+  await build({
+    input: 'src/frontends/cli/bytecode.ts',
+    platform: 'node',
+    output: { file: join(box.dir, 'bytecode.cjs'), format: 'cjs' },
+  });
+  fs.writeFileSync(join(box.dir, 'precompile.cjs'), `require('./bytecode.cjs').precompileChunk(process.argv[2]);`);
+  execFileSync(process.execPath, ['precompile.cjs', join(folder, 'main.cjs')], { cwd: box.dir, env: box.env });
+  const precompiled = fs.readFileSync(cache);
+  expect(precompiled.length).toBeGreaterThan(afterRun * 1.3);
+  await run();
+  await expectCacheUsed();
+  expect(fs.readFileSync(cache).equals(precompiled)).toBe(true);
 });

@@ -28,7 +28,10 @@ const MAX_KB = { google: 820, anthropic: 795, openai: 875, 'openai-compatible': 
 test.each(wires)('a plain run on %s loads only what it needs, from bytecode', async (wire) => {
   const box = sandbox({ 'spy.cjs': SPY });
   const turns = [{ calls: [{ name: 'read', input: { filePath: 'spy.cjs' } }] }, { text: 'Done.' }];
-  const { code } = await play(wire, turns, [], { box, env: { NODE_OPTIONS: `--require ${join(box.dir, 'spy.cjs')}` } });
+  const options = { box, env: { NODE_OPTIONS: `--require ${join(box.dir, 'spy.cjs')}` } };
+  // The first run fills the cache.
+  await play(wire, turns, [], options);
+  const { code } = await play(wire, turns, [], options);
   const { chunks, builtIn, packages } = JSON.parse(box.read('loaded.json'));
 
   expect(code).toBe(0);
