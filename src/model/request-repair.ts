@@ -72,9 +72,11 @@ export class RequestRepair {
     const { learned, name } = this.#model;
     const { body } = this.#sent;
     if (body !== undefined) {
-      lastAccepted.set(this.#model, body);
       learned.needless ??= this.#listGuesses().filter((workaround) => wouldChange(workaround, body));
+      if (this.#listGuesses().length > 0) lastAccepted.set(this.#model, body);
     }
+    // The call's streams refer to this object until the next full collection, and each body is the whole history.
+    delete this.#sent.body;
     for (const workaround of this.#workarounds) learned.workarounds.add(workaround);
     learned.outputLimit = this.#outputLimit ?? learned.outputLimit;
     const changes = this.#listInUse().map(({ description }) => description);

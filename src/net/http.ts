@@ -1,6 +1,6 @@
 // All of our HTTP goes through here. Node's own fetch takes longer to load than a whole run should, and it ignores
 // proxy variables.
-import http, { type Agent, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
+import http, { type Agent, type ClientRequest, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
 import type { Agent as SecureAgent } from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import type { SecureContextOptions } from 'node:tls';
@@ -88,28 +88,33 @@ async function send(url: URL, outgoing: HttpRequest): Promise<IncomingMessage> {
   signal?.throwIfAborted();
   const started = performance.now();
   const sent = transport.request(url, { method, agent, headers: { 'accept-encoding': 'gzip, br', ...headers } });
-  // Node would measure a string, join it to the headers, and only then encode it.
-  const bytes = typeof body === 'string' ? Buffer.from(body) : body;
   try {
-    return await new Promise((resolve, reject) => {
-      // Node's own `signal` option destroys the request even while its socket is returning to the pool, and nothing
-      // listens for that socket's error. So once there is a response, an abort destroys the response instead.
-      let response: IncomingMessage | undefined;
-      const abort = (): void => {
-        reject(signal!.reason);
-        (response ?? sent).destroy(signal!.reason);
-      };
-      signal?.addEventListener('abort', abort);
-      sent.once('close', () => signal?.removeEventListener('abort', abort));
-      sent.on('response', (incoming) => resolve((response = incoming)));
-      sent.on('error', reject).end(bytes);
-    });
+    const response = awaitResponse(sent, signal);
+    // Node would measure a string, join it to the headers, and only then encode it.
+    sent.end(typeof body === 'string' ? Buffer.from(body) : body);
+    return await response;
   } catch (error) {
     // Some servers, llama.cpp among them, close a connection that they had promised to keep.
     const stale = sent.reusedSocket && !signal?.aborted && performance.now() - started < STALE_WITHIN_MS;
     if (stale && repeatable) return send(url, outgoing);
     throw error;
   }
+}
+
+/** These listeners last as long as the response, so they are made where they cannot keep the request's body in memory. */
+function awaitResponse(sent: ClientRequest, signal: HttpRequest['signal']): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    // Node's own `signal` option destroys the request even while its socket is returning to the pool, and nothing
+    // listens for that socket's error. So once there is a response, an abort destroys the response instead.
+    let response: IncomingMessage | undefined;
+    const abort = (): void => {
+      reject(signal!.reason);
+      (response ?? sent).destroy(signal!.reason);
+    };
+    signal?.addEventListener('abort', abort);
+    sent.once('close', () => signal?.removeEventListener('abort', abort));
+    sent.on('response', (incoming) => resolve((response = incoming))).on('error', reject);
+  });
 }
 
 async function decompress(response: IncomingMessage): Promise<Readable> {
