@@ -1,7 +1,7 @@
 // The patterns of `net` rules: `HOST`, `*.DOMAIN` or `*`, each with an optional `:PORT`.
 import type { Matcher } from './wildcard.ts';
 
-const PATTERN = /^(?:\*|(\*\.)?([\p{L}\p{N}_][\p{L}\p{N}_.-]*|\[[\da-f:.]+\]))(?::(\d{1,5}|\*))?$/iu;
+const PATTERN = /^(?:\*|(\*\.)?([\p{L}\p{N}_][\p{L}\p{N}_.-]*|\[[\da-fA-F:.]+\]))(?::(\d{1,5}|\*))?$/u;
 const MAX_PORT = 65_535;
 /** The sandbox listens on a service's port of its own loopback, and has no right to a lower one. */
 const MIN_LOCAL_PORT = 1024;

@@ -44,9 +44,7 @@ export class DiskBackend implements SessionBackend {
         if (!held()) throw takenOver(path);
         try {
           copyTitle([entry]);
-          // This drops what a crash or a failed write left of a line.
-          fs.truncateSync(path, size);
-          fs.appendFileSync(path, line);
+          appendAt(path, size, line);
           size += line.length;
         } catch (error) {
           throw notStored(path, error);
@@ -129,6 +127,17 @@ export class DiskBackend implements SessionBackend {
     if (PLAIN_ID.test(id)) return join(this.#folder, id);
     const hash = process.getBuiltinModule('node:crypto').createHash('sha256').update(id, 'utf16le');
     return join(this.#folder, `=${hash.digest('hex')}`);
+  }
+}
+
+/** Appends a line after the first `size` bytes. That drops what a crash or a failed write left of an earlier line. */
+function appendAt(path: string, size: number, line: Buffer): void {
+  const file = fs.openSync(path, fs.constants.O_WRONLY | fs.constants.O_APPEND);
+  try {
+    if (fs.fstatSync(file).size !== size) fs.ftruncateSync(file, size);
+    fs.appendFileSync(file, line);
+  } finally {
+    fs.closeSync(file);
   }
 }
 

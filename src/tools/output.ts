@@ -51,7 +51,12 @@ export function tail(text: string, maxLines: number = MAX_LINES, maxBytes: numbe
 
 /** Each line with its ending. */
 export function splitLines(text: string): string[] {
-  return text === '' ? [] : text.split(/(?<=\n)/);
+  const lines: string[] = [];
+  for (let start = 0, end; start < text.length; start = end) {
+    end = text.indexOf('\n', start) + 1 || text.length;
+    lines.push(text.slice(start, end));
+  }
+  return lines;
 }
 
 /** The number of line breaks in a text. */

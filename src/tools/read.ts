@@ -123,10 +123,13 @@ function countLines(chunks: Iterable<Buffer>): number {
 
 /** The start of the text that is within the limits once its lines are numbered. */
 function fitNumberedLines(text: string, { offset, limit }: LineRange): string {
-  let bytes = 0;
-  const fits = (line: string, at: number): boolean =>
-    (bytes += Buffer.byteLength(`${offset + at}\t${line}`)) <= MAX_BYTES || at === 0;
-  return splitLines(head(text, limit)).filter(fits).join('');
+  let [bytes, end] = [0, 0];
+  for (const [at, line] of splitLines(head(text, limit)).entries()) {
+    bytes += `${offset + at}\t`.length + Buffer.byteLength(line);
+    if (bytes > MAX_BYTES && at > 0) break;
+    end += line.length;
+  }
+  return text.slice(0, end);
 }
 
 /** A key of several lines is masked in each of them, so that the lines after it keep their numbers. */

@@ -14,6 +14,8 @@ const OPENINGS = [
   /(?:<\|\w+\|>|assistant|commentary|analysis| ){0,8}to=functions\.\w/, // gpt-oss
   /(?:print\(|call:)default_api[.:]\w/, // Gemini
 ].map(({ source }) => source);
+/** Every opening holds one of these. Most answers hold none, which saves the milliseconds that compiling the openings takes. */
+const OPENING_MARK = /[<={]|\[TOOL_|default_api|Action Input:/i;
 
 const FENCED = /^ *(`{3,}|~{3,})[^]*?(?:^ *\1|(?![^]))/gm;
 const QUOTED = /`[^`\n]*`|^ *>.*$/gm;
@@ -29,8 +31,9 @@ export function hasTextCall(answer: string, tools: KnownTool[]): boolean {
   if (CALL_FENCE.test(text) || endsWithJSONCall(text, tools)) return true;
   // An answer in JSON only describes the calls in its strings.
   if (tryParseJSON(text) !== undefined) return false;
-  const opening = [...OPENINGS, ...tools.flatMap(openingsByName)].join('|');
   const unquoted = text.replace(FENCED, '.').replace(QUOTED, '.');
+  if (!OPENING_MARK.test(unquoted)) return false;
+  const opening = [...OPENINGS, ...tools.flatMap(openingsByName)].join('|');
   if (new RegExp(`^ {0,3}(?:${opening})`, 'mi').test(unquoted)) return true;
   // After other words on its line, it is a call only if the answer ends with it.
   return /(?:<\/[^<>\s]+>|[|｜]>|\}\]?)$/.test(unquoted.slice(-100)) && new RegExp(opening, 'i').test(unquoted);

@@ -49,7 +49,11 @@ async function print({ text, exitCode }: { text: string; exitCode: number }): Pr
   return exit(exitCode || (stdout().failure ? reasons.output_failed.exit! : 0));
 }
 
-function program(): Command {
+/** `first` is the first argument, which is usually the name of a command. */
+function program(first = ''): Command {
+  // Declaring the flags of an agent takes a millisecond each time, so the commands that were not named go without.
+  const withFlags = (add: (command: Command) => Command, command: Command): Command =>
+    /^\w/.test(first) && first !== command.name() ? command : add(command);
   const truerun = new Command('truerun')
     .description('Runs a model agent with nobody watching, and tells the truth about how the run ended.')
     .version(version)
@@ -63,7 +67,7 @@ function program(): Command {
     })
     .addHelpText('afterAll', ({ command }) => (['truerun', 'run', 'wrap'].includes(command.name()) ? EXAMPLES : ''));
 
-  addRunFlags(truerun.command('run').description('run an agent on a task').argument('[message...]')).action(
+  withFlags(addRunFlags, truerun.command('run').description('run an agent on a task').argument('[message...]')).action(
     (words: string[], flags: RunFlags) =>
       runCommand(
         'run',
@@ -72,7 +76,10 @@ function program(): Command {
       ),
   );
 
-  addRunFlags(truerun.command('wrap').description('run another agent, such as claude or codex, and judge its run'))
+  withFlags(
+    addRunFlags,
+    truerun.command('wrap').description('run another agent, such as claude or codex, and judge its run'),
+  )
     .usage('[options] -- <command...>')
     .argument('[command...]')
     .action((words: string[], flags: RunFlags, wrap: Command) => {
@@ -82,12 +89,15 @@ function program(): Command {
       return runCommand('wrap', words, flags);
     });
 
-  addAgentFlags(truerun.command('acp').description('serve an editor over the Agent Client Protocol, on stdio'))
+  withFlags(
+    addAgentFlags,
+    truerun.command('acp').description('serve an editor over the Agent Client Protocol, on stdio'),
+  )
     .option('--events <file>', "write every prompt's events here")
     .action(async (flags: AcpFlags) => (await import('./acp.ts')).acpCommand(flags));
 
   const service = (name: 'serve' | 'worker', description: string): Command =>
-    addServiceFlags(truerun.command(name).description(description)).action(async (flags: ServiceFlags) =>
+    withFlags(addServiceFlags, truerun.command(name).description(description)).action(async (flags: ServiceFlags) =>
       (await import('./serve.ts')).serviceCommand(name, flags),
     );
   service('serve', 'take runs over HTTP')
@@ -179,7 +189,7 @@ function recoverOutputFlags(argv: string[]): RunFlags {
 }
 
 async function main(argv: string[]): Promise<void> {
-  const truerun = program();
+  const truerun = program(argv[0]);
   try {
     const at = findNonUtf8(argv);
     if (at >= 0) truerun.error(`Argument ${at + 1} is not UTF-8 text. Convert it, as with iconv -f latin1 -t utf-8.`);
