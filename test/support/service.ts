@@ -59,7 +59,8 @@ async function launch(args: string[], greeting: string, { box = sandbox(), env }
 
 /** A server on a free port whose root is the sandbox's workspace. It is killed when the test ends. */
 export async function serve(args: string[] = [], options?: Launch) {
-  const server = await launch(['serve', '--port', '0', ...args], ' for runs in ', options);
+  const port = args.includes('--port') ? [] : ['--port', '0'];
+  const server = await launch(['serve', ...port, ...args], ' for runs in ', options);
   return { ...server, ...clientOf(/http:\S+/.exec(server.stderr())![0]) };
 }
 

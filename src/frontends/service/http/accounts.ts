@@ -29,6 +29,7 @@ export function addAccountRoutes(app: App, { backend, policy, history }: AppOpti
     return c.json({
       tenant: caller.name,
       operator: isOperator,
+      tenants: isOperator ? policy.callers.tenants.map(({ name }) => name) : undefined,
       models: policy.listModels(caller),
       engines: policy.listEngines(caller),
       repos: caller.repos,

@@ -6,7 +6,6 @@ import { methodNotAllowed } from 'hono/method-not-allowed';
 import type { ZodError } from 'zod';
 import { oneLine } from '../../../util/text.ts';
 import { version } from '../../../util/version.ts';
-import { page } from '../console/page.ts';
 import type { ServerPolicy } from '../policy.ts';
 import { MAX_BODY_BYTES } from '../request.ts';
 import { addAccountRoutes } from './accounts.ts';
@@ -30,7 +29,7 @@ export function createApp(options: AppOptions): App {
   );
 
   addProbes(app, options);
-  app.get('/', page);
+  app.get('/', async () => (await import('../console/page.tsx')).serveConsole());
 
   // Every route that is added below needs a token.
   app.use(authenticate(options.policy));

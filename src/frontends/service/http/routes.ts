@@ -122,15 +122,6 @@ export const events = createRoute({
   },
 });
 
-export const trace = createRoute({
-  method: 'get',
-  path: '/v1/runs/{id}/trace',
-  operationId: 'drawRun',
-  summary: 'Follow a run as the page draws it',
-  request: { params, query: noQuery },
-  responses: { 200: body('A JSON string of HTML on each line', z.string(), 'application/x-ndjson'), ...ofOneRun },
-});
-
 export const patch = createRoute({
   method: 'get',
   path: '/v1/runs/{id}/patch',

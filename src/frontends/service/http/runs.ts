@@ -5,7 +5,7 @@ import type { Backend } from '../queue/backend.ts';
 import { type App, type AppOptions, isOtherTenant, requireRun, toRunView } from './context.ts';
 import { refuse } from './problem.ts';
 import * as routes from './routes.ts';
-import { asDrawings, asNdjson, asServerSentEvents, follow, readStored, streamResponse } from './streams.ts';
+import { asNdjson, asServerSentEvents, follow, readStored, streamResponse } from './streams.ts';
 
 const MAX_WAIT_MS = 10 * 60_000;
 const [NDJSON, SSE] = ['application/x-ndjson', 'text/event-stream'];
@@ -45,11 +45,6 @@ export function addReadRoutes(app: App, { backend }: AppOptions): void {
     // Only this stops an event source from reconnecting for ever.
     if (result && from > result.seq) return c.body(null, 204);
     return streamResponse(SSE, (signal) => asServerSentEvents(read(backend, meta.id, from, signal), from));
-  });
-
-  app.openapi(routes.trace, async (c) => {
-    const { meta } = await requireRun(c, backend, c.req.valid('param').id);
-    return streamResponse(NDJSON, (signal) => asDrawings(follow(backend, meta.id, 0, signal)));
   });
 
   app.openapi(routes.patch, async (c) => {

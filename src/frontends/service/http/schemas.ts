@@ -53,6 +53,7 @@ export const account = z
   .object({
     tenant: z.string(),
     operator: z.boolean(),
+    tenants: z.array(z.string()).optional().describe('The names of all tenants. Only the operator gets them'),
     models: z.array(z.string()),
     engines: z.array(z.string()),
     repos: z.array(z.string()),

@@ -1,12 +1,6 @@
 // Each reader pulls from the store at its own pace, so a slow one costs one page of memory and holds up nothing.
-import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
-import type { RunEvent } from '../../../protocol/events.ts';
-import { drawTrace } from '../../../trace/page.ts';
-import { TraceBuilder } from '../../../trace/tree.ts';
-import { Verifier } from '../../../trace/verify.ts';
+import { setImmediate } from 'node:timers/promises';
 import type { Backend, StreamPage } from '../queue/backend.ts';
-
-const FRAME_MS = 300;
 
 export type Pages = AsyncIterable<StreamPage>;
 
@@ -39,23 +33,6 @@ export async function* asNdjson(pages: Pages): AsyncIterable<string> {
 
 export async function* asServerSentEvents(pages: Pages, seq: number): AsyncIterable<string> {
   for await (const { lines } of pages) yield lines.map((line) => `id: ${seq++}\ndata: ${line}\n`).join('') || ':\n\n';
-}
-
-/** The drawing of `trace --html`, again whenever it has changed. */
-export async function* asDrawings(pages: Pages): AsyncIterable<string> {
-  const [verifier, builder] = [new Verifier(), new TraceBuilder()];
-  let changed = false;
-  for await (const { lines, next } of pages) {
-    for (const event of lines.map((line) => JSON.parse(line) as RunEvent)) {
-      verifier.add(event);
-      builder.add(event);
-      changed = true;
-    }
-    if (next === 'now' || !changed) continue;
-    changed = false;
-    yield `${JSON.stringify(drawTrace(builder.tree(verifier.finish()), { live: next === 'later' }))}\n`;
-    if (next === 'later') await sleep(FRAME_MS);
-  }
 }
 
 /** A streaming response. `make` is given a signal that aborts when the client disconnects. */

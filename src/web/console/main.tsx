@@ -1,0 +1,4 @@
+import { mount } from '../mount.ts';
+import { App } from './app.tsx';
+
+mount(<App />);
