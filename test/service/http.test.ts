@@ -44,11 +44,21 @@ test('what is not a request gets a problem document that names the fault', async
     ['{"message":', 'JSON'],
     ['', 'JSON'],
     [deep, 'outputSchema'],
-    ...['allow', 'config', 'file', 'baseURL', 'serverDeny', 'setUp'].map((key) => [{ message, [key]: [] }, key]),
+    ...['allow', 'config', 'file', 'baseURL', 'serverDeny', 'tenantPolicy', 'asked', 'tenant', 'setUp'].map((key) => [
+      { message, [key]: [] },
+      key,
+    ]),
     [{ message, outputSchema: 'schema.json' }, 'outputSchema'],
     [{ message, maxTurns: 0 }, 'maxTurns'],
     [{ message, timeout: 'soon' }, 'duration'],
     [{ message, deny: ['not a rule'] }, 'not a rule'],
+    [{ message, labels: { 'a b': 'c' } }, 'labels'],
+    [{ message, labels: ['a=b'] }, 'labels'],
+    [{ message, check: [' '] }, 'check must be'],
+    [{ message, ref: 'main' }, 'ref needs a repo'],
+    [{ message, repo: '.', dir: '.' }, 'repo or in a dir'],
+    [{ message, repo: '.', ref: '--upload-pack=x' }, 'ref must be'],
+    [{ message, engine: 'toString' }, 'no engine'],
     [{ message, dir: 'a\0b' }, 'dir'],
   ] as [unknown, string][]) {
     await expectProblem(await service.post(body), 400, detail);
@@ -63,8 +73,11 @@ test('what is not a request gets a problem document that names the fault', async
     await expectProblem(await service.api(path), 404);
   }
   await expectProblem(await service.cancel('nope'), 404);
-  for (const path of ['?limit=0', '/x?wait=soon', '/x/events?after=x']) {
-    await expectProblem(await service.api(`/v1/runs${path}`), 400);
+  for (const query of ['limit=0', 'state=lost', 'reason=done', 'label=team', 'status=done']) {
+    await expectProblem(await service.api(`/v1/runs?${query}`), 400, query.split('=')[0]);
+  }
+  for (const path of ['runs/x?wait=soon', 'runs/x/events?after=x', 'usage?by=day', 'usage?since=2026-02-30']) {
+    await expectProblem(await service.api(`/v1/${path}`), 400, /\?(\w+)/.exec(path)![1]);
   }
   expect(await (await service.api('/v1/runs')).json()).toEqual({ runs: [], next: null });
   for (const send of [service.post, chunked]) {
@@ -72,13 +85,50 @@ test('what is not a request gets a problem document that names the fault', async
   }
 });
 
+test('a refusal names the field as the request spells it, and a default server has limits', async () => {
+  const service = await serve(['-m', 'script/ok']);
+  for (const field of [{ timeout: '5' }, { deny: ['a b'] }, { timeout: '500h' }, { timeout: 0 }, { maxCost: 1e6 }]) {
+    const response = await service.post({ message: 'Hello', ...field });
+    const { detail }: any = await response.json();
+    expect([response.status, detail.split(' ')[0]]).toEqual([400, Object.keys(field)[0]]);
+  }
+  const looser = await serve(['-m', 'script/ok', '--timeout', '0', '--max-cost', '2000000']);
+  await looser.submit({ timeout: '500h', maxCost: 1e6 });
+});
+
+test('each route answers a wrong method with 405 and an unknown parameter with 400', async () => {
+  const service = await serve();
+  const { paths }: any = await (await service.api('/openapi.json')).json();
+  for (const [path, operations] of Object.entries<object>(paths)) {
+    const methods = Object.keys(operations).map((method) => method.toUpperCase());
+    const wrong = await service.api(path, { method: 'PUT' });
+    const allowed = wrong.headers.get('allow')!.split(', ');
+    expect(allowed.filter((method) => method !== 'HEAD').toSorted(), path).toEqual(methods.toSorted());
+    await expectProblem(wrong, 405);
+    for (const method of path.startsWith('/v1/') ? methods : []) {
+      await expectProblem(await service.api(`${path}?colour=red`, { method }), 400, 'colour');
+    }
+  }
+});
+
 test('a run fits the OpenAPI document, and a draining server takes no more', async () => {
   const service = await serve();
-  const { id } = await service.run({ model: 'script/ok' });
-  const { components }: any = await (await service.api('/openapi.json')).json();
+  const { id, events } = await service.run({ model: 'script/demo', labels: { team: 'a' } });
+  const { components, paths }: any = await (await service.api('/openapi.json')).json();
   const fits = new Ajv2020({ strict: false }).compile({ components, $ref: '#/components/schemas/Run' });
   expect(fits(await service.get(id)), JSON.stringify(fits.errors)).toBe(true);
   expect(fits({ ...(await service.get(id)), result: {} })).toBe(false);
+  const answerOf = (path: string) => {
+    const [{ schema }] = Object.values<any>(paths[path].get.responses[200].content);
+    return new Ajv2020({ strict: false }).compile({ components, ...schema });
+  };
+  const isEvent = answerOf('/v1/runs/{id}/events');
+  expect(events.filter((event) => !isEvent(event))).toEqual([]);
+  expect(isEvent({ type: 'text' })).toBe(false);
+  for (const path of ['/v1/runs', '/v1/runs/{id}', '/v1/usage', '/v1/account', '/v1/queue']) {
+    const answer = await (await service.api(path.replace('{id}', id))).json();
+    expect([path, answerOf(path)(answer), answerOf(path)({})]).toEqual([path, true, false]);
+  }
 
   await service.reaches(await service.submit({ model: 'script/hang' }), 'step_start');
   service.child.kill('SIGTERM');
@@ -96,4 +146,9 @@ test.each([
   [['worker'], '--queue'],
 ])('%j does not start', async (args, text) => {
   expect(await truerun(args)).toMatchObject({ code: 2, stderr: expect.stringContaining(text) });
+});
+
+test.each(['a', 'a'.repeat(40), 'change-me-my-token-here', 'é'.repeat(20)])('the token %s is refused', async (weak) => {
+  const ended = await truerun(['serve', '--port', '0'], { env: { TRUERUN_TOKEN: weak } });
+  expect(ended).toMatchObject({ code: 2, stderr: expect.stringContaining('TRUERUN_TOKEN') });
 });

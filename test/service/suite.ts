@@ -7,6 +7,7 @@ import { collector, mirrors } from '../support/collector.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
 import { type serve, token } from '../support/service.ts';
 import { type Launch, parseEvents, serveModel } from '../support/truerun.ts';
+import { tenantSuite } from './tenant-suite.ts';
 
 type Server = Awaited<ReturnType<typeof serve>>;
 
@@ -39,6 +40,8 @@ export async function heldModel() {
 }
 
 export function backendSuite(open: Open) {
+  tenantSuite(open);
+
   test("a run's stream, result and trace agree, and it can be read again from any line", async () => {
     const otel = await collector();
     const service = await open([], { box: sandbox({ 'a.md': 'Hello' }), env: otel.env });

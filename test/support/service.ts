@@ -5,11 +5,11 @@ import { checked, type Launch, parseEvents, start } from './truerun.ts';
 
 export const token = 'token-for-tests-0123456789';
 
-export function clientOf(url: string) {
+export function clientOf(url: string, bearer = token) {
   const api = (
     path: string,
     { headers, ...init }: Omit<RequestInit, 'headers'> & { headers?: Record<string, string> } = {},
-  ) => fetch(url + path, { ...init, headers: { authorization: `Bearer ${token}`, ...headers } });
+  ) => fetch(url + path, { ...init, headers: { authorization: `Bearer ${bearer}`, ...headers } });
   const post = (body: unknown, headers = {}) =>
     api('/v1/runs', {
       method: 'POST',
