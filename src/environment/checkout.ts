@@ -57,7 +57,7 @@ export async function createCheckout(options: CheckoutOptions): Promise<Checkout
 }
 
 /** It is empty if there is no such commit. */
-async function findCommit(git: PrivateGit, origin: string, ref: string): Promise<string> {
+export async function findCommit(git: PrivateGit, origin: string, ref: string): Promise<string> {
   const query = ['rev-parse', '--quiet', '--verify', '--end-of-options', `${ref}^{commit}`];
   return (await git(['--git-dir', findGitFolders(origin).own, ...query])).trim();
 }

@@ -37,6 +37,7 @@ const rows = {
   provider_unavailable: { exit: 75, session: 'provider', meaning: 'the provider is down or out of reach' },
   stream_incomplete: { exit: 75, session: 'provider', meaning: "the model's stream ended with no finish" },
   idle_timeout: { exit: 75, session: 'timeout', meaning: 'the model went silent' },
+  repo_unavailable: { exit: 75, meaning: "the repository's host is down or out of reach" },
   lost: { exit: 75, rpc: 1001, meaning: 'a process died while the run needed it' },
   preempted: { exit: 75, session: 'terminated', meaning: 'the server or worker shut down under the run' },
   interrupted: { exit: 130, session: 'interrupted', stop: 'cancelled', meaning: 'SIGINT stopped the run' },

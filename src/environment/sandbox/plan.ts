@@ -34,6 +34,8 @@ export interface PlanOptions {
   ownFiles?: string[];
   /** The folders that the repository borrows git's objects from, as they were when the run began. */
   objectFolders?: string[] | undefined;
+  /** Folders with other runs' files, which may lie beneath a system folder such as /opt. */
+  hiddenFolders?: string[] | undefined;
   signal: AbortSignal;
 }
 
@@ -79,7 +81,8 @@ export async function planSandbox(options: PlanOptions): Promise<SandboxPlan> {
 
   for (const path of SYSTEM_PATHS) show(path, true);
   // A server's other workspaces may lie beneath a system folder such as /opt.
-  if (!isOpened(policy.root) && table.showsHost(policy.root)) table.add([{ kind: 'hiddenFolder', path: policy.root }]);
+  for (const path of [policy.root, ...(options.hiddenFolders ?? [])])
+    if (!isOpened(path) && table.showsHost(path) && existsSync(path)) table.add([{ kind: 'hiddenFolder', path }]);
   if (!isOpened('/tmp')) table.add([{ kind: 'write', path: '/tmp', source: options.privateTmp }]);
   if (!isOpened('/var/tmp')) table.add([{ kind: 'scratch', path: '/var/tmp', copies: [] }]);
   if (!isOpened(home)) table.add([{ kind: 'write', path: home, source: options.privateHome }]);

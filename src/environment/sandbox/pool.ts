@@ -39,6 +39,8 @@ export interface PoolOptions {
   programs: string[];
   /** The folders that the repository borrows git's objects from, as they were when the run began. */
   objectFolders?: string[] | undefined;
+  /** Folders with other runs' files, which may lie beneath a system folder such as /opt. */
+  hiddenFolders?: string[] | undefined;
   state?: SavedState | undefined;
   allowsHost?: ForkOptions['allowsHost'];
 }
@@ -174,7 +176,7 @@ export class SandboxPool {
     const [workspace, env] = [this.#host.dir, this.#env];
     const folder = await this.#findFolder(slot);
     const { policy, agent } = slot;
-    const { programs, objectFolders, state, allowsHost } = this.#options;
+    const { programs, objectFolders, hiddenFolders, state, allowsHost } = this.#options;
     const savedLayers = await restoreState(state ?? {}, folder, signal);
     const network = deriveNetworkRules(policy, this.#host.refusals, allowsHost);
     if (agent) network.services.push({ port: agent.port, target: { host: '127.0.0.1', port: agent.port } });
@@ -188,6 +190,7 @@ export class SandboxPool {
       network,
       programs: [...programs, ...(agent?.programs ?? [])],
       objectFolders,
+      hiddenFolders,
       keepsCaches: state?.saveTo !== undefined,
       savedLayers,
       signal,

@@ -36,12 +36,12 @@ export interface PrivateFolder {
 
 export async function createPrivateFolder(
   env: Env,
-  workspace: string,
-  user: 'sandbox' | 'job' = 'sandbox',
+  workspace: string | undefined,
+  user: 'sandbox' | 'job' | 'mirrors' = 'sandbox',
 ): Promise<PrivateFolder> {
   const isUsable = (folder: string): boolean =>
     isAbsolute(folder) &&
-    !isInside(workspace, realPath('/', folder)) &&
+    !(workspace && isInside(workspace, realPath('/', folder))) &&
     Buffer.byteLength(realPath('/', folder)) <= MAX_PARENT_BYTES;
   const parent = [env.TMPDIR ?? '', '/tmp', '/var/tmp'].find(isUsable) ?? '/dev/shm';
   let path: string;
@@ -49,7 +49,7 @@ export async function createPrivateFolder(
     path = realpathSync.native(mkdtempSync(join(parent, `truerun-${user}-`)));
     symlinkSync(ownerName(), join(path, OWNER_LINK));
   } catch (error) {
-    const problem = `The ${user} cannot make its folder in ${parent}: ${describeFileError(error)}.`;
+    const problem = `No folder for the ${user} can be made in ${parent}: ${describeFileError(error)}.`;
     throw new Failure('setup_failed', `${problem} Set TMPDIR to a writable folder.`);
   }
   const remover = spawn('/bin/sh', ['-c', REMOVER, path], {
@@ -85,6 +85,7 @@ export async function removeAbandonedFolders(beside: PrivateFolder): Promise<voi
   };
   for (const name of await readdir(parent).catch(() => [])) {
     const path = join(parent, name);
-    if (/^truerun-(sandbox|job)-\w{6}$/.test(name) && orUndefined(() => isAbandoned(path))) await removeFolder(path);
+    if (/^truerun-(sandbox|job|mirrors)-\w{6}$/.test(name) && orUndefined(() => isAbandoned(path)))
+      await removeFolder(path);
   }
 }

@@ -42,6 +42,8 @@ export interface SandboxOptions {
   programs?: string[];
   /** The folders that the repository borrows git's objects from, as they were when the run began. */
   objectFolders?: string[] | undefined;
+  /** Folders with other runs' files, which may lie beneath a system folder such as /opt. */
+  hiddenFolders?: string[] | undefined;
   /** Keeps what commands add to the toolchains' caches in `folder`. Otherwise it may end with the sandbox. */
   keepsCaches?: boolean;
   /** What an earlier sandbox added to the caches, if it had overlays. It is shown, and not changed. */

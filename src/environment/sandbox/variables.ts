@@ -9,8 +9,8 @@ const STEERS_CI = /^(GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)|ACTIONS_.*_(URL
 /** Each leads to a socket or a folder of the host that the sandbox does not have. */
 const LEADS_TO_HOST =
   /^(SSH_AUTH_SOCK|SSH_AGENT_PID|GPG_AGENT_INFO|DBUS_SESSION_BUS_ADDRESS|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|XDG_RUNTIME_DIR|TMUX|TMPDIR|TMP|TEMP)$/;
-/** These pass settings to git, such as a header with a token, under names that do not say so. */
-const GIT_SETTINGS = /^GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+|PARAMETERS)$/;
+/** These pass settings to git, such as a header with a token or a command with a password, under names that do not say so. */
+const GIT_SETTINGS = /^GIT_(CONFIG_(COUNT|KEY_\d+|VALUE_\d+|PARAMETERS)|ASKPASS|SSH_COMMAND)$/;
 
 /** `withoutKeys` is `all` less truerun's own keys. Only a rule with the exact name of one lets it in. */
 export function filterVariables(all: Env, withoutKeys: Env, policy: Policy): Env {
