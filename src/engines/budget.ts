@@ -3,6 +3,7 @@ import type { Model } from '../model/model.ts';
 import type { RunSpec } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Usage } from '../protocol/usage.ts';
+import { type ReadRemaining, SharedBudget } from './shared-budget.ts';
 
 /** This counts children at all depths. Children that each start more would otherwise multiply until memory runs out. */
 const MAX_CHILDREN = 500;
@@ -12,11 +13,13 @@ type Limits = Pick<RunSpec, 'maxTurns' | 'maxTotalTokens' | 'maxCost' | 'check'>
 /** The limits on a whole run. Whichever session reaches one stops them all. */
 export class Budget {
   readonly #limits: Limits;
+  readonly #shared: SharedBudget | undefined;
   #turns = 0;
   #children = 0;
 
-  constructor(limits: Limits) {
+  constructor(limits: Limits, readRemaining?: ReadRemaining) {
     this.#limits = limits;
+    this.#shared = readRemaining && new SharedBudget(readRemaining);
   }
 
   /** Returns the model, or throws if the run has a cost limit and no call's cost could be known. A cost is never guessed. */
@@ -58,9 +61,16 @@ export class Budget {
     this.#turns -= count;
   }
 
-  /** Stops the run if nothing is left to spend. */
-  beforeCall(scope: Scope): void {
-    this.#check(scope, (spent, limit) => spent >= limit);
+  /** Makes a model call, or stops the run if nothing is left to spend. `call` must end the call's span. With no `model`, nothing is sent. */
+  async spend<T>(scope: Scope, model: Model | undefined, call: () => Promise<T>): Promise<T> {
+    const admitted = this.#shared && model && (await this.#shared.admit(scope, model));
+    if (admitted instanceof Failure) stopRun(scope, admitted);
+    try {
+      this.#check(scope, (spent, limit) => spent >= limit);
+      return await call();
+    } finally {
+      admitted?.();
+    }
   }
 
   /** Stops the run if it has spent too much, or if the call's usage is unknown. */
@@ -77,6 +87,8 @@ export class Budget {
         new Failure('budget_limit', `${message} Set the model's cost in config, or use --max-total-tokens.`),
       );
     }
+    const uncounted = this.#shared?.findUncounted(usage);
+    if (uncounted) stopRun(scope, uncounted);
     this.#check(scope, (spent, limit) => spent > limit);
   }
 

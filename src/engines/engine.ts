@@ -22,3 +22,9 @@ export interface Engine {
   /** Gives the agent another message after its answer, and works until it has answered that too. */
   followUp(scope: Scope<SessionFacts>, message: string): Promise<Answer>;
 }
+
+/** The engine of a run's root session, to which the user can speak. */
+export interface RootEngine extends Engine {
+  /** As `followUp`, with the messages that the user has sent since the job began and that are still unread. */
+  answerMessages(scope: Scope<SessionFacts>): Promise<Answer>;
+}

@@ -16,6 +16,8 @@ import { realPath } from '../util/paths.ts';
 
 export interface ConfigureOptions {
   dir: string;
+  /** Where relative paths in config start, if they are in no file. */
+  configRoot: string;
   /** A private checkout of `dir`, or `dir` itself. */
   workspace: string;
   env: Env;
@@ -45,7 +47,7 @@ export async function configure(spec: RunSpec, options: ConfigureOptions): Promi
   const file = spec.config && resolve(spec.config);
   const named = file && realPath(dir, file);
   const extras: ConfigExtras = { restrictions: [], unused: [] };
-  const config = await loadConfig({ dir, env, file, sources, secrets, extras });
+  const config = await loadConfig({ dir: options.configRoot, env, file, sources, secrets, extras });
   const { settings, restrictions, unused } = extras;
   const warnings: string[] = [];
   if (config.tools) {

@@ -21,6 +21,7 @@ import { unlessAborted } from '../util/abort.ts';
 import { orUndefined } from '../util/errors.ts';
 import { checkToolNames, refuseSandboxDenials } from './check-tool-names.ts';
 import type { Root } from './invoke.ts';
+import type { LateMessages } from './messages.ts';
 import { findNamedModel, type Selection } from './selection.ts';
 import { runEngine } from './session-span.ts';
 import { openSession } from './sessions.ts';
@@ -34,6 +35,8 @@ export interface PromptOptions extends Selection {
   result?: StructuredResult | undefined;
   /** Prepares the workspace, once the model is known to be usable and before any process starts. It gives the checks. */
   prepare?: (() => Promise<Checks | undefined>) | undefined;
+  /** Gives a turn to the messages that come after the answer. */
+  lateMessages?: LateMessages | undefined;
   /** Whatever the agent is, it may change nothing this time. */
   readOnly?: boolean | undefined;
   /** What a command allows and turns off. */
@@ -75,7 +78,11 @@ export class Conversation {
     await prepareForCommands(root, context, engine.tools.offered);
     for (const note of (await this.hooks?.startSession(root)) ?? []) this.inbox.note(note);
     this.#storeSettings(context);
-    await runEngine(root, engine, this.setup.spec, checks, this.hooks?.createJudge());
+    await runEngine(root, engine, this.setup.spec, {
+      checks,
+      stopHooks: this.hooks?.createJudge(),
+      lateMessages: options.lateMessages,
+    });
   }
 
   /** Summarises the history now. It resolves to false if there was none. */
@@ -113,7 +120,7 @@ export class Conversation {
     const effort = parseEffort(spec.variant ?? agent.variant);
     // One invocation may answer twice, as when a plan is carried out, and its limits cover both.
     if (!this.#budgets.has(root)) this.#recordRun(root);
-    const budget = this.#budgets.get(root) ?? new Budget(spec);
+    const budget = this.#budgets.get(root) ?? new Budget(spec, setup.readRemaining);
     this.#budgets.set(root, budget);
     const resolve = async (choice: ModelChoice): Promise<Model> => {
       setup.checkModel?.(choice);
@@ -142,6 +149,7 @@ export class Conversation {
         result: options.result,
         refuseEdit: checks?.refuseEdit.bind(checks),
         ask: this.ask,
+        neverAsk: setup.neverAsk,
         detach: this.detach,
         hooks: this.hooks,
         turnedReadOnly: () => selection.agent !== selectedAgent && findAgent(setup, selection.agent).readOnly === true,

@@ -18,17 +18,17 @@ import type { RunSpec } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
 import { unlessAborted } from '../util/abort.ts';
-import type { Env } from '../util/env.ts';
 import { realPath } from '../util/paths.ts';
 import type { Root } from './invoke.ts';
 import { listRedirectedFiles } from './own-output.ts';
 import { preparePatchFile } from './patch-file.ts';
-import { findAgent, findWorkspace, type Place, type Setup } from './setup.ts';
+import { findAgent, findWorkspace, type FrontendOptions, type Place, type Setup } from './setup.ts';
 import { OutsideEffects } from './side-effects.ts';
 
 /** Its methods are called in the order in which they stand. The last two follow a failure too. */
 export class JobWorkspace implements Place {
   checkout: Checkout | undefined;
+  readonly #ownDir: string | undefined;
   readonly #root: Root;
   readonly #spec: RunSpec;
   readonly #folder: PrivateFolder;
@@ -40,20 +40,17 @@ export class JobWorkspace implements Place {
   #changes: ChangeTracker | undefined;
   #outsideEffects: OutsideEffects | undefined;
 
-  static async open(root: Root, spec: RunSpec, env: Env): Promise<JobWorkspace> {
-    const dir = findWorkspace(spec.dir);
-    const workspace = new JobWorkspace(root, spec, await createPrivateFolder(env, dir, 'job'));
-    if (spec.checkout === undefined) return workspace;
+  static async open(root: Root, spec: RunSpec, { env, checkOut }: FrontendOptions): Promise<JobWorkspace> {
+    const dir = checkOut ? undefined : findWorkspace(spec.dir);
+    const workspace = new JobWorkspace(root, spec, await createPrivateFolder(env, dir, 'job'), dir);
+    const parent = workspace.#path('checkout');
     try {
-      const git = createPrivateGit({ env, untrusted: dir, signal: root.signal });
-      workspace.checkout = await createCheckout({
-        dir,
-        ref: spec.checkout,
-        parent: workspace.#path('checkout'),
-        git,
-        env,
-      });
-      root.facts.privateCheckout = true;
+      if (checkOut) workspace.checkout = await checkOut(parent);
+      else if (dir !== undefined && spec.checkout !== undefined) {
+        const git = createPrivateGit({ env, untrusted: dir, signal: root.signal });
+        workspace.checkout = await createCheckout({ dir, ref: spec.checkout, parent, git, env });
+      }
+      if (workspace.checkout) root.facts.privateCheckout = true;
       return workspace;
     } catch (error) {
       await workspace.close();
@@ -61,11 +58,16 @@ export class JobWorkspace implements Place {
     }
   }
 
-  private constructor(root: Root, spec: RunSpec, folder: PrivateFolder) {
+  private constructor(root: Root, spec: RunSpec, folder: PrivateFolder, ownDir: string | undefined) {
+    this.#ownDir = ownDir;
     this.#root = root;
     this.#spec = spec;
     this.#folder = folder;
     this.#swept = removeAbandonedFolders(folder);
+  }
+
+  get dir(): string {
+    return this.#ownDir ?? this.checkout!.workspace;
   }
 
   get setupState(): string {
@@ -83,7 +85,7 @@ export class JobWorkspace implements Place {
   requirePatch(agentName: string | undefined): void {
     const setup = this.#setup!;
     const { patch, tools } = this.#spec;
-    if (!this.checkout || patch !== undefined) return;
+    if (!this.checkout || patch !== undefined || setup.savePatch) return;
     const hasFileTool = tools?.some((name) => findBuiltinTool(name)?.permission === 'edit' || name === 'bash') ?? true;
     if (!hasFileTool || setup.policy.forAgent(findAgent(setup, agentName)).best('edit').action === 'deny') return;
     const problem = "--checkout needs --patch, since the agent's edits end with its private checkout.";
@@ -117,6 +119,11 @@ export class JobWorkspace implements Place {
     return new Checks({ spec, environment, policy, changes, checkout, setup, setupState, folder: this.#folder });
   }
 
+  /** Tracks the agent's changes again, when it goes back to work after the checks have passed. */
+  async reopen(): Promise<void> {
+    if (this.#spec.check.length > 0) await this.#changes?.resume({ othersWrote: !this.checkout });
+  }
+
   /** Records the changes and writes the patch. The agent's processes must have ended. */
   async finish(): Promise<void> {
     const { facts } = this.#root;
@@ -126,7 +133,8 @@ export class JobWorkspace implements Place {
     this.#writePatch?.(Buffer.alloc(0));
     await changes?.pause();
     if (this.#tracksChanges) facts.changes = (await changes?.summarize()) ?? [];
-    if (changes && this.#writePatch) await this.#deliverPatch(changes, this.#writePatch);
+    const deliver = this.#writePatch ?? this.#setup?.savePatch;
+    if (changes && deliver) await this.#deliverPatch(changes, deliver);
   }
 
   /** Removes the private checkout, and all else that is private. */
@@ -136,8 +144,8 @@ export class JobWorkspace implements Place {
   }
 
   get #tracksChanges(): boolean {
-    const { check, requireChange, patch, checkout } = this.#spec;
-    return check.length > 0 || requireChange || (patch ?? checkout) !== undefined;
+    const { check, requireChange, patch } = this.#spec;
+    return check.length > 0 || requireChange || (patch ?? this.checkout) !== undefined;
   }
 
   async #startTracking(): Promise<ChangeTracker> {
@@ -146,7 +154,7 @@ export class JobWorkspace implements Place {
     const { patch } = this.#spec;
     const excluded = [
       ...policy.closedPaths,
-      ...listRedirectedFiles(),
+      ...(this.checkout ? [] : listRedirectedFiles()),
       ...(patch ? [realPath(process.cwd(), patch)] : []),
     ];
     const options = { workspace: environment.dir, folder: this.#path('snapshots'), git, env, excluded };
@@ -155,10 +163,10 @@ export class JobWorkspace implements Place {
     return changes;
   }
 
-  async #deliverPatch(changes: ChangeTracker, write: (content: Buffer) => void): Promise<void> {
+  async #deliverPatch(changes: ChangeTracker, write: (content: Buffer) => void | Promise<void>): Promise<void> {
     const { policy, secrets } = this.#setup!;
     const { content, skipped, withheld } = await createPatch(changes.snapshots, changes.sinceStart, policy, secrets);
-    write(content);
+    await write(content);
     if (skipped.length > 0) {
       const fix = 'To include one, run with --allow read:PATH.';
       this.#root.warn(

@@ -6,9 +6,13 @@ import { newID } from '../util/ids.ts';
 import { Conversation } from './conversation.ts';
 import { type Commit, type Root, withDeadline } from './invoke.ts';
 import type { JobWorkspace } from './job-workspace.ts';
+import type { LateMessages } from './messages.ts';
 import { emptyPrompt, readRequest, textParts } from './request.ts';
 import { needsAnswer } from './session-span.ts';
 import { type FrontendOptions, recordSandbox, type Setup, setUp } from './setup.ts';
+
+const NEW_CHECKOUT =
+  'You are now in a new checkout, at another path. Your earlier changes are in it only if they have been committed since.';
 
 export interface JobOptions extends FrontendOptions {
   /** More of the message. It is asked for once all else has been checked, since it may take a while. */
@@ -32,12 +36,13 @@ export function runInWorkspace(
   options: JobOptions,
   work: AgentWork,
 ): Promise<Commit | undefined> {
-  const { env, restrict = (setup) => setup } = options;
+  const { restrict = (setup) => setup } = options;
   return withDeadline(root, spec.timeout, async () => {
     checkCombination(spec);
-    const workspace = needsWorkspace(spec)
-      ? await (await import('./job-workspace.ts')).JobWorkspace.open(root, spec, env)
-      : undefined;
+    const workspace =
+      options.checkOut || needsWorkspace(spec)
+        ? await (await import('./job-workspace.ts')).JobWorkspace.open(root, spec, options)
+        : undefined;
     let setup: Setup | undefined;
     const commit = await andAfterwards(root, async () => {
       setup = restrict(await unlessAborted(root.signal, () => setUp(spec, options, root.feed.secrets, workspace)));
@@ -56,7 +61,7 @@ async function answerRequest(
   root: Root,
   setup: Setup,
   workspace: JobWorkspace | undefined,
-  { readInput }: JobOptions,
+  { readInput, checkOut, mailbox }: JobOptions,
 ): Promise<Commit | undefined> {
   const { spec } = setup;
   // Each of these may wait on a pipe that the user named.
@@ -83,13 +88,25 @@ async function answerRequest(
 
   // A job that fails before it starts must leave no session for `--continue` to pick.
   const conversation = new Conversation(setup, { draft: true });
-  conversation.inbox.put({ id: newID('msg'), parts });
+  const { inbox, session } = conversation;
+  if (checkOut && session.entries.some(({ type }) => type === 'message')) inbox.note(NEW_CHECKOUT);
+  inbox.put({ id: newID('msg'), parts });
+  mailbox?.listen((message) =>
+    inbox.put({ id: message.id, parts: textParts(message.text), onInserted: () => mailbox.unread.delete(message) }),
+  );
+  const lateMessages = findLateMessages(setup, workspace);
   const prepare = workspace?.prepare.bind(workspace);
-  await andAfterwards(root, () => conversation.answer(root, { ...selection, rules, result: output?.result, prepare }), [
-    () => conversation.hooks?.endSession(root),
-    () => conversation.close(),
-  ]);
+  await andAfterwards(
+    root,
+    () => conversation.answer(root, { ...selection, rules, result: output?.result, prepare, lateMessages }),
+    [() => conversation.hooks?.endSession(root), () => conversation.close()],
+  );
   return output?.commit;
+}
+
+/** What an engine needs to answer the messages that reach this job, if any can. */
+export function findLateMessages({ mailbox }: Setup, workspace: JobWorkspace | undefined): LateMessages | undefined {
+  return mailbox && { mailbox, reopen: () => workspace?.reopen() };
 }
 
 /** Does the work, and then each step whatever has failed. The first failure is the run's, and later ones are warnings. */

@@ -4,28 +4,35 @@ import { type Judge, runRounds } from '../checks/rounds.ts';
 import type { SessionFacts } from '../core/facts.ts';
 import type { Sink } from '../core/feed.ts';
 import type { Scope } from '../core/scope.ts';
-import type { Answer, Engine } from '../engines/engine.ts';
+import type { Answer, RootEngine } from '../engines/engine.ts';
 import type { RunSpec } from '../options/spec.ts';
 import type { RunEvent } from '../protocol/events.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
 import type { Root } from './invoke.ts';
+import { type LateMessages, runRoundsWithMessages } from './messages.ts';
+
+/** What can send the agent back to work after it has answered. */
+export interface Supervision {
+  checks?: Checks | undefined;
+  stopHooks?: Judge | undefined;
+  lateMessages?: LateMessages | undefined;
+}
 
 /** Runs the engine in a session span beneath `root`, and gives the root its answer. It throws the session's failure. */
 export async function runEngine(
   root: Root,
-  engine: Engine,
+  engine: RootEngine,
   spec: RunSpec,
-  checks?: Checks,
-  stopHooks?: Judge,
+  supervision: Supervision,
 ): Promise<void> {
   const requiredTools = new RequiredTools(spec.requireTool);
-  const opening = await checks?.begin(root);
+  const opening = await supervision.checks?.begin(root);
   if (opening?.isDone) return requiredTools.check();
   const unsubscribe = root.feed.subscribe(requiredTools);
   root.facts.phase = 'session';
   const outcome = await root.child(engine.facts, async (scope) => {
-    const { text, output } = await workUntilAccepted(scope, engine, spec, checks, opening?.note, stopHooks);
+    const { text, output } = await workUntilAccepted(scope, engine, spec, supervision, opening?.note);
     scope.facts.text = text;
     root.facts.output = output;
     if (spec.failOnDenial) failIfDenied(root);
@@ -38,20 +45,20 @@ export async function runEngine(
 
 function workUntilAccepted(
   scope: Scope<SessionFacts>,
-  engine: Engine,
+  engine: RootEngine,
   spec: RunSpec,
-  checks: Checks | undefined,
+  { checks, stopHooks, lateMessages }: Supervision,
   note: string | undefined,
-  stopHooks: Judge | undefined,
 ): Promise<Answer> {
   // Whatever can send an answer back is a judge. The checks stay last, since they must see the final files.
   const judges = [stopHooks, checks?.judge.bind(checks)].filter((judge) => judge !== undefined);
-  return runRounds(scope, engine, {
+  const options = {
     judges,
     maxRepairs: spec.checkRounds,
     judgesAtTurnLimit: checks !== undefined && !needsAnswer(spec),
     note,
-  });
+  };
+  return lateMessages ? runRoundsWithMessages(scope, engine, options, lateMessages) : runRounds(scope, engine, options);
 }
 
 /** Whether the run's result is the agent's answer, and not only its changes. */

@@ -31,11 +31,13 @@ function findEarlierSession(spec: RunSpec, dir: string, store: () => SessionStor
 
 /** Opens, forks or creates the conversation's session, and gives the store for its children too. */
 export function openSession(setup: Setup, draft: boolean): [Session, SessionStore] {
-  const { spec, dir, env, secrets } = setup;
-  const disk = (): SessionStore => openStore(env, secrets);
+  const { spec, env, secrets, sessionPlace } = setup;
+  const dir = sessionPlace?.project ?? setup.dir;
+  const disk = (): SessionStore =>
+    sessionPlace ? new SessionStore(sessionPlace.folder, secrets) : openStore(env, secrets);
   const earlier = findEarlierSession(spec, dir, disk);
   const store = spec.save ? disk() : new SessionStore(undefined);
-  const project = { dir, repository: identifyRepository(dir) };
+  const project = { dir, repository: sessionPlace?.isRemote ? null : identifyRepository(setup.dir) };
   const place = { dir, id: spec.sessionId, draft };
   let session: Session | undefined;
   try {
@@ -61,14 +63,14 @@ export function openSession(setup: Setup, draft: boolean): [Session, SessionStor
 function checkProject(
   { id, dir, entries }: Pick<Session, 'id' | 'dir' | 'entries'>,
   current: ProjectIdentity,
-  { spec, env }: Setup,
+  { spec, env, dir: workspace }: Setup,
 ): void {
   // 1.0 stored only the folder. Once that is gone, nothing tells a fresh checkout from another repository.
   const earlier = findProjectIdentity(entries) ?? (existsSync(dir) && { dir, repository: identifyRepository(dir) });
   if (!earlier) return;
   const session = `Session ${JSON.stringify(id)}`;
   if (earlier.repository && current.repository) {
-    if (isSameRepository(earlier.repository, current.repository, current.dir, env)) return;
+    if (isSameRepository(earlier.repository, current.repository, workspace, env)) return;
     throw invalidInput(
       `${session} belongs to another repository, which was in ${earlier.dir}. Use another id, or start a new session.`,
     );

@@ -3,7 +3,9 @@ import { realpathSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, resolve } from 'node:path';
 import type { Hook, HookSources } from '../checks/hooks/sources.ts';
 import type { Secrets } from '../core/secrets.ts';
+import type { Mailbox } from '../engines/mailbox.ts';
 import type { AskPermission } from '../engines/native/context.ts';
+import type { ReadRemaining } from '../engines/shared-budget.ts';
 import type { Checkout } from '../environment/checkout.ts';
 import { registerSecrets } from '../environment/credentials.ts';
 import type { Environment } from '../environment/environment.ts';
@@ -45,6 +47,31 @@ export interface FrontendOptions {
   descriptors?: number[];
   /** Throws for a model that may not be used, whoever named it. */
   checkModel?: (choice: ModelChoice) => void;
+  /** Rules in the form of `--deny`, for the calls that `ask` may not approve. */
+  neverAsk?: readonly string[] | undefined;
+  /** The folder that relative paths in the user's config start from, if that is not the workspace. */
+  configRoot?: string | undefined;
+  /** Real folders with other runs' files, which the sandbox must not show. */
+  hiddenFolders?: string[] | undefined;
+  /** Makes a private checkout beneath `parent`, for a job on a repository of which the user has no folder. */
+  checkOut?: ((parent: string) => Promise<Checkout>) | undefined;
+  /** Takes the patch of a job that tracks its changes. */
+  savePatch?: ((patch: Buffer) => Promise<void>) | undefined;
+  /** A budget that the run shares with others. */
+  readRemaining?: ReadRemaining | undefined;
+  /** Where the user's messages arrive while a job runs. */
+  mailbox?: Mailbox | undefined;
+  /** Without it, the session is kept in the user's data folder and belongs to the workspace. */
+  sessionPlace?: SessionPlace | undefined;
+}
+
+export interface SessionPlace {
+  /** Takes the place of the data folder. */
+  folder: string;
+  /** Takes the place of the workspace's path, which differs from one machine or checkout to the next. */
+  project: string;
+  /** The workspace is a new checkout each time, so only that name tells which project it is. */
+  isRemote: boolean;
 }
 
 /** Everything that is settled before the first prompt. */
@@ -65,6 +92,8 @@ export interface Setup extends FrontendOptions {
 
 /** What a job has prepared for its agent before the rules are known. */
 export interface Place {
+  /** The folder that `--dir` names, or the checkout if the user has no folder of their own. */
+  dir: string;
   checkout: Checkout | undefined;
   /** The folder in which set-up saves its private home. */
   setupState: string;
@@ -73,13 +102,14 @@ export interface Place {
 export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: Secrets, place?: Place): Promise<Setup> {
   const { env } = frontend;
   registerSecrets(env, secrets);
-  const dir = findWorkspace(spec.dir);
+  const dir = place?.dir ?? findWorkspace(spec.dir);
   const checkout = place?.checkout;
   const workspace = checkout?.workspace ?? dir;
   const inWorkspace = (own: PolicyOptions): PolicyOptions =>
     checkout ? { ...own, dir: workspace, root: undefined, checkout } : own;
   const found = await configure(spec, {
     dir,
+    configRoot: frontend.configRoot ?? dir,
     workspace,
     env,
     secrets,
@@ -152,7 +182,7 @@ function chooseDefaultAgent(name: string, config: Config, { agents, skipped, unu
 function createEnvironment(
   host: HostEnvironment,
   spec: RunSpec,
-  { env, isAttended }: FrontendOptions,
+  { env, isAttended, hiddenFolders }: FrontendOptions,
   config: Config,
   policy: Policy,
   hooks: HookSources,
@@ -169,6 +199,7 @@ function createEnvironment(
   const forJob = {
     state: { restoreFrom: setupState },
     objectFolders: checkout?.objectFolders ?? listBorrowedObjects(host.dir),
+    hiddenFolders,
     isPrivateCheckout: !!checkout,
   };
   return new SandboxEnvironment({ host, env, programs: [...programs, ...hooks.programs], ...forJob }, policy);

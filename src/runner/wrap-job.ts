@@ -4,7 +4,7 @@ import type { RunSpec } from '../options/spec.ts';
 import { formatFlag, parseRuleFlag, parseRules } from '../permissions/rules.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Commit, Root } from './invoke.ts';
-import { andAfterwards, type JobOptions, runInWorkspace } from './job.ts';
+import { andAfterwards, findLateMessages, type JobOptions, runInWorkspace } from './job.ts';
 import { runEngine } from './session-span.ts';
 import type { Setup } from './setup.ts';
 
@@ -35,7 +35,7 @@ export function runWrapJob(
       // Set-up may install the program.
       const checks = await workspace?.prepare();
       await engine.prepare();
-      await runEngine(root, engine, spec, checks);
+      await runEngine(root, engine, spec, { checks, lateMessages: findLateMessages(setup, workspace) });
     };
     return andAfterwards(root, work, [async () => engine.close(), () => setup.environment.close()]);
   });

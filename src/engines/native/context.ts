@@ -27,7 +27,7 @@ export interface PermissionRequest {
 }
 
 /** Asks a person whether a call may run. In a run that has no such function, the call is refused. */
-export type AskPermission = (request: PermissionRequest) => Promise<'once' | 'always' | 'reject'>;
+export type AskPermission = (request: PermissionRequest) => Promise<'once' | 'always' | 'reject' | 'expired'>;
 
 /** Runs background work in an invocation of its own, so that it can outlive the prompt that started it. */
 export type Detach = <T>(callID: string, work: (root: Scope) => Promise<T>) => Promise<T | undefined>;
@@ -50,6 +50,8 @@ export interface RunContext {
   /** Says why a file tool may not write a real path, although the rules allow it. */
   refuseEdit: ((path: string) => string | undefined) | undefined;
   ask: AskPermission | undefined;
+  /** Rules in the form of `--deny`. No answer can allow a call that they match, so nobody is asked. */
+  neverAsk: readonly string[] | undefined;
   detach: Detach | undefined;
   hooks: AgentHooks | undefined;
   /** Whether the user has switched to an agent that only reads since the work began. */

@@ -1,6 +1,6 @@
 import type { SessionFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-import type { Answer, Engine } from '../engine.ts';
+import type { Answer, RootEngine } from '../engine.ts';
 import { type AgentContext, sessionFacts } from './context.ts';
 import { runLoop } from './loop.ts';
 import { type OfferedTools, offerTools } from './offered-tools.ts';
@@ -8,7 +8,7 @@ import { reportWarnings } from './project-notes.ts';
 import { emitToolCatalog } from './server-tools.ts';
 
 /** truerun's own agent. It answers the messages that wait in its context's inbox. */
-export class NativeEngine implements Engine {
+export class NativeEngine implements RootEngine {
   readonly facts: SessionFacts;
   readonly tools: OfferedTools;
   readonly #context: AgentContext;
@@ -29,8 +29,12 @@ export class NativeEngine implements Engine {
   }
 
   followUp(scope: Scope<SessionFacts>, message: string): Promise<Answer> {
-    this.tools.result?.reopen();
     this.#context.inbox.note(message);
+    return this.answerMessages(scope);
+  }
+
+  answerMessages(scope: Scope<SessionFacts>): Promise<Answer> {
+    this.tools.result?.reopen();
     return runLoop(scope, this.#context, this.tools);
   }
 }

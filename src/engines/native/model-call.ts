@@ -36,8 +36,7 @@ export async function callWithRetries(scope: Scope, context: AgentContext, reque
   let repair = new RequestRepair(context.models[0]);
   for (let attempts = 1; ; attempts++) {
     await scope.waitForSinks();
-    budget.beforeCall(scope);
-    const outcome = await runAttempt(scope, context, request, repair);
+    const outcome = await budget.spend(scope, context.models[0], () => runAttempt(scope, context, request, repair));
     if (outcome.reason === 'completed') {
       warnOnce(scope, [...repair.confirm(), ...describeWarnings(outcome.value.model, outcome.value.response)]);
       return outcome.value;

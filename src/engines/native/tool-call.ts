@@ -24,6 +24,7 @@ import { maskForModel, type ToolCall } from './transcript.ts';
 /** These say that the run itself cannot go on, so they are not left to the model to handle. */
 const FATAL_REASONS = new Set<Failure['reason']>(['lost', 'output_failed', 'setup_failed']);
 const MAX_QUOTED_ARGUMENTS = 200;
+const REFUSALS = { reject: 'The user refused this call.', expired: 'Nobody approved this call in time.' };
 
 /** A call's parsed arguments, and what it was permitted. */
 interface CheckedCall {
@@ -120,7 +121,7 @@ async function checkCall(
     // A call that no rule can decide, such as a shell line that does not parse, is refused like any other.
     decision = { action: 'deny', permission: tool.permission, patterns: ['*'], fix: failure.message };
   }
-  await authorize(span, context, applyVerdict(decision, verdict, run.ask !== undefined));
+  await authorize(span, context, applyVerdict(decision, verdict, run.ask !== undefined), access);
   return { input, access };
 }
 
@@ -139,7 +140,12 @@ function findProtected({ environment, refuseEdit }: RunContext, access: Access[]
 }
 
 /** Acts on the policy's decision, asking if there is someone to ask. A refusal is counted, and throws. */
-async function authorize(span: Scope<ToolFacts>, context: AgentContext, decision: Decision): Promise<void> {
+async function authorize(
+  span: Scope<ToolFacts>,
+  context: AgentContext,
+  decision: Decision,
+  access: Access[],
+): Promise<void> {
   const { signal, facts } = span;
   const { action, permission, patterns, fix } = decision;
   const about = { callID: facts.callID, tool: facts.tool, permission, patterns, input: facts.input };
@@ -147,6 +153,7 @@ async function authorize(span: Scope<ToolFacts>, context: AgentContext, decision
   const answer =
     action === 'ask' &&
     ask &&
+    mayAsk(context, access) &&
     (await unlessAborted(signal, () => ask({ ...about, sessionID: context.session.id, signal })));
   if (answer === 'always') context.policy.grant(decision);
   if (action === 'allow' || answer === 'once' || answer === 'always') {
@@ -155,7 +162,11 @@ async function authorize(span: Scope<ToolFacts>, context: AgentContext, decision
   }
   span.root.facts.denials++;
   span.emit({ type: 'permission_rejected', ...about });
-  throw new Failure('tool_denied', answer === 'reject' ? 'The user refused this call.' : fix);
+  throw new Failure('tool_denied', (answer && REFUSALS[answer]) || fix);
+}
+
+function mayAsk({ run, policy }: AgentContext, access: Access[]): boolean {
+  return !run.neverAsk || policy.forChild({ trusted: true, deny: run.neverAsk }).decide(access).action !== 'deny';
 }
 
 /** Runs a call that has been allowed. */
@@ -214,7 +225,7 @@ function createToolContext(span: Scope<ToolFacts>, context: AgentContext, judged
       throw pathChanged(path);
     },
     mayShow: (path, searched) => environment.savedOutputs.has(path) || policy.mayShow(path, searched),
-    authorize: (access) => authorize(span, context, policy.decide(access)),
+    authorize: (access) => authorize(span, context, policy.decide(access), access),
     fileViews: (path) => findViews(session.entries, path),
     emit: (event) => span.emit(event),
     shareOutput(readOutput) {

@@ -14,7 +14,9 @@ import { type Env, homeFolder } from '../../util/env.ts';
 import { errorMessage, orUndefined } from '../../util/errors.ts';
 import { newID } from '../../util/ids.ts';
 import { Budget } from '../budget.ts';
-import type { Answer, Engine } from '../engine.ts';
+import type { Answer, RootEngine } from '../engine.ts';
+import type { Mailbox } from '../mailbox.ts';
+import type { ReadRemaining } from '../shared-budget.ts';
 import { findAgent, type Launch, type Prepared } from './agents/index.ts';
 import { Gateway } from './gateway.ts';
 import { createOutputFile } from './output-file.ts';
@@ -35,9 +37,11 @@ export interface WrappedOptions {
   env: Env;
   policy: Policy;
   environment: Environment;
+  readRemaining?: ReadRemaining | undefined;
+  mailbox?: Mailbox | undefined;
 }
 
-export class WrappedEngine implements Engine {
+export class WrappedEngine implements RootEngine {
   readonly facts: SessionFacts;
   readonly #program: WrappedProgram;
   readonly #options: WrappedOptions;
@@ -58,7 +62,12 @@ export class WrappedEngine implements Engine {
     this.#gateway = new Gateway(this.#upstreams, this.#allowsWebTools);
     const agent = findAgent(command);
     const finalTool = [...spec.finalTool, ...(agent.finalTools ?? [])];
-    this.#context = { spec: { ...spec, finalTool }, budget: new Budget(spec), agent, models: new ReplayModels(config) };
+    this.#context = {
+      spec: { ...spec, finalTool },
+      budget: new Budget(spec, options.readRemaining),
+      agent,
+      models: new ReplayModels(config),
+    };
     // The program chooses its model, so only its calls can name it.
     this.facts = {
       kind: 'session',
@@ -115,6 +124,18 @@ export class WrappedEngine implements Engine {
   followUp(scope: Scope<SessionFacts>, message: string): Promise<Answer> {
     const { args, stdin } = this.#context.agent.resume!(this.#launch.args, scope.feed.secrets.mask(message))!;
     return this.#runRound(scope, args, { ...this.#program.stdio, stdin: prependInput(stdin, undefined) });
+  }
+
+  answerMessages(scope: Scope<SessionFacts>): Promise<Answer> {
+    const { unread } = this.#options.mailbox!;
+    const messages = [...unread];
+    unread.clear();
+    const { agent, model } = this.facts;
+    for (const { id: messageID, text } of messages) {
+      const sequenceNum = scope.sessionPosition.nextSequenceNum();
+      scope.emit({ type: 'user_message', messageID, agent, model, parts: [{ type: 'text', text }], sequenceNum });
+    }
+    return this.followUp(scope, messages.map(({ text }) => text).join('\n\n'));
   }
 
   close(): void {

@@ -129,26 +129,28 @@ export class Round implements GatewayListener {
       return call.refuse(conversation.refusal);
     }
     if (upstream) budget.requirePrice(model);
-    budget.beforeCall(this.#scope);
-    if (conversation.kind !== 'side') {
-      budget.startTurn(this.#scope);
-      conversation.turns++;
-    }
 
     const facts: AttemptFacts = { ...attemptFacts(model), stream: request.stream };
     const markSide = (): unknown => (facts.side = conversation.kind === 'side' || undefined);
-    markSide();
     let usage = noUsage;
     let hasBegun = false;
-    const outcome = await conversation.scope.child(facts, async (span) => {
-      try {
-        return await this.#forward(span, call, model, conversation, pending);
-      } finally {
-        markSide();
-        usage = span.usage;
-        hasBegun = pending.relay?.status === 200;
+    const attempt = (): Promise<Outcome<Reply>> => {
+      if (conversation.kind !== 'side') {
+        budget.startTurn(this.#scope);
+        conversation.turns++;
       }
-    });
+      markSide();
+      return conversation.scope.child(facts, async (span) => {
+        try {
+          return await this.#forward(span, call, model, conversation, pending);
+        } finally {
+          markSide();
+          usage = span.usage;
+          hasBegun = pending.relay?.status === 200;
+        }
+      });
+    };
+    const outcome = await budget.spend(this.#scope, upstream && model, attempt);
     if (outcome instanceof Failure) call.refuse(outcome);
     conversation.callsInFlight--;
     this.#scope.signal.throwIfAborted();
