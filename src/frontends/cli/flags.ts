@@ -87,6 +87,7 @@ export function addServiceFlags(command: Command): Command {
     .option('--offer-model <p/m>', 'a request may name this one too', collectRepeated)
     .option('--concurrency <n>', 'runs at a time', '16')
     .option('--retention <duration>', 'how long a finished run is kept', '7d')
+    .option('--approval-timeout <duration>', 'a call that nobody approves by then is refused', '15m')
     .option('--drain <duration>', 'how long runs get to end after SIGTERM', '10m')
     .addOption(queue.makeOptionMandatory(command.name() === 'worker'))
     .option('--lease <duration>', 'a worker that is silent this long loses its runs', '30s');

@@ -22,6 +22,7 @@ export interface ServiceFlags extends RunInput, ObserverFlags {
   concurrency: string;
   retention: string;
   lease: string;
+  approvalTimeout: string;
   drain: string;
   host?: string;
   port?: string;
@@ -54,7 +55,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
     }),
     createObservers(flags, env),
   ]);
-  const worker = new Worker(policy, observers.sinks);
+  const worker = new Worker(policy, observers.sinks, { ...sizes, warn });
   const shutdown = listenForShutdown();
   const settings: ServiceSettings = {
     ...sizes,
@@ -101,6 +102,7 @@ function parseServiceFlags(flags: ServiceFlags) {
     maxWaiting: flags.maxQueued === undefined ? 0 : integer(1).parse(flags.maxQueued, '--max-queued'),
     retentionMs: parseInterval(flags.retention, '--retention', { isTimer: false }),
     leaseMs: parseInterval(flags.lease, '--lease'),
+    approvalTimeoutMs: parseInterval(flags.approvalTimeout, '--approval-timeout'),
     drainMs: parseDuration(flags.drain, '--drain'),
   };
 }

@@ -11,6 +11,7 @@ import type { Caller } from './callers.ts';
 import { DEFAULT_MAX_COST, lowerLimits, refuseHigherLimits } from './limits.ts';
 import { capPermissions, refusal, type ServerPolicy } from './policy.ts';
 import type { AcceptedRequest, RunRequest } from './request.ts';
+import { findRootProblem } from './root-folder.ts';
 
 const MAX_COMMAND_SHOWN = 200;
 
@@ -46,6 +47,7 @@ export async function acceptRequest(
     repo,
     callback,
     dir: shownPath(policy.root, dir),
+    rootHasFiles: findRootProblem(policy.root) === undefined,
     serverDeny: [...spec.deny, ...listTenantDenials(policy, caller, request)],
     tenantPolicy: isNarrowed ? { dir: tenantDir, models: caller.models, repos: caller.repos } : undefined,
     asked,
@@ -128,7 +130,12 @@ function findFolder(policy: ServerPolicy, caller: Caller, { dir = '.' }: RunRequ
 }
 
 /** A request's own `deny` holds its agent, and not the commands that the same request gives. */
-async function checkCommands({ setup }: ServerPolicy, caller: Caller, request: RunRequest, dir: string): Promise<void> {
+export async function checkCommands(
+  { setup }: ServerPolicy,
+  caller: Pick<Caller, 'deny'>,
+  request: RunRequest,
+  dir: string,
+): Promise<void> {
   const { isSandboxed } = setup.environment;
   for (const field of ['setup', 'check'] as const) {
     for (const command of parseSpec({ [field]: request[field] }, {})[field]) {

@@ -1,67 +1,114 @@
-// Turns an accepted request into a job for the runner.
+// Turns an accepted request into a job for the runner. The request is checked again, since the disk may have changed
+// and a worker has its own flags.
+import { tmpdir } from 'node:os';
 import { resolve } from 'node:path';
 import { parseSpec, type RunSpec } from '../../options/spec.ts';
+import { parseRules } from '../../permissions/rules.ts';
+import { Failure } from '../../protocol/failure.ts';
 import type { JobOptions } from '../../runner/job.ts';
-import { openStore } from '../../runner/sessions.ts';
 import type { Setup } from '../../runner/setup.ts';
-import { isInside, realPath, shownPath } from '../../util/paths.ts';
+import { realPath } from '../../util/paths.ts';
+import { checkCommands } from './accept.ts';
+import { matchRepo } from './allowlists.ts';
 import { lowerLimits } from './limits.ts';
 import { capPermissions, refusal, type ServerPolicy } from './policy.ts';
-import type { AcceptedRequest } from './queue/backend.ts';
+import type { QueuedRun } from './queue/backend.ts';
+import type { AcceptedRequest } from './request.ts';
 
-/** Checks a request again as its run starts, since the disk may have changed and a worker has its own flags. */
-export function prepareJob(
-  server: ServerPolicy,
-  { serverDeny, deny, ...request }: AcceptedRequest,
-): [RunSpec, JobOptions] {
-  const { spec } = server.setup;
-  server.checkRequestedModel(request.model);
-  const dir = resolve(server.root, request.dir);
+export interface Job {
+  spec: RunSpec;
+  options: JobOptions;
+}
+
+export async function prepareJob(server: ServerPolicy, { meta: { tenant }, request }: QueuedRun): Promise<Job> {
+  const { env, root, setup: own } = server;
+  const { repo, deny, serverDeny, tenantPolicy } = request;
+  const dir = resolve(root, request.dir);
   const confirm = (real: string): void => {
     if (real !== dir) throw refusal(`dir "${request.dir}" became a link after the run was accepted. Submit it again.`);
   };
-  confirm(server.resolveFolder(request.dir));
-  const denied = [...new Set([...spec.deny, ...serverDeny])];
-  const restrict = (setup: Setup): Setup => {
-    confirm(realPath(dir, '.'));
-    checkSession(server, request.sessionId, dir);
-    return { ...setup, policy: capPermissions({ ...setup, spec }, deny) };
-  };
-  return [
-    parseSpec({ ...spec, ...request, ...lowerLimits(request, spec), dir, deny: denied }, server.env),
-    {
-      env: server.env,
-      editsOff: true,
-      configSources: server.setup.configSources,
-      rulesRoot: server.root,
-      checkModel: (model) => server.checkModel(model),
-      restrict,
+  if (repo === undefined) confirm(server.resolveFolder(request.dir));
+  else if (matchRepo(repo, tenantPolicy?.repos ?? [], root) !== repo) {
+    throw refusal('repo now leads to a repository that you may not use. Check it, and submit the run again.');
+  }
+  server.checkRequestedModel(request.model);
+  if (tenant !== undefined) requireSandbox(own, request);
+  await checkCommands(server, { deny: serverDeny }, request, dir);
+
+  const denied = [...new Set([...own.spec.deny, ...serverDeny])];
+  const spec = parseSpec({ ...own.spec, ...request, ...lowerLimits(request, own.spec), dir, deny: denied }, env);
+  const options: JobOptions = {
+    env,
+    // In a checkout an edit only goes into the patch. Rules that open some files must still keep the others shut.
+    editsOff: repo === undefined || own.policy.best('edit').action !== 'deny',
+    configSources: own.configSources,
+    // The config may name a key's file or an MCP server's program, and neither may come from a caller's files.
+    configRoot: tenantPolicy && root,
+    rulesRoot: root,
+    hiddenFolders: [root, realPath('/', tmpdir())],
+    neverAsk: tenant === undefined ? undefined : listOperatorRules(own),
+    checkModel(model) {
+      server.checkModel(model);
+      const models: unknown[] | undefined = tenantPolicy?.models;
+      if (!models || models.includes(model)) return;
+      throw refusal(`This server does not offer you ${String(model)}. Use one of ${models.join(', ')}.`);
     },
-  ];
+    restrict(setup) {
+      if (repo === undefined) confirm(realPath(dir, '.'));
+      return { ...setup, policy: capPermissions({ ...setup, spec: own.spec }, deny) };
+    },
+  };
+  const { models } = tenantPolicy ?? {};
+  const fallbackModel = spec.fallbackModel.filter((model) => models?.includes(model) ?? true);
+  return { spec: Object.freeze({ ...spec, fallbackModel }), options };
 }
 
-/** The resources that a run must lock: its session, and its folder if it may write there. */
-export function resourcesToLock(server: ServerPolicy, { dir, sessionId, agent = '', deny }: AcceptedRequest): string[] {
-  const { project, config } = server.setup;
-  const policy = capPermissions(server.setup, deny);
-  const mayWrite =
-    ['edit', 'bash'].some((permission) => policy.best(permission).action === 'allow') ||
-    Object.values(config.mcp ?? {}).some(({ type, enabled }) => type === 'local' && enabled !== false);
+/** The resources that a run must lock: its session, and its folder if it may write there. A checkout is its own. */
+export function resourcesToLock(server: ServerPolicy, { meta: { tenant }, request }: QueuedRun): string[] {
+  const { repo, dir, sessionId } = request;
   return [
-    ...(mayWrite && !project.agents.get(agent)?.readOnly ? [resolve(server.root, dir)] : []),
-    ...(sessionId === undefined ? [] : [`session ${sessionId.replaceAll('/', '%2F')}`]),
+    ...(repo === undefined && mayWrite(server.setup, request) ? [resolve(server.root, dir)] : []),
+    ...(sessionId === undefined ? [] : [`session ${JSON.stringify([tenant, sessionId]).replaceAll('/', '%2F')}`]),
   ];
 }
 
-function checkSession({ env, root }: ServerPolicy, id: string | undefined, dir: string): void {
-  if (id === undefined) return;
-  const store = openStore(env);
-  const began = store.has(id) ? store.readWorkspace(id) : dir;
-  if (!isInside(root, began)) {
-    throw refusal(`Session "${id}" belongs to a folder outside the server's --dir. Pick another sessionId.`);
-  }
-  // The caller has most likely left `dir` out, and expects the session's.
-  if (dir === root && began !== dir) {
-    throw refusal(`Session "${id}" began in ${shownPath(root, began)}, not in the root. Give its dir.`);
-  }
+function mayWrite(own: Setup, request: AcceptedRequest): boolean {
+  const { agent = '', deny, approvals } = request;
+  if (namesPrograms(request)) return true;
+  if (own.project.agents.get(agent)?.readOnly) return false;
+  const policy = capPermissions(own, deny);
+  const possible = approvals ? ['allow', 'ask'] : ['allow'];
+  return (
+    ['edit', 'bash'].some((permission) => possible.includes(policy.best(permission).action)) ||
+    Object.values(own.config.mcp ?? {}).some(({ type, enabled }) => type === 'local' && enabled !== false)
+  );
+}
+
+function namesPrograms({ setup = [], check = [], engine }: AcceptedRequest): boolean {
+  return engine !== undefined || [...setup, ...check].length > 0;
+}
+
+/** A server with tenants makes this check at its start, but a worker does not know of them. */
+function requireSandbox(own: Setup, request: AcceptedRequest): void {
+  if (own.environment.isSandboxed) return;
+  const allowsBash =
+    capPermissions(own, [...request.serverDeny, ...(request.deny ?? [])]).best('bash').action === 'allow';
+  if (!allowsBash && !namesPrograms(request)) return;
+  const problem = "This worker has no sandbox, so a tenant's commands would see the files of other tenants.";
+  throw new Failure('setup_failed', `${problem} Start it without --sandbox off.`);
+}
+
+/** What a tenant may not approve for itself, since it would reach other tenants' files or the worker's network. */
+function listOperatorRules({ environment, config }: Setup): string[] {
+  const asksForURLs = parseRules(config.permission).some(
+    ({ permission, action }) => permission === 'webfetch' && action === 'ask',
+  );
+  return [
+    'external_directory',
+    // A git folder can name another repository, whose objects a later sandbox would show.
+    'edit:.git',
+    'edit:*/.git',
+    ...(environment.isSandboxed ? [] : ['bash']),
+    ...(asksForURLs ? [] : ['webfetch']),
+  ];
 }

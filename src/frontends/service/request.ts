@@ -37,6 +37,8 @@ export interface TenantPolicy {
 export interface AcceptedRequest extends RunRequest {
   /** A real path, relative to the root. It is `.` for a run that has a `repo`. */
   dir: string;
+  /** Whether the server saw files in its root. A worker that sees none in its own has then lost its volume. */
+  rootHasFiles?: boolean;
   /** The `--deny` flags of the server that took it, and the tenant's denials. */
   serverDeny: string[];
   /** Present for each run of a tenant, and for a run of the operator that has a `repo`. */

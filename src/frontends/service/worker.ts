@@ -1,12 +1,23 @@
 import type { Sink } from '../../core/feed.ts';
 import type { Failure } from '../../protocol/failure.ts';
 import { type Invocation, invoke } from '../../runner/invoke.ts';
-import { runJob } from '../../runner/job.ts';
-import { prepareJob, resourcesToLock } from './job.ts';
+import { isInside } from '../../util/paths.ts';
+import { resourcesToLock } from './job.ts';
+import { Mirrors } from './mirrors.ts';
 import type { ServerPolicy } from './policy.ts';
 import type { AcceptedRequest, Append, DeletedRun, QueuedRun, RunCommand, RunStore } from './queue/backend.ts';
 import { lostFailure, StreamWriter } from './queue/stream-writer.ts';
 import { ResourceLocks } from './resource-locks.ts';
+import { findRootProblem } from './root-folder.ts';
+import { ServiceRun, type WorkerResources } from './run.ts';
+import { ServiceSessions } from './sessions.ts';
+
+export interface WorkerOptions {
+  /** How long a session or a mirror is kept after its last use. */
+  retentionMs: number;
+  approvalTimeoutMs: number;
+  warn: (message: string) => void;
+}
 
 /** The runs of this process, whichever queue they came from. */
 export class Worker {
@@ -14,52 +25,78 @@ export class Worker {
   draining = false;
   readonly #policy: ServerPolicy;
   readonly #observers: Sink[];
+  readonly #resources: WorkerResources;
   readonly #locks = new ResourceLocks();
-  readonly #live = new Map<string, { invocation: Invocation; stored: Promise<unknown> }>();
+  readonly #live = new Map<string, { run: ServiceRun; invocation: Invocation; stored: Promise<unknown> }>();
 
-  constructor(policy: ServerPolicy, observers: Sink[]) {
+  constructor(policy: ServerPolicy, observers: Sink[], { retentionMs, approvalTimeoutMs, warn }: WorkerOptions) {
     this.#policy = policy;
     this.#observers = observers;
+    const mirrors = new Mirrors({ env: policy.env, retentionMs, warn });
+    this.#resources = { policy, mirrors, sessions: new ServiceSessions(policy, retentionMs), approvalTimeoutMs };
   }
 
   get running(): string[] {
     return [...this.#live.keys()];
   }
 
+  /** Why this worker is not ready, if it is not. It still takes the runs that `canRun` allows. */
+  get problem(): string | undefined {
+    return findRootProblem(this.#policy.root);
+  }
+
   /** Does `work` once no earlier run needs the same session, or may write in the same folder. */
-  withLocks<T>({ request }: QueuedRun, work: () => Promise<T>): Promise<T> {
-    return this.#locks.withLocks(resourcesToLock(this.#policy, request), work);
+  withLocks<T>(queued: QueuedRun, work: () => Promise<T>): Promise<T> {
+    return this.#locks.withLocks(resourcesToLock(this.#policy, queued), work);
   }
 
-  canRun(_request: AcceptedRequest): boolean {
-    return true;
+  /** False for a run that needs files which this worker lacks, so that another can take it. */
+  canRun({ repo, dir, rootHasFiles }: AcceptedRequest): boolean {
+    const needsFiles = repo === undefined ? dir !== '.' || rootHasFiles : isInside(this.#policy.root, repo);
+    return !needsFiles || this.problem === undefined;
   }
 
-  deliver(_id: string, _command: RunCommand): void {}
+  deliver(id: string, command: RunCommand): void {
+    this.#live.get(id)?.run.deliver(command);
+  }
 
-  async forget(_run: DeletedRun): Promise<void> {}
+  /** Removes the session of a run that was deleted. */
+  async forget(run: DeletedRun): Promise<void> {
+    this.#resources.sessions.forget(run);
+  }
 
-  mustWait({ request }: QueuedRun): boolean {
-    return this.#locks.blockers(resourcesToLock(this.#policy, request)).length > 0;
+  mustWait(queued: QueuedRun): boolean {
+    return this.#locks.blockers(resourcesToLock(this.#policy, queued)).length > 0;
   }
 
   /** Rejects if the stream could not be stored to its end. Someone must then close it. */
-  async run({ meta: { id, traceparent }, request }: QueuedRun, { append }: RunStore): Promise<void> {
+  async run(queued: QueuedRun, store: RunStore): Promise<void> {
+    const { id, traceparent, tenant, labels, createdAt: queuedAt } = queued.meta;
     const { env } = this.#policy;
     const appendOrStop: Append = (batch) =>
-      append(batch).catch((error: unknown) => {
+      store.append(batch).catch((error: unknown) => {
         this.stop(id, lostFailure());
         throw error;
       });
     const writer = new StreamWriter(appendOrStop, this.#observers);
-    const options = { command: 'serve', env, sinks: [writer], traceparent, invocationID: id };
+    const options = {
+      command: 'serve',
+      env,
+      sinks: [writer],
+      traceparent,
+      invocationID: id,
+      tenant,
+      labels,
+      queuedAt,
+    };
+    const run = new ServiceRun(this.#resources, queued, store);
     const invocation = invoke(options, async (root) => {
       // With its first line stored, a run can no longer be taken for one that is yet to start.
       await root.waitForSinks();
-      return runJob(root, ...prepareJob(this.#policy, request));
+      return run.execute(root);
     });
     const stored = invocation.result.then(() => writer.drained());
-    this.#live.set(id, { invocation, stored });
+    this.#live.set(id, { run, invocation, stored });
     await stored.finally(() => this.#live.delete(id));
   }
 

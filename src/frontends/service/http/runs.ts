@@ -1,4 +1,5 @@
 // The routes that read and control stored runs.
+import { findAgent } from '../../../engines/wrapped/agents/index.ts';
 import { parseDuration } from '../../../options/duration.ts';
 import { restoreRequest } from '../accept.ts';
 import type { Backend } from '../queue/backend.ts';
@@ -69,7 +70,9 @@ export function addControlRoutes(app: App, { backend, policy }: AppOptions): voi
     const run = await requireRun(c, backend, c.req.valid('param').id);
     const { id } = run.meta;
     const engine = (await backend.getRequest(id))?.engine;
-    if (engine !== undefined) refuse(409, `This run's engine, ${engine}, takes no messages.`);
+    if (engine !== undefined && !findAgent(policy.setup.config.engines?.[engine]?.command ?? []).resume) {
+      refuse(409, `This run's engine, ${engine}, takes no messages.`);
+    }
     const message = policy.setup.secrets.mask(c.req.valid('json').message);
     if (!(await backend.send(id, { type: 'message', message }))) {
       const fix = run.state === 'queued' ? 'Wait until it has started' : 'Submit a new run';

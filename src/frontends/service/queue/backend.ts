@@ -105,7 +105,7 @@ export interface RunStore {
   savePatch(patch: Buffer): Promise<void>;
   setPendingApprovals(pending: PendingApproval[]): Promise<void>;
   /** Counts the lines that are stored, of all the tenant's runs. */
-  isBudgetSpent(): Promise<boolean>;
+  readBudget(): Promise<BudgetState | undefined>;
   /** The file of the session that the request names, so that any worker can continue it. Only a shared queue has it. */
   session?: { read(): Promise<Buffer | undefined>; write(file: Buffer): Promise<void> } | undefined;
 }

@@ -281,7 +281,7 @@ export class LocalBackend implements Backend {
     return {
       append: (batch) => this.#append(run, batch).then(() => this.#exports?.record(run.id, batch)),
       savePatch: (patch) => run.savePatch(patch),
-      isBudgetSpent: async () => (await this.budget(meta.tenant ?? OPERATOR))?.isSpent ?? false,
+      readBudget: () => this.budget(meta.tenant ?? OPERATOR),
       setPendingApprovals: trackApprovals(async (added, removed) => {
         for (const callID of removed) approvals.delete(callID);
         for (const approval of added) approvals.set(approval.callID, approval);

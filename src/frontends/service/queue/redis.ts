@@ -251,7 +251,7 @@ export class RedisBackend implements Backend {
     return {
       append: (batch) => append(batch).then(() => this.#exports?.record(id, batch)),
       savePatch: (patch) => save(`patch:${id}`, patch),
-      isBudgetSpent: async () => tenant !== undefined && ((await this.budget(tenant))?.isSpent ?? false),
+      readBudget: async () => (tenant === undefined ? undefined : this.budget(tenant)),
       setPendingApprovals: trackApprovals(async (added, removed) => {
         const pairs = added.map((approval) => [approval.callID, JSON.stringify(approval)]);
         const callback = callbackArgument(added.length > 0 ? approvalCallback(meta) : undefined);
