@@ -1,4 +1,5 @@
 // Where a run's work happens. Tools get their folder and their processes from here, and never start one themselves.
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Policy } from '../permissions/policy.ts';
 import type { Env } from '../util/env.ts';
@@ -57,6 +58,8 @@ export interface AgentNeeds {
   programs: string[];
   /** The gateway's port on the host's loopback. */
   port: number;
+  /** Hands the gateway a connection from a sandbox, which saves a hop through that port. */
+  accept: (socket: Socket) => void;
 }
 
 /** A folder on the host that is private to the run, and where a process sees it. */

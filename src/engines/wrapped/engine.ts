@@ -92,7 +92,8 @@ export class WrappedEngine implements RootEngine {
       .slice(1, 2)
       .filter((word) => isAbsolute(word) && orUndefined(() => statSync(word).isFile()));
     const port = await this.#gateway.listen();
-    const homes = await environment.admitAgent({ programs: [program, ...scripts], port });
+    const accept = this.#gateway.accept.bind(this.#gateway);
+    const homes = await environment.admitAgent({ programs: [program, ...scripts], port, accept });
     const { providers } = this.#upstreams;
     const upstreams = Object.fromEntries(providers.map((id) => [id, this.#upstreams.find(id)!.baseURL]));
     const prepared = await this.#context.agent.prepare({

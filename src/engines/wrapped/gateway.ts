@@ -3,7 +3,7 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { promisify } from 'node:util';
 import { Failure } from '../../protocol/failure.ts';
 import { MIB, readAll } from '../../util/bytes.ts';
@@ -67,6 +67,11 @@ export class Gateway {
   async listen(): Promise<number> {
     await once(this.#server.listen(0, '127.0.0.1'), 'listening');
     return (this.#server.on('error', () => {}).address() as AddressInfo).port;
+  }
+
+  /** Serves a connection that was accepted elsewhere. */
+  accept(socket: Socket): void {
+    this.#server.emit('connection', socket);
   }
 
   /** Refuses further requests, and closes the program's connections. */

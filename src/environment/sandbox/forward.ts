@@ -4,16 +4,20 @@ import { connect, createServer, type NetConnectOpts, type Socket } from 'node:ne
 /** Each costs two descriptors, and truerun's own process may serve other runs too. */
 const MAX_CONNECTIONS = 512;
 
-/** Listens at an address, and joins each connection to a new one to the target. It returns a function that stops it. */
+/** An address to connect to, or a server in this process that takes the connection as it is. */
+export type ForwardTarget = NetConnectOpts | ((socket: Socket) => void);
+
+/** Listens at an address, and joins each connection to the target. It returns a function that stops it. */
 export async function forward(
   address: { path: string } | { host: string; port: number },
-  findTarget: () => NetConnectOpts | Promise<NetConnectOpts>,
+  findTarget: () => ForwardTarget | Promise<ForwardTarget>,
 ): Promise<() => void> {
   const sockets = new Set<Socket>();
   const join = async (incoming: Socket): Promise<void> => {
     const target = await findTarget();
     if (incoming.destroyed) return;
-    const outgoing = connect({ ...target, allowHalfOpen: true });
+    if (typeof target === 'function') return target(incoming);
+    const outgoing = connect({ ...target, allowHalfOpen: true, noDelay: true });
     outgoing.on('error', () => incoming.destroy());
     incoming.on('error', () => outgoing.destroy());
     track(outgoing).pipe(incoming).pipe(outgoing);

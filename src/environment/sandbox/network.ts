@@ -5,7 +5,7 @@ import { allowsHost, allowsPrivateHost, explainRefusedHost, listLocalPorts } fro
 import type { Env } from '../../util/env.ts';
 import type { NetworkRefusals } from '../refusals.ts';
 import type { Bubblewrap } from './bubblewrap.ts';
-import { forward } from './forward.ts';
+import { forward, type ForwardTarget } from './forward.ts';
 import { SOCKETS_FOLDER } from './messages.ts';
 import { type ProxyOptions, type RunningProxy, startProxy } from './proxy.ts';
 
@@ -13,8 +13,8 @@ import { type ProxyOptions, type RunningProxy, startProxy } from './proxy.ts';
 export const PROXY_PORT = 61080;
 
 export interface NetworkRules extends Pick<ProxyOptions, 'allows' | 'allowsPrivate' | 'onRefused'> {
-  /** Ports of the sandbox's loopback, each of which leads to a port or a Unix socket of the host. */
-  services: { port: number; target: { host: string; port: number } | { path: string } }[];
+  /** Ports of the sandbox's loopback, each of which leads to a server on the host. */
+  services: { port: number; target: ForwardTarget }[];
 }
 
 /** What the policy's `net` rules open, and the public hosts that `allowsMore` does. */

@@ -179,7 +179,7 @@ export class SandboxPool {
     const { programs, objectFolders, hiddenFolders, state, allowsHost } = this.#options;
     const savedLayers = await restoreState(state ?? {}, folder, signal);
     const network = deriveNetworkRules(policy, this.#host.refusals, allowsHost);
-    if (agent) network.services.push({ port: agent.port, target: { host: '127.0.0.1', port: agent.port } });
+    if (agent) network.services.push({ port: agent.port, target: agent.accept });
     const earlierEdits = this.#accepted.length;
     slot.sandbox = await Sandbox.start({
       policy,
