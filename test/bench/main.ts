@@ -1,4 +1,4 @@
-// `npm run bench [PATTERN]` runs truerun and each installed peer in turn. PATTERN picks rows by name, or `truth`.
+// `npm run bench [PATTERN]` runs truerun and each installed peer in turn. PATTERN picks rows by name, `install` or `truth`.
 // `npm run bench wrap` installs the five agents that wrap knows, and judges each one alone and wrapped.
 import { spawnSync } from 'node:child_process';
 import { availableParallelism, cpus } from 'node:os';
@@ -6,8 +6,13 @@ import { delimiter } from 'node:path';
 import { agentNames, installAgent } from '../live/tools.ts';
 import { hasOnlyLoopback, unshareArguments } from '../support/loopback-only.ts';
 import { installed, installedPeers, timedPeers, truerun, wrap } from './agents.ts';
+import { installTable } from './install.ts';
 import { speedTable } from './speed.ts';
 import { truthTable } from './truth.ts';
+
+// This needs the registry, so it comes before the network is cut off.
+if (/^(install)?$/.test(process.argv[2] ?? '') && !hasOnlyLoopback()) await installTable();
+if (process.argv[2] === 'install') process.exit(0);
 
 const isWrapTable = process.argv[2] === 'wrap';
 const peerNames = isWrapTable ? agentNames.filter((name) => name.match(process.argv[3] ?? '')) : timedPeers;

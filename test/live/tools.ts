@@ -2,4 +2,4 @@
 export { chatModel, collector, conda, jaeger, npm } from './tools/install.ts';
 export { startCollector, startJaeger, startLlama, startOllama, startValkey, toolCallPrompt } from './tools/start.ts';
 export type { Service } from './tools/start.ts';
-export { type AgentName, agentNames, installAgent } from './tools/agents.ts';
+export { type AgentName, agentNames, agentPackage, installAgent } from './tools/agents.ts';

@@ -13,14 +13,16 @@ const PACKAGES = {
 export type AgentName = keyof typeof PACKAGES;
 export const agentNames = Object.keys(PACKAGES) as AgentName[];
 
+/** An agent's package and version, as npm takes them. */
+export const agentPackage = (agent: AgentName) => `${PACKAGES[agent].name}@${PACKAGES[agent].version}`;
+
 /**
  * Installs an agent, and returns the folders to put first on PATH. They call their makers, so run one only where
  * loopback is the only network.
  */
 export async function installAgent(agent: AgentName): Promise<string> {
-  const { name, version, script, node }: { name: string; version: string; script?: string; node?: number } =
-    PACKAGES[agent];
-  const bin = await npm(`${name}@${version}`, script && `${name}/${script}`);
+  const { name, script, node }: { name: string; script?: string; node?: number } = PACKAGES[agent];
+  const bin = await npm(agentPackage(agent), script && `${name}/${script}`);
   const needsNewerNode = node !== undefined && Number.parseInt(process.versions.node) < node;
   return needsNewerNode ? bin + delimiter + (await conda('nodejs=24')) : bin;
 }
