@@ -1,9 +1,10 @@
 FROM node:24-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts
+COPY .ci/install-for-build .ci/
+RUN sh .ci/install-for-build
 COPY . .
-RUN PRECOMPILE=1 npm run build && npm prune --omit=dev --ignore-scripts
+RUN PRECOMPILE=1 npm run build:code
 
 FROM node:24-slim
 # bubblewrap is the sandbox, git is for the review command, and tini reaps what tools leave behind.
@@ -13,7 +14,7 @@ RUN apt-get update \
   && install -d -o node -g node /workspace /data \
   && ln -s /app/dist/truerun.cjs /usr/local/bin/truerun
 COPY --from=build /app/package.json /app/
-COPY --from=build /app/node_modules /app/node_modules
+COPY --from=build /app/node_modules/@vscode /app/node_modules/@vscode
 COPY --from=build /app/dist /app/dist
 USER node
 ENV XDG_DATA_HOME=/data

@@ -41,6 +41,8 @@ inputs:
     description: More arguments of truerun run or wrap, one on each line, such as --max-cost=2
   events:
     description: Where to write the events. By default, a new file in the runner's temporary folder
+  cache:
+    description: false to build truerun in each job. By default the build is kept in the repository's Actions cache
 
 outputs:
   reason:
@@ -68,18 +70,51 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Build truerun
+    - name: Name the build
+      id: build
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        if [ ! -e dist/bin/truerun ]; then
-          # The step's env holds the provider's key, so no dependency gets to run a script.
-          npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error
-          npm run build > /dev/null
-          mkdir dist/bin
-          ln -s ../truerun.cjs dist/bin/truerun
-        fi
-        echo "$PWD/dist/bin" >> "$GITHUB_PATH"
+        # tail puts each file's name before its text. The build holds ripgrep, which depends on the runner.
+        key=$(find action.yml ./*.json ./*.ts src -type f -print0 | LC_ALL=C sort -z | xargs -0 tail -n +1 | node -p '
+          const source = crypto.createHash("sha256").update(fs.readFileSync(0)).digest("hex").slice(0, 32);
+          ["truerun", process.platform, process.arch, source].join("-")')
+        echo "key=$key" >> "$GITHUB_OUTPUT"
+        echo "folder=$RUNNER_TEMP/$key" >> "$GITHUB_OUTPUT"
+        if [ ! -e "$RUNNER_TEMP/$key/bin/truerun" ]; then echo missing=true >> "$GITHUB_OUTPUT"; fi
+        echo "$RUNNER_TEMP/$key/bin" >> "$GITHUB_PATH"
+
+    - name: Restore the build
+      id: restore
+      if: steps.build.outputs.missing && inputs.cache != 'false'
+      uses: actions/cache/restore@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
+      with:
+        key: ${{ steps.build.outputs.key }}
+        path: ${{ steps.build.outputs.folder }}
+
+    - name: Build truerun
+      if: steps.build.outputs.missing && steps.restore.outputs.cache-hit != 'true'
+      shell: bash
+      env:
+        FOLDER: ${{ steps.build.outputs.folder }}
+      run: |
+        cd "$GITHUB_ACTION_PATH"
+        sh .ci/install-for-build
+        npm run --silent build:code
+        # A restore that failed may have left a part of the build.
+        rm -rf "$FOLDER"
+        mkdir -p "$FOLDER/bin" "$FOLDER/node_modules"
+        cp -R package.json dist "$FOLDER"
+        cp -R node_modules/@vscode "$FOLDER/node_modules"
+        ln -s ../dist/truerun.cjs "$FOLDER/bin/truerun"
+
+    # This comes before the run, so that nothing an agent does can reach later jobs through the saved files.
+    - name: Save the build
+      if: steps.build.outputs.missing && steps.restore.outputs.cache-hit != 'true' && inputs.cache != 'false'
+      uses: actions/cache/save@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
+      with:
+        key: ${{ steps.build.outputs.key }}
+        path: ${{ steps.build.outputs.folder }}
 
     - name: Prepare the sandbox
       shell: bash

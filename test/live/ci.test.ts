@@ -1,7 +1,7 @@
 // Runs action.yml and the recipes of docs/ci.md: their real shell, with a real build, against a scripted model.
 import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
@@ -87,7 +87,19 @@ function expand(values: Record<string, string> = {}, context: object) {
   return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, fill(String(value))]));
 }
 
-/** Runs steps as a runner does, and skips those that use other people's actions. */
+const cacheFolder = sandbox({}, afterAll).dir;
+
+/** A stand-in for GitHub's actions/cache/restore and actions/cache/save, which all jobs share. */
+function useCache(uses: string, { key, path }: Variables) {
+  const saved = join(cacheFolder, key!);
+  const isHit = existsSync(saved);
+  const options = { recursive: true, verbatimSymlinks: true };
+  if (uses.includes('/save@')) cpSync(path!, saved, options);
+  else if (isHit) cpSync(saved, path!, options);
+  return { failed: false, outputs: { 'cache-hit': isHit ? 'true' : '' } };
+}
+
+/** Runs steps as a runner does, and skips those that use other people's actions, except for the cache. */
 async function github(steps: any[], { box, env, server }: Awaited<ReturnType<typeof job>>) {
   const files = { GITHUB_OUTPUT: join(box.root, 'output'), GITHUB_PATH: join(box.root, 'path') };
   const runner = {
@@ -121,11 +133,16 @@ async function github(steps: any[], { box, env, server }: Awaited<ReturnType<typ
 
   async function all(list: any[], known: object, inherited: Variables = {}) {
     const context = { ...known, steps: {} as Record<string, { outputs: Variables }>, failed: false };
-    for (const step of list.filter(({ run, uses }) => run || uses.startsWith('OWNER/truerun@'))) {
+    for (const step of list.filter(({ run, uses }) => run || /^(OWNER\/truerun@|actions\/cache\/)/.test(uses))) {
       if (context.failed && !step.if?.includes('always()')) continue;
       if (step.if && !evaluate(step.if, context)) continue;
       const variables = { ...inherited, ...expand(step.env, context) };
-      const ran = await (step.run ? script(step.run, variables) : composite(expand(step.with, context), variables));
+      const inputs = expand(step.with, context);
+      const ran = step.run
+        ? await script(step.run, variables)
+        : step.uses.startsWith('actions/cache/')
+          ? useCache(step.uses, inputs)
+          : await composite(inputs, variables);
       context.steps[step.id] = ran;
       context.failed ||= ran.failed && !step['continue-on-error'];
     }
@@ -181,6 +198,25 @@ test("the action's inputs and outputs are data, whatever they hold", async () =>
   expect(setup.server.requests[0]!.messages[0]!.text).toBe(inputs.prompt);
   expect(setup.box.read(inputs.events)).toContain('"invocation_complete"');
   expect([commandsIn(log), existsSync(join(setup.box.dir, 'pwned'))]).toEqual([[], false]);
+});
+
+test('a later job restores the build, unless the source has changed or it asks for no cache', async () => {
+  /** Whether the job passes on a runner whose npm cannot build. */
+  async function passesWithoutNpm(inputs = {}) {
+    const setup = await job([call('grep', { pattern: 'wrong' }), done]);
+    writeFileSync(join(setup.box.root, 'bin/npm'), '#!/bin/sh\nexit 1\n', { mode: 0o755 });
+    const { failed } = await github([{ ...step, with: { ...step.with, ...inputs } }], setup);
+    return !failed && setup.server.requests[1]!.raw.includes('answer.txt:1:wrong');
+  }
+  const step = { uses: 'OWNER/truerun@main', with: { prompt: 'Look', model: 'anthropic/claude-sonnet-5-5' } };
+  const first = await github([step], await job([done]));
+  expect(first.failed, first.log).toBe(false);
+
+  expect(await passesWithoutNpm()).toBe(true);
+  expect(await passesWithoutNpm({ cache: false })).toBe(false);
+  const added = join(source, 'src/added.ts');
+  writeFileSync(added, '');
+  expect(await passesWithoutNpm().finally(() => rmSync(added))).toBe(false);
 });
 
 test('the action wraps another agent, whose last argument is the prompt', async () => {
