@@ -1,5 +1,6 @@
 // Picks the useful part of a command's output: where it first reports failures, and its end.
-import { asInTerminal, reportsFailure } from '../util/command-text.ts';
+import { asInTerminal } from '../util/command-text.ts';
+import { reportsFailure } from '../util/failure-lines.ts';
 import { clip } from '../util/text.ts';
 
 const MAX_LENGTH = 16_000;

@@ -3,7 +3,8 @@ import { isUtf8 } from 'node:buffer';
 import type { Readable } from 'node:stream';
 import { MASK } from '../core/secrets.ts';
 import { MIB } from '../util/bytes.ts';
-import { asInTerminal, reportsFailure } from '../util/command-text.ts';
+import { asInTerminal } from '../util/command-text.ts';
+import { reportsFailure } from '../util/failure-lines.ts';
 import { clip } from '../util/text.ts';
 import {
   countBreaks,

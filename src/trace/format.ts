@@ -19,18 +19,23 @@ export function formatDuration(ms: number): string {
   return `${Math.floor(count / 60)}${big} ${String(count % 60).padStart(2, '0')}${small}`;
 }
 
-function formatCost(usd: number): string {
+export function formatCost(usd: number): string {
   return usd > 0 && usd < 0.0001 ? '<$0.0001' : `$${usd.toFixed(usd < 1 ? 4 : 2)}`;
 }
 
-/** `1,204 in / 88 out, $0.0041`. A lower bound says so, and what is unknown is never shown as 0. */
-export function formatUsage({ status, inputTokens, outputTokens, costUSD, costStatus }: Usage): string {
+/** `1,204 in / 88 out`. A lower bound says so, and what is unknown is never shown as 0. */
+export function formatTokens({ status, inputTokens, outputTokens }: Usage): string {
   if (status === 'none') return 'no model calls';
   if (status === 'missing') return 'tokens unknown';
   const count = (tokens: number | null): string => (tokens === null ? '?' : formatCount(tokens));
-  const tokens = `${status === 'partial' ? 'at least ' : ''}${count(inputTokens)} in / ${count(outputTokens)} out`;
-  if (costUSD === null) return tokens;
-  return `${tokens}, ${costStatus === 'partial' && status !== 'partial' ? 'at least ' : ''}${formatCost(costUSD)}`;
+  return `${status === 'partial' ? 'at least ' : ''}${count(inputTokens)} in / ${count(outputTokens)} out`;
+}
+
+/** `1,204 in / 88 out, $0.0041`. It says "at least" only once, and leaves out a cost that is unknown. */
+export function formatUsage(usage: Usage): string {
+  const { status, costUSD } = usage;
+  if (status === 'none' || status === 'missing' || costUSD === null) return formatTokens(usage);
+  return `${formatTokens(usage)}, ${status === 'partial' ? formatCost(costUSD) : formatKnownCost(usage)}`;
 }
 
 /** `$0.0041`, `at least $0.0041` or `unknown`. */

@@ -25,7 +25,10 @@ export function describeHookProblem(end: EventOf<'hook_complete'>): string | und
 }
 
 /** One line for each check of the last round, and then the changed files, of which at most `maxFiles` are named. */
-export function summarizeJob({ checks = [], changes }: RunResult, maxFiles: number): string[] {
+export function summarizeJob(
+  { checks = [], changes }: Pick<RunResult, 'checks' | 'changes'>,
+  maxFiles: number,
+): string[] {
   return [...checks.map(formatCheck), ...(changes ? formatChanges(changes, maxFiles) : [])];
 }
 

@@ -1,15 +1,13 @@
 // What the terminal and the page both show of a trace: which spans, where on the time axis, and in what words.
-import { addUsage, noUsage } from '../protocol/usage.ts';
+import { reasons } from '../protocol/reasons.ts';
 import { formatCount, formatDuration, formatUsage, plural } from './format.ts';
 import type { Trace, TraceSpan } from './tree.ts';
 
 /** Deeper spans are indented no further, and give their depth as a number. */
 export const MAX_INDENT = 10;
-/** A longer path to the failure is shown by its two ends. */
-const MAX_PATH = 8;
 
-export type SpanOutcome = 'ok' | 'failed' | 'open';
-export const marks: Record<SpanOutcome, string> = { ok: '✓', failed: '✗', open: '○' };
+export type SpanOutcome = 'ok' | 'failed' | 'cancelled' | 'open';
+export const marks: Record<SpanOutcome, string> = { ok: '✓', failed: '✗', cancelled: '⊘', open: '○' };
 
 /** A span that is drawn. */
 export interface SpanRow {
@@ -22,8 +20,24 @@ export interface SpanRow {
 /** Consecutive spans that are folded into one line. */
 export type Gap = SpanRow[];
 
-export function spanOutcome({ reason }: TraceSpan): SpanOutcome {
-  return reason === undefined ? 'open' : reason === 'completed' ? 'ok' : 'failed';
+/** A command that exits non-zero is marked as failed, although its call completed and the model got its output. */
+export function spanOutcome({ reason, exitCode }: Pick<TraceSpan, 'reason' | 'exitCode'>): SpanOutcome {
+  if (reason === undefined) return 'open';
+  if (reason === 'completed') return exitCode ? 'failed' : 'ok';
+  return reasons[reason].stop === 'cancelled' ? 'cancelled' : 'failed';
+}
+
+/** How a span ended, such as `model_error` or `exit 127`. */
+export function formatEnding({ reason, exitCode }: TraceSpan, live = false): string {
+  if (reason === undefined) return live ? 'running' : 'open';
+  return reason === 'completed' && exitCode ? `exit ${exitCode}` : reason;
+}
+
+/** Whether a failure began in this span. One that only passed through it is not counted again. */
+export function isFailureOrigin(span: TraceSpan): boolean {
+  const passedOn = ({ kind, reason }: TraceSpan): boolean =>
+    reason !== 'completed' && (reason === span.reason || (kind === 'child' && span.kind === 'tool'));
+  return spanOutcome(span) === 'failed' && !span.children.some(passedOn);
 }
 
 export const indentLevel = ({ depth }: TraceSpan): number => Math.min(depth, MAX_INDENT);
@@ -60,7 +74,7 @@ export function outline({ spans }: Trace, maxRows: number): (SpanRow | Gap)[] {
   };
   fill([...onFailurePath], maxRows / 2);
   fill(
-    spans.filter(({ reason }) => reason !== 'completed'),
+    spans.filter((span) => spanOutcome(span) !== 'ok'),
     maxRows * 0.75,
   );
   fill(spans, maxRows);
@@ -78,46 +92,13 @@ export function outline({ spans }: Trace, maxRows: number): (SpanRow | Gap)[] {
   return items;
 }
 
-function failures(spans: TraceSpan[]): string {
-  const failed = spans.filter((span) => spanOutcome(span) === 'failed').length;
-  return failed ? `, ${formatCount(failed)} failed` : '';
+/** Such as `12 spans, 1 failed`. */
+export function countSpans(spans: TraceSpan[], noun = 'span'): string {
+  const failed = spans.filter(isFailureOrigin).length;
+  return plural(spans.length, noun) + (failed ? `, ${formatCount(failed)} failed` : '');
 }
 
 export function gapLabel(gap: Gap): string {
-  return `… ${plural(gap.length, 'more span')}${failures(gap.map(({ span }) => span))}`;
-}
-
-export interface TraceSummary {
-  state: SpanOutcome;
-  /** Such as `model_error, exit 1`. It is the verifier's verdict, whatever the root span claims. */
-  verdict: string;
-  /** What went wrong, with the run or with its stream. */
-  messages: string[];
-  /** The names on the path to the failure. */
-  path: string[];
-  /** The lines about the checks and the changed files, of the run that failed or else the last. */
-  job: string[];
-  spans: string;
-  duration: string;
-  usage: string;
-}
-
-/** `live` says that the stream is still being written, so that stopping short is no failure. */
-export function summarizeTrace({ spans, report }: Trace, live = false): TraceSummary {
-  const roots = spans.filter(({ parent }) => !parent);
-  const running = live && report.state === 'short';
-  const failed = running ? undefined : roots.find(({ reason }) => reason !== 'completed');
-  const path = failurePath(failed).map(({ name }) => name);
-  if (path.length > MAX_PATH) path.splice(MAX_PATH / 2, path.length - MAX_PATH, '…');
-  const messages = [report.state !== 'whole' && !running && report.message, failed?.message];
-  return {
-    state: running ? 'open' : report.exitCode === 0 ? 'ok' : 'failed',
-    verdict: running ? 'running' : `${report.reason ?? 'damaged stream'}, exit ${report.exitCode}`,
-    messages: messages.filter((message) => typeof message === 'string'),
-    path,
-    job: (failed ?? roots.at(-1))?.job ?? [],
-    spans: `${plural(spans.length, 'span')}${failures(spans)}`,
-    duration: formatDuration(roots.reduce((ms, { start, end }) => ms + end - start, 0)),
-    usage: formatUsage(roots.reduce((sum, { usage }) => addUsage(sum, usage), noUsage)),
-  };
+  const spans = gap.map(({ span }) => span);
+  return `… ${countSpans(spans, 'more span')}`;
 }

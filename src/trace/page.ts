@@ -1,6 +1,6 @@
 // A trace as HTML. It needs no script and no style attribute, so a page that shows it can forbid both.
-import type { Detail } from './excerpts.ts';
 import { formatCount, formatDuration, formatUsage } from './format.ts';
+import { summarizeJob } from './job-summary.ts';
 import {
   formatLabel,
   formatNote,
@@ -12,10 +12,11 @@ import {
   outline,
   spanOutcome,
   type SpanRow,
-  summarizeTrace,
+  countSpans,
   timeExtent,
 } from './outline.ts';
 import { stylesheet } from './stylesheet.ts';
+import { summarizeTrace } from './summary.ts';
 import type { Trace } from './tree.ts';
 import { rowPrinter } from './waterfall.ts';
 
@@ -48,13 +49,14 @@ function markup(literal: TemplateStringsArray, ...parts: Part[]): Markup {
 
 /** The verdict and the spans, to be put in a page that has `stylesheet`. Each `<details>` has a lasting id. */
 export function drawTrace(trace: Trace, { live = false }: { live?: boolean } = {}): string {
-  const { state, verdict, messages, path, job, spans, duration, usage } = summarizeTrace(trace, live);
+  const { state, verdict, messages, path, root, durationMs, usage } = summarizeTrace(trace, live);
+  const job = summarizeJob(root?.run?.result ?? {}, 50);
   const items = outline(trace, MAX_ROWS).map((item) => (Array.isArray(item) ? drawGap(item) : drawRow(item, live)));
   return markup`<article class="trace">
 <header class="${state}"><h1>${marks[state]} ${verdict}</h1>
-<p class="totals"><span>${duration}</span><span>${spans}</span><span>${usage}</span></p>
+<p class="totals"><span>${formatDuration(durationMs)}</span><span>${countSpans(trace.spans)}</span><span>${formatUsage(usage)}</span></p>
 ${messages.map((message) => markup`<p class="message">${message}</p>`)}
-${path.length > 0 ? markup`<p class="path">at ${path.join(' › ')}</p>` : ''}
+${path.length > 0 ? markup`<p class="path">at ${path.map((span) => span?.name ?? '…').join(' › ')}</p>` : ''}
 ${job.length > 0 ? markup`<p class="job">${job.join('\n')}</p>` : ''}</header>
 <section aria-label="Spans">
 <div class="heads" aria-hidden="true"><span>Span</span><span>Time</span><span class="duration">Took</span><span>Reason</span><span>Usage or subject</span></div>
@@ -76,7 +78,7 @@ function drawRow(row: SpanRow, live: boolean): Markup {
 <dl>${listDetails(row).map(([label, text]) => (text ? markup`<dt>${label}</dt><dd>${text}</dd>` : ''))}</dl></details>\n`;
 }
 
-function listDetails({ span, root }: SpanRow): Detail[] {
+function listDetails({ span, root }: SpanRow): [string, string][] {
   const { usage } = span;
   const counts = {
     'model calls': usage.calls,
@@ -89,12 +91,11 @@ function listDetails({ span, root }: SpanRow): Detail[] {
   const started =
     span === root ? new Date(span.start).toJSON() : `${formatDuration(span.start - root.start)} into the run`;
   return [
-    ['Error', span.message ?? ''],
-    ...span.details,
+    ...Object.entries(span.content.texts),
     ['Usage', usage.calls ? formatUsage(usage) + more.join('') : ''],
     ['Started', started],
-    ['Span', `${span.id} in trace ${span.traceID}`],
-    ['Attributes', span.attributes],
+    ['Span', `${span.id} in trace ${root.run?.traceID}`],
+    ['Attributes', span.content.attributes],
   ];
 }
 
@@ -106,18 +107,4 @@ function drawGap(gap: Gap): Markup[] {
     return markup`<details id="more-${span.id}" class="gap"><summary><span class="name indent-${indentLevel(span)}">${label}</span></summary>
 <pre>${rows.map(rowPrinter(rows, LIST_COLUMNS)).join('\n')}</pre></details>\n`;
   });
-}
-
-/** One page that needs nothing else, and may load or run nothing else. */
-export async function drawPage(trace: Trace): Promise<string> {
-  const digest = await crypto.subtle.digest('SHA-256', new TextEncoder().encode(stylesheet));
-  const hash = btoa(String.fromCharCode(...new Uint8Array(digest)));
-  return markup`<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'sha256-${hash}'; base-uri 'none'; form-action 'none'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>truerun: ${summarizeTrace(trace).verdict}</title>
-<style>${new Markup(stylesheet)}</style></head>
-<body><main>${new Markup(drawTrace(trace))}</main></body></html>
-`.text;
 }

@@ -1,6 +1,10 @@
 // A trace in a terminal.
 import { clip } from '../util/text.ts';
+import { formatDuration, formatTokens, formatKnownCost } from './format.ts';
+import { summarizeJob } from './job-summary.ts';
 import {
+  countSpans,
+  formatEnding,
   formatLabel,
   formatNote,
   formatSpanDuration,
@@ -11,9 +15,9 @@ import {
   type SpanOutcome,
   spanOutcome,
   type SpanRow,
-  summarizeTrace,
   timeExtent,
 } from './outline.ts';
+import { summarizeTrace } from './summary.ts';
 import type { Trace } from './tree.ts';
 
 const MAX_ROWS = 200;
@@ -21,9 +25,10 @@ const MIN_COLUMNS = 64;
 const BAR = { min: 8, max: 40 };
 const MIN_LABEL = 20;
 const NOTE = { min: 20, max: 38 };
+const MAX_CHANGED_FILES = 50;
 const GUTTER = '  ';
 
-const colours = { ok: 32, failed: 31, open: 33, dim: 2, bold: 1 } satisfies Record<
+const colours = { ok: 32, failed: 31, cancelled: 39, open: 33, dim: 2, bold: 1 } satisfies Record<
   SpanOutcome | 'dim' | 'bold',
   number
 >;
@@ -34,7 +39,7 @@ function formatTitle({ span }: SpanRow): string {
   return `${'  '.repeat(indentLevel(span))}${marks[spanOutcome(span)]} ${formatLabel(span)}`;
 }
 
-const formatReason = ({ span }: SpanRow): string => span.reason ?? 'open';
+const formatReason = ({ span }: SpanRow): string => formatEnding(span);
 const widest = (rows: SpanRow[], cell: (row: SpanRow) => string): number =>
   Math.max(0, ...rows.map((row) => cell(row).length));
 
@@ -85,12 +90,18 @@ export function drawWaterfall(trace: Trace, options: { columns: number; color: b
   const lines = items.map((item) =>
     Array.isArray(item) ? paint('dim', `${'  '.repeat(indentLevel(item[0]!.span))}${gapLabel(item)}`) : print(item),
   );
-  const { state, verdict, messages, path, job, spans, duration, usage } = summarizeTrace(trace);
+  const { state, verdict, messages, path, root, durationMs, usage } = summarizeTrace(trace);
+  const cost = usage.costUSD === null ? 'cost unknown' : formatKnownCost(usage);
+  const totals = [
+    formatDuration(durationMs),
+    countSpans(trace.spans),
+    formatTokens(usage) + (usage.calls ? `, ${cost}` : ''),
+  ];
   if (lines.length > 0) lines.push('');
-  lines.push(`${paint(state, `${marks[state]} ${verdict}`)} · ${duration} · ${spans} · ${usage}`);
-  if (path.length > 0) lines.push(`  at ${path.join(' › ')}`);
+  lines.push([paint(state, `${marks[state]} ${verdict}`), ...totals].join(' · '));
+  if (path.length > 0) lines.push(`  at ${path.map((span) => span?.name ?? '…').join(' › ')}`);
   for (const message of messages) lines.push(message.replace(/^/gm, '  '));
-  for (const line of job) lines.push(`  ${line}`);
+  for (const line of summarizeJob(root?.run?.result ?? {}, MAX_CHANGED_FILES)) lines.push(`  ${line}`);
   if (rows.length < trace.spans.length) lines.push(paint('dim', '  --html FILE lists every span.'));
   return `${lines.join('\n')}\n`;
 }

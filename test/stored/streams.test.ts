@@ -1,8 +1,10 @@
 // Streams that 1.0.0 wrote are verified, drawn and exported whole.
 import { describe, expect, test } from 'vitest';
+import { formatEnding, formatNote } from '../../src/trace/outline.ts';
 import { collector } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { checked, parseEvents, truerun } from '../support/truerun.ts';
+import { loadPage } from '../web/saved-page.ts';
 import { fixturePath, readFixture } from './fixtures.ts';
 
 const SPAN_NAME = /truerun run|invoke_agent \w+|chat mock-model|execute_tool \w+|compact_context/g;
@@ -43,11 +45,11 @@ describe.each([
     expectEverySpan(stdout);
   });
 
-  test('trace --html draws every span', async () => {
+  test('trace --html holds every span', async () => {
     const box = sandbox();
     expect(await truerun(['trace', path, '--html', 'run.html'], { box })).toMatchObject({ code: 0 });
-    const rows = box.read('run.html').match(/<summary.*?<\/summary>/gs) ?? [];
-    expectEverySpan(rows.join('\n'));
+    const { spans: saved } = loadPage(box.read('run.html'));
+    expectEverySpan(saved.map((span) => `${formatEnding(span)} ${span.name} ${formatNote(span)}`).join('\n'));
   });
 
   test('export sends every span as it was stored, and those left open as lost', async () => {

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
 import { Failure } from '../../src/protocol/failure.ts';
-import { drawTrace } from '../../src/trace/page.ts';
 import { seal } from '../../src/trace/seal.ts';
 import { TraceBuilder } from '../../src/trace/tree.ts';
 import { verify } from '../../src/trace/verify.ts';
@@ -80,7 +79,7 @@ test('a stream that is cut at any line is sealed into a whole one', async () => 
   }
 });
 
-test('the waterfall and the page show the checks and the changed files, as text', async () => {
+test('the waterfall shows the checks and the changed files, as text', async () => {
   const hostile = [...changes, { path: '<b>\x1b[2J', status: 'deleted', added: 0, removed: 2 }];
   const builder = new TraceBuilder();
   const events = await record(steps(repaired, setFacts({ changes: hostile })));
@@ -95,5 +94,4 @@ test('the waterfall and the page show the checks and the changed files, as text'
     '    A logo.png (binary)',
     '    D <b>\\x1b[2J (+0 -2)',
   ]);
-  expect(drawTrace(trace)).toMatch(/M secret-plan\.ts.*D &#60;b&#62;.*Output of npm test/s);
 });

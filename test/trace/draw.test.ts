@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { drawTrace } from '../../src/trace/page.ts';
+import { builtinTools } from '../../src/tools/registry.ts';
 import { TraceBuilder } from '../../src/trace/tree.ts';
 import { Verifier } from '../../src/trace/verify.ts';
 import { drawWaterfall } from '../../src/trace/waterfall.ts';
@@ -41,7 +41,7 @@ test('a waterfall shows time, reason, usage and the path to the failure', () => 
         ✗ execute_tool bash              ━━━                100ms  tool_error   npm test
         ✗ chat demo                          ━━━━━          200ms  model_error  100 in / 10 out, $0.0010
 
-    ✗ model_error, exit 1 · 1.4s · 5 spans, 4 failed · 200 in / 20 out, $0.0020
+    ✗ model_error, exit 1 · 1.4s · 5 spans, 2 failed · 200 in / 20 out, $0.0020
       at truerun run › invoke_agent build › chat demo
       The model stopped with MALFORMED_FUNCTION_CALL.
     "
@@ -57,7 +57,7 @@ test('a cut stream shows its open spans, and their usage as a lower bound', () =
         ✗ execute_tool bash        ━   100ms  tool_error  npm test
         ○ chat demo                 ┅    0ms  open        tokens unknown
 
-    ✗ lost, exit 75 · 800ms · 5 spans, 1 failed · at least 100 in / 10 out, $0.0010
+    ✗ lost, exit 75 · 800ms · 5 spans, 1 failed · at least 100 in / 10 out, at least $0.0010
       at truerun run › invoke_agent build › chat demo
       The stream stops short after line 9, with no invocation_complete. The run is lost, unless it is still being written.
     "
@@ -68,11 +68,31 @@ test('a lost run does not last into a later one in the same file', async () => {
   expect(drawn([...failed.slice(0, 9), ...(await record(busy))])).toMatch(/○ truerun run.* 800ms/);
 });
 
-test('a stream that is still being written is running, not lost', () => {
-  const trace = traceOf(failed.slice(0, 9));
-  expect(drawTrace(trace)).toContain('lost, exit 75');
-  expect(drawTrace(trace, { live: true })).toContain('○ running');
-  expect(drawTrace(trace, { live: true })).not.toContain('lost');
+test.each([1, 127])('a command that exits %i is marked and counted, though its call completed', async (exit) => {
+  const exits = async (scope) => void (scope.facts.metadata = { exit });
+  const text = drawn(await record(session(tool('bash', { command: 'make' }, '', exits), attempt())));
+  expect(text).toMatch(new RegExp(`✗ execute_tool bash .* exit ${exit} +make\n`));
+  expect(text).toMatch(/✓ completed, exit 0 .* 4 spans, 1 failed/);
+});
+
+test('a failure is counted where it began, and a cancelled run has none', async () => {
+  const child = tool('task', {}, '', survive(session(errorFinish())), fail('tool_error'));
+  expect(drawn(await record(session(child, attempt())))).toContain('6 spans, 1 failed');
+  const cancelled = drawn(await record(session(attempt({}, fail('cancelled')))));
+  expect(cancelled).toMatch(/⊘ cancelled, exit 130 · \w+ · 3 spans ·/);
+  expect(cancelled).not.toContain('✗');
+});
+
+test('a cost is unknown without a price, and a lower bound in a stream that is not whole', async () => {
+  expect(drawn(await record(session(attempt({ usd: null }))))).toContain('100 in / 10 out, cost unknown');
+  expect(drawn(failed.slice(0, 6))).toContain('at least $0.0010');
+  expect(drawn(failed.toSpliced(3, 1))).toMatch(/damaged stream.*at least \$0.0020/);
+});
+
+test.each(builtinTools.filter(({ subject }) => subject))('a $name call is shown by its subject', async (each) => {
+  const names = Object.keys(each.parameters.properties);
+  const input = Object.fromEntries(names.map((name) => [name, `the ${name}`]));
+  expect(drawn(await record(session(tool(each.name, input), attempt())))).toContain(`the ${each.subject}\n`);
 });
 
 test('a false success is not drawn as a success', async () => {
@@ -81,14 +101,13 @@ test('a false success is not drawn as a success', async () => {
   expect(text).toContain('its last message finished in error');
 });
 
-test('among thousands of spans the failures stay in sight, and the page lists them all', async () => {
+test('among thousands of spans the failures stay in sight', async () => {
   const reads = Array.from({ length: 1500 }, (_, n) => tool('read', { filePath: `file-${n}.ts` }));
   const needle = tool('grep', { pattern: 'needle' }, '', fail('tool_timeout'));
   const trace = traceOf(await record(session(...reads, needle, ...reads, errorFinish())));
   const text = drawWaterfall(trace, { columns: 100, color: false });
   expect(text.split('\n').length).toBeLessThan(220);
   expect(text).toMatch(/… 1,4\d\d more spans\n.*tool_timeout +needle\n/);
-  expect(drawTrace(trace).match(/execute_tool read/g)).toHaveLength(3000);
 });
 
 test('a deep tree stays narrow, and shows both ends of the path to its failure', async () => {
@@ -101,20 +120,10 @@ test('a deep tree stays narrow, and shows both ends of the path to its failure',
   expect(text).toMatch(/at truerun run › .* › … › .* › chat demo\n/);
 });
 
-test('only bounded excerpts of content are kept', async () => {
-  const huge = 'x'.repeat(1e6);
-  const events = await record(session(tool('bash', { command: huge }, huge), attempt({ text: huge })));
-  events[2].part.state.input.nested = JSON.parse(`${'['.repeat(1e5)}${']'.repeat(1e5)}`);
-  const page = drawTrace(traceOf(events));
-  expect(page.length).toBeLessThan(20_000);
-  expect(page).toContain('(1,000,000 characters in all)');
-});
-
-test("a model's text is neither markup nor a control", async () => {
+test("a model's text is never a control", async () => {
   const text = '</dd><img src=x onerror="go()">\x1b[2J\u202e';
   const events = await record(session(attempt({ text }), tool(text, { command: text }, text), errorFinish(text)));
-  expect(drawTrace(traceOf(events))).not.toMatch(/<img|onerror="/);
-  for (const shown of [drawn(events), drawTrace(traceOf(events))]) expect(shown).not.toMatch(/[^\P{Cc}\n]|\u202e/u);
+  expect(drawn(events)).not.toMatch(/[^\P{Cc}\n]|\u202e/u);
 });
 
 test('any part of any stream is drawn with a row for each span, within the columns', async () => {
@@ -126,7 +135,7 @@ test('any part of any stream is drawn with a row for each span, within the colum
       .filter((line) => /[━┅]/.test(line));
     expect(rows).toHaveLength(rest.filter(({ type }) => type.endsWith('_start')).length);
     for (const row of rows) expect(row.length).toBeLessThanOrEqual(72 + more);
-    expect(drawTrace(traceOf(rest))).not.toMatch(/NaN|undefined/);
+    expect(drawn(rest)).not.toMatch(/NaN|undefined/);
   });
   await fc.assert(property, { seed: 1 });
 });

@@ -141,10 +141,11 @@ function program(first = ''): Command {
   );
   reader('trace', "draw a saved stream's spans")
     .option('--html <file>', 'write one self-contained page')
-    .action(async (file: string, { html }: { html?: string }) => {
+    .option('--patch <file>', "take the page's diffs from the run's patch")
+    .action(async (file: string, { html, patch }: { html?: string; patch?: string }) => {
       const { traceCommand } = await import('./trace.ts');
       await print(
-        await traceCommand(toStreamSource(file), { html, columns: stdout().columns, color: stdout().hasColors }),
+        await traceCommand(toStreamSource(file), { html, patch, columns: stdout().columns, color: stdout().hasColors }),
       );
     });
   reader('export', "send a saved stream's traces over OTLP").action(async (file: string) =>

@@ -1,13 +1,26 @@
 import type { RunEvent } from '../../protocol/events.ts';
-import { TraceBuilder, type TraceSpan } from '../../trace/tree.ts';
+import { type Trace, TraceBuilder } from '../../trace/tree.ts';
 
 /** What the run view shows of one stream. It is given the events in order, each once, as they arrive. */
 export class RunModel {
   readonly #builder = new TraceBuilder();
   readonly #listeners = new Set<() => void>();
+  #trace: Trace | undefined;
+  /** How far the writer's clock is known to be ahead of this one. */
+  #clockLead = 0;
+
+  /** A saved page starts from a finished trace, and adds nothing. */
+  constructor(trace?: Trace) {
+    this.#trace = trace;
+  }
 
   add(events: Iterable<RunEvent>): void {
-    for (const event of events) this.#builder.add(event);
+    const now = Date.now();
+    for (const event of events) {
+      this.#builder.add(event);
+      this.#clockLead = Math.max(this.#clockLead, event.timestamp - now);
+      this.#trace = undefined;
+    }
     for (const listener of this.#listeners) listener();
   }
 
@@ -17,7 +30,13 @@ export class RunModel {
     return () => this.#listeners.delete(listener);
   }
 
-  get spans(): TraceSpan[] {
-    return this.#builder.spans();
+  /** The same object until more events come. The spans in it are updated in place. */
+  get trace(): Trace {
+    return (this.#trace ??= this.#builder.tree());
+  }
+
+  /** The time by the writer's clock, so that a span's time grows even where this clock is behind. */
+  now(): number {
+    return Date.now() + this.#clockLead;
   }
 }

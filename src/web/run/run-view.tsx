@@ -1,6 +1,16 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useReducer } from 'preact/hooks';
+import { summarizeTrace } from '../../trace/summary.ts';
+import { Explorer } from './explorer.tsx';
 import type { RunModel } from './model.ts';
+import { useNavigation } from './navigation.ts';
+import { Overview } from './overview.tsx';
+import { TurnCharts } from './turn-charts.tsx';
+import { ViewContext } from './view-context.ts';
+
+/** However fast the events come, the view is drawn again no more often than this. */
+const UPDATE_MS = 100;
+const CLOCK_MS = 500;
 
 export interface RunViewProps {
   /** The view follows the model by itself. Give the view a `key` for each run, so that another run starts afresh. */
@@ -17,26 +27,54 @@ export interface RunViewProps {
   hashPrefix?: string;
 }
 
-/** One run. Its page needs the stylesheet `run.css`. */
-export function RunView({ model, live, actions, title }: RunViewProps): VNode {
-  const [spans, setSpans] = useState(() => model.spans);
-  useEffect(() => {
-    setSpans(model.spans);
-    return model.subscribe(() => setSpans(model.spans));
+/** Draws the view again when the model has changed, and as time passes while the run is live. */
+function useUpdates(model: RunModel, live: boolean): void {
+  const [, redraw] = useReducer<number, void>((count) => count + 1, 0);
+  useLayoutEffect(() => {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const unsubscribe = model.subscribe(() => {
+      timer ??= setTimeout(() => {
+        timer = undefined;
+        redraw();
+      }, UPDATE_MS);
+    });
+    return () => {
+      unsubscribe();
+      clearTimeout(timer);
+    };
   }, [model]);
+  useEffect(() => {
+    const clock = live ? setInterval(() => redraw(), CLOCK_MS) : undefined;
+    return () => clearInterval(clock);
+  }, [live]);
+}
+
+/** One run. Its page needs the stylesheet `run.css`. */
+export function RunView({ model, live = false, actions, title, patch, hashPrefix = '#span-' }: RunViewProps): VNode {
+  useUpdates(model, live);
+  useLayoutEffect(() => {
+    scrollTo(0, 0);
+  }, [model]);
+  const { trace } = model;
+  const summary = useMemo(() => summarizeTrace(trace, live), [trace, live]);
+  const navigation = useNavigation(trace, hashPrefix);
+  const now = summary.state === 'open' ? model.now() : undefined;
   return (
-    <article class="run">
-      <header>
-        <h1>{title ?? spans[0]?.name}</h1>
-        {actions}
-      </header>
-      <ul>
-        {spans.map(({ id, name, reason }) => (
-          <li key={id}>
-            {name}: {reason ?? (live ? 'running' : 'open')}
-          </li>
-        ))}
-      </ul>
-    </article>
+    <ViewContext.Provider value={{ now, links: navigation }}>
+      <article class="run">
+        {navigation.position.missingID !== undefined && !live && summary.root && (
+          <p class="card remark warning" role="alert">
+            This run has no span with the id in the link.
+          </p>
+        )}
+        <Overview trace={trace} summary={summary} patch={patch} title={title} actions={actions} />
+        <TurnCharts spans={trace.spans} />
+        {summary.root ? (
+          <Explorer spans={trace.spans} roots={summary.roots} navigation={navigation} />
+        ) : (
+          <p class="card remark">{live ? 'Waiting for the run to start.' : 'There are no events to show.'}</p>
+        )}
+      </article>
+    </ViewContext.Provider>
   );
 }
