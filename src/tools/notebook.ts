@@ -1,6 +1,6 @@
 // Shows a Jupyter notebook as its cells and their outputs, without the JSON around them or the base64 of its images.
 import { isUtf8 } from 'node:buffer';
-import { stripVTControlCharacters } from 'node:util';
+import { stripEscapes } from '../util/command-text.ts';
 import { isObject, tryParseJSON } from '../util/json.ts';
 import { asList } from './json-schema.ts';
 
@@ -25,7 +25,7 @@ export function renderNotebook(bytes: Buffer): string | undefined {
 function renderOutput({ text, data, ename, evalue, traceback }: Record<string, unknown>): string {
   const { 'text/plain': plain, ...others } = isObject(data) ? data : {};
   const error = joinText(traceback, '\n') || joinText([ename, evalue], ': ');
-  const shown = stripVTControlCharacters(joinText(text ?? plain) || error);
+  const shown = stripEscapes(joinText(text ?? plain) || error);
   return [shown, ...Object.keys(others).map((type) => `[${type} not shown]`)].filter(Boolean).join('\n');
 }
 
