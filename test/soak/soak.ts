@@ -1,160 +1,66 @@
-// Plays plans against the built command, several at once.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+// Plays runs of every kind against the built command, several at once. Each follows from the seed and its number.
+import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Readable } from 'node:stream';
-import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
-import type { RunEvent } from '../../src/protocol/events.ts';
-import { verify } from '../../src/trace/verify.ts';
 import { orUndefined } from '../../src/util/errors.ts';
-import { modelServer } from '../support/model-server.ts';
-import { counts, type Finding, judge, type Seen, type Served, triesAt } from './oracle.ts';
-import { attemptOf, dice, type Plan, planOf, TOKEN } from './plan.ts';
+import { dice } from './dice.ts';
+import { playJob } from './jobs.ts';
+import { read } from './launch.ts';
+import { counts, type Finding, type Played } from './oracle.ts';
+import { playTurns } from './turns.ts';
 
-const program = fileURLToPath(new URL('../../dist/truerun.cjs', import.meta.url));
-/** Long enough that a busy machine is not taken for a silent model. Only a plan with a stall has it. */
-const IDLE_TIMEOUT = '3s';
-const HANG_MS = 60_000;
 /** Runs spend part of their time waiting: in stalls, and before retries. */
 const AT_ONCE = availableParallelism() * 3;
+/** How many of 100 runs are of each kind. */
+const SHARES = { turns: 70, checks: 15, wrap: 15 };
+const KINDS = Object.entries(SHARES).flatMap(([kind, share]) => Array<string>(share).fill(kind));
 
-/** `tell` hears of each finding as it is made. */
-export async function soak(runs: number[], seed: string, tell: (line: string) => void) {
+/** `tell` hears of each finding as it is made. With `only`, every run is of that kind. */
+export async function soak(runs: number[], seed: string, tell: (line: string) => void, only?: string) {
+  if (only && !KINDS.includes(only)) throw new Error(`The kinds are ${Object.keys(SHARES).join(', ')}.`);
   const root = mkdtempSync(join(tmpdir(), 'truerun-soak-'));
   const found = Object.fromEntries(counts.map((count) => [count, 0]));
-  const tally = { endings: new Map<string, number>(), responses: new Map<string, number>() };
+  const [kinds, endings, responses] = [new Map<string, number>(), new Map<string, number>(), new Map<string, number>()];
   const add = (map: Map<string, number>, key: string) => map.set(key, (map.get(key) ?? 0) + 1);
   const note = (run: number | string, [count, why]: Finding) => {
     found[count]!++;
     tell(`run ${run}, ${count}: ${why}`);
   };
+  const play = (kind: string, run: number, folder: string): Promise<Played> =>
+    kind === 'turns' ? playTurns(seed, run, folder) : playJob(seed, run, folder, kind === 'wrap');
 
   const queue = runs.values();
   const work = async () => {
     for (const run of queue) {
-      const plan = planOf(seed, run);
-      const seen = await play(plan, join(root, String(run)));
-      add(tally.endings, seen.killedBy ? 'killed' : String(seen.last.terminalReason));
-      for (const { fault } of seen.served) add(tally.responses, fault);
-      const finding = judge(plan, seen);
-      const faults = seen.served.map(({ fault, turn }) =>
-        [fault, turn.cutAt ?? turn.corruptAt ?? []].flat().join(' at '),
-      );
-      if (finding) note(`${run} (${[plan.wire, ...faults, plan.signal?.name ?? []].flat().join(', ')})`, finding);
+      const kind = only ?? dice(`${seed}/${run}/kind`).pick(KINDS);
+      const folder = join(root, String(run));
+      const { traits, ending, faults, finding } = await play(kind, run, folder);
+      rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+      add(kinds, kind);
+      add(endings, ending);
+      for (const fault of faults) add(responses, fault);
+      if (finding) note(`${run} (${[kind, ...traits].join(', ')})`, finding);
     }
   };
   await Promise.all(Array.from({ length: AT_ONCE }, work));
 
   // After SIGKILL it is the watchdog that ends a run's processes, a moment later.
-  await sleep(1000);
-  for (const { pid, run } of survivors(root)) {
-    note(run, ['leftover processes', `process ${pid}`]);
+  for (let tries = 0; tries < 20 && listSurvivors(root).length > 0; tries++) await sleep(250);
+  for (const { pid, run } of listSurvivors(root)) {
+    note(run, ['leftover processes', `process ${pid}, ${read(`/proc/${pid}/comm`).trim()}`]);
     orUndefined(() => process.kill(pid, 'SIGKILL'));
   }
   rmSync(root, { recursive: true, force: true });
-  return { found, ...tally };
+  return { found, kinds, endings, responses };
 }
 
-async function play(plan: Plan, home: string): Promise<Seen> {
-  const dir = join(home, 'work');
-  const events = join(plan.eventsInside ? dir : home, 'events.ndjson');
-  mkdirSync(dir, { recursive: true });
-  for (const [name, content] of Object.entries(plan.files)) writeFileSync(join(dir, name), content);
-  const read = (path: string) => orUndefined(() => readFileSync(path, 'utf8')) ?? '';
-  const editsDone = () => Number(/^edit (\d+)/.exec(read(join(dir, 'big.txt')))?.[1] ?? 0);
-  let editsAtSignal: number | undefined;
-
-  const served: Served[] = [];
-  const d = dice(`${plan.id}/play`);
-  const signalAtStep = d.below(plan.steps.length);
-  let signalled = false;
-  let armed = false;
-  const reached = (moment: string) => {
-    const { signal } = plan;
-    if (armed || signal?.after !== moment) return;
-    armed = true;
-    const send = () => {
-      signalled = child.kill(signal.name) || signalled;
-      if (signalled) editsAtSignal ??= editsDone();
-    };
-    setTimeout(send, signal.delayMs);
-    if (signal.twice) setTimeout(send, signal.delayMs + d.below(20));
-  };
-
-  const server = await modelServer(plan.wire, ({ messages }, index) => {
-    // However a child ends, its parent must go on.
-    if (messages[0]!.text.includes('child')) return d.pick([{ text: 'Helped.' }, { status: 400 }, { cutAt: 50 }]);
-    // The process that a command leaves behind earns a reminder, after which the answer is given again.
-    const answer = plan.steps.at(-1)!;
-    if (messages.at(-1)!.text.startsWith('This is still running')) return { ...answer, calls: answer.calls?.slice(-1) };
-    const step = messages.filter(({ results }) => results.length > 0).length;
-    served.push({ ...attemptOf(plan, step, triesAt(served, step), index), step, afterSignal: signalled });
-    if (step === signalAtStep) reached('request');
-    if (step === plan.steps.length - 1) reached('answer');
-    return served.at(-1)!.turn;
-  });
-  const args = [
-    ['run', '-m', server.model, '--allow', 'bash', '--max-retries', String(plan.retries)],
-    plan.json ? ['--format', 'json'] : ['--events', events],
-    plan.structured ? ['--output-schema', 'schema.json'] : [],
-    plan.timeoutMs ? ['--timeout', `${plan.timeoutMs}ms`] : [],
-    plan.deltas ? ['--deltas'] : [],
-    plan.faults.flat().includes('stall') ? ['--idle-timeout', IDLE_TIMEOUT] : [],
-  ];
-  const child = spawn(process.execPath, [program, ...args.flat(), 'Do the task'], {
-    cwd: dir,
-    env: { PATH: process.env.PATH, HOME: home, TRUERUN_SANDBOX: 'off', GITHUB_TOKEN: TOKEN, ...server.env },
-    stdio: ['ignore', 'pipe', 'pipe'],
-  });
-  reached('spawn');
-  const watchEdits = setInterval(
-    () => plan.signal?.after === 'edit' && !armed && editsDone() > 0 && reached('edit'),
-    10,
-  );
-  let hung = false;
-  const watchdog = setTimeout(() => (hung = child.kill('SIGKILL')), HANG_MS);
-  const [stdout, stderr, [code, killedBy]] = await Promise.all([
-    text(child.stdout),
-    text(child.stderr),
-    once(child, 'close'),
-  ]);
-  clearTimeout(watchdog);
-  clearInterval(watchEdits);
-  await server.close();
-
-  const stream = plan.json ? stdout : read(events);
-  const lines: RunEvent[] = [];
-  const report = await verify(Readable.from([Buffer.from(stream)]), (event) => lines.push(event));
-  const store = join(home, '.local/share/truerun/sessions');
-  const stored = (orUndefined(() => readdirSync(store)) ?? []).map((name) => read(join(store, name)));
-  const seen = {
-    served,
-    hung,
-    signalled,
-    code,
-    killedBy,
-    report,
-    lines,
-    last: (lines.at(-1) ?? {}) as Seen['last'],
-    marks: read(join(dir, 'marks')),
-    printed: plan.json ? undefined : stdout,
-    editsAtSignal,
-    editsDone: editsDone(),
-    output: [stdout, stderr, stream, ...stored, ...server.requests.map(({ raw }) => raw)],
-  };
-  rmSync(home, { recursive: true, force: true, maxRetries: 3 });
-  return seen;
-}
-
-/** Whatever a run starts inherits its HOME. */
-function survivors(root: string) {
+/** Whatever a run starts has the run's folder in a variable or, as truerun's helpers do, in an argument. */
+function listSurvivors(root: string) {
   return readdirSync('/proc').flatMap((pid) => {
-    const variables = orUndefined(() => readFileSync(`/proc/${pid}/environ`, 'utf8').split('\0'));
-    const home = variables?.find((variable) => variable.startsWith(`HOME=${root}/`));
-    return home ? { pid: Number(pid), run: home.split('/').at(-1)! } : [];
+    const [, rest] = /^\d/.test(pid)
+      ? (read(`/proc/${pid}/environ`) + read(`/proc/${pid}/cmdline`)).split(`${root}/`)
+      : [];
+    return rest ? { pid: Number(pid), run: /^\w*/.exec(rest)![0] } : [];
   });
 }
