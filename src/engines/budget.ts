@@ -10,14 +10,24 @@ const MAX_CHILDREN = 500;
 
 type Limits = Pick<RunSpec, 'maxTurns' | 'maxTotalTokens' | 'maxCost' | 'check'>;
 
+/** The limits that a front end adds to those of the spec. */
+export interface FrontendLimits {
+  /** A budget that the run shares with others. */
+  readRemaining?: ReadRemaining | undefined;
+  /** US dollars, for a run with no `maxCost`. It counts the cost that is known, so a model needs no price. */
+  defaultMaxCost?: number | undefined;
+}
+
 /** The limits on a whole run. Whichever session reaches one stops them all. */
 export class Budget {
   readonly #limits: Limits;
   readonly #shared: SharedBudget | undefined;
+  readonly #defaultMaxCost: number;
   #turns = 0;
   #children = 0;
 
-  constructor(limits: Limits, readRemaining?: ReadRemaining) {
+  constructor(limits: Limits, { readRemaining, defaultMaxCost = Infinity }: FrontendLimits = {}) {
+    this.#defaultMaxCost = defaultMaxCost;
     this.#limits = limits;
     this.#shared = readRemaining && new SharedBudget(readRemaining);
   }
@@ -93,7 +103,7 @@ export class Budget {
   }
 
   #check(scope: Scope, isOver: (spent: number, limit: number) => boolean): void {
-    const { maxTotalTokens = Infinity, maxCost = Infinity } = this.#limits;
+    const { maxTotalTokens = Infinity, maxCost = this.#defaultMaxCost } = this.#limits;
     const { inputTokens, outputTokens, costUSD } = scope.root.usage;
     const tokens = (inputTokens ?? 0) + (outputTokens ?? 0);
     if (isOver(tokens, maxTotalTokens)) {

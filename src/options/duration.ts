@@ -3,6 +3,7 @@ import { Failure } from '../protocol/failure.ts';
 
 /** `setTimeout` fires at once when asked to wait longer. */
 const MAX_DURATION_MS = 2 ** 31 - 1;
+const MAX_AGE_MS = 100 * 366 * 86_400_000;
 
 /** Milliseconds from `500ms`, `90s`, `10m`, `1h` or `0`. A number is milliseconds already. `isTimer` is false if nothing waits for it. */
 export function parseDuration(value: string | number, name: string, { isTimer = true } = {}): number {
@@ -12,6 +13,7 @@ export function parseDuration(value: string | number, name: string, { isTimer = 
   const duration = typeof value === 'number' ? value : ms((text || 'empty') as ms.StringValue);
   if (!(duration >= 0)) throw refusal('must be a duration such as 500ms, 90s, 10m or 1h');
   if (isTimer && duration > MAX_DURATION_MS) throw refusal('is too long: keep it to 24 days or less');
+  if (duration > MAX_AGE_MS) throw refusal('is too long: keep it to 100 years or less');
   // Rounding down could give 0, which turns a limit off.
   return duration > 0 ? Math.max(1, Math.round(duration)) : 0;
 }

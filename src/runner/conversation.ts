@@ -120,7 +120,7 @@ export class Conversation {
     const effort = parseEffort(spec.variant ?? agent.variant);
     // One invocation may answer twice, as when a plan is carried out, and its limits cover both.
     if (!this.#budgets.has(root)) this.#recordRun(root);
-    const budget = this.#budgets.get(root) ?? new Budget(spec, setup.readRemaining);
+    const budget = this.#budgets.get(root) ?? new Budget(spec, setup);
     this.#budgets.set(root, budget);
     const resolve = async (choice: ModelChoice): Promise<Model> => {
       setup.checkModel?.(choice);

@@ -3,9 +3,9 @@ import { realpathSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, resolve } from 'node:path';
 import type { Hook, HookSources } from '../checks/hooks/sources.ts';
 import type { Secrets } from '../core/secrets.ts';
+import type { FrontendLimits } from '../engines/budget.ts';
 import type { Mailbox } from '../engines/mailbox.ts';
 import type { AskPermission } from '../engines/native/context.ts';
-import type { ReadRemaining } from '../engines/shared-budget.ts';
 import type { Checkout } from '../environment/checkout.ts';
 import { registerSecrets } from '../environment/credentials.ts';
 import type { Environment } from '../environment/environment.ts';
@@ -28,7 +28,7 @@ import { configure } from './configure.ts';
 import type { Root } from './invoke.ts';
 
 /** What a front end brings to a run besides its spec. */
-export interface FrontendOptions {
+export interface FrontendOptions extends FrontendLimits {
   env: Env;
   /** The config as a service last found it valid, so that a broken edit fails no run. */
   configSources?: ConfigSource[] | undefined;
@@ -57,8 +57,6 @@ export interface FrontendOptions {
   checkOut?: ((parent: string) => Promise<Checkout>) | undefined;
   /** Takes the patch of a job that tracks its changes. */
   savePatch?: ((patch: Buffer) => Promise<void>) | undefined;
-  /** A budget that the run shares with others. */
-  readRemaining?: ReadRemaining | undefined;
   /** Where the user's messages arrive while a job runs. */
   mailbox?: Mailbox | undefined;
   /** Without it, the session is kept in the user's data folder and belongs to the workspace. */

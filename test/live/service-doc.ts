@@ -9,7 +9,11 @@ import { sandbox } from '../support/sandbox.ts';
 import { program } from '../support/truerun.ts';
 
 const doc = readFileSync(new URL('../../docs/service.md', import.meta.url), 'utf8');
-const [alone, session, output, scaled] = [...doc.matchAll(/^```\w+\n(.*?)^```/gms)].map(([, code]) => code);
+const blocksAfter = (heading: string) =>
+  [...doc.slice(doc.indexOf(heading)).matchAll(/^```\w+\n(.*?)^```/gms)].map(([, code]) => code);
+export const [opening] = blocksAfter('# The HTTP service');
+const [alone, session, output] = blocksAfter('## Try it');
+const [scaled] = blocksAfter('## Scaling out');
 
 /** With a queue's URL, it is the example that scales out which starts the service. */
 export async function checkExamples(queue?: string) {

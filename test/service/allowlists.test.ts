@@ -57,15 +57,18 @@ test('no list admits a transport helper or an option', () => {
 test('a local repository is judged by all the places that git would read', () => {
   const box = sandbox({ 'shop/pointer/.git': 'gitdir: ../../bank/app/.git', 'shop/file': 'gitdir: ../bank/app/.git' });
   const git = (...args: string[]) => execFileSync('git', args, { cwd: box.dir, env: box.env, stdio: 'ignore' });
-  for (const name of ['shop/app', 'bank/app', 'shop/common', 'shop/borrower']) git('init', name);
+  for (const name of ['shop/app', 'bank/app', 'shop/common', 'shop/borrower', 'shop/quoted', 'shop/packs'])
+    git('init', name);
   git('init', '--bare', 'shop/bare.git');
   box.write('shop/common/.git/commondir', '../../../bank/app/.git');
   box.write('shop/borrower/.git/objects/info/alternates', join(box.dir, 'bank/app/.git/objects'));
+  box.write('shop/quoted/.git/objects/info/alternates', `"${box.dir}/bank/app/.git/objects"`);
   box.write('shop/inner/a', '');
   const links = {
     'shop/link': 'bank/app',
     'shop/suffix.git': 'bank/app',
     'shop/inner/.git': 'bank/app/.git',
+    'shop/packs/.git/objects/pack/a.pack': 'bank/app/.git/objects/pack/a.pack',
     mount: 'shop',
   };
   for (const [name, target] of Object.entries(links)) symlinkSync(join(box.dir, target), join(box.dir, name));
@@ -86,6 +89,8 @@ test('a local repository is judged by all the places that git would read', () =>
       'file',
       'common',
       'borrower',
+      'quoted',
+      'packs',
     ]) {
       expect(match(`shop/${name}`), name).toBeUndefined();
     }

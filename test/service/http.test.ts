@@ -143,6 +143,7 @@ test.each([
   [['serve', '--host', ''], '--host'],
   [['serve', '--concurrency', '0'], '--concurrency'],
   [['serve', '--queue', 'localhost'], 'redis://'],
+  [['serve', '--retention', '99999999999y'], '100 years'],
   [['worker'], '--queue'],
 ])('%j does not start', async (args, text) => {
   expect(await truerun(args)).toMatchObject({ code: 2, stderr: expect.stringContaining(text) });

@@ -143,6 +143,15 @@ test('limits can be lowered, and neither raised nor turned off; a schema cannot 
   expect((await answer('aaa')).result.output).toEqual({ name: 'aaa' });
 });
 
+test('a run with no cost limit of its own stops at 100 dollars, unless --max-cost is higher', async () => {
+  const cost = { input: 1e9, output: 1e9 };
+  const config = { provider: { 'openai-compatible': { models: { 'mock-model': { cost } } } } };
+  const ending = async (flags: string[]) =>
+    (await (await obedient(flags, sandbox(), config)).call(...read('.'))).result;
+  expect(await ending([])).toMatchObject({ terminalReason: 'budget_limit', usage: { calls: 1 } });
+  expect(await ending(['--max-cost', '1000000000'])).toMatchObject({ terminalReason: 'completed' });
+});
+
 test("a run's limits are the lowest of the request's, the server's and the worker's", () => {
   const [off, on] = [fc.nat(3), fc.integer({ min: 1, max: 3 })];
   const limits = fc.record({ timeout: off, maxRepeats: off, maxRetries: off, maxTurns: on }, { requiredKeys: [] });

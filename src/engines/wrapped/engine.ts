@@ -13,10 +13,9 @@ import { unlessAborted } from '../../util/abort.ts';
 import { type Env, homeFolder } from '../../util/env.ts';
 import { errorMessage, orUndefined } from '../../util/errors.ts';
 import { newID } from '../../util/ids.ts';
-import { Budget } from '../budget.ts';
+import { Budget, type FrontendLimits } from '../budget.ts';
 import type { Answer, RootEngine } from '../engine.ts';
 import type { Mailbox } from '../mailbox.ts';
-import type { ReadRemaining } from '../shared-budget.ts';
 import { findAgent, type Launch, type Prepared } from './agents/index.ts';
 import { Gateway } from './gateway.ts';
 import { createOutputFile } from './output-file.ts';
@@ -31,13 +30,12 @@ export interface WrappedProgram {
   stdio: ProgramStdio;
 }
 
-export interface WrappedOptions {
+export interface WrappedOptions extends FrontendLimits {
   spec: RunSpec;
   config: Config;
   env: Env;
   policy: Policy;
   environment: Environment;
-  readRemaining?: ReadRemaining | undefined;
   mailbox?: Mailbox | undefined;
 }
 
@@ -64,7 +62,7 @@ export class WrappedEngine implements RootEngine {
     const finalTool = [...spec.finalTool, ...(agent.finalTools ?? [])];
     this.#context = {
       spec: { ...spec, finalTool },
-      budget: new Budget(spec, options.readRemaining),
+      budget: new Budget(spec, options),
       agent,
       models: new ReplayModels(config),
     };

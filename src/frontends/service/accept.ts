@@ -4,7 +4,7 @@ import { joinLabels, labelList } from '../../options/labels.ts';
 import { OPTION_LIST, parseSpec, type RunSpec } from '../../options/spec.ts';
 import { bash } from '../../tools/bash.ts';
 import { errorMessage } from '../../util/errors.ts';
-import { shownPath } from '../../util/paths.ts';
+import { findRepositoryRoot, isInside, shownPath } from '../../util/paths.ts';
 import { oneLine } from '../../util/text.ts';
 import { matchCallback, matchRepo } from './allowlists.ts';
 import type { Caller } from './callers.ts';
@@ -48,7 +48,7 @@ export async function acceptRequest(
     callback,
     dir: shownPath(policy.root, dir),
     rootHasFiles: findRootProblem(policy.root) === undefined,
-    serverDeny: [...spec.deny, ...listTenantDenials(policy, caller, request)],
+    serverDeny: [...spec.deny, ...listTenantDenials(policy, caller)],
     tenantPolicy: isNarrowed ? { dir: tenantDir, models: caller.models, repos: caller.repos } : undefined,
     asked,
   }).value;
@@ -126,7 +126,11 @@ function refuseUnlisted(field: 'repo' | 'callback', { tenant, name }: Caller, li
 
 function findFolder(policy: ServerPolicy, caller: Caller, { dir = '.' }: RunRequest): string {
   if (caller.dir === undefined) throw refusal('You have no folder on this server. Give a repo, and leave dir out.');
-  return policy.resolveFolder(dir, caller.dir);
+  const folder = policy.resolveFolder(dir, caller.dir);
+  // A run sees the history and the changes of the whole repository around its folder.
+  if (caller.tenant === undefined || isInside(caller.dir, findRepositoryRoot(folder) ?? folder)) return folder;
+  const fix = 'The operator can move your folder out of it, or run git init in your folder.';
+  throw refusal(`dir "${dir}" lies in a git repository that holds more than your own files. ${fix}`);
 }
 
 /** A request's own `deny` holds its agent, and not the commands that the same request gives. */
@@ -149,20 +153,13 @@ export async function checkCommands(
   }
 }
 
-/**
- * A tenant's own denials, and those that keep it from the files of others. A tenant who answers approvals could grant
- * itself whatever the rules only ask about, so that counts as allowed here.
- */
-function listTenantDenials(policy: ServerPolicy, caller: Caller, { approvals }: RunRequest): string[] {
-  if (caller.tenant === undefined) return [];
-  const { setup, root, callers } = policy;
-  const rules = capPermissions(setup, caller.deny);
-  const others = [root, tmpdir(), ...callers.tenants.flatMap(({ dir }) => dir ?? [])];
+/** A tenant's own denials. It also loses `external_directory` if the server's rules open the folders of others. */
+function listTenantDenials({ setup, root, callers }: ServerPolicy, { tenant, deny = [] }: Caller): string[] {
+  if (tenant === undefined) return [];
+  const rules = capPermissions(setup, deny);
+  if (rules.best('external_directory').action !== 'allow') return deny;
   const isOpen = (path: string): boolean =>
     rules.decide([{ permission: 'external_directory', patterns: [path] }]).action === 'allow';
-  return [
-    ...(caller.deny ?? []),
-    ...(approvals || others.some(isOpen) ? ['external_directory'] : []),
-    ...(approvals && !setup.environment.isSandboxed ? ['bash'] : []),
-  ];
+  const others = [root, tmpdir(), ...callers.tenants.flatMap(({ dir }) => dir ?? [])];
+  return others.some(isOpen) ? [...deny, 'external_directory'] : deny;
 }

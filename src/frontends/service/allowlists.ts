@@ -1,9 +1,9 @@
 // Decides whether a repository or a callback URL is in a list. Git, a proxy and a web server may each read an odd
 // address in their own way, so only plain ones are accepted, and what is used afterwards is the form that was compared.
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { findGitFolders, listObjectFolders, readGitFile } from '../../environment/repository.ts';
+import { findGitFolders, readGitFile } from '../../environment/repository.ts';
 import { wildcard } from '../../permissions/wildcard.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { isInside, realPath } from '../../util/paths.ts';
@@ -132,6 +132,22 @@ function listGitPlaces(path: string): string[] {
     folder,
     realPath(folder, readGitFile(folder, 'commondir') || '.'),
   ]);
-  const objects = gitFolders.flatMap((folder) => listObjectFolders(join(folder, 'objects')));
-  return [...gitFolders, ...objects].map((place) => realPath('/', place));
+  const objects = gitFolders.flatMap((folder) => listObjectPlaces(realPath(folder, 'objects')));
+  return [...gitFolders.map((folder) => realPath('/', folder)), ...objects];
+}
+
+/** An object folder, those that it borrows from, and where the links in each of them lead. */
+function listObjectPlaces(objects: string): string[] {
+  const folders = new Set([objects]);
+  for (const folder of folders) {
+    for (const line of readGitFile(folder, 'info/alternates').match(/^[^#\n].*/gm) ?? []) {
+      // Git decodes a quoted line, which could then name any place.
+      folders.add(line.startsWith('"') ? '/' : realPath(folder, line));
+    }
+  }
+  const links = [...folders]
+    .flatMap((folder) => [folder, join(folder, 'pack')])
+    .flatMap((folder) => orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? [])
+    .filter((entry) => entry.isSymbolicLink());
+  return [...folders, ...links.map(({ parentPath, name }) => realPath(parentPath, name))];
 }

@@ -10,7 +10,7 @@ import type { Setup } from '../../runner/setup.ts';
 import { realPath } from '../../util/paths.ts';
 import { checkCommands } from './accept.ts';
 import { matchRepo } from './allowlists.ts';
-import { lowerLimits } from './limits.ts';
+import { DEFAULT_MAX_COST, lowerLimits } from './limits.ts';
 import { capPermissions, refusal, type ServerPolicy } from './policy.ts';
 import type { QueuedRun } from './queue/backend.ts';
 import type { AcceptedRequest } from './request.ts';
@@ -45,6 +45,7 @@ export async function prepareJob(server: ServerPolicy, { meta: { tenant }, reque
     // The config may name a key's file or an MCP server's program, and neither may come from a caller's files.
     configRoot: tenantPolicy && root,
     rulesRoot: root,
+    defaultMaxCost: DEFAULT_MAX_COST,
     hiddenFolders: [root, realPath('/', tmpdir())],
     neverAsk: tenant === undefined ? undefined : listOperatorRules(own),
     checkModel(model) {

@@ -32,7 +32,7 @@ const limitFields = OPTION_LIST.filter(([, { http }]) => http === 'limit').map((
 const destinations = {
   repos: words.optional().describe('The repositories that it may name: URLs or local paths, with * for any text'),
   callbacks: words.optional().describe('The URLs that it may give as a callback, with * for any text'),
-  callbackSecret: word.optional().describe('Signs its callbacks: whsec_ and then at least 24 random bytes in base64'),
+  callbackSecret: word.optional().describe('Signs its callbacks: whsec_ and then at least 16 random bytes in base64'),
 };
 
 const budget = z
