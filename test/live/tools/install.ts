@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { createWriteStream, existsSync } from 'node:fs';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
@@ -79,6 +80,21 @@ export async function npm(spec: string, script?: string): Promise<string> {
     if (script) await run(process.execPath, [join(folder, 'node_modules', script)], folder);
   });
   return join(dir, 'node_modules', '.bin');
+}
+
+/** Installs what this folder's `NAME-requirements.txt` pins in a venv of its own, and returns its bin folder. */
+export async function pip(name: string): Promise<string> {
+  const requirements = join(import.meta.dirname, `${name}-requirements.txt`);
+  const digest = createHash('sha256')
+    .update(await readFile(requirements))
+    .digest('hex');
+  const dir = await cached(`pip-${name}-${digest.slice(0, 8)}`, async (folder) => {
+    await run('python3', ['-m', 'venv', 'env'], folder);
+    // The file lists every dependency, so nothing is left to resolve.
+    const flags = ['--quiet', '--no-deps', '--no-compile', '--no-cache-dir'];
+    await run(join(folder, 'env/bin/pip'), ['install', ...flags, '-r', requirements], folder);
+  });
+  return join(dir, 'env', 'bin');
 }
 
 export const llamaCpp = () => conda('llama.cpp=9222=cpu*');

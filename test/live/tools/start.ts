@@ -10,7 +10,7 @@ import { promisify } from 'node:util';
 import { chatModel, collector, conda, jaeger, llamaCpp } from './install.ts';
 
 const host = '127.0.0.1';
-const startTimeoutMs = 120_000;
+const startTimeoutMs = 300_000;
 const stopTimeoutMs = 5000;
 
 export interface Service {
@@ -23,7 +23,7 @@ export interface Service {
 
 const handedOut = new Set<number>();
 
-async function freePort(): Promise<number> {
+export async function freePort(): Promise<number> {
   const server = createServer().listen(0, host);
   await once(server, 'listening');
   const { port } = server.address() as AddressInfo;
@@ -36,7 +36,7 @@ async function freePort(): Promise<number> {
 
 const freeAddress = async () => `${host}:${await freePort()}`;
 
-async function answers(url: string, init?: RequestInit): Promise<boolean> {
+export async function answers(url: string, init?: RequestInit): Promise<boolean> {
   const response = await fetch(url, { ...init, signal: AbortSignal.timeout(2000) });
   await response.arrayBuffer();
   return response.ok;
@@ -46,7 +46,12 @@ const acceptsOtlp = (url: string) =>
   answers(`${url}/v1/traces`, { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{}' });
 
 /** The program gets only `env`, so that the user's own OTEL_ and proxy settings cannot send its traffic elsewhere. */
-async function start(command: string, args: string[], env: object, ready: () => Promise<boolean>): Promise<Service> {
+export async function start(
+  command: string,
+  args: string[],
+  env: object,
+  ready: () => Promise<boolean>,
+): Promise<Service> {
   const child = spawn(command, args, { env: { ...env }, stdio: ['ignore', 'pipe', 'pipe'] });
   await once(child, 'spawn');
   let log = '';
