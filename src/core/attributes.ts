@@ -25,6 +25,9 @@ export const CONTENT_ATTRIBUTES = {
   error: 'truerun.error.message',
 } as const;
 
+/** Phoenix would take a root span that has messages, and no GenAI operation, for a model call. */
+export const CAPTURED_ROOT_ATTRIBUTES = { 'openinference.span.kind': 'CHAIN' } as const;
+
 /** The conventions' words, where they differ from the AI SDK's. */
 const FINISH_REASONS: Record<string, string> = { 'tool-calls': 'tool_call', 'content-filter': 'content_filter' };
 

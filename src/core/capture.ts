@@ -1,6 +1,7 @@
-// Fits captured content into a span. JSON is shortened as a value and never as text, so that a back end can parse it.
+// The content that capture puts on a span. JSON is shortened as a value and never as text, so that a back end can parse it.
 import { isObject } from '../util/json.ts';
 import type { CONTENT_ATTRIBUTES } from './attributes.ts';
+import type { InvocationFacts, SessionFacts } from './facts.ts';
 import type { Secrets } from './secrets.ts';
 
 export type ContentKind = keyof typeof CONTENT_ATTRIBUTES;
@@ -15,6 +16,31 @@ const MIN_KEPT = { characters: 64, fields: 8, items: 1 };
 export interface FittedContent {
   text: string;
   isCut: boolean;
+}
+
+/** What a run or an agent was asked and what it answered, each as messages and as text. A run's result outranks its text. */
+export function listExchange(
+  facts: InvocationFacts | SessionFacts,
+  hasFailed: boolean,
+  secrets: Secrets,
+): [ContentKind, unknown][] {
+  const { prompts } = facts;
+  const exchange: [ContentKind, unknown][] = [];
+  if (prompts) {
+    const texts = prompts.flatMap(({ parts }) => parts.flatMap(({ content }) => content ?? []));
+    exchange.push(['input', prompts], ['inputText', texts.join('\n\n')]);
+  }
+  const result = facts.kind === 'invocation' && !hasFailed ? facts.output : undefined;
+  const content = result === undefined ? facts.text : secrets.serialize(result).json;
+  if (content) {
+    const answer = {
+      role: 'assistant',
+      parts: [{ type: 'text', content }],
+      finish_reason: hasFailed ? 'error' : 'stop',
+    };
+    exchange.push(['output', [answer]], ['outputText', content]);
+  }
+  return exchange;
 }
 
 /** The content with its keys masked, within the limit. A string stays plain text, and anything else becomes JSON. */

@@ -3,8 +3,14 @@ import type { EventBody } from '../protocol/events.ts';
 import { Failure, type Outcome } from '../protocol/failure.ts';
 import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { unlessAborted } from '../util/abort.ts';
-import { CONTENT_ATTRIBUTES, describeSpan, TENANT_ATTRIBUTE, TRUNCATED_ATTRIBUTE } from './attributes.ts';
-import { type ContentKind, fitContent } from './capture.ts';
+import {
+  CAPTURED_ROOT_ATTRIBUTES,
+  CONTENT_ATTRIBUTES,
+  describeSpan,
+  TENANT_ATTRIBUTE,
+  TRUNCATED_ATTRIBUTE,
+} from './attributes.ts';
+import { type ContentKind, fitContent, listExchange } from './capture.ts';
 import { CheckRound } from './check-round.ts';
 import { type CommandFacts, type Facts, type InvocationFacts, isCommand, type SessionFacts } from './facts.ts';
 import type { Feed } from './feed.ts';
@@ -214,23 +220,10 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
 
   /** Captures what a run or an agent was asked, and what it answered. */
   #captureExchange(facts: InvocationFacts | SessionFacts): void {
-    const { prompts } = facts;
-    if (prompts) {
-      if (facts.kind === 'session' && !facts.child) this.root.facts.prompts ??= prompts;
-      this.capture('input', () => prompts);
-      this.capture('inputText', () =>
-        prompts.flatMap(({ parts }) => parts.flatMap((part) => part.content ?? [])).join('\n\n'),
-      );
-    }
-    const output = facts.kind === 'invocation' && !this.failure ? facts.output : undefined;
-    const content = output === undefined ? facts.text : this.feed.secrets.serialize(output).json;
-    if (content) {
-      const finish = this.failure ? 'error' : 'stop';
-      this.capture('output', () => [{ role: 'assistant', parts: [{ type: 'text', content }], finish_reason: finish }]);
-      this.capture('outputText', () => content);
-    }
-    // Phoenix would take a span with messages and no GenAI operation for a model call.
-    if (facts.kind === 'invocation') this.#span.setAttribute('openinference.span.kind', 'CHAIN');
+    if (facts.kind === 'session' && !facts.child) this.root.facts.prompts ??= facts.prompts;
+    for (const [kind, content] of listExchange(facts, !!this.failure, this.feed.secrets))
+      this.capture(kind, () => content);
+    if (facts.kind === 'invocation') this.#span.setAttributes(CAPTURED_ROOT_ATTRIBUTES);
   }
 
   /** Waits until the feed's readers have caught up, or this scope is aborted. */
