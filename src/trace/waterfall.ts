@@ -57,11 +57,7 @@ function fittedNote({ span }: SpanRow, width: number): string {
 }
 
 /** Lays rows out in columns that fit them all. The note goes last, where wide characters cannot shift a column. */
-export function rowPrinter(
-  rows: SpanRow[],
-  columns: number,
-  paint: Paint = (_, text) => text,
-): (row: SpanRow) => string {
+function rowPrinter(rows: SpanRow[], columns: number, paint: Paint): (row: SpanRow) => string {
   const reason = widest(rows, formatReason);
   const duration = widest(rows, ({ span }) => formatSpanDuration(span));
   const free = columns - reason - duration - GUTTER.length * 4;

@@ -348,7 +348,12 @@ describe('for every reader', () => {
         parts: [{ type: 'text', text }],
         sequenceNum: scope.sessionPosition.nextSequenceNum(),
       });
-    const write = tool('write', { filePath: text, content: text }, text);
+    const write = tool(
+      'write',
+      { filePath: text, content: text },
+      text,
+      async ({ root }) => (root.facts.sideEffects = true),
+    );
     const page = await open(await pageOf(session(prompt, attempt({ text: markdown }), write, errorFinish(text))));
     await press(page, /^write/);
     for (const where of [
