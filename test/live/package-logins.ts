@@ -15,7 +15,7 @@ interface Login {
   model: string;
   name: string;
   /** Starts the servers. Each of the model's `requests` must have `expected` among its headers. */
-  serve(box: Sandbox): Promise<{ env: Variables; expected: string; requests: { headers: object }[] }>;
+  serve: (box: Sandbox) => Promise<{ env: Variables; expected: string; requests: { headers: object }[] }>;
 }
 
 const done = { text: 'Done.' };
