@@ -18,7 +18,8 @@ export interface KnownLabels {
 const findReasons = (fits: (row: ReasonRow) => boolean): string[] =>
   Object.entries(reasons).flatMap(([reason, row]) => (fits(row) ? reason : []));
 
-const RUN_REASONS = findReasons(({ exit }) => exit !== undefined);
+/** The reasons that a whole run can end with. */
+export const RUN_REASONS: string[] = findReasons(({ exit }) => exit !== undefined);
 const TOOL_REASONS = ['completed', ...findReasons(({ exit }) => exit === undefined)];
 const RETRY_REASONS = findReasons(({ session, stop }) => session !== undefined && stop !== 'cancelled');
 

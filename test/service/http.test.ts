@@ -19,7 +19,7 @@ test('a made-up token is printed once, and all that the OpenAPI document lists b
   const made = /stops: (\S+)/.exec(service.stderr())![1];
   const headers = { authorization: `Bearer ${made}` };
   const { paths }: any = await (await service.api('/openapi.json', { headers })).json();
-  expect(Object.keys(paths)).toHaveLength(13);
+  expect(Object.keys(paths)).toHaveLength(14);
   for (const [path, operations] of Object.entries<object>({ ...paths, '/openapi.json': { get: {} } })) {
     for (const [method, { security }] of Object.entries(operations)) {
       for (const authorization of ['', 'Bearer ', `Bearer ${token}`, `Bearer ${made}x`, made]) {

@@ -99,12 +99,12 @@ export async function collector({ answer, tls, whenDone = onTestFinished }: Coll
     /** With their resources and status messages. */
     rawSpans: () => items('/v1/traces', 'Spans', 'spans'),
     logs: () => items('/v1/logs', 'Logs', 'logRecords'),
-    /** One for each data point. `value` is a counter's value or a histogram's sum. */
+    /** One for each data point. `value` is a counter's or a gauge's value, or a histogram's sum. */
     points: (name?: string) =>
       items('/v1/metrics', 'Metrics', 'metrics')
         .filter((metric) => name === undefined || metric.name === name)
         .flatMap((metric) =>
-          (metric.sum ?? metric.histogram).dataPoints.map((point: any) => ({
+          (metric.sum ?? metric.histogram ?? metric.gauge).dataPoints.map((point: any) => ({
             name: metric.name,
             resource: metric.resource,
             attributes: attributesOf(point.attributes),

@@ -104,7 +104,9 @@ function program(first = ''): Command {
     .option('--host <address>', 'to listen on', '127.0.0.1')
     .option('--port <n>', '0 picks a free one', '4747')
     .option('--max-queued <n>', 'runs that may wait', '10000');
-  service('worker', "do the runs of a server's --queue");
+  service('worker', "do the runs of a server's --queue")
+    .option('--host <address>', 'to listen on, with --port', '127.0.0.1')
+    .option('--port <n>', 'serve /healthz, /readyz and /metrics here');
 
   truerun
     .command('sessions')

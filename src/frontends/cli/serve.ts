@@ -9,6 +9,7 @@ import { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor } from '../../protocol/reasons.ts';
 import { printable } from '../../util/text.ts';
 import { DEFAULT_TIMEOUT } from '../service/limits.ts';
+import { ServiceMetrics } from '../service/metrics/service-metrics.ts';
 import { ServerPolicy } from '../service/policy.ts';
 import { type Service, type ServiceSettings, startServer, startWorker } from '../service/service.ts';
 import { Worker } from '../service/worker.ts';
@@ -40,7 +41,7 @@ const warn = (message: string): void => say(`warning: ${message}`);
 
 export async function serviceCommand(command: 'serve' | 'worker', flags: ServiceFlags): Promise<never> {
   const isServer = command === 'serve';
-  const { queue, host, port, drainMs, ...sizes } = parseServiceFlags(flags);
+  const { queue, address, drainMs, ...sizes } = parseServiceFlags(flags);
   const givenToken = process.env.TRUERUN_TOKEN?.trim();
   const token = givenToken || randomBytes(24).toString('base64url');
   // Under these names, the token and the queue's password are masked in streams and kept from tools.
@@ -55,21 +56,25 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
     }),
     createObservers(flags, env),
   ]);
-  const worker = new Worker(policy, observers.sinks, { ...sizes, warn });
+  const metrics = new ServiceMetrics(policy, (known) => observers.startAtZero(known));
+  const sinks = [...observers.sinks, metrics];
+  const worker = new Worker(policy, sinks, { ...sizes, warn });
   const shutdown = listenForShutdown();
   const settings: ServiceSettings = {
     ...sizes,
     policy,
     worker,
-    observers: observers.sinks,
+    metrics,
+    observers: sinks,
     env,
     warn,
     log: ['warn', 'error'].includes(flags.logLevel ?? '') ? () => {} : say,
     evicted: shutdown.request,
   };
 
-  const service = await (isServer ? startServer(settings, { host, port, queue }) : startWorker(settings, queue!));
-  if (isServer && !givenToken) say(`TRUERUN_TOKEN is not set, so this is the token until the server stops: ${token}`);
+  const service = await (isServer ? startServer(settings, queue, address!) : startWorker(settings, queue!, address));
+  if (address && !givenToken)
+    say(`TRUERUN_TOKEN is not set, so this is the token until the ${isServer ? 'server' : 'worker'} stops: ${token}`);
   setFlagsFromString(LEAN_HEAP);
   process.execArgv.push(LEAN_HEAP);
   say(service.greeting);
@@ -96,8 +101,7 @@ function parseServiceFlags(flags: ServiceFlags) {
   if (host === '') throw new Failure('invalid_input', '--host is empty. Give 127.0.0.1, or 0.0.0.0 for all.');
   return {
     queue,
-    host,
-    port: integer(0, 65_535).parse(flags.port ?? 0, '--port'),
+    address: flags.port === undefined ? undefined : { host, port: integer(0, 65_535).parse(flags.port, '--port') },
     concurrency: integer(1).parse(flags.concurrency, '--concurrency'),
     maxWaiting: flags.maxQueued === undefined ? 0 : integer(1).parse(flags.maxQueued, '--max-queued'),
     retentionMs: parseInterval(flags.retention, '--retention', { isTimer: false }),

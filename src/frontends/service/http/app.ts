@@ -10,6 +10,7 @@ import type { ServerPolicy } from '../policy.ts';
 import { MAX_BODY_BYTES } from '../request.ts';
 import { addAccountRoutes } from './accounts.ts';
 import { type App, type AppEnv, type AppOptions, refuseIfDraining } from './context.ts';
+import { addMetricsRoute, addProbes } from './operations.ts';
 import { errorToProblem, problem, refuse } from './problem.ts';
 import { logRequests } from './request-log.ts';
 import * as routes from './routes.ts';
@@ -28,7 +29,7 @@ export function createApp(options: AppOptions): App {
     methodNotAllowed({ app, onMethodNotAllowed: (_, allowed) => wrongMethod(allowed) }),
   );
 
-  addProbes(app, options);
+  addProbes(app, options.backend, () => refuseIfDraining(options));
   app.get('/', async () => (await import('../console/page.tsx')).serveConsole());
 
   // Every route that is added below needs a token.
@@ -39,6 +40,7 @@ export function createApp(options: AppOptions): App {
   addReadRoutes(app, options);
   addControlRoutes(app, options);
   addAccountRoutes(app, options);
+  addMetricsRoute(app, () => options.metrics.scrape(options.backend, { withSpending: true }));
 
   app.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
   app.openAPIRegistry.registerWebhook(routes.callback);
@@ -46,7 +48,7 @@ export function createApp(options: AppOptions): App {
   return app;
 }
 
-function authenticate(policy: ServerPolicy): MiddlewareHandler<AppEnv> {
+export function authenticate(policy: Pick<ServerPolicy, 'callers'>): MiddlewareHandler<AppEnv> {
   return async (c, next) => {
     const [, token = ''] = /^Bearer +(.*)$/i.exec(c.req.header('authorization') ?? '') ?? [];
     c.set(
@@ -55,16 +57,6 @@ function authenticate(policy: ServerPolicy): MiddlewareHandler<AppEnv> {
     );
     await next();
   };
-}
-
-function addProbes(app: App, options: AppOptions): void {
-  app.openapi(routes.health, (c) => c.json({ status: 'ok' }));
-  app.openapi(routes.readiness, async (c) => {
-    refuseIfDraining(options);
-    // This route needs no token, so the cause is shown only in the server's own output.
-    await options.backend.check().catch(() => refuse(503, 'Runs cannot be stored just now.'));
-    return c.json({ status: 'ok' });
-  });
 }
 
 function invalid({ issues }: ZodError, target: string): Response {

@@ -3,6 +3,7 @@ import type { OpenAPIHono } from '@hono/zod-openapi';
 import type { Context } from 'hono';
 import { OPERATOR } from '../../../options/config/service.ts';
 import type { Caller } from '../callers.ts';
+import type { ServiceMetrics } from '../metrics/service-metrics.ts';
 import type { ServerPolicy } from '../policy.ts';
 import type { QueueHistory } from '../queue-history.ts';
 import type { Backend, StoredRun } from '../queue/backend.ts';
@@ -13,6 +14,7 @@ export interface AppOptions {
   backend: Backend;
   policy: ServerPolicy;
   history: QueueHistory;
+  metrics: ServiceMetrics;
   isDraining: () => boolean;
   log: (line: string) => void;
 }

@@ -251,3 +251,15 @@ const probe = (path: string, operationId: string, summary: string) =>
 
 export const health = probe('/healthz', 'health', 'Whether the process is up');
 export const readiness = probe('/readyz', 'readiness', 'Whether it takes runs');
+
+export const metrics = createRoute({
+  method: 'get',
+  path: '/metrics',
+  operationId: 'metrics',
+  summary: 'Metrics for Prometheus',
+  responses: {
+    200: body('The text format of Prometheus', z.string(), 'text/plain'),
+    401: always[401],
+    403: problem("The token is not the operator's"),
+  },
+});
