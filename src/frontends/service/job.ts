@@ -48,7 +48,7 @@ export async function prepareJob(server: ServerPolicy, { meta: { tenant }, reque
     defaultMaxCost: DEFAULT_MAX_COST,
     hiddenFolders: [root, realPath('/', tmpdir())],
     neverAsk: tenant === undefined ? undefined : listOperatorRules(own),
-    checkModel(model) {
+    checkModel(model: unknown) {
       server.checkModel(model);
       const models: unknown[] | undefined = tenantPolicy?.models;
       if (!models || models.includes(model)) return;
