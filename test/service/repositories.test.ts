@@ -1,8 +1,11 @@
 // A request names a repository, and gets a patch back.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
-import { git } from '../support/git-host.ts';
+import { expect, onTestFinished, test } from 'vitest';
+import { git, gitHost } from '../support/git-host.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { bash, call, read } from '../support/turns.ts';
 import { gate, jobServer, plan, poll } from './jobs.ts';
@@ -170,6 +173,28 @@ test('a missing repository or a redirect is invalid input, and a host that is do
   host.stop();
   expect(await ending(app.url)).toMatch(/^repo_unavailable true/);
   expect(listMirrors()).toHaveLength(1);
+});
+
+test("git's own protocol gives the same endings", async () => {
+  const { root, create } = await gitHost();
+  const app = create('app', { a: '' });
+  const daemon = createServer({ pauseOnConnect: true }, (socket) => {
+    const args = ['daemon', '--inetd', '--export-all', '--log-destination=none', `--base-path=${root}`];
+    spawn('git', args, { stdio: [socket, socket, 'ignore'] }).once('exit', () => socket.destroy());
+  });
+  await once(daemon.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void daemon.close());
+  const origin = `git://127.0.0.1:${(daemon.address() as AddressInfo).port}`;
+  const { run } = await jobServer({ config: { operator: { repos: [`${origin}/*`] } } });
+  const reason = async (name: string, ref?: string) =>
+    (await run({ repo: `${origin}/${name}`, ref })).result.terminalReason;
+  expect(await Promise.all([reason('app', app.first), reason('app', 'f'.repeat(40)), reason('none')])).toEqual([
+    'completed',
+    'invalid_input',
+    'invalid_input',
+  ]);
+  daemon.close();
+  expect(await reason('app')).toBe('repo_unavailable');
 });
 
 test("the worker's credentials fetch, and are in no message and no file of the checkout", async () => {

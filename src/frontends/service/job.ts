@@ -1,13 +1,14 @@
 // Turns an accepted request into a job for the runner. The request is checked again, since the disk may have changed
 // and a worker has its own flags.
 import { tmpdir } from 'node:os';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
+import { findGitFolders, listObjectFolders } from '../../environment/repository.ts';
 import { parseSpec, type RunSpec } from '../../options/spec.ts';
 import { parseRules } from '../../permissions/rules.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { JobOptions } from '../../runner/job.ts';
 import type { Setup } from '../../runner/setup.ts';
-import { realPath } from '../../util/paths.ts';
+import { findRepositoryRoot, isInside, realPath } from '../../util/paths.ts';
 import { checkCommands } from './accept.ts';
 import { matchRepo } from './allowlists.ts';
 import { DEFAULT_MAX_COST, lowerLimits } from './limits.ts';
@@ -35,7 +36,9 @@ export async function prepareJob(server: ServerPolicy, { meta: { tenant }, reque
   if (tenant !== undefined) requireSandbox(own, request);
   await checkCommands(server, { deny: serverDeny }, request, dir);
 
-  const denied = [...new Set([...own.spec.deny, ...serverDeny])];
+  const isolation =
+    repo === undefined && tenantPolicy?.dir ? closeSharedRepository(resolve(root, tenantPolicy.dir), dir, request) : [];
+  const denied = [...new Set([...own.spec.deny, ...serverDeny, ...isolation])];
   const spec = parseSpec({ ...own.spec, ...request, ...lowerLimits(request, own.spec), dir, deny: denied }, env);
   const options: JobOptions = {
     env,
@@ -97,6 +100,22 @@ function requireSandbox(own: Setup, request: AcceptedRequest): void {
   if (!allowsBash && !namesPrograms(request)) return;
   const problem = "This worker has no sandbox, so a tenant's commands would see the files of other tenants.";
   throw new Failure('setup_failed', `${problem} Start it without --sandbox off.`);
+}
+
+/**
+ * The denials for a folder whose git repository reaches outside the tenant's own, as when `--dir` is a repository. Its
+ * history and its other files may be another tenant's. It throws for a request that must read the whole repository.
+ */
+function closeSharedRepository(tenantDir: string, dir: string, request: AcceptedRequest): string[] {
+  const top = findRepositoryRoot(dir);
+  if (top === undefined) return [];
+  const { own, common } = findGitFolders(top);
+  const places = [top, own, ...listObjectFolders(join(common, 'objects'))];
+  if (places.every((place) => isInside(tenantDir, realPath('/', place)))) return [];
+  if (!request.check?.length && !request.requireChange && request.command !== 'review')
+    return ['external_directory', 'read:.git'];
+  const problem = 'check, requireChange and a review read the whole git repository, which reaches outside your folder.';
+  throw refusal(`${problem} Give a repo, or a dir that is a repository of its own.`);
 }
 
 /** What a tenant may not approve for itself, since it would reach other tenants' files or the worker's network. */

@@ -77,9 +77,12 @@ export class ServiceSessions {
       this.#inUse.delete(folder);
       throw error;
     }
+    const hadHistory = sessionId !== undefined && store.has(id);
+    // A shared queue tells of a deletion late, by when the name may stand for a new session.
+    const wasDeleted = async (): Promise<boolean> => use.isForgotten && hadHistory && !(await shared?.read());
     const release = async (): Promise<void> => {
       try {
-        if (shared && !use.isForgotten && store.has(id)) await share(serialize(store, id), shared);
+        if (shared && store.has(id) && !(await wasDeleted())) await share(serialize(store, id), shared);
       } finally {
         // Once the queue has it, a copy here could only be out of date.
         if (shared || use.isForgotten) remove(folder);
