@@ -5,6 +5,7 @@
 import { readFileSync, renameSync, rmdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { Script } from 'node:vm';
 import zlib from 'node:zlib';
+import { orUndefined } from '../../util/errors.ts';
 
 const CHECKSUM_BYTES = 4;
 /** Saving takes about 10 ms, which a run of this length does not notice. */
@@ -65,8 +66,8 @@ export function precompileChunk(filename: string): void {
  */
 function listCacheSuffixes(): [string, ...string[]] {
   if (suffixes) return suffixes;
-  // The executable's size tells apart two builds of one version of Node. An upgrade may have removed it.
-  const build = `.${process.version}-${process.arch}-${statSync(process.execPath, { throwIfNoEntry: false })?.size}`;
+  // The executable's size tells apart two builds of one version of Node.
+  const build = `.${process.version}-${process.arch}-${orUndefined(() => statSync(process.execPath).size)}`;
   const ordinary = `${build}.bytecode`;
   const { NODE_OPTIONS, NODE_V8_COVERAGE } = process.env;
   const hasFlags = process.execArgv.length > 0 || NODE_OPTIONS || NODE_V8_COVERAGE;
