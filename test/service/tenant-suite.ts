@@ -129,6 +129,8 @@ export function tenantSuite(open: Open) {
     const budgets = [{ tenant: 'shop', tokens: 1, per: 'month', spent }];
     expect(await shop.json('/v1/account')).toMatchObject({ tenant: 'shop', operator: false, budgets });
     expect(await operator.json('/v1/account')).toMatchObject({ tenant: 'operator', operator: true, budgets });
+    expect((await operator.json('/v1/account')).tenants).toEqual(expect.arrayContaining(['shop', 'bank']));
+    expect(await shop.json('/v1/account')).not.toHaveProperty('tenants');
     expect((await bank.json('/v1/account')).budgets).toEqual([]);
     configure(budget(1e9));
     await expect.poll(() => shop.refusal(ok), soon).toBe(202);

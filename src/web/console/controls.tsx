@@ -84,6 +84,9 @@ export function readFields(event: SubmitEvent): Record<string, string | undefine
   return Object.fromEntries(fields.map(([name, value]) => [name, (value as string).trim() || undefined]));
 }
 
+/** If an answer is lost and the request is sent again with the same key, no second run starts. */
+export const createIdempotencyKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join('-');
+
 export function formatDateTime(ms: number): string {
   return new Date(ms).toLocaleString([], { dateStyle: 'medium', timeStyle: 'medium' });
 }

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
 import { navigate } from './address.ts';
 import type { Account, Api } from './api.ts';
-import { readFields, useAction } from './controls.tsx';
+import { createIdempotencyKey, readFields, useAction } from './controls.tsx';
 
 const splitLines = (text: string | undefined): string[] | undefined =>
   text?.split('\n').flatMap((line) => line.trim() || []);
@@ -24,14 +24,11 @@ function toRequest({ setup, check, labels, maxCost, approvals, ...texts }: Recor
   };
 }
 
-const createKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join('-');
-
-/** The button that starts a run, with its form. The form keeps what was typed, so that a like run is quick to start. */
+/** The button that starts a run, with its form. The form keeps what was typed, so that a similar run is quick to start. */
 export function NewRun({ api, account }: { api: Api; account: Account }): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
-  // If an answer is lost and the same form is sent again, this key keeps the run from starting twice.
-  const key = useRef(createKey());
-  const renewKey = (): void => void (key.current = createKey());
+  const key = useRef(createIdempotencyKey());
+  const renewKey = (): void => void (key.current = createIdempotencyKey());
   const action = useAction();
   const submit = (event: SubmitEvent): void => {
     const fields = readFields(event);

@@ -61,7 +61,7 @@ export function Overview({ api, account, query, isShown }: OverviewProps): VNode
         )}
         <Filter query={query} name="since" label="Figures for" value={since} options={PERIODS} />
       </div>
-      <div class="figure-panels">
+      <div class="figure-panels" role="group" aria-label="Figures" tabIndex={0}>
         <PassRatePanel rows={usage.value?.rows} query={query} />
         <SpendPanel rows={usage.value?.rows} budgets={budgets} namesTenants={isOperator} />
         <QueuePanel queue={queue.value} title={tenant && isOperator ? 'Queue of all tenants' : 'Queue'} />

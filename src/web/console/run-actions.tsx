@@ -5,7 +5,7 @@ import { isObject } from '../../util/json.ts';
 import { printable } from '../../util/text.ts';
 import { navigate } from './address.ts';
 import type { Api, PendingApproval, Run } from './api.ts';
-import { ActionButton, readFields, useAction, useIsMounted } from './controls.tsx';
+import { ActionButton, createIdempotencyKey, readFields, useAction, useIsMounted } from './controls.tsx';
 
 interface RunProps {
   api: Api;
@@ -18,6 +18,7 @@ export function RunActions({ api, run: { id, state, hasPatch } }: RunProps): VNo
   const isMounted = useIsMounted();
   const [isCancelling, setCancelling] = useState(false);
   const [isConfirming, setConfirming] = useState(false);
+  const [retryKey] = useState(createIdempotencyKey);
 
   const cancel = (): void =>
     action.start('cancel the run', async () => {
@@ -26,7 +27,8 @@ export function RunActions({ api, run: { id, state, hasPatch } }: RunProps): VNo
     });
   const retry = (): void =>
     action.start('retry the run', async () => {
-      const next = await api.json<{ id: string }>(`runs/${id}/retry`, { method: 'POST' });
+      const headers = { 'idempotency-key': retryKey };
+      const next = await api.json<{ id: string }>(`runs/${id}/retry`, { method: 'POST', headers });
       if (isMounted.current) navigate(`#${next.id}`);
     });
   const remove = (): void =>
@@ -90,7 +92,7 @@ export function RunInputs({ api, run }: RunProps): VNode | null {
 }
 
 function Approval({ api, run, approval }: RunProps & { approval: PendingApproval }): VNode {
-  const { callID, tool, input, expiresAt } = approval;
+  const { callID, tool, description, input, expiresAt } = approval;
   const action = useAction();
   const answer = (allow: boolean): void =>
     action.start('send the answer', () =>
@@ -103,7 +105,10 @@ function Approval({ api, run, approval }: RunProps & { approval: PendingApproval
           The agent asks to use <code>{printable(tool)}</code>
         </h2>
         <pre tabIndex={0}>{formatInput(input)}</pre>
-        <p class="muted">With no answer by {new Date(expiresAt).toLocaleTimeString()}, it is refused.</p>
+        <p class="muted">
+          It needs <code>{description}</code>. With no answer by {new Date(expiresAt).toLocaleTimeString()}, it is
+          refused.
+        </p>
       </div>
       <div class="actions">
         <ActionButton action={action} onPress={() => answer(false)}>
@@ -131,11 +136,12 @@ function Steer({ api, run }: RunProps): VNode {
   const action = useAction();
   const [wasSent, setSent] = useState(false);
   const submit = (event: SubmitEvent): void => {
-    const form = event.currentTarget as HTMLFormElement;
+    const field = (event.currentTarget as HTMLFormElement).querySelector('input')!;
     const body = readFields(event);
     action.start('send the message', async () => {
       await api.json(`runs/${run.id}/messages`, { method: 'POST', body });
-      form.reset();
+      // More may have been typed while it was sent.
+      if (field.value.trim() === body.message) field.value = '';
       setSent(true);
     });
   };

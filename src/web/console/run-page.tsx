@@ -74,7 +74,8 @@ export function RunPage({ api, id }: { api: Api; id: string }): VNode {
   );
   const { run, hasEvents, isLive, patch } = poll.value ?? {};
   useTitle(formatTabTitle(run));
-  const actions = run && <RunActions api={api} run={run} />;
+  // The key drops the message of a Cancel that failed, once the run has ended anyway.
+  const actions = run && <RunActions key={run.state === 'done'} api={api} run={run} />;
   return (
     <div class="run-page">
       <PollProblem polls={[poll]} />
@@ -116,13 +117,12 @@ function formatTabTitle(run: Run | null | undefined): string {
   return `${state}: ${run.title}`;
 }
 
-function Facts({ run: { id, tenant, createdAt, request } }: { run: Run }): VNode {
+/** What the run's events do not say. */
+function Facts({ run: { tenant, request } }: { run: Run }): VNode {
   return (
     <>
-      <code>{id}</code>
       <span>tenant {tenant}</span>
       {request?.repo && <span>{[request.repo, request.ref].filter(Boolean).join(' at ')}</span>}
-      <span>submitted {formatDateTime(createdAt)}</span>
     </>
   );
 }
@@ -137,6 +137,9 @@ function Unstarted({ run, actions }: { run: Run; actions: VNode | null | undefin
       <div class="card unstarted">
         <p>
           <OutcomeBadge run={run} /> {run.state === 'queued' ? 'It is waiting for a free worker.' : 'It is starting.'}
+        </p>
+        <p class="muted">
+          Submitted {formatDateTime(run.createdAt)} as <code>{run.id}</code>
         </p>
         <pre>{run.request?.message}</pre>
       </div>
