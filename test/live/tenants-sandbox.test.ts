@@ -18,13 +18,11 @@ test("a tenant's commands see neither another's files nor any token, nor a repos
   const model = await serveModel('anthropic', [bash(line), done]);
   const flags = [...config, '-m', model.model, '--allow', 'bash', '--allow', 'external_directory'];
   const shop = clientFor(await serve(flags, box.launch({ ...model.env, BANK: tokenOf('bank') })), 'shop');
-  expect(await shop.refusal({})).toContain('holds more than your own files');
-
-  box.host('git init -q shop');
   await shop.run({});
   const [output] = resultsIn(model.requests.at(-1));
   expect(output).toMatch(/^own.*PATH=/s);
-  expect(output).not.toMatch(/PLANTED|BANK=|masked/);
+  expect(output).not.toMatch(/BANK=|masked/);
+  expect(model.requests.at(-1).raw).not.toMatch(/PLANTED|\bM (\.\.\/)?bank/);
 });
 
 test("a tenant's own bash denials hold for the checks that it asks for", async () => {
@@ -34,6 +32,19 @@ test("a tenant's own bash denials hold for the checks that it asks for", async (
   const request = { check: ['test -f a'] };
   expect(await clientFor(service, 'shop').refusal(request)).toContain('may not run: test -f a');
   expect((await clientFor(service, 'bank').run(request)).result.checks).toMatchObject([{ passed: true }]);
+});
+
+test('a tenant with a list of models gets only the engines that are named for it', async () => {
+  const box = workspace();
+  const models = ['script/ok'];
+  const engines = { cat: { command: ['cat'] }, tee: { command: ['tee'] } };
+  const config = writeTenants(box, { shop: {}, bank: { models }, lab: { models, engines: ['tee'] } }, { engines });
+  const service = await serve(config, box.launch());
+  const accounts = await Promise.all(
+    ['shop', 'bank', 'lab'].map((name) => clientFor(service, name).json('/v1/account')),
+  );
+  expect(accounts.map((account) => account.engines)).toEqual([['cat', 'tee'], [], ['tee']]);
+  expect(await clientFor(service, 'lab').refusal({ engine: 'cat' })).toContain('Use one of tee.');
 });
 
 test("the manual's first request, with its first config, gives a patch that passes and a signed callback", async () => {

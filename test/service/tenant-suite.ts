@@ -146,6 +146,23 @@ export function tenantSuite(open: Open) {
     await shop.reaches(second, 'step_start');
   });
 
+  test('the waiting runs of a tenant that is removed make no model call', async () => {
+    const box = sandbox({ 'shop/a': '' });
+    const service = await open([...writeTenants(box, { shop: { dir: 'shop' } }), '--concurrency', '1'], { box });
+    const shop = clientFor(service, 'shop');
+    const blocker = await service.submit(hang);
+    await service.reaches(blocker, 'step_start');
+    const waiting = await shop.submit(ok);
+    writeTenants(box, { bank: { budget: { tokens: 1, per: 'day' } } });
+    // The new budget shows once the queue has the new limits.
+    await expect.poll(async () => (await clientFor(service).json('/v1/account')).budgets, soon).toHaveLength(1);
+    await service.cancel(blocker);
+    expect((await service.ended(waiting)).result).toMatchObject({
+      terminalReason: 'budget_limit',
+      usage: { calls: 0 },
+    });
+  });
+
   test("a callback is signed with its owner's secret, is sent again after a failure, and follows no redirect", async () => {
     let tries = 0;
     const hooks = await receiver((path) =>

@@ -4,7 +4,7 @@ import { joinLabels, labelList } from '../../options/labels.ts';
 import { OPTION_LIST, parseSpec, type RunSpec } from '../../options/spec.ts';
 import { bash } from '../../tools/bash.ts';
 import { errorMessage } from '../../util/errors.ts';
-import { findRepositoryRoot, isInside, shownPath } from '../../util/paths.ts';
+import { shownPath } from '../../util/paths.ts';
 import { oneLine } from '../../util/text.ts';
 import { matchCallback, matchRepo } from './allowlists.ts';
 import type { Caller } from './callers.ts';
@@ -126,11 +126,7 @@ function refuseUnlisted(field: 'repo' | 'callback', { tenant, name }: Caller, li
 
 function findFolder(policy: ServerPolicy, caller: Caller, { dir = '.' }: RunRequest): string {
   if (caller.dir === undefined) throw refusal('You have no folder on this server. Give a repo, and leave dir out.');
-  const folder = policy.resolveFolder(dir, caller.dir);
-  // A run sees the history and the changes of the whole repository around its folder.
-  if (caller.tenant === undefined || isInside(caller.dir, findRepositoryRoot(folder) ?? folder)) return folder;
-  const fix = 'The operator can move your folder out of it, or run git init in your folder.';
-  throw refusal(`dir "${dir}" lies in a git repository that holds more than your own files. ${fix}`);
+  return policy.resolveFolder(dir, caller.dir);
 }
 
 /** A request's own `deny` holds its agent, and not the commands that the same request gives. */

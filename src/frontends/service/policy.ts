@@ -98,8 +98,9 @@ export class ServerPolicy {
     return caller?.models ?? [...this.#state.models].map(String).filter((name) => !isScriptFile(name));
   }
 
-  listEngines({ engines }: Caller): string[] {
-    return engines ?? Object.keys(this.setup.config.engines ?? {});
+  /** An engine chooses its own model, so a tenant with a list of models gets only the engines that are named for it. */
+  listEngines({ engines, models }: Caller): string[] {
+    return engines ?? (models ? [] : Object.keys(this.setup.config.engines ?? {}));
   }
 
   checkRequestedModel(model: string | undefined): void {

@@ -11,9 +11,11 @@ import { createWorkerApp } from './http/worker-app.ts';
 import type { ServiceMetrics } from './metrics/service-metrics.ts';
 import type { ServerPolicy } from './policy.ts';
 import { QueueHistory } from './queue-history.ts';
-import type { Backend, BackendOptions } from './queue/backend.ts';
+import { type Backend, type BackendOptions, type Budget, OPERATOR, type TenantLimits } from './queue/backend.ts';
 import { LocalBackend } from './queue/local.ts';
 import type { Worker } from './worker.ts';
+
+const NO_BUDGET: Budget = { tokens: 0, per: 'day' };
 
 export interface ServiceSettings extends BackendOptions {
   policy: ServerPolicy;
@@ -47,8 +49,12 @@ export async function startServer(
   const app = createApp({ backend, policy, history, metrics, log, isDraining: () => worker.draining });
   const startMetrics = (): Promise<void> => metrics.startAtZero(policy.callers.tenants.map(({ name }) => name));
   await startMetrics();
-  // The limits come first, since a local queue starts its stored runs at once.
-  const listener = await listen(app, address, () => publishLimits(backend, policy).then(() => backend.start()));
+  const listener = await listen(app, address, async () => {
+    // A local queue starts its stored runs at once, so it needs the limits first. Only then does it know whose they are.
+    await publishLimits(backend, policy);
+    await backend.start();
+    await publishLimits(backend, policy);
+  });
   const stopExport = metrics.exportQueueState(backend);
   history.start();
   // Limits that cannot be stored just now are sent again by the queue, which reports the outage itself.
@@ -102,9 +108,13 @@ export async function startWorker(
 }
 
 /** Workers read no tenants, so they learn each one's concurrency and budget from the queue. */
-function publishLimits(backend: Backend, { callers }: ServerPolicy): Promise<void> {
-  const limits = callers.tenants.map(({ name, concurrency, budget }) => [name, { concurrency, budget }] as const);
-  return backend.setTenantLimits(Object.fromEntries(limits));
+async function publishLimits(backend: Backend, policy: ServerPolicy): Promise<void> {
+  const withOpenRuns = Object.keys((await backend.stats().catch(() => undefined))?.tenants ?? {});
+  // The runs of a tenant that has left the config must stop, and not go on without a budget.
+  const limits = new Map<string, TenantLimits>(withOpenRuns.map((name) => [name, { budget: NO_BUDGET }]));
+  limits.delete(OPERATOR);
+  for (const { name, concurrency, budget } of policy.callers.tenants) limits.set(name, { concurrency, budget });
+  await backend.setTenantLimits(Object.fromEntries(limits));
 }
 
 /** The local queue's folder. It is inside our data folder, which no run may read or write. Each root has its own. */
