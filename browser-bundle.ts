@@ -3,6 +3,9 @@ import { build, type Plugin } from 'rolldown';
 
 const SUFFIX = '?bundle';
 
+/** The modules of every script so far. The build that embeds a script does not see them, and must list their licences. */
+export const browserModuleIds = new Set<string>();
+
 async function bundleScript(input: string): Promise<string> {
   const { output } = await build({
     input,
@@ -11,6 +14,7 @@ async function bundleScript(input: string): Promise<string> {
     checks: { pluginTimings: false },
     output: { format: 'iife', minify: true, codeSplitting: false },
   });
+  for (const id of output[0].moduleIds) browserModuleIds.add(id);
   return output[0].code;
 }
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { defineConfig, type InputOptions, type Plugin, type RolldownOptions } from 'rolldown';
 import { globSync } from 'tinyglobby';
-import { browserBundle } from './browser-bundle.ts';
+import { browserBundle, browserModuleIds } from './browser-bundle.ts';
 import { precompileChunk } from './src/frontends/cli/bytecode.ts';
 
 const file = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
@@ -45,7 +45,8 @@ function describePackage(folder: string): string {
 const listLicenses: Plugin = {
   name: 'list-licenses',
   writeBundle(_options, bundle) {
-    for (const id of Object.values(bundle).flatMap((chunk) => (chunk.type === 'chunk' ? chunk.moduleIds : []))) {
+    const moduleIds = Object.values(bundle).flatMap((chunk) => (chunk.type === 'chunk' ? chunk.moduleIds : []));
+    for (const id of [...moduleIds, ...browserModuleIds]) {
       const folder = /^.*\/node_modules\/(@[^/]+\/)?[^/]+/.exec(id)?.[0];
       if (folder) bundledPackages.add(folder);
     }

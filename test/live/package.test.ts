@@ -178,13 +178,19 @@ describe("npm pack's tarball", () => {
     expect(Number.parseInt(execFileSync('du', ['-sm', modules], { encoding: 'utf8' }))).toBeLessThan(40);
   });
 
-  test.for(['@azure/identity', '@grpc/grpc-js', '@types/json-schema', 'bullmq', 'google-auth-library', 'luxon', 'zod'])(
-    'holds the licence of %s',
-    (name) => {
-      const entries = alone.read('node_modules/truerun/dist/LICENSES.txt').split(/^={80}\s+/m);
-      expect(entries.find((entry) => entry.startsWith(`${name} `))).toMatch(/copyright/i);
-    },
-  );
+  test.for([
+    '@azure/identity',
+    '@grpc/grpc-js',
+    '@tanstack/virtual-core',
+    '@types/json-schema',
+    'bullmq',
+    'google-auth-library',
+    'luxon',
+    'zod',
+  ])('holds the licence of %s', (name) => {
+    const entries = alone.read('node_modules/truerun/dist/LICENSES.txt').split(/^={80}\s+/m);
+    expect(entries.find((entry) => entry.startsWith(`${name} `))).toMatch(/copyright/i);
+  });
 
   test('runs tools, prints logs, exports and speaks ACP', () => useCommand(sandbox(), truerun));
 

@@ -20,6 +20,7 @@ afterAll(() => Promise.all([browser.close(), rm(dir, { recursive: true })]));
 
 const PHONE = { viewport: { width: 360, height: 700 } };
 const PATIENCE = { timeout: 60_000 };
+const poll = <Value>(read: () => Value) => expect.poll(read, PATIENCE);
 let serial = 0;
 
 /** Writes a run's page with the built program, and gives its address. */
@@ -60,7 +61,7 @@ async function open(url: string, options: BrowserContextOptions = {}) {
 
 const region = (page: Page, name: string) => page.getByRole('region', { name });
 const press = (page: Page, name: string | RegExp) => page.getByRole('button', { name }).first().click();
-const shows = (where: Locator, text: string | RegExp) => expect.poll(() => where.innerText(), PATIENCE).toMatch(text);
+const shows = (where: Locator, text: string | RegExp) => poll(() => where.innerText()).toMatch(text);
 const total = (page: Page, name: string) => page.locator('.totals > div', { hasText: name }).locator('dd');
 const colourOf = (where: Locator) => where.evaluate((node) => getComputedStyle(node).color);
 
@@ -72,7 +73,7 @@ async function arrivesAt(page: Page, text: RegExp) {
     const { x, y, width, height } = node.getBoundingClientRect();
     return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
   };
-  await expect.poll(() => line.evaluate(isInSight), PATIENCE).toBe(true);
+  await poll(() => line.evaluate(isInSight)).toBe(true);
 }
 
 describe('what a page opens on', () => {
@@ -163,7 +164,7 @@ describe('finding the cause', () => {
     await shows(total(page, 'Work'), '5 failed');
     for (const list of ['Conversation', 'Waterfall']) {
       await press(page, list);
-      await expect.poll(() => page.locator('.kind-tool.failed .badge').allInnerTexts()).toEqual(['exit 1', 'exit 127']);
+      await poll(() => page.locator('.kind-tool.failed .badge').allInnerTexts()).toEqual(['exit 1', 'exit 127']);
     }
     await press(page, /bash node test.js/);
     const row = page.locator('.selected');
@@ -184,7 +185,7 @@ describe('finding the cause', () => {
 
     await press(page, 'Waterfall');
     await press(page, 'Spans beneath invoke_agent build');
-    await expect.poll(() => page.locator('.row').count()).toBe(2);
+    await poll(() => page.locator('.row').count()).toBe(2);
   });
 
   test.each(['Conversation', 'Waterfall'])('among 200 calls, what matters is one step away in the %s', async (list) => {
@@ -216,16 +217,17 @@ describe('finding the cause', () => {
     await page.getByRole('searchbox').fill('SIZE = 1177');
     await shows(page.getByRole('status'), '1 span found');
     await shows(page.locator('.row'), /part-177.js.*size = 1177/s);
+    expect(await page.locator('.row').evaluate((row) => row.getBoundingClientRect().top)).toBeLessThan(200);
     await press(page, /part-177/);
     await page.getByRole('searchbox').fill('');
-    await expect.poll(() => page.locator('.row').count()).toBeGreaterThan(1);
+    await poll(() => page.locator('.row').count()).toBeGreaterThan(1);
     await arrivesAt(page, /part-177/);
 
     await page.getByRole('searchbox').fill('(');
     await shows(region(page, 'Spans'), /spans? found/);
     await page.getByRole('searchbox').fill('');
     await page.getByLabel('Only failures').check();
-    await expect.poll(() => page.locator('.subject').allInnerTexts()).toEqual(['missing.js']);
+    await poll(() => page.locator('.subject').allInnerTexts()).toEqual(['missing.js']);
   });
 
   test("a span's link opens it, even inside a folded child, and a wrong link says so", async () => {
@@ -233,7 +235,7 @@ describe('finding the cause', () => {
     await press(first, /task Find where/);
     await press(first, /glob/);
     const link = await first.locator('.selected').getByRole('link', { name: 'Link to this span' }).getAttribute('href');
-    expect(first.url()).toBe((await checkPage()) + link);
+    await poll(() => first.url()).toBe((await checkPage()) + link);
 
     const page = await open(first.url());
     await arrivesAt(page, /glob/);
@@ -376,7 +378,7 @@ describe('for every reader', () => {
     await expect(page.evaluate(() => (document.body.innerHTML = '<b>'))).rejects.toThrow('TrustedHTML');
     await expect(page.addScriptTag({ content: 'ran=1' })).rejects.toThrow();
     expect(await page.evaluate(() => 'ran' in window)).toBe(false);
-    page.removeAllListeners('console');
+    page.removeAllListeners('console').removeAllListeners('pageerror');
     page.problems.length = 0;
   });
 });
@@ -425,7 +427,7 @@ describe('while a run goes on', () => {
         getSelection()!.selectAllChildren(answer);
         return true;
       };
-      await expect.poll(() => page.evaluate(findMiddle), PATIENCE).toBe(true);
+      await poll(() => page.evaluate(findMiddle)).toBe(true);
       const readPlace = () =>
         page.evaluate(async () => {
           for (let frame = 0; frame < 5; frame++) await new Promise(requestAnimationFrame);

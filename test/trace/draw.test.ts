@@ -79,7 +79,7 @@ test('a failure is counted where it began, and a cancelled run has none', async 
   const child = tool('task', {}, '', survive(session(errorFinish())), fail('tool_error'));
   expect(drawn(await record(session(child, attempt())))).toContain('6 spans, 1 failed');
   const cancelled = drawn(await record(session(attempt({}, fail('cancelled')))));
-  expect(cancelled).toMatch(/⊘ cancelled, exit 130 · \w+ · 3 spans ·/);
+  expect(cancelled).toMatch(/⊘ cancelled, exit 130 · \S+ · 3 spans ·/);
   expect(cancelled).not.toContain('✗');
 });
 

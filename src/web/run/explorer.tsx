@@ -73,9 +73,10 @@ export function Explorer({ spans, roots, navigation }: ExplorerProps): VNode {
     () => found ?? (isWaterfall ? listWaterfallRows(spans, folded) : listConversationRows(roots, opened, selected)),
     [found, isWaterfall, spans, roots, folded, opened, selected],
   );
+  const isFiltered = found !== undefined;
   useLayoutEffect(() => {
-    if (target) section.current!.scrollIntoView({ block: 'nearest' });
-  }, [target]);
+    if (target || isFiltered) section.current!.scrollIntoView({ block: 'nearest' });
+  }, [target, isFiltered]);
 
   const renderRow = (row: Row): VNode => {
     const { span } = row;
@@ -100,7 +101,7 @@ export function Explorer({ spans, roots, navigation }: ExplorerProps): VNode {
   };
   return (
     <section
-      class={`card explorer ${list.toLowerCase()}${found ? ' filtered' : ''}`}
+      class={`card explorer ${list.toLowerCase()}${isFiltered ? ' filtered' : ''}`}
       aria-label="Spans"
       ref={section}
       onKeyDown={moveFocus}

@@ -29,6 +29,7 @@ const NEXT_STEPS: Partial<Record<Reason, string>> = {
   provider_unavailable: RETRY,
   stream_incomplete: RETRY,
   idle_timeout: 'Run it again. If the model needs longer to start its answer, raise `--idle-timeout`.',
+  preempted: 'Nothing was wrong with the job. Run it again once the server is back.',
   lost: 'Find out what ended the process, such as a memory limit or a CI time limit, and run it again.',
 };
 

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useEffect, useLayoutEffect, useMemo, useReducer } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useReducer, useRef } from 'preact/hooks';
 import { summarizeTrace } from '../../trace/summary.ts';
 import { Explorer } from './explorer.tsx';
 import type { RunModel } from './model.ts';
@@ -10,6 +10,8 @@ import { ViewContext } from './view-context.ts';
 
 /** However fast the events come, the view is drawn again no more often than this. */
 const UPDATE_MS = 100;
+/** An update walks every span, so a long run is updated less often, which leaves time for scrolling. */
+const UPDATE_MS_PER_SPAN = 0.01;
 const CLOCK_MS = 500;
 
 export interface RunViewProps {
@@ -30,13 +32,15 @@ export interface RunViewProps {
 /** Draws the view again when the model has changed, and as time passes while the run is live. */
 function useUpdates(model: RunModel, live: boolean): void {
   const [, redraw] = useReducer<number, void>((count) => count + 1, 0);
+  const pause = useRef(0);
+  pause.current = UPDATE_MS + model.trace.spans.length * UPDATE_MS_PER_SPAN;
   useLayoutEffect(() => {
     let timer: ReturnType<typeof setTimeout> | undefined;
     const unsubscribe = model.subscribe(() => {
       timer ??= setTimeout(() => {
         timer = undefined;
         redraw();
-      }, UPDATE_MS);
+      }, pause.current);
     });
     return () => {
       unsubscribe();

@@ -5,6 +5,7 @@ import { formatKnownCost, plural } from '../../trace/format.ts';
 import { formatLabel, formatNote, MAX_INDENT, spanOutcome } from '../../trace/outline.ts';
 import type { Note, TraceSpan } from '../../trace/tree.ts';
 import { reportsFailure } from '../../util/failure-lines.ts';
+import { clip } from '../../util/text.ts';
 import { formatRound } from './checks.tsx';
 import { Markdown } from './markdown.tsx';
 import { Output } from './output.tsx';
@@ -16,6 +17,7 @@ import { findEnd, ViewContext } from './view-context.ts';
 
 /** A longer prompt, as one with files attached, is folded. */
 const MAX_WHOLE_NOTE = 1500;
+const MAX_CAUSE_LINE = 300;
 /** How OpenTelemetry's conventions begin a span's name. */
 const OPERATION = /^(execute_tool|chat|invoke_agent) /;
 
@@ -55,7 +57,7 @@ function NoteRow({ row, note: { label, text } }: { row: Row; note: Note }): VNod
 /** The one line that best says why a span did not succeed. */
 function findCauseLine(span: TraceSpan): string | undefined {
   if (spanOutcome(span) === 'ok') return undefined;
-  const lines = (span.content.texts.Output ?? '').split('\n');
+  const lines = (span.content.texts.Output ?? '').split('\n').map((line) => clip(line, MAX_CAUSE_LINE));
   return (
     lines.find(reportsFailure) ??
     span.message?.trimStart().split('\n', 1)[0] ??
@@ -78,7 +80,7 @@ export function ConversationRow(props: RowProps): VNode {
   const isTurn = span.kind === 'attempt' && !span.side && !match;
   const texts = isTurn ? span.content.texts : {};
   const text = [texts.Text, texts['Partial text']].filter(Boolean).join('\n\n');
-  const cause = !isOpen && findCauseLine(span);
+  const cause = !isOpen && !match && findCauseLine(span);
   const remarks = [
     span.kind === 'check' && formatRound(span.round),
     span.side && 'side call',
