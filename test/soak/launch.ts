@@ -72,6 +72,18 @@ export async function listTemporaryFiles(folder: string, mayWait: boolean) {
   return list(join(folder, 'tmp'));
 }
 
+/** `reach` is told of each moment that a run comes to, and calls `send` when the signal is due. */
+export function scheduleSignal(signal: PlannedSignal | undefined, send: () => void) {
+  let isArmed = false;
+  const reach = (moment: string) => {
+    if (isArmed || signal?.after !== moment) return;
+    isArmed = true;
+    setTimeout(send, signal.delayMs);
+    if (signal.againMs !== undefined) setTimeout(send, signal.delayMs + signal.againMs);
+  };
+  return { reach, isArmed: () => isArmed };
+}
+
 interface Launch {
   folder: string;
   args: string[];
@@ -89,18 +101,11 @@ export function launch({ folder, args, env, isSandboxed, signal, onSignal, event
     cwd: join(folder, 'work'),
     stdio: ['ignore', 'pipe', 'pipe'],
   });
-  const state = { isArmed: false, signalled: false, hung: false, stdout: '', stderr: '' };
-  const send = () => {
+  const state = { signalled: false, hung: false, stdout: '', stderr: '' };
+  const { reach, isArmed } = scheduleSignal(signal, () => {
     state.signalled = child.kill(signal!.name) || state.signalled;
     if (state.signalled) onSignal?.();
-  };
-  /** Says that the run has come to this moment, from which its signal may be due. */
-  const reach = (moment: string) => {
-    if (state.isArmed || signal?.after !== moment) return;
-    state.isArmed = true;
-    setTimeout(send, signal.delayMs);
-    if (signal.againMs !== undefined) setTimeout(send, signal.delayMs + signal.againMs);
-  };
+  });
   child.stderr.setEncoding('utf8').on('data', (text) => (state.stderr += text));
   child.stdout.setEncoding('utf8').on('data', (text: string) => {
     state.stdout += text;
@@ -123,5 +128,5 @@ export function launch({ folder, args, env, isSandboxed, signal, onSignal, event
       output: [state.stdout, state.stderr, stream, ...list(store).map((name) => read(join(store, name)))],
     };
   };
-  return { state, reach, ended: end() };
+  return { state, reach, isArmed, ended: end() };
 }

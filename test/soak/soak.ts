@@ -5,15 +5,17 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { orUndefined } from '../../src/util/errors.ts';
 import { dice } from './dice.ts';
+import { type JobKind, planJob } from './job-plan.ts';
 import { playJob } from './jobs.ts';
 import { read } from './launch.ts';
 import { counts, type Finding, type Played } from './oracle.ts';
+import { startService } from './tenants.ts';
 import { playTurns } from './turns.ts';
 
 /** Runs spend part of their time waiting: in stalls, and before retries. */
 const AT_ONCE = availableParallelism() * 3;
 /** How many of 100 runs are of each kind. */
-const SHARES = { turns: 70, checks: 15, wrap: 15 };
+const SHARES = { turns: 70, checks: 9, wrap: 9, tenants: 12 };
 const KINDS = Object.entries(SHARES).flatMap(([kind, share]) => Array<string>(share).fill(kind));
 
 /** `tell` hears of each finding as it is made. With `only`, every run is of that kind. */
@@ -27,8 +29,14 @@ export async function soak(runs: number[], seed: string, tell: (line: string) =>
     found[count]!++;
     tell(`run ${run}, ${count}: ${why}`);
   };
-  const play = (kind: string, run: number, folder: string): Promise<Played> =>
-    kind === 'turns' ? playTurns(seed, run, folder) : playJob(seed, run, folder, kind === 'wrap');
+  let service: ReturnType<typeof startService> | undefined;
+  const play = async (kind: string, run: number, folder: string): Promise<Played> => {
+    if (kind === 'turns') return playTurns(seed, run, folder);
+    const plan = planJob(seed, run, kind as JobKind);
+    return kind === 'tenants'
+      ? (await (service ??= startService(root))).play(plan, run, folder)
+      : playJob(plan, folder);
+  };
 
   const queue = runs.values();
   const work = async () => {
@@ -44,6 +52,7 @@ export async function soak(runs: number[], seed: string, tell: (line: string) =>
     }
   };
   await Promise.all(Array.from({ length: AT_ONCE }, work));
+  for (const finding of (await (await service)?.stop()) ?? []) note('of the server', finding);
 
   // After SIGKILL it is the watchdog that ends a run's processes, a moment later.
   for (let tries = 0; tries < 20 && listSurvivors(root).length > 0; tries++) await sleep(250);

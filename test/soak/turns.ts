@@ -44,9 +44,9 @@ export async function playTurns(seed: string, run: number, folder: string): Prom
     'Do the task',
   ].flat();
   const onSignal = () => void (editsAtSignal ??= countEdits());
-  const { state, reach, ended } = launch({ ...plan, folder, args, env: server.env, eventsFile, onSignal });
+  const { state, reach, isArmed, ended } = launch({ ...plan, folder, args, env: server.env, eventsFile, onSignal });
   const watchEdits = setInterval(
-    () => plan.signal?.after === 'edit' && !state.isArmed && countEdits() > 0 && reach('edit'),
+    () => plan.signal?.after === 'edit' && !isArmed() && countEdits() > 0 && reach('edit'),
     10,
   );
   const seen = await ended;
