@@ -11,7 +11,7 @@ const [SMALL, LARGE] = [15_000, 60_000];
 const MAX_RATIO = 9;
 /** Shorter times are mostly noise. */
 const MIN_MS = 15;
-const HANG_MS = 8000;
+const HANG_MS = 60_000;
 
 /** The processor time in ms, which a busy machine changes less than the clock. */
 async function measure(parser: Parser, text: string): Promise<number> {

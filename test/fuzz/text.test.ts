@@ -120,3 +120,23 @@ test("the sandbox's messages arrive whole however they are split, until a line i
   });
   await fc.assert(property, round(100));
 });
+
+// Each of these once took quadratic time, which at this size outlasts the test's time limit.
+test.each([
+  ['a registry setting', '', '/'],
+  ["Maven's settings", '', '<!--'],
+  ['a git config', '', ' ['],
+  ['a setup.cfg', 'a', ' '],
+  ['a build.gradle', '', '/* '],
+  ["a check's output", '\x1b]', '#;'],
+] as const)('%s of a million repeated characters is read', (name, start, piece) => {
+  expect(parsers[name].parse(`${start}${piece.repeat(1_000_000 / piece.length)}a`)).toBeDefined();
+});
+
+test.each([
+  ["a check's script", '$('.repeat(20_000), 'too deeply nested'],
+  ['a build.gradle', '{'.repeat(1000), 'nested more than 100'],
+  ["Claude Code's rule on paths", `a;${' '.repeat(1_000_000)}b`, 'over 4096 characters'],
+] as const)('%s is refused past its limit', (name, text, message) => {
+  expect(() => parsers[name].parse(text)).toThrow(message);
+});

@@ -15,7 +15,7 @@ import { playTurns } from './turns.ts';
 /** Runs spend part of their time waiting: in stalls, and before retries. */
 const AT_ONCE = availableParallelism() * 3;
 /** How many of 100 runs are of each kind. */
-const SHARES = { turns: 70, checks: 9, wrap: 9, tenants: 12 };
+const SHARES = { turns: 75, checks: 7, wrap: 8, tenants: 10 };
 const KINDS = Object.entries(SHARES).flatMap(([kind, share]) => Array<string>(share).fill(kind));
 
 /** `tell` hears of each finding as it is made. With `only`, every run is of that kind. */

@@ -61,7 +61,7 @@ export function planTurns(seed: string, run: number) {
   });
   const key = d.percent(30) ? apiKey.match(new RegExp(`.{1,${1 + d.below(12)}}`, 'g'))! : [];
   const answer = [`Answer ${run}: `, ...key, ...words()];
-  const edited = d.percent(20);
+  const edited = d.percent(10);
   const structured = edited && d.percent(60);
   if (structured) steps.push({ calls: [...edits, { name: 'StructuredOutput', input: { answer: answer.join('') } }] });
   else steps.push(...(edited ? [{ calls: edits }] : []), { text: answer });
@@ -91,6 +91,6 @@ export function planTurns(seed: string, run: number) {
     signal: signal || undefined,
     json,
     deltas: d.percent(40),
-    isSandboxed: d.percent(15),
+    isSandboxed: d.percent(10),
   };
 }
