@@ -13,7 +13,7 @@ const chunks = [];
 vm.Script = class extends vm.Script {
   constructor(source, options) {
     super(source, options);
-    if (options?.cachedData) chunks.push({ size: source.length, compiled: this.cachedDataRejected });
+    if (options?.cachedData) chunks.push({ size: source.length, bytes: Buffer.byteLength(source), compiled: this.cachedDataRejected });
   }
 };
 process.on('exit', () => {
@@ -22,7 +22,7 @@ process.on('exit', () => {
   require('node:fs').writeFileSync('loaded.json', JSON.stringify({ chunks, builtIn, packages }));
 });`;
 
-/** The main chunk, the SDK's utilities and one adapter, with about 4% to spare. */
+/** The main chunk, the SDK's utilities and one adapter, with about 1% to spare. */
 const MAX_KB = { google: 820, anthropic: 795, openai: 875, 'openai-compatible': 620 };
 
 test.each(wires)('a plain run on %s loads only what it needs, from bytecode', async (wire) => {
@@ -38,6 +38,8 @@ test.each(wires)('a plain run on %s loads only what it needs, from bytecode', as
   expect(builtIn.filter((name) => /undici|^(crypto|tls|https|http2|worker_threads|readline)$/.test(name))).toEqual([]);
   expect(packages).toEqual([]);
   expect(chunks.map(({ compiled }) => compiled)).toEqual(chunks.map(() => false));
+  // One character beyond ASCII would double the memory that a chunk's source takes.
+  expect(chunks.filter(({ size, bytes }) => size !== bytes)).toEqual([]);
   const kb = chunks.reduce((sum, { size }) => sum + size, 0) / 1024;
   expect(kb).toBeGreaterThan(MAX_KB[wire] / 2);
   expect(kb).toBeLessThan(MAX_KB[wire]);
