@@ -121,13 +121,13 @@ describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
     const [a, b] = [await service.submit({ message: 'Wait A' }), await service.submit({ message: 'Wait B' })];
     const page = await openConsole(browser, `${service.url}/#${a}`);
     await title(page, 'Wait A').waitFor();
-    const [slowA, slowB, askedA] = [gate(), gate(), gate()];
+    const [slowA, slowB, askedA, askedB] = [gate(), gate(), gate(), gate()];
     await page.route(`**/runs/${a}`, (route) => (askedA.open(), slowA.opened.then(() => route.continue())));
-    await page.route(`**/runs/${b}`, (route) => slowB.opened.then(() => route.continue()));
+    await page.route(`**/runs/${b}`, (route) => (askedB.open(), slowB.opened.then(() => route.continue())));
     await askedA.opened;
 
     await page.goto(`${service.url}/#${b}`);
-    await title(page, 'Loading the run…').waitFor();
+    await askedB.opened;
     expect([await button(page, 'Cancel run').count(), await page.getByText('Wait A').count()]).toEqual([0, 0]);
     slowB.open();
     await title(page, 'Wait B').waitFor();
