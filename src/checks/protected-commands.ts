@@ -12,6 +12,8 @@ import { Makefile } from './protected-makefile.ts';
 const MAX_DEPTH = 32;
 /** In one script. They are counted before parsing, whose time grows with the square of their depth. */
 const MAX_SUBSTITUTIONS = 10_000;
+/** No folder with a longer path can be entered. */
+const MAX_PATH_LENGTH = 4096;
 
 /** Programs that run the command in their arguments, each with the subcommand that does so, if it needs one. */
 const WRAPPER =
@@ -252,8 +254,8 @@ export class CheckCommands {
 
   #enter(word: string | undefined, place: Place): Place {
     const path = word === undefined ? undefined : this.#resolve(word, place);
-    const cwd = path && `${path}/`;
-    for (let folder = cwd; folder; folder = parentFolder(folder)) this.folders.add(folder);
+    const cwd = path && (path.length < MAX_PATH_LENGTH ? `${path}/` : undefined);
+    for (let folder = cwd; folder && !this.folders.has(folder); folder = parentFolder(folder)) this.folders.add(folder);
     return { ...place, cwd };
   }
 

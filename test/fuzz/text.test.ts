@@ -133,6 +133,10 @@ test.each([
   expect(parsers[name].parse(`${start}${piece.repeat(1_000_000 / piece.length)}a`)).toBeDefined();
 });
 
+test('a script that keeps entering folders is followed only as far as a path can go', () => {
+  expect(parsers["a check's script"].parse('cd folder\n'.repeat(5000)).folders.size).toBeLessThan(1000);
+});
+
 test.each([
   ["a check's script", '$('.repeat(20_000), 'too deeply nested'],
   ['a build.gradle', '{'.repeat(1000), 'nested more than 100'],

@@ -27,7 +27,7 @@ export async function playTurns(seed: string, run: number, folder: string): Prom
     if (messages.at(-1)!.text.startsWith('This is still running')) return { ...answer, calls: answer.calls?.slice(-1) };
     const step = messages.filter(({ results }) => results.length > 0).length;
     const tries = triesAt(served, step);
-    const [turn = {}, fault] = [plan.steps[step], plan.faults[step]?.[tries]];
+    const [turn, fault] = [plan.steps[step] ?? {}, plan.faults[step]?.[tries]];
     const attempt = createAttempt(dice(`${plan.id}/${step}/${tries}`), plan.wire, turn, fault, index);
     served.push({ ...attempt, step, afterSignal: state.signalled });
     if (step === signalAtStep) reach('request');
