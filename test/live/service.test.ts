@@ -3,7 +3,7 @@ import { Redis } from 'ioredis';
 import { expect, onTestFinished, test } from 'vitest';
 import { backendSuite, heldModel } from '../service/suite.ts';
 import { alive } from '../support/alive.ts';
-import { collector, mirrors } from '../support/collector.ts';
+import { collector, mirrors, withoutRepeats } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { serve, worker } from '../support/service.ts';
 import { truerun } from '../support/truerun.ts';
@@ -50,7 +50,7 @@ test('a frozen worker loses its run with no other worker there, and on waking ad
   const next = await server.run({ model: 'script/ok' });
   expect(next.result.exitCode).toBe(0);
   await Promise.all([server.stop(), doer.stop()]);
-  expect(otel.spans()).toEqual(mirrors([...sealed.events, ...next.events]));
+  expect(withoutRepeats(otel.spans())).toEqual(mirrors([...sealed.events, ...next.events]));
 });
 
 test('while Valkey is away a server says 503, and a run and its reader carry on afterwards', async () => {

@@ -1,5 +1,6 @@
 // The checks on the three runs that 1.0.0's service left, which are the same for both back ends.
 import { expect } from 'vitest';
+import { addUsage } from '../../src/protocol/usage.ts';
 import { sandbox } from '../support/sandbox.ts';
 import type { clientOf } from '../support/service.ts';
 import { serveModel } from '../support/truerun.ts';
@@ -43,6 +44,16 @@ export async function prepareStoredRuns(backend: 'local' | 'valkey') {
     expect(model.requests[1].raw).not.toContain('Not for the model.');
   }
 
+  async function expectRunsToBeTheOperators(server: Client, listed: any) {
+    const get = async (path: string) => (await server.api(path)).json();
+    expect(await get('/v1/runs?tenant=operator&state=done')).toEqual(listed);
+    expect(await get('/v1/runs?reason=lost')).toMatchObject({ runs: [{ id: started.id }] });
+    const usage = listed.runs.map(({ result }) => result.usage).reduce(addUsage);
+    expect(await get('/v1/usage?by=tenant')).toMatchObject({
+      rows: [{ key: 'operator', runs: 3, usage: { ...usage, costUSD: usage.costUSD && expect.closeTo(usage.costUSD) } }],
+    });
+  }
+
   async function expectAllRuns(server: Client) {
     await expectFinishedRunWhole(server);
     const { events, result } = await server.ended(started.id);
@@ -51,6 +62,7 @@ export async function prepareStoredRuns(backend: 'local' | 'valkey') {
     await expectQueuedRunDoneOnce(server);
     const listed = await (await server.api('/v1/runs')).json();
     expect(listed).toMatchObject({ runs: [queued, started, finished].map((run) => ({ ...run, state: 'done' })) });
+    await expectRunsToBeTheOperators(server, listed);
   }
 
   return { box, launch: { box, env: model.env }, modelFlags: ['-m', model.model], expectAllRuns };

@@ -4,6 +4,7 @@ import http from 'node:http';
 import https from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
+import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import { onTestFinished } from 'vitest';
 import type { RunEvent } from '../../src/protocol/events.ts';
@@ -60,6 +61,9 @@ export function spansOf(messages: unknown[]) {
       })),
   );
 }
+
+/** After a crash a span may be exported twice. Two copies that differ are both kept. */
+export const withoutRepeats = <Span>(spans: Span[]) => spans.filter((span, at) => !isDeepStrictEqual(span, spans[at - 1]));
 
 /** What a stream says of its spans. */
 export const mirrors = (events: RunEvent[]) =>
