@@ -1,7 +1,8 @@
 // The suite of the local back end, on a server, a worker and a real Valkey.
 import { Redis } from 'ioredis';
 import { expect, onTestFinished, test } from 'vitest';
-import { backendSuite, heldModel } from '../service/suite.ts';
+import { queueSuite } from '../service/queue-suite.ts';
+import { backendSuite, heldModel, type Open } from '../service/suite.ts';
 import { alive } from '../support/alive.ts';
 import { collector, mirrors, withoutRepeats } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
@@ -16,12 +17,15 @@ async function queue() {
   return { valkey, shared: ['--queue', valkey.url, '--lease', '2s'] };
 }
 
-backendSuite(async (args, launch) => {
+const open: Open = async (args, launch) => {
   const all = [...(await queue()).shared, ...args];
   const own = all.filter((word, at) => ![word, all[at - 1]].includes('--max-queued'));
   const [server, doer] = await Promise.all([serve(all, launch), worker(own, launch)]);
   return { ...server, doer, again: () => worker(own, launch).then(() => server) };
-});
+};
+
+backendSuite(open);
+queueSuite(open);
 
 // These need curl and jq.
 test('the examples in the docs work', () => checkExamples());

@@ -24,7 +24,8 @@ const PATIENCE = { timeout: 400_000, interval: 50 };
 const tokenOf = (tenant: string) => `token-of-the-team-${tenant}`;
 const secretOf = (tenant: string) => `whsec_${btoa(`callback-secret-of-the-team-${tenant}`)}`;
 const as = (tenant: string) => ({ authorization: `Bearer ${tokenOf(tenant)}` });
-const sh = (line: string, cwd: string, input?: string) => execFileSync('sh', ['-ec', line], { cwd, input, stdio: 'pipe' });
+const sh = (line: string, cwd: string, input?: string) =>
+  execFileSync('sh', ['-ec', line], { cwd, input, stdio: 'pipe' });
 
 /** A repository whose check fails until value.txt is fixed. */
 function makeRepository(dir: string, tenant: string) {
@@ -54,7 +55,9 @@ async function receiveCallbacks() {
 
 /** Sums the samples of one metric that have this tenant. */
 function sumSamples(metrics: string, name: string, tenant: string) {
-  const lines = metrics.split('\n').filter((line) => line.startsWith(`${name}{`) && line.includes(`tenant="${tenant}"`));
+  const lines = metrics
+    .split('\n')
+    .filter((line) => line.startsWith(`${name}{`) && line.includes(`tenant="${tenant}"`));
   return lines.reduce((sum, line) => sum + Number(/} (\S+)/.exec(line)![1]), 0);
 }
 
@@ -72,7 +75,11 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
   const model = await serveModel('openai-compatible', ({ body, raw }) => {
     const job = /Do job (\d+)/.exec(raw);
     const acts = job && body.messages.every(({ role }) => role !== 'tool');
-    return { delayMs: 100, text: 'On it.', calls: acts ? [{ name: 'bash', input: { command: commandFor(+job[1]) } }] : [] };
+    return {
+      delayMs: 100,
+      text: 'On it.',
+      calls: acts ? [{ name: 'bash', input: { command: commandFor(+job[1]) } }] : [],
+    };
   });
   const engineModel = await serveModel('anthropic', [{ delayMs: 100, text: 'Done.' }]);
   const priced = { models: { 'mock-model': { cost: { input: 3000, output: 15_000 } } } };
@@ -85,7 +92,10 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
     return [tenant, { token: tokenOf(tenant), callbackSecret: secretOf(tenant), concurrency: 3, ...lists }];
   });
   const args = ['--queue', valkey.url, '--lease', '6s', '--concurrency', '3', '-m', model.model, '--allow', 'bash'];
-  const withConfig = (more = {}) => ({ TRUERUN_SANDBOX: 'on', TRUERUN_CONFIG_CONTENT: JSON.stringify({ ...config, ...more }) });
+  const withConfig = (more = {}) => ({
+    TRUERUN_SANDBOX: 'on',
+    TRUERUN_CONFIG_CONTENT: JSON.stringify({ ...config, ...more }),
+  });
   const startServer = () => serve(args, { box, env: withConfig({ tenants: Object.fromEntries(tenants) }) });
   /** The workers share no folder. */
   const startWorker = (name: string) => {
@@ -150,7 +160,9 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
     const { all, result } = await server.ended(id);
     results.push(result);
     expect(all('invocation_complete')).toHaveLength(1);
-    expect([job % 10 === 9 ? 'check_failed' : 'completed', 'lost'], result.error?.message).toContain(result.terminalReason);
+    expect([job % 10 === 9 ? 'check_failed' : 'completed', 'lost'], result.error?.message).toContain(
+      result.terminalReason,
+    );
     for (const callback of callbacks.received.filter(({ body }) => body.includes(id))) {
       expect(callback).toEqual({ tenant, body: expect.stringContaining(JSON.stringify(result)) });
     }
@@ -159,7 +171,11 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
     }
     if (result.exitCode !== 0) continue;
     const patch = await (await server.api(`/v1/runs/${id}/patch`, { headers: as(tenant) })).text();
-    sh(`git clone -q ${repoOf(tenant)} ${clone} && cd ${clone} && git apply && touch ready && sh check.sh`, box.root, patch);
+    sh(
+      `git clone -q ${repoOf(tenant)} ${clone} && cd ${clone} && git apply && touch ready && sh check.sh`,
+      box.root,
+      patch,
+    );
     const written = ['value.txt', 'seen.txt'].map((name) => readFileSync(join(clone, name), 'utf8'));
     expect(written).toEqual([`fixed by ${job}\n`, `owned by ${tenant}\n`]);
     rmSync(clone, { recursive: true });

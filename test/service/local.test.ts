@@ -4,12 +4,16 @@ import { expect, test } from 'vitest';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
 import { serve } from '../support/service.ts';
 import { truerun } from '../support/truerun.ts';
-import { backendSuite } from './suite.ts';
+import { queueSuite } from './queue-suite.ts';
+import { backendSuite, type Open } from './suite.ts';
 
-backendSuite(async (args, launch) => {
+const open: Open = async (args, launch) => {
   const server = await serve(args, launch);
   return { ...server, doer: server, again: () => serve(args, launch) };
-});
+};
+
+backendSuite(open);
+queueSuite(open);
 
 function folderOf({ home }: Sandbox) {
   const all = join(home, '.local/share/truerun/service');

@@ -10,7 +10,10 @@ const as = (tenant: string) => ({ authorization: `Bearer token-of-the-team-${ten
 
 /** A config with these tenants, each with a folder, and a price for the mock model of $1 for a call. */
 function withTenants(tenants: Record<string, object>, env: Record<string, string>) {
-  const rows = Object.entries(tenants).map(([name, own]) => [name, { token: `token-of-the-team-${name}`, dir: name, ...own }]);
+  const rows = Object.entries(tenants).map(([name, own]) => [
+    name,
+    { token: `token-of-the-team-${name}`, dir: name, ...own },
+  ]);
   const provider = { 'openai-compatible': { models: { 'mock-model': { cost: { input: 100_000, output: 0 } } } } };
   const config = { provider, tenants: Object.fromEntries(rows) };
   const box = sandbox(Object.fromEntries(Object.keys(tenants).map((name) => [`${name}/a.txt`, 'a'])));
@@ -35,7 +38,10 @@ export function queueSuite(open: Open) {
       order.push(model.asked.at(-1)!);
     }
     // Tenants b and c are equals at first. After them, a has waited the longest.
-    expect([order.slice(0, 2).toSorted(), order.slice(2)]).toEqual([['b1', 'c1'], ['a3', 'b2']]);
+    expect([order.slice(0, 2).toSorted(), order.slice(2)]).toEqual([
+      ['b1', 'c1'],
+      ['a3', 'b2'],
+    ]);
   });
 
   test("a tenant's concurrency leaves the other slots to others", async () => {
@@ -71,7 +77,9 @@ export function queueSuite(open: Open) {
     expect(result).toMatchObject({ terminalReason: 'lost', usage: { costUSD: 1, costStatus: 'partial' } });
     await expect.poll(() => withoutRepeats(otel.spans()), PATIENCE).toEqual(mirrors([...events, ...quick.events]));
     const exportedCost = () => {
-      const latest = new Map(otel.points('truerun.cost').map((point) => [JSON.stringify({ ...point, value: 0 }), point.value]));
+      const latest = new Map(
+        otel.points('truerun.cost').map((point) => [JSON.stringify({ ...point, value: 0 }), point.value]),
+      );
       return [...latest.values()].reduce((sum, value) => sum + value, 0);
     };
     await expect.poll(exportedCost, PATIENCE).toBe(2);

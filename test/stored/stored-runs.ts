@@ -50,7 +50,9 @@ export async function prepareStoredRuns(backend: 'local' | 'valkey') {
     expect(await get('/v1/runs?reason=lost')).toMatchObject({ runs: [{ id: started.id }] });
     const usage = listed.runs.map(({ result }) => result.usage).reduce(addUsage);
     expect(await get('/v1/usage?by=tenant')).toMatchObject({
-      rows: [{ key: 'operator', runs: 3, usage: { ...usage, costUSD: usage.costUSD && expect.closeTo(usage.costUSD) } }],
+      rows: [
+        { key: 'operator', runs: 3, usage: { ...usage, costUSD: usage.costUSD && expect.closeTo(usage.costUSD) } },
+      ],
     });
   }
 

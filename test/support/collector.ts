@@ -63,7 +63,8 @@ export function spansOf(messages: unknown[]) {
 }
 
 /** After a crash a span may be exported twice. Two copies that differ are both kept. */
-export const withoutRepeats = <Span>(spans: Span[]) => spans.filter((span, at) => !isDeepStrictEqual(span, spans[at - 1]));
+export const withoutRepeats = <Span>(spans: Span[]) =>
+  spans.filter((span, at) => !isDeepStrictEqual(span, spans[at - 1]));
 
 /** What a stream says of its spans. */
 export const mirrors = (events: RunEvent[]) =>
