@@ -1,18 +1,14 @@
 // The whole service on a bad day: tenants, repositories, sandboxes, an engine and callbacks, on Valkey.
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Webhook } from 'standardwebhooks';
 import { expect, onTestFinished, test } from 'vitest';
 import { addUsage } from '../../src/protocol/usage.ts';
 import { apiKey } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { serve, token, worker } from '../support/service.ts';
+import { receiver, secretOf, tokenOf } from '../support/tenants.ts';
 import { serveModel } from '../support/truerun.ts';
 import { scripted } from '../support/wrap.ts';
 import { startValkey } from './tools.ts';
@@ -21,8 +17,6 @@ const JOBS = 300;
 const TENANTS = ['shop', 'bank', 'maps'];
 const PATIENCE = { timeout: 400_000, interval: 50 };
 
-const tokenOf = (tenant: string) => `token-of-the-team-${tenant}`;
-const secretOf = (tenant: string) => `whsec_${btoa(`callback-secret-of-the-team-${tenant}`)}`;
 const as = (tenant: string) => ({ authorization: `Bearer ${tokenOf(tenant)}` });
 const sh = (line: string, cwd: string, input?: string) =>
   execFileSync('sh', ['-ec', line], { cwd, input, stdio: 'pipe' });
@@ -36,23 +30,6 @@ function makeRepository(dir: string, tenant: string) {
   sh('git init -qb main . && git add . && git -c user.name=test -c user.email=test@example.com commit -qm start', dir);
 }
 
-/** Takes each tenant's callbacks at /TENANT, and refuses every fifth request. */
-async function receiveCallbacks() {
-  const received: { tenant: string; body: string }[] = [];
-  let requests = 0;
-  const server = createServer(async (request, response) => {
-    const body = await text(request).catch(() => undefined);
-    if (body === undefined || ++requests % 5 === 0) return response.writeHead(503).end();
-    const tenant = request.url!.slice(1);
-    new Webhook(secretOf(tenant)).verify(body, request.headers as Record<string, string>);
-    received.push({ tenant, body });
-    return response.end();
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => server.close().closeAllConnections());
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, received };
-}
-
 /** Sums the samples of one metric that have this tenant. */
 function sumSamples(metrics: string, name: string, tenant: string) {
   const lines = metrics
@@ -64,7 +41,17 @@ function sumSamples(metrics: string, name: string, tenant: string) {
 test('three tenants send 300 repository jobs while a worker is killed, one is drained and Valkey restarts', async () => {
   const valkey = await startValkey();
   onTestFinished(() => valkey.stop());
-  const callbacks = await receiveCallbacks();
+  let calls = 0;
+  const callbacks = await receiver(() => [++calls % 5 === 0 ? 503 : 204]);
+  const delivered: { tenant: string; run: any }[] = [];
+  /** Takes the new callbacks. Each must be signed with the secret of the tenant whose address it came to. */
+  function countDelivered() {
+    for (const { path, status, verify } of callbacks.received.splice(0)) {
+      const tenant = path.slice(1);
+      if (status === 204) delivered.push({ tenant, run: verify(secretOf(tenant)) });
+    }
+    return new Set(delivered.map(({ run }) => run.id)).size;
+  }
   const box = sandbox();
   const repoOf = (tenant: string) => join(box.root, 'remotes', tenant, 'app');
   for (const tenant of TENANTS) makeRepository(repoOf(tenant), tenant);
@@ -137,7 +124,7 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
   const submitUpTo = async (count: number) => {
     while (ids.length < count) ids.push(await submit(ids.length));
   };
-  const ended = (count: number) => expect.poll(() => callbacks.received.length, PATIENCE).toBeGreaterThan(count);
+  const ended = (count: number) => expect.poll(countDelivered, PATIENCE).toBeGreaterThanOrEqual(count);
 
   await submitUpTo(100);
   await ended(40);
@@ -149,8 +136,7 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
   workers[1] = await startWorker('second');
   await ended(160);
   await Promise.all([valkey.restart(), submitUpTo(JOBS)]);
-  const uncalled = () => ids.filter((id) => !callbacks.received.some(({ body }) => body.includes(id)));
-  await expect.poll(uncalled, { ...PATIENCE, interval: 500 }).toEqual([]);
+  await ended(JOBS);
 
   const clone = join(box.root, 'clone');
   const results = [];
@@ -163,9 +149,9 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
     expect([job % 10 === 9 ? 'check_failed' : 'completed', 'lost'], result.error?.message).toContain(
       result.terminalReason,
     );
-    for (const callback of callbacks.received.filter(({ body }) => body.includes(id))) {
-      expect(callback).toEqual({ tenant, body: expect.stringContaining(JSON.stringify(result)) });
-    }
+    const sent = delivered.filter(({ run }) => run.id === id);
+    expect(sent.length).toBeGreaterThan(0);
+    for (const callback of sent) expect(callback).toMatchObject({ tenant, run: { result } });
     for (const path of ['', '/events', '/patch']) {
       expect((await server.api(`/v1/runs/${id}${path}`, { headers: as(stranger) })).status).toBe(404);
     }

@@ -2,18 +2,17 @@
 import { expect, test } from 'vitest';
 import { collector, mirrors, withoutRepeats } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
+import { serve } from '../support/service.ts';
+import { receiver, secretOf, tokenOf } from '../support/tenants.ts';
 import { serveModel } from '../support/truerun.ts';
 import { heldModel, type Open } from './suite.ts';
 
 const PATIENCE = { timeout: 30_000 };
-const as = (tenant: string) => ({ authorization: `Bearer token-of-the-team-${tenant}` });
+const as = (tenant: string) => ({ authorization: `Bearer ${tokenOf(tenant)}` });
 
 /** A config with these tenants, each with a folder, and a price for the mock model of $1 for a call. */
 function withTenants(tenants: Record<string, object>, env: Record<string, string>) {
-  const rows = Object.entries(tenants).map(([name, own]) => [
-    name,
-    { token: `token-of-the-team-${name}`, dir: name, ...own },
-  ]);
+  const rows = Object.entries(tenants).map(([name, own]) => [name, { token: tokenOf(name), dir: name, ...own }]);
   const provider = { 'openai-compatible': { models: { 'mock-model': { cost: { input: 100_000, output: 0 } } } } };
   const config = { provider, tenants: Object.fromEntries(rows) };
   const box = sandbox(Object.fromEntries(Object.keys(tenants).map((name) => [`${name}/a.txt`, 'a'])));
@@ -54,6 +53,21 @@ export function queueSuite(open: Open) {
     expect((await service.get(ids[2])).state).toBe('queued');
     model.release('a1');
     await model.sees('a1', 'a3', 'b1', 'b2');
+  });
+
+  test('a callback that is still owed when its server is killed is sent by the next, under the same id', async () => {
+    let isUp = false;
+    const callbacks = await receiver(() => [isUp ? 204 : 503]);
+    const launch = withTenants({ a: { callbacks: [`${callbacks.url}/*`], callbackSecret: secretOf('a') } }, {});
+    const service = await open([], launch);
+    const { id, result } = await service.run({ model: 'script/ok', callback: `${callbacks.url}/done` }, as('a'));
+    await expect.poll(() => callbacks.received.length, PATIENCE).toBeGreaterThan(0);
+    await service.stop('SIGKILL');
+    isUp = true;
+    await serve(service.child.spawnargs.slice(service.child.spawnargs.indexOf('serve') + 1), launch);
+    await expect.poll(() => callbacks.received.at(-1)!.status, PATIENCE).toBe(204);
+    expect(callbacks.received.at(-1)!.verify(secretOf('a'))).toMatchObject({ id, result });
+    expect(new Set(callbacks.received.map((callback) => callback.id)).size).toBe(1);
   });
 
   test('after a kill, what was stored is exported, charged and reported, for a lost run and an ended one', async () => {
