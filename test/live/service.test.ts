@@ -6,7 +6,8 @@ import { backendSuite, heldModel, type Open } from '../service/suite.ts';
 import { alive } from '../support/alive.ts';
 import { collector, mirrors, withoutRepeats } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
-import { serve, worker } from '../support/service.ts';
+import { clientOf, serve, worker } from '../support/service.ts';
+import { writeTenants } from '../support/tenants.ts';
 import { truerun } from '../support/truerun.ts';
 import { checkExamples } from './service-doc.ts';
 import { startValkey } from './tools.ts';
@@ -105,3 +106,15 @@ test('while Valkey is full a server is not ready, and a run that has started can
   expect((await server.cancel(id)).status).toBe(202);
   expect((await server.ended(id)).result.terminalReason).toBe('cancelled');
 });
+
+test('a worker counts from 0 for a tenant that has sent nothing, and stops at once while Valkey is away', async () => {
+  const { valkey, shared } = await queue();
+  const box = sandbox();
+  const doer = await worker([...shared, '--port', '0'], { box });
+  await serve([...shared, ...writeTenants(box, { shop: {} })], { box });
+  const scrape = async () => (await clientOf(/http:\S+/.exec(doer.stderr())![0]).api('/metrics')).text();
+  await expect.poll(scrape, { timeout: 30_000 }).toMatch(/^truerun_runs_total\{.*tenant="shop".*\} 0$/m);
+  await valkey.kill();
+  await doer.sees('Lost the queue', 'stderr');
+  expect((await doer.stop()).code).toBe(0);
+}, 120_000);

@@ -46,11 +46,12 @@ export function backendSuite(open: Open) {
     const otel = await collector();
     const service = await open([], { box: sandbox({ 'a.md': 'Hello' }), env: otel.env });
     const traceparent = `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`;
-    const id = await service.submit({ model: 'script/demo' }, { traceparent });
+    const id = await service.submit({ model: 'script/demo' }, { traceparent, tracestate: 'vendor=1' });
     const waited = await service.get(id, '?wait=30s');
     const { events, result } = await service.ended(id);
     expect(waited).toMatchObject({ id, state: 'done', title: 'Do the task', result });
     expect(result).toMatchObject({ exitCode: 0, invocationID: id, traceID: 'a'.repeat(32) });
+    expect(events[0]).toMatchObject({ traceState: 'vendor=1' });
     expect(result.span).toMatchObject({ name: 'truerun serve', parentSpanID: 'b'.repeat(16) });
 
     for (const after of [0, 7, events.length - 1, events.length + 5]) {

@@ -16,6 +16,8 @@ import { LocalBackend } from './queue/local.ts';
 import type { Worker } from './worker.ts';
 
 const NO_BUDGET: Budget = { tokens: 0, per: 'day' };
+/** How often a worker looks for new tenants, whose counters must exist before their first runs end. */
+const LEARN_TENANTS_MS = 5000;
 
 export interface ServiceSettings extends BackendOptions {
   policy: ServerPolicy;
@@ -88,18 +90,21 @@ export async function startWorker(
     import('./queue/redis-consumer.ts'),
   ]);
   const backend = await RedisBackend.open({ ...settings, url }, 'wait');
-  await metrics.startAtZero();
+  await metrics.startAtZero(await backend.listTenants());
   // The port comes first, since a consumer takes runs as soon as it exists.
   const listener = address && (await listen(createWorkerApp(backend, settings), address));
   const consumer = new RedisConsumer(backend, settings.worker, { ...settings, url });
   await consumer.start();
   const stopExport = metrics.exportQueueState(backend);
   policy.watch(settings.warn, () => void metrics.startAtZero());
+  const learnTenants = (): Promise<void> => backend.listTenants().then((names) => metrics.addTenants(names));
+  const tenantTimer = setInterval(() => void learnTenants().catch(() => {}), LEARN_TENANTS_MS);
   const probes = listener ? `, with health checks and metrics on ${listener.url}` : '';
   return {
     greeting: `Taking runs in ${policy.root} from the queue, ${concurrency} at a time${probes}`,
     async close() {
       await consumer.close();
+      clearInterval(tenantTimer);
       await listener?.close();
       stopExport();
       await backend.close();

@@ -71,7 +71,7 @@ export class Worker {
 
   /** Rejects if the stream could not be stored to its end. Someone must then close it. */
   async run(queued: QueuedRun, store: RunStore): Promise<void> {
-    const { id, traceparent, tenant, labels, createdAt: queuedAt } = queued.meta;
+    const { id, traceparent, tracestate, baggage, tenant, labels, createdAt: queuedAt } = queued.meta;
     const { env } = this.#policy;
     const appendOrStop: Append = (batch) =>
       store.append(batch).catch((error: unknown) => {
@@ -79,16 +79,8 @@ export class Worker {
         throw error;
       });
     const writer = new StreamWriter(appendOrStop, this.#observers);
-    const options = {
-      command: 'serve',
-      env,
-      sinks: [writer],
-      traceparent,
-      invocationID: id,
-      tenant,
-      labels,
-      queuedAt,
-    };
+    const caller = { traceparent, tracestate, baggage, tenant, labels };
+    const options = { command: 'serve', env, sinks: [writer], invocationID: id, queuedAt, ...caller };
     const run = new ServiceRun(this.#resources, queued, store);
     const invocation = invoke(options, async (root) => {
       // With its first line stored, a run can no longer be taken for one that is yet to start.

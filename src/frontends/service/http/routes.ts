@@ -18,6 +18,8 @@ const tenant = z.string().min(1).optional().describe('Only the runs of this tena
 const submitHeaders = z.object({
   'idempotency-key': z.string().min(1).max(MAX_KEY_LENGTH).optional(),
   traceparent: z.string().optional(),
+  tracestate: z.string().optional(),
+  baggage: z.string().optional(),
 });
 
 function body<Type extends string>(description: string, schema: z.ZodType, ...types: Type[]) {

@@ -24,11 +24,11 @@ export function addSubmitRoutes(app: App, options: AppOptions): void {
 
   async function submit(c: Context<AppEnv>, owner: Caller, request: RunRequest, headers: routes.SubmitHeaders) {
     refuseIfDraining(options);
-    const { 'idempotency-key': key, traceparent } = headers;
+    const { 'idempotency-key': key, ...traceContext } = headers;
     const identity = identifyRun(owner.tenant, request, key);
     // A repeat is not checked again: its folder may be gone by now, and a 400 would say that it never ran.
     const earlier = key === undefined ? undefined : await backend.get(identity.id);
-    const meta = earlier?.meta ?? (await store(owner, request, { ...identity, tenant: owner.tenant, traceparent }));
+    const meta = earlier?.meta ?? (await store(owner, request, { ...identity, ...traceContext, tenant: owner.tenant }));
     if (meta.digest !== identity.digest) refuse(422, 'This Idempotency-Key was used with another body.');
     c.set('runID', meta.id);
     return c.json({ id: meta.id }, 202, { location: `/v1/runs/${meta.id}` });
@@ -47,7 +47,7 @@ export function addSubmitRoutes(app: App, options: AppOptions): void {
   });
 }
 
-type KnownMeta = Pick<RunMeta, 'id' | 'digest' | 'tenant' | 'traceparent'>;
+type KnownMeta = Pick<RunMeta, 'id' | 'digest' | 'tenant' | 'traceparent' | 'tracestate' | 'baggage'>;
 
 /**
  * The id is derived from the Idempotency-Key, so a repeat finds the first run on whichever server it arrives. No header

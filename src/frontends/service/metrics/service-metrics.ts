@@ -26,10 +26,15 @@ export class ServiceMetrics implements Sink {
   }
 
   write(event: RunEvent): void {
-    // A worker reads no tenants from its config, so it learns of each when its first run starts.
+    // A tenant's first run can come before a worker has heard of it.
     const tenant = event.type === 'invocation_start' && event.span.attributes[TENANT_ATTRIBUTE];
-    if (typeof tenant === 'string' && !this.#started.has(tenant)) void this.startAtZero([tenant]);
+    if (typeof tenant === 'string') void this.addTenants([tenant]);
     this.#prometheus.record(event);
+  }
+
+  /** Like `startAtZero`, but does nothing if none of them is new. */
+  async addTenants(names: string[]): Promise<void> {
+    if (names.some((name) => !this.#started.has(name))) await this.startAtZero(names);
   }
 
   /** Adds these tenants, and creates the series of each one so far and of each model that is on offer. */

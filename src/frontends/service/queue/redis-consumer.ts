@@ -67,9 +67,14 @@ export class RedisConsumer {
 
   /** Takes no more jobs, and resolves when those that it has taken have ended or been given back. */
   async close(): Promise<void> {
-    await this.#jobs.close();
+    const closed = this.#jobs.close();
+    await this.#worker.drain();
+    // BullMQ cannot close while Valkey is away. A sweep then gives out again what we have not started.
+    const isReady = this.#backend.redis.status === 'ready';
+    if (isReady) await closed;
+    else closed.catch(() => {});
     for (const timer of this.#timers) clearInterval(timer);
-    if (this.#backend.redis.status === 'ready') await this.#backend.admitWith('register', [this.#token]);
+    if (isReady) await this.#backend.admitWith('register', [this.#token]);
   }
 
   /** What fails here is done again the next time. */

@@ -196,6 +196,11 @@ export class RedisBackend implements Backend {
     if (this.#unsentLimits === limits) this.#unsentLimits = undefined;
   }
 
+  /** The tenants that a server has given limits for. */
+  listTenants(): Promise<string[]> {
+    return this.redis.hkeys(`${PREFIX}:limits`);
+  }
+
   async budget(tenant: string): Promise<BudgetState | undefined> {
     const { budget } = JSON.parse((await this.redis.hget(`${PREFIX}:limits`, tenant)) ?? '{}') as TenantLimits;
     if (!budget) return undefined;

@@ -8,7 +8,10 @@ export interface RunMeta {
   title: string;
   /** A hash of the request, which tells a repeat from another request with the same Idempotency-Key. */
   digest: string | undefined;
-  traceparent: string | undefined;
+  /** The caller's W3C trace context. */
+  traceparent?: string | undefined;
+  tracestate?: string | undefined;
+  baggage?: string | undefined;
   /** The operator's runs have none. */
   tenant?: string | undefined;
   labels?: Record<string, string> | undefined;
