@@ -56,9 +56,12 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
   const repoOf = (tenant: string) => join(box.root, 'remotes', tenant, 'app');
   for (const tenant of TENANTS) makeRepository(repoOf(tenant), tenant);
 
-  /** Each job looks for the other tenants' files wherever the service keeps any. Every tenth leaves the check failing. */
+  /** Prints who owns each working file and each git object that it can find, wherever the service keeps any. */
+  const lookAround = `find ${box.root} -name owner.txt -exec cat {} + -o -type d -name objects -execdir sh -c \
+    'git --git-dir . cat-file --batch-all-objects --batch | grep -a "^owned by"' ';'`;
+  /** Every tenth job leaves the check failing. */
   const commandFor = (job: number) =>
-    `{ cat owner.txt; find ${box.root} -name owner.txt -exec cat {} +; find ${box.root} -name HEAD -path '*remotes*'; } 2>/dev/null | sort -u > seen.txt; echo ${job % 10 === 9 ? 'still broken' : 'fixed'} by ${job} > value.txt`;
+    `${lookAround} | sort -u > seen.txt; echo ${job % 10 === 9 ? 'still broken' : 'fixed'} by ${job} > value.txt`;
   const model = await serveModel('openai-compatible', ({ body, raw }) => {
     const job = /Do job (\d+)/.exec(raw);
     const acts = job && body.messages.every(({ role }) => role !== 'tool');

@@ -9,6 +9,10 @@ import type { ServerPolicy } from './policy.ts';
 import type { Backend, Callback } from './queue/backend.ts';
 
 const TIMEOUT_MS = 15_000;
+/** A queue sends only so many callbacks at once, and one tenant's silent receiver must not take all those places. */
+const MAX_UNANSWERED_PER_TENANT = 16;
+
+const unanswered = new Map<string, number>();
 
 /** Rejects unless the receiver answered with 2xx. No message holds the URL, whose path or query may be a secret. */
 export async function sendCallback(
@@ -24,7 +28,16 @@ export async function sendCallback(
   const url = owner && matchCallback(run.meta.callback, owner.callbacks);
   if (!url) throw new Error("its URL is no longer in its tenant's callbacks");
 
+  const count = (change: number): unknown => unanswered.set(owner.name, (unanswered.get(owner.name) ?? 0) + change);
+  if (unanswered.get(owner.name) === MAX_UNANSWERED_PER_TENANT) {
+    throw new Error(`${MAX_UNANSWERED_PER_TENANT} others of its tenant are still waiting for an answer`);
+  }
+  count(1);
   const body = JSON.stringify({ type: `run.${kind}`, ...toRunView(run) } satisfies CallbackBody);
+  await postSigned(url, id, body, owner.callbackSecret!).finally(() => count(-1));
+}
+
+async function postSigned(url: string, id: string, body: string, secret: string): Promise<void> {
   const { Webhook } = await import('standardwebhooks');
   const now = new Date();
   const headers = {
@@ -32,7 +45,7 @@ export async function sendCallback(
     'user-agent': `truerun/${version}`,
     'webhook-id': id,
     'webhook-timestamp': String(Math.floor(now.getTime() / 1000)),
-    'webhook-signature': new Webhook(owner.callbackSecret!).sign(id, now, body),
+    'webhook-signature': new Webhook(secret).sign(id, now, body),
   };
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   const response = await request(url, {
