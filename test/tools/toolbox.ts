@@ -33,6 +33,7 @@ export function toolbox(files: Record<string, string | Uint8Array> = {}, options
   const context: ToolContext = {
     dir,
     signal: aborter.signal,
+    traceContext: {},
     environment,
     project: { skills: new Map() },
     resolvePath: (path) => realPath(dir, path),
