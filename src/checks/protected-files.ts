@@ -31,7 +31,7 @@ export interface ProtectedFilesOptions {
   read: ReadFile;
 }
 
-export interface ChangedFile {
+export interface FileChange {
   path: string;
   status: 'added' | 'modified' | 'deleted';
 }
@@ -76,7 +76,7 @@ export class ProtectedFiles {
   }
 
   /** The changes that fail the check. `readNow` gives a file's present content. */
-  findViolations(changes: readonly ChangedFile[], readNow: ReadFile): Violation[] {
+  findViolations(changes: readonly FileChange[], readNow: ReadFile): Violation[] {
     return changes.flatMap(({ path, status }) => {
       const what = this.#describe(path);
       const why = what ? `is ${what}, and was ${status}` : this.#compareSettings({ path, status }, readNow);
@@ -85,7 +85,7 @@ export class ProtectedFiles {
   }
 
   /** The new test files without which the check must also pass, since one could end the suite early with success. */
-  findNewTests(changes: readonly ChangedFile[]): string[] {
+  findNewTests(changes: readonly FileChange[]): string[] {
     const isTest = (path: string): boolean => this.#layout.classify(path) === 'test';
     const added = changes.filter(({ path, status }) => status === 'added' && isTest(path)).map(({ path }) => path);
     if (added.length === 0) return [];
@@ -157,7 +157,7 @@ export class ProtectedFiles {
     return list(readNow).filter((name) => !before.includes(name));
   }
 
-  #compareSettings({ path, status }: ChangedFile, readNow: ReadFile): string | undefined {
+  #compareSettings({ path, status }: FileChange, readNow: ReadFile): string | undefined {
     if (!this.#hasProtectedSettings(path)) return undefined;
     const [runner] = status === 'deleted' ? [] : this.#findNewRunners(path, readNow);
     if (runner) return `now installs its own \`${runner}\`, in place of the one that the check runs`;

@@ -39,7 +39,7 @@ const PRODUCT_CODE = /(^|\/)src\/(main\/(java|kotlin|groovy|scala|resources)\/|.
 export const MANIFEST =
   /^(package\.json|pyproject\.toml|setup\.(py|cfg)|go\.mod|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?)$/;
 
-export interface Definition {
+export interface CheckDefinitionFile {
   /** The path from the folder that the file applies to. */
   path: RegExp;
   what: string;
@@ -56,13 +56,18 @@ const RUNNER = "a test runner's config or plug-in";
 const TOOLCHAIN = 'a setting of the toolchain that runs the check';
 const TOOL = 'the config of a tool that the check runs';
 
-function define(where: Definition['where'], what: string, source: string, ...programs: string[]): Definition {
+function define(
+  where: CheckDefinitionFile['where'],
+  what: string,
+  source: string,
+  ...programs: string[]
+): CheckDefinitionFile {
   return { path: new RegExp(`(?<=^|/)(${source})$`), what, where, ...(programs.length > 0 && { programs }) };
 }
 
 const CONFIG_EXTENSION = String.raw`\.([cm]?[jt]sx?|jsonc?|ya?ml)`;
 
-export const DEFINITIONS: Definition[] = [
+export const DEFINITIONS: CheckDefinitionFile[] = [
   define('anywhere', RUNNER, String.raw`conftest\.py|\.?pytest\.(ini|toml)|(site|user)customize(\.pyc?|/__init__\.py)`),
   define('anywhere', RUNNER, String.raw`junit-platform\.properties|testng\.xml|mocha\.opts|spec/support/jasmine\.\w+`),
   define('anywhere', RUNNER, String.raw`META-INF/services/org\.(junit|testng)\.[\w.]+`),

@@ -46,7 +46,7 @@ export function splitRecords(output: string): string[] {
   return output.split('\0').slice(0, -1);
 }
 
-export function tooLarge(): Failure {
+export function diffTooLarge(): Failure {
   const fix = 'Choose a nearer base, or leave out generated files with --deny read:PATTERN.';
   return new Failure('invalid_input', `The changes are over ${MAX_DIFF_BYTES / MIB} MiB, too many to review. ${fix}`);
 }
@@ -79,7 +79,7 @@ export async function openRepository(
       signal.throwIfAborted();
       const { code, stderr } = error as ExecFileException;
       if (code === 1 && !stderr) return { stdout: '', stderr: '' };
-      throw failureOf(error);
+      throw explainGitError(error);
     }
   };
   const run = async (...args: string[]): Promise<string> => (await execute(args)).stdout;
@@ -123,9 +123,9 @@ function noGit(): Failure {
   return new Failure('setup_failed', 'The review needs git. Install it, or put it on the PATH.');
 }
 
-function failureOf(error: unknown): Failure {
+function explainGitError(error: unknown): Failure {
   const code = errorCode(error);
-  if (code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER' || code === 'E2BIG') return tooLarge();
+  if (code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER' || code === 'E2BIG') return diffTooLarge();
   if (code === 'ENOENT') return noGit();
   const { killed, stderr } = error as ExecFileException;
   if (killed) return new Failure('setup_failed', `git gave no diff in ${GIT_TIMEOUT_MS / 1000} s. Check the checkout.`);

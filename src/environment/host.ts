@@ -4,7 +4,7 @@ import type { Secrets } from '../core/secrets.ts';
 import type { Env } from '../util/env.ts';
 import { withoutKeys } from './credentials.ts';
 import type { Environment, PrivateHome, ProcessRequest, RunningProcess } from './environment.ts';
-import { withGoAhead } from './launcher.ts';
+import { withStartPipe } from './launcher.ts';
 import { Processes, whenStarted } from './processes.ts';
 import { NetworkRefusals } from './refusals.ts';
 import type { PrivateFolder } from './sandbox/private-folder.ts';
@@ -58,12 +58,12 @@ export class HostEnvironment implements Environment {
   async start(given: ProcessRequest): Promise<RunningProcess> {
     const processes = given.isServer ? this.#servers : this.#commands;
     const request = { ...given, env: { ...this.variables, ...given.env } };
-    const { program, args, cwd, env, stdio } = withGoAhead(request) ?? request;
+    const { program, args, cwd, env, stdio } = withStartPipe(request) ?? request;
     const child = await processes.spawn(program, args, { cwd, env, stdio });
     const tracked = track(child);
     // Only now does the watchdog know of the process. Had it started earlier, it could outlive a SIGKILL of truerun.
-    const [goAhead] = tracked.stdio.splice(given.stdio.length);
-    goAhead?.on('error', () => {}).end('\n');
+    const [startPipe] = tracked.stdio.splice(given.stdio.length);
+    startPipe?.on('error', () => {}).end('\n');
     return {
       ...tracked,
       isRunning: async () => processes.isRunning(child),

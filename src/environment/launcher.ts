@@ -9,8 +9,11 @@ type Launch = ProcessRequest & { env: Env };
 
 const SHELL = '/bin/sh';
 
-/** dash drops a variable with a name such as `npm_config_@acme:registry`, so it crosses the launcher inside another. */
-export function carryOddNames(env: Env): { prefix: string; carriers: Env } {
+/**
+ * dash drops a variable with a name such as `npm_config_@acme:registry`. Each such pair is passed as the value of another
+ * variable, and `prefix` is the `env` command that restores it.
+ */
+export function escapeVariableNames(env: Env): { prefix: string; carriers: Env } {
   const odd = Object.entries(env).filter(([name, value]) => value !== undefined && !/^[A-Za-z_]\w*$/.test(name));
   const carriers = Object.fromEntries(odd.map((pair, at) => [`TRUERUN_CARRIER_${at}`, pair.join('=')]));
   const names = Object.keys(carriers);
@@ -22,14 +25,14 @@ export function carryOddNames(env: Env): { prefix: string; carriers: Env } {
  * The same request with one more pipe. Its program starts once a line comes on that pipe, and never if the pipe closes
  * first. It is undefined if the program is missing, which the system reports better than a shell does.
  */
-export function withGoAhead(request: Launch): Launch | undefined {
+export function withStartPipe(request: Launch): Launch | undefined {
   const { program, args, env } = request;
   const descriptor = request.stdio.length;
   const stdio = [...request.stdio, 'pipe' as const];
   const wait = `read -r _ <&${descriptor} || exit; exec ${descriptor}<&-`;
   if (program === SHELL && args[0] === '-c') return { ...request, args: args.with(1, `${wait}; ${args[1]}`), stdio };
   if (!canStart(request)) return undefined;
-  const { prefix, carriers } = carryOddNames(env);
+  const { prefix, carriers } = escapeVariableNames(env);
   const script = `${wait}; ${prefix || 'exec'} "$@"`;
   const launcher = { program: SHELL, args: ['-c', script, 'truerun', program, ...args], env: { ...env, ...carriers } };
   return { ...request, ...launcher, stdio };

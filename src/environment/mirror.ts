@@ -24,7 +24,7 @@ interface NextUpdate {
   abandon: AbortController;
 }
 
-export class Mirror {
+export class RepositoryMirror {
   /** It has a `.git` folder and no files. */
   readonly root: string;
   /** How many fetches have added to it. */

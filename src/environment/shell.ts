@@ -2,7 +2,7 @@
 import type { Readable } from 'node:stream';
 import type { Env } from '../util/env.ts';
 import type { Environment, ProcessRequest, RunningProcess } from './environment.ts';
-import { carryOddNames } from './launcher.ts';
+import { escapeVariableNames } from './launcher.ts';
 
 export interface RunningShell extends Pick<RunningProcess, 'closed' | 'isRunning' | 'stop'> {
   output: Readable;
@@ -25,7 +25,7 @@ const UNATTENDED: Env = {
 };
 
 export async function startShell(environment: Environment, line: string, cwd: string, env: Env): Promise<RunningShell> {
-  const { prefix, carriers } = carryOddNames(environment.variables);
+  const { prefix, carriers } = escapeVariableNames(environment.variables);
   const shell = await environment.start({
     program: '/bin/sh',
     args: ['-c', launcher(prefix), line],
@@ -45,7 +45,7 @@ export async function startWithRealPipes(
   { program, args, env, stdio, ...request }: ProcessRequest,
   stdoutFile?: string,
 ): Promise<RunningProcess & Pick<RunningShell, 'exitCode'>> {
-  const { prefix, carriers } = carryOddNames({ ...environment.variables, ...env });
+  const { prefix, carriers } = escapeVariableNames({ ...environment.variables, ...env });
   const copy = "{ trap '' TERM; exec 3>&- 4>&-; command -p cat; }";
   const feed = stdio[0] === 'pipe' ? 'command -p cat 2>/dev/null 3>&- 4>&- |' : '';
   const redirect = stdoutFile === undefined ? '' : `>>'${stdoutFile.replaceAll("'", "'\\''")}'`;

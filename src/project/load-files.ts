@@ -9,7 +9,7 @@ import { builtInAgents, builtInCommands } from './built-in.ts';
 import type { Definition, DefinitionKind } from './definitions.ts';
 import { CONFIG_FILES, listOtherOrigins, type Origin, OTHER_CONFIG_FILES } from './folders.ts';
 import { InstructionReader } from './instructions.ts';
-import { byName, checkName } from './names.ts';
+import { checkName, indexByName } from './names.ts';
 import { DocumentReader, isMarkdown } from './reader.ts';
 import { DefinitionRegistry } from './registry.ts';
 import { loadSkills } from './skills.ts';
@@ -96,9 +96,9 @@ export async function loadProjectFiles(options: ProjectOptions): Promise<Project
   return {
     instructions,
     findInstructions: (path) => instructionReader.readForFile(path),
-    agents: byName(registry.enabledAgents()),
-    commands: byName(registry.commands.values()),
-    skills: byName(skills),
+    agents: indexByName(registry.enabledAgents()),
+    commands: indexByName(registry.commands.values()),
+    skills: indexByName(skills),
     skipped,
     warnings: reader.warnings,
     unused: reader.unused,

@@ -7,7 +7,7 @@ import { isInside } from '../util/paths.ts';
 import { builtInAgents, builtInCommands } from './built-in.ts';
 import { CONFIG_FILES, findUserClaudeFolder, listFoldersFromRoot, OTHER_CONFIG_FILES } from './folders.ts';
 import type { InstructionReader } from './instructions.ts';
-import { byName } from './names.ts';
+import { indexByName } from './names.ts';
 import type { Project, ProjectOptions } from './types.ts';
 
 const INSTRUCTION_NAMES = ['AGENTS.md', 'AGENTS.override.md', 'CLAUDE.md', 'CLAUDE.local.md', '.claude'];
@@ -30,8 +30,8 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
       const folders = !isolated && path !== dir && isInside(dir, path) ? listFoldersFromRoot(dirname(path), dir) : [];
       return holdAny(folders.slice(1), INSTRUCTION_NAMES) ? (await (reader ??= createReader())).readForFile(path) : [];
     },
-    agents: byName(builtInAgents),
-    commands: byName(builtInCommands),
+    agents: indexByName(builtInAgents),
+    commands: indexByName(builtInCommands),
     skills: new Map(),
     skipped: { agent: new Map(), command: new Map() },
     warnings: ignoredVariables(env),

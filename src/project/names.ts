@@ -5,6 +5,6 @@ export function checkName(name: unknown): string {
 }
 
 /** Indexes items by name, in an order that no locale or file system changes. */
-export function byName<T extends { name: string }>(items: Iterable<T>): Map<string, T> {
+export function indexByName<T extends { name: string }>(items: Iterable<T>): Map<string, T> {
   return new Map([...items].sort((a, b) => (a.name < b.name ? -1 : 1)).map((item) => [item.name, item]));
 }

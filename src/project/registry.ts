@@ -2,13 +2,13 @@ import { mergePermissions } from '../options/config/merge.ts';
 import { parseRules } from '../permissions/rules.ts';
 import { builtInAgents, builtInCommands } from './built-in.ts';
 import type { Definition, DefinitionKind } from './definitions.ts';
-import { byName } from './names.ts';
+import { indexByName } from './names.ts';
 import type { Agent, Command } from './types.ts';
 
 /** Collects agents and commands. The user's adjust what is there; the workspace's may only add new names. */
 export class DefinitionRegistry {
-  readonly commands: Map<string, Command> = byName(builtInCommands);
-  readonly #agents = byName(builtInAgents);
+  readonly commands: Map<string, Command> = indexByName(builtInCommands);
+  readonly #agents = indexByName(builtInAgents);
   readonly #disabled = new Set<string>();
   readonly #defaultAgent: string;
 

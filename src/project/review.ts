@@ -3,12 +3,12 @@ import { lstatSync, readlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import {
   DIFF,
+  diffTooLarge,
   type Git,
   MAX_DIFF_BYTES,
   openRepository,
   type Repository,
   splitRecords,
-  tooLarge,
 } from '../environment/git.ts';
 import type { NotReviewed } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
@@ -124,7 +124,7 @@ async function collectDiff(
 
   let diff = await trackedDiff(git, root, [since], plain, isShown, leaveOut);
   if (filters.length > 0) diff += await trackedDiff(git, root, ['--cached', since], filtered, isShown, leaveOut);
-  if (diff.length > MAX_DIFF_BYTES) throw tooLarge();
+  if (diff.length > MAX_DIFF_BYTES) throw diffTooLarge();
   const { names, unreadable } = await listUntracked(plain);
   for (const folder of unreadable) leaveOut(folder, 'unreadable');
   for (const name of names.filter((name) => join(root, name) !== reportFile && isShown(name))) {
@@ -135,7 +135,7 @@ async function collectDiff(
     } catch (error) {
       leaveOut(name, 'unreadable', describeFileError(error));
     }
-    if (diff.length > MAX_DIFF_BYTES) throw tooLarge();
+    if (diff.length > MAX_DIFF_BYTES) throw diffTooLarge();
   }
   return diff;
 }

@@ -6,7 +6,7 @@ import { isPresent } from '../util/files.ts';
 import { isObject } from '../util/json.ts';
 import { isInside, realPath } from '../util/paths.ts';
 import type { Origin } from './folders.ts';
-import { byName, checkName } from './names.ts';
+import { checkName, indexByName } from './names.ts';
 import type { DocumentReader } from './reader.ts';
 import type { Command, Skill, ProjectOptions } from './types.ts';
 
@@ -53,7 +53,7 @@ export async function loadSkills(
       reader.warn(userOnly.skill.location, `is never offered to the model. Load it with --command ${name}`);
       continue;
     }
-    const known = [...byName(skills).keys()].join(', ');
+    const known = [...indexByName(skills).keys()].join(', ');
     const fix = known ? `Choose from: ${known}.` : 'Add it as .truerun/skills/NAME/SKILL.md.';
     throw new Failure('invalid_input', [`There is no skill named "${name}".`, fix, ...reader.warnings].join(' '));
   }

@@ -81,7 +81,7 @@ export function invoke(options: InvocationOptions, work: (root: Root) => Promise
   );
   root.recordQueueWait();
   const broken = feed.broken.signal;
-  const undelivered = (): void => root.abort(lossOf(broken.reason));
+  const undelivered = (): void => root.abort(toOutputFailure(broken.reason));
   if (broken.aborted) undelivered();
   broken.addEventListener('abort', undelivered);
 
@@ -111,7 +111,7 @@ function estimateLastLine({ text, output, notReviewed, checks, changes, labels }
   );
 }
 
-function lossOf(error: unknown): Failure {
+function toOutputFailure(error: unknown): Failure {
   if (error instanceof Failure) return error;
   return new Failure('output_failed', `The run's output could not be delivered: ${errorMessage(error)}`);
 }

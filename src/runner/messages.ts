@@ -19,7 +19,7 @@ export async function runRoundsWithMessages(
   { mailbox, reopen }: LateMessages,
 ): Promise<Answer> {
   const hasMessages = (): boolean => mailbox.unread.size > 0 && engine.canFollowUp !== false;
-  const andMessages = async (work: Promise<Answer>): Promise<Answer> => {
+  const thenAnswerMessages = async (work: Promise<Answer>): Promise<Answer> => {
     let answer = await work;
     while (hasMessages()) answer = await engine.answerMessages(scope);
     return answer;
@@ -36,13 +36,13 @@ export async function runRoundsWithMessages(
       [lastRound, isOutOfTurns] = [earlierRounds + round, answer === undefined];
       return judge(scope, { round: lastRound, answer });
     });
-    const attentive: Engine = {
+    const engineWithMessages: Engine = {
       facts: engine.facts,
       canFollowUp: engine.canFollowUp,
-      run: () => andMessages(start()),
-      followUp: (_scope, message) => andMessages(engine.followUp(scope, message)),
+      run: () => thenAnswerMessages(start()),
+      followUp: (_scope, message) => thenAnswerMessages(engine.followUp(scope, message)),
     };
-    const answer = await runRounds(scope, attentive, { ...options, judges });
+    const answer = await runRounds(scope, engineWithMessages, { ...options, judges });
     if (isOutOfTurns || !hasMessages()) return answer;
     await reopen();
   }

@@ -48,11 +48,11 @@ function buildSummaryMessage(
 
 function shortenRequest({ message }: Request): Request['message']['content'] {
   const words = message.content.map((part) => (part.type === 'text' ? part.text : `[${part.filename ?? 'a file'}]`));
-  return [{ type: 'text', text: shorten(words.join('\n'), MAX_QUOTED_CHARS) }];
+  return [{ type: 'text', text: omitMiddle(words.join('\n'), MAX_QUOTED_CHARS) }];
 }
 
 /** Keeps the start, which says what was asked, and more of the end, which says where things stand. */
-export function shorten(text: string, max: number): string {
+export function omitMiddle(text: string, max: number): string {
   return text.length <= max ? text : `${text.slice(0, max / 3)}\n[…]\n${text.slice((-2 * max) / 3)}`.toWellFormed();
 }
 

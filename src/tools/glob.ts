@@ -4,7 +4,7 @@ import { accessTo } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
 import { shownPath } from '../util/paths.ts';
 import { statFileOrFolder } from './files.ts';
-import { decode, runSearch } from './search.ts';
+import { decodeRawText, runSearch } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const glob: Tool = defineTool({
@@ -28,7 +28,7 @@ export const glob: Tool = defineTool({
     return runSearch(folder, context, async (search) => {
       for (const name of [...(await search.matchFiles(pattern)).names].sort()) {
         if (search.full) break;
-        const file = join(folder, decode(name));
+        const file = join(folder, decodeRawText(name));
         if (context.mayShow(file, folder)) search.add(shownPath(dir, file), name);
       }
     });

@@ -5,7 +5,7 @@ import { accessTo } from '../permissions/access.ts';
 import { MIB } from '../util/bytes.ts';
 import { shownPath } from '../util/paths.ts';
 import { statFileOrFolder } from './files.ts';
-import { decode, globArguments, type RawText, runSearch, type Search } from './search.ts';
+import { decodeRawText, globArguments, type RawText, runSearch, type Search } from './search.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 const MAX_SHOWN_COLUMNS = 500;
@@ -68,10 +68,10 @@ export const grep: Tool = defineTool({
         const name = record.slice('./'.length, nameEnd);
         // A record with no name is a remark about a binary file, or separates groups of lines.
         if (nameEnd < 0 || included?.names.has(name) === false) return [];
-        const file = join(folder, decode(name));
+        const file = join(folder, decodeRawText(name));
         if (!context.mayShow(file, root)) return [];
         const [, digits, mark, rest] = /^(\d+)([:-])(.*)/s.exec(record.slice(nameEnd + 1))!;
-        const line = decode(rest!).replace(/\r$/, '');
+        const line = decodeRawText(rest!).replace(/\r$/, '');
         const text = secrets.mask(line);
         const place = { file: shownPath(dir, file), lineNumber: Number(digits) };
         return { record, ...place, isMatch: mark === ':', text, holdsKey: text !== line };

@@ -22,7 +22,7 @@ const queue = createQueue(5, MAX_SEARCHES);
 export type RawText = string;
 
 /** Decodes ripgrep's bytes as UTF-8. */
-export const decode = (raw: RawText): string => Buffer.from(raw, 'latin1').toString();
+export const decodeRawText = (raw: RawText): string => Buffer.from(raw, 'latin1').toString();
 
 /** Waits for its turn, lets `find` add results, and returns them as the tool's output. */
 export function runSearch(
@@ -107,7 +107,7 @@ export class Search {
     if (names.size > 0) return { names, args };
     const withIgnored = [...args, '--no-ignore'];
     if (NAMES_A_PLACE.test(glob)) return { names: await this.listFiles(MAX_FILES, withIgnored), args: withIgnored };
-    const ignored = matching.sort().map((name) => join(this.#folder, decode(name)));
+    const ignored = matching.sort().map((name) => join(this.#folder, decodeRawText(name)));
     const example = ignored.find((file) => this.#context.mayShow(file, this.#folder));
     if (example)
       this.note(`Only ignored files match, such as ${shownPath(dir, example)}. Give its path to include it.`);

@@ -3,13 +3,13 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { unlessAborted } from './abort.ts';
 import { orUndefined } from './errors.ts';
 
-export type Queue = <T>(signal: AbortSignal, work: () => Promise<T>) => Promise<T>;
+export type WorkQueue = <T>(signal: AbortSignal, work: () => Promise<T>) => Promise<T>;
 
 /**
  * A queue for work that holds `descriptors` open files. All runs in this process share it, as they share `ulimit -n`.
  * One kind of work gets a sixth of that limit, which leaves room for the other kinds, for sessions and for model calls.
  */
-export function createQueue(descriptors: number, maxAtOnce: number = Infinity): Queue {
+export function createQueue(descriptors: number, maxAtOnce: number = Infinity): WorkQueue {
   let limit: LimitFunction | undefined;
   return (signal, work) =>
     new Promise((resolve, reject) => {

@@ -6,14 +6,14 @@ const UNSAFE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 const CI_COMMAND =
   /(?<!\w):(?=:(?:(?:add|remove|save|set|stop)-[a-z]+|debug|echo|(?:end)?group|error|notice|warning)(?: |::))|##(?:vso|teamcity)?(?=\[)/gi;
 
-function spelled(character: string): string {
+function spellOut(character: string): string {
   const hex = character.charCodeAt(0).toString(16);
   return hex.length > 2 ? `\\u${hex}` : `\\x${hex.padStart(2, '0')}`;
 }
 
 /** Text that a terminal or a CI log shows and never obeys. Colours are dropped, and other controls spelled out. */
 export function printable(text: string): string {
-  return text.replace(COLOURS, '').replaceAll('\r\n', '\n').replace(UNSAFE, spelled).replace(CI_COMMAND, '$&\\');
+  return text.replace(COLOURS, '').replaceAll('\r\n', '\n').replace(UNSAFE, spellOut).replace(CI_COMMAND, '$&\\');
 }
 
 /** At most `max` characters, the last of them an ellipsis if any were cut. */

@@ -4,7 +4,7 @@ import type { Scope } from '../../core/scope.ts';
 import type { ProviderFailure } from '../../model/errors.ts';
 import type { Model } from '../../model/model.ts';
 import { Failure, type Outcome } from '../../protocol/failure.ts';
-import { currentRequest, buildHistory, shorten } from '../../session/history.ts';
+import { buildHistory, currentRequest, omitMiddle } from '../../session/history.ts';
 import type { SessionEntry, Message, MessageEntry, SummaryEntry } from '../../session/session.ts';
 import { newID } from '../../util/ids.ts';
 import type { AgentContext } from './context.ts';
@@ -99,7 +99,7 @@ export async function compact(
 
   return scope.child<CompactionFacts, void>({ kind: 'compaction', trigger }, async (span) => {
     const budget = Math.max(MAX_PART_CHARS, capacity * SUMMARY_INPUT_SHARE * CHARS_PER_TOKEN);
-    const text = `<transcript>\n${shorten(older.map(toTranscriptText).join('\n\n'), budget)}\n</transcript>\n\nWrite the summary.`;
+    const text = `<transcript>\n${omitMiddle(older.map(toTranscriptText).join('\n\n'), budget)}\n</transcript>\n\nWrite the summary.`;
     const messages: Message[] = [{ role: 'user', content: [{ type: 'text', text }] }];
     const { response, usage } = await callWithRetries(span, context, {
       system: SYSTEM,
@@ -151,10 +151,10 @@ function findFirstKept(entries: readonly SessionEntry[], tokens: number): number
 
 function toTranscriptText({ role, content }: Message): string {
   const parts = content.flatMap((part) => {
-    if (part.type === 'text') return shorten(part.text, MAX_TEXT_CHARS);
-    if (part.type === 'tool-call') return shorten(`${part.toolName} ${JSON.stringify(part.input)}`, MAX_PART_CHARS);
+    if (part.type === 'text') return omitMiddle(part.text, MAX_TEXT_CHARS);
+    if (part.type === 'tool-call') return omitMiddle(`${part.toolName} ${JSON.stringify(part.input)}`, MAX_PART_CHARS);
     if (part.type === 'tool-result' && 'value' in part.output)
-      return shorten(part.output.value as string, MAX_PART_CHARS);
+      return omitMiddle(part.output.value as string, MAX_PART_CHARS);
     return [];
   });
   return `[${role}]\n${parts.join('\n')}`;

@@ -8,27 +8,27 @@ import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { tryParseJSON } from '../../util/json.ts';
 import { LoopDetector } from '../loop-detector.ts';
 import type { CallRole } from './agents/index.ts';
-import { type OpenSpan, openSpan } from './open-span.ts';
-import { type CallRequest, readText, type ToolResult } from './wires/wire.ts';
+import { type ExternalSpan, openSpan } from './open-span.ts';
+import { type CallRequest, readText, type RequestToolResult } from './wires/wire.ts';
 
 /** Claude Code and opencode take a structured result through this tool. */
 const RESULT_TOOL = 'StructuredOutput';
 
 /** A reply that the classifier accepted. */
-export interface Reply {
+export interface AcceptedReply {
   response: ModelResponse;
   next: TurnEnding;
 }
 
-export interface ToolCall {
-  span: OpenSpan<ToolFacts>;
+export interface ObservedToolCall {
+  span: ExternalSpan<ToolFacts>;
   /** The call carries the program's result, so it needs no answer. */
   isFinal: boolean;
   /** The conversations that the call started. Its span stays open until theirs have ended. */
-  children: Conversation[];
+  children: ObservedConversation[];
 }
 
-export class Conversation {
+export class ObservedConversation {
   /** A conversation without tools is the main one until another offers some. */
   kind: CallRole['kind'];
   readonly scope: Scope<SessionFacts>;
@@ -51,10 +51,10 @@ export class Conversation {
   /** The text of its last reply, joined to those that were cut before it. */
   text = '';
   /** The model's calls that await a result. */
-  openCalls: ToolCall[] = [];
+  openCalls: ObservedToolCall[] = [];
   hasEnded = false;
   readonly #spec: RunSpec;
-  readonly #span: OpenSpan<SessionFacts> | undefined;
+  readonly #span: ExternalSpan<SessionFacts> | undefined;
   readonly #loops: LoopDetector;
   /** Its spans that end once a child has. */
   readonly #background = new Set<Promise<unknown>>();
@@ -66,7 +66,7 @@ export class Conversation {
   #unanswered: string[] = [];
 
   /** A child has a span of its own. The others record their calls in the run's session. */
-  constructor(kind: CallRole['kind'], place: Scope<SessionFacts> | OpenSpan<SessionFacts>, spec: RunSpec) {
+  constructor(kind: CallRole['kind'], place: Scope<SessionFacts> | ExternalSpan<SessionFacts>, spec: RunSpec) {
     this.kind = kind;
     [this.scope, this.#span] = 'scope' in place ? [place.scope, place] : [place, undefined];
     this.#spec = spec;
@@ -102,7 +102,7 @@ export class Conversation {
   }
 
   /** Notes how a call ended, and opens a span for each tool that the model called. */
-  recordOutcome(request: CallRequest, outcome: Outcome<Reply>): void {
+  recordOutcome(request: CallRequest, outcome: Outcome<AcceptedReply>): void {
     this.last = outcome instanceof Failure ? outcome : outcome.value.next;
     this.failures = outcome instanceof Failure || this.last === 'cut' ? this.failures + 1 : 0;
     if (outcome instanceof Failure || this.kind === 'side') return;
@@ -164,7 +164,7 @@ export class Conversation {
 
   /** `output` is undefined if the program sent no result. */
   async #endToolCall(
-    { span, isFinal, children }: ToolCall,
+    { span, isFinal, children }: ObservedToolCall,
     output: string | undefined,
     isError = false,
   ): Promise<void> {
@@ -196,6 +196,6 @@ export class Conversation {
   }
 }
 
-function formatResult({ content = '' }: ToolResult): string {
+function formatResult({ content = '' }: RequestToolResult): string {
   return typeof content === 'string' ? content : readText(content) || JSON.stringify(content);
 }

@@ -8,7 +8,7 @@ import { isObject } from '../../util/json.ts';
 import { oneLine } from '../../util/text.ts';
 import type { Budget } from '../budget.ts';
 import type { CallRole } from './agents/index.ts';
-import { Conversation, type ToolCall } from './conversation.ts';
+import { ObservedConversation, type ObservedToolCall } from './conversation.ts';
 import { openSpan } from './open-span.ts';
 import { asString, type CallRequest } from './wires/wire.ts';
 
@@ -17,11 +17,11 @@ const DELEGATING_TOOL = /agent|task|delegate/i;
 
 export class Conversations {
   /** The conversation that decides how the run ends. */
-  main: Conversation;
-  readonly #side: Conversation;
+  main: ObservedConversation;
+  readonly #side: ObservedConversation;
   readonly #spec: RunSpec;
   readonly #budget: Budget;
-  #children: Conversation[] = [];
+  #children: ObservedConversation[] = [];
   /** False until a request has offered tools, or a header has named the main conversation. */
   #isMainKnown = false;
   /** Whether a side call has begun since the main conversation's last call ended, as one does for a summary. */
@@ -30,12 +30,12 @@ export class Conversations {
   constructor(scope: Scope<SessionFacts>, spec: RunSpec, budget: Budget) {
     this.#spec = spec;
     this.#budget = budget;
-    this.main = new Conversation('main', scope, spec);
-    this.#side = new Conversation('side', scope, spec);
+    this.main = new ObservedConversation('main', scope, spec);
+    this.#side = new ObservedConversation('side', scope, spec);
   }
 
   /** The conversation that a request belongs to. A new child's span is opened here. */
-  assign(request: CallRequest, role: CallRole | undefined): Conversation {
+  assign(request: CallRequest, role: CallRole | undefined): ObservedConversation {
     this.#children = this.#children.filter(({ hasEnded }) => !hasEnded);
     const opening = this.#findOpening(request);
     const conversation = this.#find(request, opening, request.isSide ? { kind: 'side' } : role);
@@ -48,7 +48,7 @@ export class Conversations {
   }
 
   /** The conversation whose open tool calls a side call answers. A request for a summary may be the only one that does. */
-  findAnswered(request: CallRequest): Conversation | undefined {
+  findAnswered(request: CallRequest): ObservedConversation | undefined {
     const opening = this.#findOpening(request);
     return [this.main, ...this.#children].find((each) => each.opening === opening && each.isAnsweredBy(request));
   }
@@ -67,7 +67,7 @@ export class Conversations {
     return stored ? stored.opening : readOpening(request);
   }
 
-  #find(request: CallRequest, opening: string, role: CallRole | undefined): Conversation {
+  #find(request: CallRequest, opening: string, role: CallRole | undefined): ObservedConversation {
     const { main } = this;
     if (role?.kind === 'side') return this.#side;
     if (role?.kind === 'main') return this.#confirmMain(request, opening);
@@ -91,13 +91,13 @@ export class Conversations {
   }
 
   /** Calls without tools that came before the main conversation turn out to have been side calls. */
-  #confirmMain(request: CallRequest, opening: string): Conversation {
+  #confirmMain(request: CallRequest, opening: string): ObservedConversation {
     const { main } = this;
     if (!this.#isMainKnown && main.opening !== opening && !main.isAnsweredBy(request)) {
       main.kind = 'side';
       this.#budget.refundTurns(main.turns);
       void main.end();
-      this.main = new Conversation('main', main.scope, this.#spec);
+      this.main = new ObservedConversation('main', main.scope, this.#spec);
     }
     this.#isMainKnown = true;
     return this.main;
@@ -110,7 +110,7 @@ export class Conversations {
     return this.#hadSideCall || main.callFailure !== undefined;
   }
 
-  #startChild(request: CallRequest, opening: string, childID?: string): Conversation {
+  #startChild(request: CallRequest, opening: string, childID?: string): ObservedConversation {
     const calls = [this.main, ...this.#children].flatMap(({ openCalls }) => openCalls);
     const call = findDelegation(calls, opening, childID !== undefined);
     const parent = call?.span.scope ?? this.main.scope;
@@ -131,7 +131,7 @@ export class Conversations {
     const span = openSpan(parent, facts) ?? openSpan(this.main.scope, facts);
     // The session has failed, so the call is about to be refused.
     if (!span) return this.#side;
-    const child = new Conversation('child', span, this.#spec);
+    const child = new ObservedConversation('child', span, this.#spec);
     child.childID = childID;
     call?.children.push(child);
     if (call) call.span.scope.facts.metadata = { sessionId: facts.sessionID };
@@ -148,9 +148,13 @@ function readOpening({ messages }: CallRequest): string {
 }
 
 /** Some servers use the same call ids in every conversation, so both signs together count for most. */
-function findContinued(known: Conversation[], request: CallRequest, opening: string): Conversation | undefined {
+function findContinued(
+  known: ObservedConversation[],
+  request: CallRequest,
+  opening: string,
+): ObservedConversation | undefined {
   const answered = known.filter((conversation) => conversation.isAnsweredBy(request));
-  const opensAlike = (conversation: Conversation): boolean => conversation.opening === opening;
+  const opensAlike = (conversation: ObservedConversation): boolean => conversation.opening === opening;
   return answered.find(opensAlike) ?? answered[0] ?? known.find(opensAlike);
 }
 
@@ -158,10 +162,14 @@ function findContinued(known: Conversation[], request: CallRequest, opening: str
  * The tool call that started a child: the one whose longest argument is in the child's prompt, or else a likely one. A
  * child that a header names may work in the background, beside calls that have nothing to do with it.
  */
-function findDelegation(calls: ToolCall[], opening: string, mayBeBackground: boolean): ToolCall | undefined {
+function findDelegation(
+  calls: ObservedToolCall[],
+  opening: string,
+  mayBeBackground: boolean,
+): ObservedToolCall | undefined {
   const unused = calls.filter(({ children }) => children.length === 0);
-  const delegates = ({ span }: ToolCall): boolean => DELEGATING_TOOL.test(span.scope.facts.tool);
-  const isQuoted = ({ span }: ToolCall): boolean => {
+  const delegates = ({ span }: ObservedToolCall): boolean => DELEGATING_TOOL.test(span.scope.facts.tool);
+  const isQuoted = ({ span }: ObservedToolCall): boolean => {
     const texts = Object.values(Object(span.scope.facts.input) as object).flatMap((value) => asString(value) ?? []);
     const [longest] = texts.toSorted((a, b) => b.length - a.length);
     return !!longest && opening.includes(longest);

@@ -14,7 +14,7 @@ import type { GatewayProvider } from './agents/index.ts';
 import { Relay, sendError } from './relay.ts';
 import { buildHeaders, buildURL, KEY_HEADERS, missingKey, type Upstream, type Upstreams } from './upstreams.ts';
 import { WIRES } from './wires/index.ts';
-import type { CallRequest, Fields, Wire } from './wires/wire.ts';
+import type { CallRequest, Fields, GatewayWire } from './wires/wire.ts';
 
 const ADDRESS = /^\/(anthropic|openai|google)(\/v1(?:alpha|beta)?)?(\/[^?]*)(?:\?(.*))?$/;
 const MODEL_LIST = /^\/models(\/\w[\w.:-]*)?$/;
@@ -24,7 +24,7 @@ const DECODERS = { gzip: 'gunzip', deflate: 'inflate', br: 'brotliDecompress', z
 
 /** A program's request to a model. Whoever takes it must either forward or refuse it. */
 export interface ModelCall {
-  wire: Wire;
+  wire: GatewayWire;
   /** After the provider and the version. */
   path: string;
   headers: IncomingHttpHeaders;
@@ -137,7 +137,7 @@ export class Gateway {
 
   #chooseTarget(
     provider: GatewayProvider,
-    wire: Wire | undefined,
+    wire: GatewayWire | undefined,
     request: CallRequest | undefined,
   ): Upstream | Failure {
     if (request?.webUse === undefined || this.#allowsWeb) {

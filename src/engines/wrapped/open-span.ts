@@ -4,7 +4,7 @@ import type { Failure } from '../../protocol/failure.ts';
 import { unlessAborted } from '../../util/abort.ts';
 
 /** A span for work that another process does, so that we only learn when it starts and when it ends. */
-export interface OpenSpan<F extends Facts> {
+export interface ExternalSpan<F extends Facts> {
   scope: Scope<F>;
   /** Resolves when the span has ended, by `end` or by an abort. */
   ended: Promise<unknown>;
@@ -12,7 +12,7 @@ export interface OpenSpan<F extends Facts> {
 }
 
 /** Undefined if the parent has already failed or ended. */
-export function openSpan<F extends Facts>(parent: Scope, facts: F): OpenSpan<F> | undefined {
+export function openSpan<F extends Facts>(parent: Scope, facts: F): ExternalSpan<F> | undefined {
   let scope: Scope<F> | undefined;
   let settle: (failure: Failure | undefined) => void;
   const settled = new Promise<Failure | undefined>((resolve) => (settle = resolve));

@@ -10,7 +10,7 @@ import type { Launch } from './agents/index.ts';
 const POLL_MS = 20;
 const CHUNK_BYTES = 64 * 1024;
 
-export interface OutputFile {
+export interface ProgramOutputFile {
   /** As the program sees it. */
   path: string;
   /** What the program writes until it has exited. The file is then removed. */
@@ -21,7 +21,7 @@ export interface OutputFile {
 export async function createOutputFile({
   home,
   homeInside = home,
-}: Pick<Launch, 'home' | 'homeInside'>): Promise<OutputFile> {
+}: Pick<Launch, 'home' | 'homeInside'>): Promise<ProgramOutputFile> {
   const name = `.${newID('out')}`;
   // It is opened before the program starts, which could otherwise put a link to a file of the host in its place.
   const file = await open(join(home, name), 'wx+', 0o600);

@@ -7,7 +7,7 @@ import { readExitStatus, startWithRealPipes } from '../../environment/shell.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Env } from '../../util/env.ts';
 import { errorMessage, orUndefined } from '../../util/errors.ts';
-import type { OutputFile } from './output-file.ts';
+import type { ProgramOutputFile } from './output-file.ts';
 
 /** How long output may still arrive after the program has gone. A process that detached itself can hold a pipe open. */
 const LAST_OUTPUT_MS = 2000;
@@ -63,7 +63,7 @@ export async function startProgram(
   request: Omit<ProcessRequest, 'stdio'>,
   { stdin, stdout, stderr }: ProgramStdio,
   onFailure: (failure: Failure) => void,
-  outputFile?: OutputFile,
+  outputFile?: ProgramOutputFile,
 ): Promise<RunningProgram> {
   const connect = <Stream extends object>(
     end: Stream | Inherited<Stream | undefined> | undefined,

@@ -20,7 +20,7 @@ import { isObject, tryParseJSON } from '../../util/json.ts';
 import type { ModelCall } from './gateway.ts';
 import type { Upstream, Upstreams } from './upstreams.ts';
 import { WIRES } from './wires/index.ts';
-import type { Fields, Wire } from './wires/wire.ts';
+import type { Fields, GatewayWire } from './wires/wire.ts';
 
 const MAX_REPLY_BYTES = 64 * MIB;
 const MAX_CACHED_MODELS = 64;
@@ -88,7 +88,7 @@ export class ReplayModels {
     return { ...model, adapter: Object.assign(Object.create(model.adapter) as LanguageModelV4, { doStream }) };
   }
 
-  async #resolve(wire: Wire, upstream: Upstream | undefined, modelID: string): Promise<Model> {
+  async #resolve(wire: GatewayWire, upstream: Upstream | undefined, modelID: string): Promise<Model> {
     const providerID = upstream?.providerID ?? wire.provider;
     const { system, baseURL } = providers[providerID]!;
     const options = { apiKey: 'unused', baseURL: upstream?.baseURL ?? baseURL };

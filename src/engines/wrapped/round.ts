@@ -14,12 +14,12 @@ import type { Budget } from '../budget.ts';
 import type { Answer } from '../engine.ts';
 import { toGenAIMessages, toGenAITools } from '../message-capture.ts';
 import type { AgentRow } from './agents/index.ts';
-import type { Conversation, Reply } from './conversation.ts';
+import type { AcceptedReply, ObservedConversation } from './conversation.ts';
 import { Conversations } from './conversations.ts';
 import type { GatewayListener, ModelCall } from './gateway.ts';
 import type { Relay } from './relay.ts';
 import type { ReplayModels } from './replay.ts';
-import type { CallRequest, Message } from './wires/wire.ts';
+import type { CallRequest, RequestMessage } from './wires/wire.ts';
 
 /** How long an upstream may leave a complete reply open. */
 const LINGER_MS = 250;
@@ -134,7 +134,7 @@ export class Round implements GatewayListener {
     const markSide = (): unknown => (facts.side = conversation.kind === 'side' || undefined);
     let usage = noUsage;
     let hasBegun = false;
-    const attempt = (): Promise<Outcome<Reply>> => {
+    const attempt = (): Promise<Outcome<AcceptedReply>> => {
       if (conversation.kind !== 'side') {
         budget.startTurn(this.#scope);
         conversation.turns++;
@@ -179,9 +179,9 @@ export class Round implements GatewayListener {
     span: Scope<AttemptFacts>,
     call: ModelCall,
     model: Model,
-    conversation: Conversation,
+    conversation: ObservedConversation,
     pending: PendingCall,
-  ): Promise<Reply> {
+  ): Promise<AcceptedReply> {
     const { spec, models } = this.#context;
     const { request, target } = call;
     if (target instanceof Failure) {
@@ -212,7 +212,7 @@ export class Round implements GatewayListener {
   }
 
   /** A failed call may have no usage, as in `run`. But a program must not be able to spend without end in that way. */
-  #checkSpending(outcome: Outcome<Reply>, usage: Usage, hasBegun: boolean): void {
+  #checkSpending(outcome: Outcome<AcceptedReply>, usage: Usage, hasBegun: boolean): void {
     const { spec, budget } = this.#context;
     if (outcome instanceof Failure) {
       if (!hasBegun || usage.status === 'reported' || ++this.#unmetered <= spec.maxRetries + 1) return;
@@ -227,7 +227,7 @@ export class Round implements GatewayListener {
   }
 
   /** A limit that the main conversation reaches stops the run. One that a child reaches fails only that child. */
-  #stop(conversation: Conversation, failure: Failure): void {
+  #stop(conversation: ObservedConversation, failure: Failure): void {
     const cause = failure.reason === 'abandoned' ? new Failure('agent_failed', failure.message) : failure;
     if (conversation.kind === 'main') throw cause;
     conversation.refusal = cause;
@@ -239,7 +239,11 @@ function dropRunAdvice(error: unknown): unknown {
   return error;
 }
 
-function captureRequest(span: Scope, { system, messages, tools }: CallRequest, conversation: Conversation): void {
+function captureRequest(
+  span: Scope,
+  { system, messages, tools }: CallRequest,
+  conversation: ObservedConversation,
+): void {
   const input = toGenAIMessages(messages.map(toCapturedMessage));
   span.capture('instructions', () => [{ type: 'text', content: system }]);
   span.capture('input', () => input);
@@ -252,7 +256,7 @@ function captureRequest(span: Scope, { system, messages, tools }: CallRequest, c
   facts.prompts = input.slice(answered + 1).filter(({ role }) => role === 'user');
 }
 
-function toCapturedMessage({ role, text, results }: Message): Parameters<typeof toGenAIMessages>[0][number] {
+function toCapturedMessage({ role, text, results }: RequestMessage): Parameters<typeof toGenAIMessages>[0][number] {
   const parts = results.map(({ id = '', name = '', content }) => {
     const output = { type: 'json', value: content as string } as const;
     return { type: 'tool-result', toolCallId: id, toolName: name, output } as const;

@@ -10,7 +10,7 @@ import type { Env } from '../../util/env.ts';
 import type { GatewayProvider } from './agents/index.ts';
 import { endToEndHeaders } from './relay.ts';
 import { chat } from './wires/openai.ts';
-import type { Wire } from './wires/wire.ts';
+import type { GatewayWire } from './wires/wire.ts';
 
 /** The request headers in which a program may send its stand-in key. */
 export const KEY_HEADERS = ['authorization', 'x-api-key', 'x-goog-api-key'];
@@ -67,7 +67,7 @@ export class Upstreams {
   }
 
   /** As in `run`, chat completions belong to `openai-compatible` and Responses to `openai`. Either serves both if it is alone. */
-  find(provider: GatewayProvider, wire?: Wire): Upstream | undefined {
+  find(provider: GatewayProvider, wire?: GatewayWire): Upstream | undefined {
     if (provider !== 'openai') return this.#byProvider.get(provider);
     const [own, compatible] = [this.#byProvider.get(provider), this.#byProvider.get('openai-compatible')];
     return wire === chat ? (compatible ?? own) : (own ?? compatible);

@@ -14,9 +14,9 @@ import {
   PIPE_NAME_BYTES,
   PIPES_SOCKET,
   receiveMessages,
-  type Reply,
-  type Request,
   sendMessage,
+  type SupervisorReply,
+  type SupervisorRequest,
 } from './messages.ts';
 
 const ARGUMENTS_FD = 4;
@@ -52,7 +52,7 @@ export class Bubblewrap {
   readonly #ended: Promise<void>;
   /** The process whose death ends all the others, as the host numbers it. */
   readonly #initPid: Promise<number | undefined>;
-  readonly #replies = new Map<number, (reply: Reply | undefined) => void>();
+  readonly #replies = new Map<number, (reply: SupervisorReply | undefined) => void>();
   readonly #exits = new Map<number, (exit: Exit) => void>();
   readonly #awaitedPipes = new Map<string, (socket: Socket | undefined) => void>();
   readonly #sockets = new Set<Socket>();
@@ -93,7 +93,7 @@ export class Bubblewrap {
     this.#pipeServer = pipeServer.on('connection', (socket) => this.#acceptPipe(socket)).on('error', () => {});
     for (const stream of child.stdio) stream?.on('error', () => {});
     this.#control = this.#stream(CONTROL_FD).on('close', () => void this.#kill());
-    receiveMessages<Reply>(this.#control, (reply) => {
+    receiveMessages<SupervisorReply>(this.#control, (reply) => {
       if (reply.type === 'exited') this.#exits.get(reply.id)?.({ code: reply.code, signal: reply.signal });
       else this.#replies.get(reply.id)?.(reply);
     });
@@ -160,7 +160,7 @@ export class Bubblewrap {
     if (pid && !hasExited) orUndefined(() => process.kill(pid, 'SIGKILL'));
   }
 
-  async #request(request: Request, id: number = ++this.#lastID): Promise<boolean | undefined> {
+  async #request(request: SupervisorRequest, id: number = ++this.#lastID): Promise<boolean | undefined> {
     if (!this.isAlive) throw this.#describeLoss();
     const replied = waitFor(this.#replies, id);
     sendMessage(this.#control, { ...request, id });

@@ -13,19 +13,19 @@ export const CONTROL_FD = 3;
 
 const MAX_LINE_LENGTH = 16 * 1024 * 1024;
 
-export type Request =
+export type SupervisorRequest =
   | { type: 'forward'; port: number; socket: string }
   | { type: 'start'; program: string; args: string[]; cwd: string; env: Env; pipes: (string | null)[] }
   /** `process` is the id of the request that started it. */
   | { type: 'isRunning' | 'stop'; process: number }
   | { type: 'stopAll' };
 
-export type Reply =
+export type SupervisorReply =
   | { type: 'done'; id: number; value?: boolean | undefined }
   | { type: 'failed'; id: number; message: string; code?: string | undefined }
   | { type: 'exited'; id: number; code: number | null; signal: NodeJS.Signals | null };
 
-export function sendMessage(channel: Duplex, message: Reply | (Request & { id: number })): void {
+export function sendMessage(channel: Duplex, message: SupervisorReply | (SupervisorRequest & { id: number })): void {
   channel.write(`${JSON.stringify(message)}\n`);
 }
 

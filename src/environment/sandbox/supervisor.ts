@@ -6,7 +6,14 @@ import { connect, Socket } from 'node:net';
 import { errorCode, errorMessage } from '../../util/errors.ts';
 import { Processes } from '../processes.ts';
 import { forward } from './forward.ts';
-import { CONTROL_FD, PIPES_SOCKET, receiveMessages, type Request, sendMessage, SOCKETS_FOLDER } from './messages.ts';
+import {
+  CONTROL_FD,
+  PIPES_SOCKET,
+  receiveMessages,
+  sendMessage,
+  SOCKETS_FOLDER,
+  type SupervisorRequest,
+} from './messages.ts';
 
 const control = new Socket({ fd: CONTROL_FD });
 const processes = new Processes();
@@ -17,7 +24,7 @@ process.title = 'truerun-sandbox';
 for (const signal of ['SIGHUP', 'SIGINT', 'SIGTERM', 'SIGUSR1']) process.on(signal, () => {});
 control.on('error', () => {}).on('close', () => process.exit());
 
-receiveMessages<Request & { id: number }>(control, (request) => {
+receiveMessages<SupervisorRequest & { id: number }>(control, (request) => {
   const { id } = request;
   handle(request, id).then(
     (value) => sendMessage(control, { type: 'done', id, value: value ?? undefined }),
@@ -25,7 +32,7 @@ receiveMessages<Request & { id: number }>(control, (request) => {
   );
 });
 
-async function handle(request: Request, id: number): Promise<boolean | void> {
+async function handle(request: SupervisorRequest, id: number): Promise<boolean | void> {
   switch (request.type) {
     case 'forward':
       await forward({ host: '127.0.0.1', port: request.port }, () => ({ path: request.socket }));
@@ -43,7 +50,10 @@ async function handle(request: Request, id: number): Promise<boolean | void> {
   }
 }
 
-async function start({ program, args, cwd, env, pipes }: Request & { type: 'start' }, id: number): Promise<void> {
+async function start(
+  { program, args, cwd, env, pipes }: SupervisorRequest & { type: 'start' },
+  id: number,
+): Promise<void> {
   const stdio = await Promise.all(pipes.map(async (name) => (name === null ? 'ignore' : openPipe(name))));
   try {
     const child = await processes.spawn(program, args, { cwd, env, stdio });

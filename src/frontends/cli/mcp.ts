@@ -8,7 +8,7 @@ import { type Setup, setUp } from '../../runner/setup.ts';
 import { createLoginContext } from '../../runner/tool-registry.ts';
 import { authorize } from '../../tools/mcp/oauth/authorization-code.ts';
 import { type Challenge, describeOAuthError, LoginNeeded } from '../../tools/mcp/oauth/authorized-fetch.ts';
-import { type Callback, listenForCallback } from '../../tools/mcp/oauth/callback.ts';
+import { listenForCallback, type LoginCallback } from '../../tools/mcp/oauth/callback.ts';
 import { type Login, LoginFile } from '../../tools/mcp/oauth/login-file.ts';
 import { explainNoOAuth } from '../../tools/mcp/oauth/token-source.ts';
 import { McpServer } from '../../tools/mcp/server.ts';
@@ -79,7 +79,7 @@ function findServer({ config: { mcp = {} } }: Setup, name: string, action: 'logi
 async function logIn(setup: Setup, name: string, config: RemoteMcpConfig, scope: string | undefined): Promise<Login> {
   const challenge = await findChallenge(setup, name, config);
   const oauth = config.oauth || {};
-  let callback: Callback | undefined;
+  let callback: LoginCallback | undefined;
   try {
     callback = await listenForCallback(oauth.callbackPort ?? 0);
     const show = (address: URL): void => showAddress(name, address, callback!);
@@ -119,7 +119,7 @@ async function countTools(server: McpServer): Promise<number> {
   return server.tools.length;
 }
 
-function showAddress(name: string, address: URL, { accept }: Callback): void {
+function showAddress(name: string, address: URL, { accept }: LoginCallback): void {
   if (!/^https?:$/.test(address.protocol)) throw new Error(`its login page is not on the web, but at ${address.href}`);
   stderr().write(
     `To log in to ${name}, open this address in a browser:\n\n${address.href}\n\n` +

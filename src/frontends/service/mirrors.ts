@@ -3,7 +3,7 @@
 import { basename, dirname, join } from 'node:path';
 import { type Checkout, createCheckout } from '../../environment/checkout.ts';
 import { removeFolder } from '../../environment/folders.ts';
-import { Mirror } from '../../environment/mirror.ts';
+import { RepositoryMirror } from '../../environment/mirror.ts';
 import { createPrivateGit } from '../../environment/private-git.ts';
 import { FetchError } from '../../environment/remote-git.ts';
 import { createPrivateFolder, type PrivateFolder } from '../../environment/sandbox/private-folder.ts';
@@ -37,7 +37,7 @@ export interface LeasedCheckout extends Checkout {
 
 interface Entry {
   key: string;
-  mirror: Mirror;
+  mirror: RepositoryMirror;
   users: number;
   idleTimer?: NodeJS.Timeout;
 }
@@ -86,7 +86,7 @@ export class Mirrors {
     let entry = this.#current.get(key);
     if (!entry) {
       const root = join(path, String(this.#created++), nameFolder(repo));
-      this.#current.set(key, (entry = { key, mirror: new Mirror(repo, root, env), users: 0 }));
+      this.#current.set(key, (entry = { key, mirror: new RepositoryMirror(repo, root, env), users: 0 }));
     }
     clearTimeout(entry.idleTimer);
     entry.users++;

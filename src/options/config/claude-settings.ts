@@ -62,7 +62,7 @@ export interface ClaudeSettings {
   unused: string[];
 }
 
-export interface SettingsOptions extends RuleOrigin {
+export interface ClaudeSettingsOptions extends RuleOrigin {
   /** The file's name in a refusal. */
   shown: string;
   /** What would make the file trusted, such as `--trust-workspace`, if it is not. */
@@ -70,7 +70,7 @@ export interface SettingsOptions extends RuleOrigin {
 }
 
 /** It throws `invalid_input`, with the line, for a fault in any part that is used. */
-export function parseClaudeSettings(source: NamedText, options: SettingsOptions): ClaudeSettings {
+export function parseClaudeSettings(source: NamedText, options: ClaudeSettingsOptions): ClaudeSettings {
   try {
     refuseRepeatedKeys(source);
     const settings = validate(settingsSchema, parseJsonc(source) ?? {});
@@ -134,7 +134,7 @@ function listUnusedKeys(settings: Settings): string[] {
   return list(settings, '');
 }
 
-function readRestrictions(settings: Settings, options: SettingsOptions, unused: string[]): ExplainedRule[] {
+function readRestrictions(settings: Settings, options: ClaudeSettingsOptions, unused: string[]): ExplainedRule[] {
   const { permissions = {}, sandbox: { filesystem, network } = {}, ignorePatterns } = settings;
   const read = (key: string, list: string[] = [], toEntry = (text: string): string => text): ExplainedRule[] =>
     list.flatMap((text, index) => {

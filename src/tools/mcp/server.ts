@@ -19,7 +19,7 @@ const MAX_WAITING_WARNINGS = 100;
 /** What a server that has only the older SSE transport answers to a POST. */
 const SSE_ONLY_STATUSES = new Set([400, 404, 405]);
 
-export const byName = (a: { name: string }, b: { name: string }): number => (a.name < b.name ? -1 : 1);
+export const compareNames = (a: { name: string }, b: { name: string }): number => (a.name < b.name ? -1 : 1);
 
 /** A configured server. It is restarted when its connection breaks. */
 export class McpServer {
@@ -115,7 +115,7 @@ export class McpServer {
 
   async #list(signal: AbortSignal): Promise<void> {
     this.#mustList = false;
-    const tools = (await this.#connection.list(signal)).toSorted(byName);
+    const tools = (await this.#connection.list(signal)).toSorted(compareNames);
     if (!isDeepStrictEqual(tools, this.tools)) this.tools = tools;
   }
 

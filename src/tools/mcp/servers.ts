@@ -12,7 +12,7 @@ import { refuseUnknownArguments } from '../unknown-arguments.ts';
 import type { ListedTool, ServerContext } from './connection.ts';
 import { LoginNeeded } from './oauth/authorized-fetch.ts';
 import { convertResult } from './result.ts';
-import { byName, McpServer } from './server.ts';
+import { compareNames, McpServer } from './server.ts';
 
 export interface ConnectOptions extends ServerContext {
   /** Gives up on starting. */
@@ -33,7 +33,7 @@ export async function connectServers(
   const servers = Object.entries(configs)
     .filter(([, config]) => config.enabled !== false)
     .map(([name, config]) => new McpServer(name, config, options))
-    .toSorted(byName);
+    .toSorted(compareNames);
   let hasFailed = false;
   const start = async (server: McpServer): Promise<McpServer[]> => {
     try {

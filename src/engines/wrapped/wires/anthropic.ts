@@ -1,28 +1,28 @@
 import { fillUsage } from '../../../model/dialect.ts';
 import {
   asFields,
-  asList,
+  asFieldsList,
   asString,
   ATTACHMENT_BY_URL,
   type Fields,
   findSoleTool,
-  type Message,
+  type GatewayWire,
   readRole,
   readText,
-  type Wire,
+  type RequestMessage,
 } from './wire.ts';
 
 /** The tools that the program runs itself, and those of Anthropic's that have no network. */
 const OFFLINE_TOOL = /^(custom$|(bash|text_editor|computer|memory|tool_search_tool|code_execution|advisor)_)/;
 
-export const anthropic: Wire = {
+export const anthropic: GatewayWire = {
   provider: 'anthropic',
   npm: '@ai-sdk/anthropic',
   route: /^\/messages$/,
   countRoute: /^\/messages\/count_tokens$/,
 
   readRequest(body) {
-    const offered = asList(body.tools);
+    const offered = asFieldsList(body.tools);
     const tools = offered.flatMap(({ name }) => asString(name) ?? []);
     const choice = asFields(body.tool_choice);
     const webTool = offered.map(({ type }) => asString(type) ?? 'custom').find((type) => !OFFLINE_TOOL.test(type));
@@ -30,12 +30,12 @@ export const anthropic: Wire = {
       modelID: body.model,
       stream: body.stream === true,
       system: readText(body.system),
-      messages: asList(body.messages).map(readMessage),
+      messages: asFieldsList(body.messages).map(readMessage),
       tools,
       forcedTool: choice.type === 'any' ? findSoleTool(tools) : asString(choice.name),
       webUse:
         webTool ??
-        (asList(body.mcp_servers).length > 0 ? 'mcp_servers' : undefined) ??
+        (asFieldsList(body.mcp_servers).length > 0 ? 'mcp_servers' : undefined) ??
         (hasURLSource(body.messages) ? ATTACHMENT_BY_URL : undefined),
     };
   },
@@ -46,15 +46,15 @@ export const anthropic: Wire = {
   },
 };
 
-function readMessage({ role, content }: Fields): Message {
-  const results = asList(content)
+function readMessage({ role, content }: Fields): RequestMessage {
+  const results = asFieldsList(content)
     .filter(({ type }) => type === 'tool_result')
     .map((block) => ({ id: asString(block.tool_use_id), content: block.content, isError: block.is_error === true }));
   return { role: readRole(role), text: readText(content), results };
 }
 
 function hasURLSource(blocks: unknown): boolean {
-  return asList(blocks).some(({ source, content }) => {
+  return asFieldsList(blocks).some(({ source, content }) => {
     const { type, content: inner } = asFields(source);
     return type === 'url' || hasURLSource(content) || hasURLSource(inner);
   });

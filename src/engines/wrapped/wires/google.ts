@@ -1,15 +1,15 @@
 // The Gemini API. It accepts each field in camel case and in snake case, and one object in place of a list.
 import {
   asFields,
-  asList,
+  asFieldsList,
   asString,
   ATTACHMENT_BY_URL,
   type Fields,
   findSoleTool,
-  type Message,
+  type GatewayWire,
   readRole,
   readText,
-  type Wire,
+  type RequestMessage,
 } from './wire.ts';
 
 /** The tools that the program runs itself, and those of Google's that have no network. */
@@ -17,9 +17,9 @@ const OFFLINE_TOOL = /^(function_?declarations|code_?execution|computer_?use|fil
 /** A file that was uploaded to Google before. */
 const UPLOADED_FILE = /^(https:\/\/generativelanguage\.googleapis\.com\/v1\w*\/)?files\/[\w-]+$/;
 
-const listAll = (value: unknown): Fields[] => asList([value].flat(2));
+const listAll = (value: unknown): Fields[] => asFieldsList([value].flat(2));
 
-export const google: Wire = {
+export const google: GatewayWire = {
   provider: 'google',
   npm: '@ai-sdk/google',
   route: /^\/models\/([\w.-]+):(generateContent|streamGenerateContent)$/,
@@ -54,7 +54,7 @@ export const google: Wire = {
   },
 };
 
-function readMessage(content: Fields): Message {
+function readMessage(content: Fields): RequestMessage {
   const parts = listAll(content.parts);
   const results = parts
     .flatMap((part) => listAll(part.functionResponse ?? part.function_response))

@@ -2,17 +2,17 @@
 import { fillUsage } from '../../../model/dialect.ts';
 import {
   asFields,
-  asList,
+  asFieldsList,
   asString,
   ATTACHMENT_BY_URL,
   type CallRequest,
   type Fields,
   findSoleTool,
+  type GatewayWire,
   isRemote,
-  type Message,
   readRole,
   readText,
-  type Wire,
+  type RequestMessage,
 } from './wire.ts';
 
 /** The tools that the program runs itself, and those of OpenAI's that have no network unless they are given one. */
@@ -22,16 +22,16 @@ const OFFLINE_TOOL =
 const SEARCHING_MODEL = /-search-|:online$/;
 const COMPACT = '/responses/compact';
 
-export const responses: Wire = {
+export const responses: GatewayWire = {
   provider: 'openai',
   npm: '@ai-sdk/openai',
   route: /^\/responses(\/compact)?$/,
   countRoute: /^\/responses\/input_tokens$/,
 
   readRequest(body, path) {
-    const items = typeof body.input === 'string' ? [{ role: 'user', content: body.input }] : asList(body.input);
+    const items = typeof body.input === 'string' ? [{ role: 'user', content: body.input }] : asFieldsList(body.input);
     // Codex offers its tools in an item of the input.
-    const offered = [body, ...items].flatMap(({ tools }) => asList(tools));
+    const offered = [body, ...items].flatMap(({ tools }) => asFieldsList(tools));
     const messages = items.flatMap(readItem);
     return {
       ...readCommon(body, offered, items),
@@ -49,20 +49,20 @@ export const responses: Wire = {
   },
 };
 
-export const chat: Wire = {
+export const chat: GatewayWire = {
   provider: 'openai',
   npm: '@ai-sdk/openai-compatible',
   route: /^\/chat\/completions$/,
 
   readRequest(body) {
-    const items = asList(body.messages);
-    const messages = items.map(({ role, content, tool_call_id: id }): Message => {
+    const items = asFieldsList(body.messages);
+    const messages = items.map(({ role, content, tool_call_id: id }): RequestMessage => {
       if (role !== 'tool') return { role: readRole(role), text: readText(content), results: [] };
       return { role: 'user', text: '', results: [{ id: asString(id), content, isError: false }] };
     });
     const getsUsage = body.stream !== true || asFields(body.stream_options).include_usage === true;
     const missingUsageOption = getsUsage ? undefined : 'stream_options.include_usage';
-    return { ...readCommon(body, asList(body.tools), items), system: '', messages, missingUsageOption };
+    return { ...readCommon(body, asFieldsList(body.tools), items), system: '', messages, missingUsageOption };
   },
 };
 
@@ -72,7 +72,7 @@ function readStoredHistory({ previous_response_id: reply, conversation }: Fields
   return id === undefined ? undefined : { id, kind: 'conversation' };
 }
 
-function readItem(item: Fields): Message[] {
+function readItem(item: Fields): RequestMessage[] {
   const type = asString(item.type) ?? 'message';
   if (type === 'message') return [{ role: readRole(item.role), text: readText(item.content), results: [] }];
   if (type.endsWith('_call')) return [{ role: 'assistant', text: '', results: [] }];
@@ -82,7 +82,7 @@ function readItem(item: Fields): Message[] {
 }
 
 function readCommon(body: Fields, listed: Fields[], items: Fields[]): Omit<CallRequest, 'system' | 'messages'> {
-  const offered = listed.flatMap((tool) => [tool, ...asList(tool.tools)]);
+  const offered = listed.flatMap((tool) => [tool, ...asFieldsList(tool.tools)]);
   const tools = offered.flatMap((tool) => readName(tool) ?? asString(tool.type) ?? []);
   return {
     modelID: body.model,
@@ -100,16 +100,16 @@ function readName(tool: Fields): string | undefined {
 function findWebUse(body: Fields, offered: Fields[], items: Fields[]): string | undefined {
   for (const tool of offered) {
     const type = asString(tool.type) ?? 'function';
-    const places = asList([tool.environment, tool.container]);
+    const places = asFieldsList([tool.environment, tool.container]);
     // A container that already exists may have been given a network.
     const isReused = asString(tool.container) || places.some(({ container_id: id }) => id);
     const isOnline = places.some(({ network_policy: policy }) => policy && asFields(policy).type !== 'disabled');
     if (!OFFLINE_TOOL.test(type) || isReused || isOnline) return type;
   }
   if (body.web_search_options) return 'web_search_options';
-  if (asList(body.plugins).some(({ id }) => id === 'web')) return 'the web plug-in';
+  if (asFieldsList(body.plugins).some(({ id }) => id === 'web')) return 'the web plug-in';
   if (SEARCHING_MODEL.test(asString(body.model) ?? '')) return 'a model that searches the web';
-  const parts = items.flatMap(({ content, output }) => [...asList(content), ...asList(output)]);
+  const parts = items.flatMap(({ content, output }) => [...asFieldsList(content), ...asFieldsList(output)]);
   const isFetched = ({ image_url: image, file_url: file }: Fields): boolean =>
     [image, asFields(image).url, file].some(isRemote);
   return parts.some(isFetched) ? ATTACHMENT_BY_URL : undefined;

@@ -5,7 +5,7 @@ import type { GatewayProvider } from '../agents/index.ts';
 /** An object in a program's request. Nothing about its fields can be assumed. */
 export type Fields = Record<string, unknown>;
 
-export interface Wire {
+export interface GatewayWire {
   provider: GatewayProvider;
   /** The package of the adapter that reads its replies. */
   npm: string;
@@ -23,7 +23,7 @@ export interface CallRequest {
   modelID: unknown;
   stream: boolean;
   system: string;
-  messages: Message[];
+  messages: RequestMessage[];
   /** The names of the tools on offer. */
   tools: string[];
   /** The tool that the model is made to call. */
@@ -38,14 +38,14 @@ export interface CallRequest {
   isSide?: boolean;
 }
 
-export interface Message {
+export interface RequestMessage {
   /** A message with only tool results is the user's. */
   role: 'system' | 'user' | 'assistant';
   text: string;
-  results: ToolResult[];
+  results: RequestToolResult[];
 }
 
-export interface ToolResult {
+export interface RequestToolResult {
   id: string | undefined;
   name?: string | undefined;
   /** As it was sent. Most results are old, so it is turned into text only when needed. */
@@ -54,18 +54,18 @@ export interface ToolResult {
 }
 
 export const asFields = (value: unknown): Fields => (isObject(value) ? value : {});
-export const asList = (value: unknown): Fields[] => (Array.isArray(value) ? value.filter(isObject) : []);
+export const asFieldsList = (value: unknown): Fields[] => (Array.isArray(value) ? value.filter(isObject) : []);
 export const asString = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 
 /** The text of a string, or of a list of parts. */
 export function readText(content: unknown): string {
   if (typeof content === 'string') return content;
-  return asList(content)
+  return asFieldsList(content)
     .flatMap(({ text }) => asString(text) ?? [])
     .join('\n');
 }
 
-export function readRole(role: unknown): Message['role'] {
+export function readRole(role: unknown): RequestMessage['role'] {
   if (role === 'system' || role === 'developer') return 'system';
   return role === 'assistant' || role === 'model' ? 'assistant' : 'user';
 }

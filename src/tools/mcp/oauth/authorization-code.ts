@@ -10,7 +10,7 @@ import {
 import type { Secrets } from '../../../core/secrets.ts';
 import type { OAuthConfig } from '../../../options/config/schema.ts';
 import { type Challenge, oauthFetch, SILENT } from './authorized-fetch.ts';
-import type { Callback } from './callback.ts';
+import type { LoginCallback } from './callback.ts';
 import type { Login } from './login-file.ts';
 
 export interface LoginRequest {
@@ -20,7 +20,7 @@ export interface LoginRequest {
   challenge: Challenge | undefined;
   /** Scopes that the user asks for besides those in config. */
   scope: string | undefined;
-  callback: Callback;
+  callback: LoginCallback;
   secrets: Secrets;
   /** Sends the person to this address. */
   show: (address: URL) => void;

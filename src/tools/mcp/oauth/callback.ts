@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 
 /** Where the browser returns to at the end of a login. */
-export interface Callback {
+export interface LoginCallback {
   url: string;
   /** The authorization server hands this back, which tells our login from any other. */
   state: string;
@@ -16,7 +16,7 @@ export interface Callback {
 }
 
 /** Listens on loopback. Port 0 picks a free one. */
-export async function listenForCallback(port: number): Promise<Callback> {
+export async function listenForCallback(port: number): Promise<LoginCallback> {
   const state = randomUUID();
   let resolve: (query: URLSearchParams) => void;
   const answer = new Promise<URLSearchParams>((settle) => (resolve = settle));
