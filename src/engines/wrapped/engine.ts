@@ -37,6 +37,7 @@ export interface WrappedOptions extends FrontendLimits {
   policy: Policy;
   environment: Environment;
   mailbox?: Mailbox | undefined;
+  checkModel?: RoundContext['checkModel'];
 }
 
 export class WrappedEngine implements RootEngine {
@@ -65,6 +66,7 @@ export class WrappedEngine implements RootEngine {
       budget: new Budget(spec, options),
       agent,
       models: new ReplayModels(config),
+      checkModel: options.checkModel,
     };
     // The program chooses its model, so only its calls can name it.
     this.facts = {

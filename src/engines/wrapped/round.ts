@@ -35,6 +35,8 @@ export interface RoundContext {
   budget: Budget;
   agent: AgentRow;
   models: ReplayModels;
+  /** Throws for a `PROVIDER/MODEL` that the program may not call. */
+  checkModel: ((name: string) => void) | undefined;
 }
 
 /** A call whose record is not complete yet. */
@@ -111,10 +113,11 @@ export class Round implements GatewayListener {
 
   /** Whatever this throws stops the run. */
   async #handle(call: ModelCall, pending: PendingCall): Promise<void> {
-    const { spec, budget, agent, models } = this.#context;
+    const { spec, budget, agent, models, checkModel } = this.#context;
     const { request, target } = call;
     const upstream = target instanceof Failure ? undefined : target;
     const model = await models.find(call, upstream);
+    if (upstream) checkModel?.(model.name);
     await this.#scope.waitForSinks();
     // The program can be quicker than our reading of its last reply, whose usage and tool calls must come first.
     await Promise.all([...this.#pending].map(async ({ relay, recorded }) => relay?.isEnding && recorded));

@@ -52,7 +52,8 @@ export async function prepareJob(server: ServerPolicy, { meta: { tenant }, reque
     hiddenFolders: [root, realPath('/', tmpdir())],
     neverAsk: tenant === undefined ? undefined : listOperatorRules(own),
     checkModel(model: unknown) {
-      server.checkModel(model);
+      // An engine is the operator's own program, so only a tenant's list holds it.
+      if (request.engine === undefined) server.checkModel(model);
       const models: unknown[] | undefined = tenantPolicy?.models;
       if (!models || models.includes(model)) return;
       throw refusal(`This server does not offer you ${String(model)}. Use one of ${models.join(', ')}.`);

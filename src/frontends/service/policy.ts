@@ -98,7 +98,7 @@ export class ServerPolicy {
     return caller?.models ?? [...this.#state.models].map(String).filter((name) => !isScriptFile(name));
   }
 
-  /** An engine chooses its own model, so a tenant with a list of models gets only the engines that are named for it. */
+  /** An engine may need other models, so a tenant with a list of models gets only the engines that are named for it. */
   listEngines({ engines, models }: Caller): string[] {
     return engines ?? (models ? [] : Object.keys(this.setup.config.engines ?? {}));
   }
