@@ -114,6 +114,24 @@ test("an engine writes in its checkout, and its tenant's budget stops it even wh
   expect(model.requests).toHaveLength(3);
 });
 
+test("a tenant's list of models holds its engines too", async () => {
+  const calling = (model: string) => ({ command: scripted([{ wire: 'anthropic', model }]) });
+  const { host, shop, run, model } = await jobServer({
+    ...sandboxed,
+    wire: 'anthropic',
+    turns: [done],
+    tenant: { models: ['anthropic/mock-model'], engines: ['listed', 'other'] },
+    config: { engines: { listed: calling('mock-model'), other: calling('dear-model') } },
+  });
+  const repo = host.create('app', { a: '' }).url;
+  const { result } = await shop.run({ repo, engine: 'other' });
+  expect(result.terminalReason).toBe('invalid_input');
+  expect(JSON.stringify(result)).toContain('does not offer you anthropic/dear-model');
+  expect(model.requests).toEqual([]);
+  expect((await shop.run({ repo, engine: 'listed' })).result.terminalReason).toBe('completed');
+  expect((await run({ repo, engine: 'other' })).result.terminalReason).toBe('completed');
+});
+
 test('workers that share no folder continue one session, and take approvals and messages', async () => {
   const queue = await startQueue();
   const { host, shop, bank, launch, model } = await jobServer({ ...sandboxed, args: queue });
@@ -122,12 +140,13 @@ test('workers that share no folder continue one session, and take approvals and 
   const sessions = [{ sessionId: 'in-repo', repo }, { sessionId: 'in-folder' }];
   const first = await startWorker();
   for (const session of sessions) await shop.run({ ...session, message: `Remember ${session.sessionId}` });
+  sessions.push({ sessionId: (await shop.run({ repo, message: 'Remember this' })).result.sessionID!, repo });
   await first.stop();
   await startWorker();
   for (const session of sessions) {
     const remembers = async (tenant: typeof shop) => {
       expect((await tenant.run(session)).result.terminalReason).toBe('completed');
-      return model.requests.at(-1)!.raw.includes(`Remember ${session.sessionId}`);
+      return model.requests.at(-1)!.raw.includes(`Remember ${session === sessions[2] ? 'this' : session.sessionId}`);
     };
     expect([await remembers(shop), await remembers(bank)]).toEqual([true, false]);
   }

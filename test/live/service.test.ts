@@ -7,7 +7,7 @@ import { alive } from '../support/alive.ts';
 import { collector, mirrors, withoutRepeats } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { clientOf, serve, worker } from '../support/service.ts';
-import { writeTenants } from '../support/tenants.ts';
+import { clientFor, writeTenants } from '../support/tenants.ts';
 import { truerun } from '../support/truerun.ts';
 import { checkExamples } from './service-doc.ts';
 import { startValkey } from './tools.ts';
@@ -118,3 +118,37 @@ test('a worker counts from 0 for a tenant that has sent nothing, and stops at on
   await doer.sees('Lost the queue', 'stderr');
   expect((await doer.stop()).code).toBe(0);
 }, 120_000);
+
+test('a budget still holds after Valkey has lost its data', async () => {
+  const { valkey, shared } = await queue();
+  const box = sandbox({ 'shop/a': '' });
+  const config = writeTenants(box, { shop: { dir: 'shop', budget: { tokens: 1, per: 'month' } } });
+  const [server] = await Promise.all([serve([...shared, ...config], { box }), worker(shared, { box })]);
+  const redis = new Redis(valkey.url);
+  onTestFinished(() => redis.disconnect());
+  await redis.flushall();
+  const shop = clientFor(server, 'shop');
+  expect((await shop.run({ model: 'script/demo' })).result).toMatchObject({
+    terminalReason: 'budget_limit',
+    usage: { calls: 1 },
+  });
+  await redis.del('{truerun}:limits');
+  expect(await shop.refusal({})).toBe(402);
+});
+
+test('a worker with an empty folder is ready only while no server has files in its own', async () => {
+  const { shared } = await queue();
+  const [mounted, empty] = [sandbox(), sandbox()];
+  const doer = await worker([...shared, '--port', '0'], { box: empty });
+  const readiness = () =>
+    expect.poll(async () => (await fetch(`${/http:\S+/.exec(doer.stderr())![0]}/readyz`)).status, { timeout: 30_000 });
+  await readiness().toBe(503);
+  const server = await serve(shared, { box: mounted });
+  await readiness().toBe(200);
+  mounted.write('app/a', '');
+  await readiness().toBe(503);
+  await server.submit({ dir: 'app', model: 'script/ok' });
+  await doer.sees('is empty. Mount the workspaces', 'stderr');
+  empty.write('app/a', '');
+  await readiness().toBe(200);
+});

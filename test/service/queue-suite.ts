@@ -1,7 +1,5 @@
 // How both queues share their slots between tenants, and what they keep through a crash.
-import { once } from 'node:events';
-import { type AddressInfo, createServer, type Socket } from 'node:net';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { collector, mirrors, withoutRepeats } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { serve } from '../support/service.ts';
@@ -70,22 +68,6 @@ export function queueSuite(open: Open) {
     await expect.poll(() => callbacks.received.at(-1)!.status, PATIENCE).toBe(204);
     expect(callbacks.received.at(-1)!.verify(secretOf('a'))).toMatchObject({ id, result });
     expect(new Set(callbacks.received.map((callback) => callback.id)).size).toBe(1);
-  });
-
-  test("one tenant's silent receiver does not take the places of another's callbacks", async () => {
-    const sockets: Socket[] = [];
-    const silent = createServer((socket) => sockets.push(socket.on('error', () => {}))).listen(0, '127.0.0.1');
-    await once(silent, 'listening');
-    onTestFinished(() => void silent.close());
-    const answering = await receiver();
-    const urls = { a: `http://127.0.0.1:${(silent.address() as AddressInfo).port}/a`, b: `${answering.url}/b` };
-    const lists = (name: 'a' | 'b') => ({ callbacks: [urls[name]], callbackSecret: secretOf(name) });
-    const service = await open([], withTenants({ a: lists('a'), b: lists('b') }, {}));
-    const run = (name: 'a' | 'b') => service.run({ model: 'script/ok', callback: urls[name] }, as(name));
-    await Promise.all(Array.from({ length: 17 }, () => run('a')));
-    await service.sees('16 others of its tenant are still waiting', 'stderr');
-    await run('b');
-    await expect.poll(() => answering.received.length, PATIENCE).toBe(1);
   });
 
   test('after a kill, what was stored is exported, charged and reported, for a lost run and an ended one', async () => {

@@ -1,6 +1,9 @@
 // What tenants get from both back ends alike.
 import { createHash } from 'node:crypto';
-import { expect, test } from 'vitest';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { expect, onTestFinished, test } from 'vitest';
 import { sandbox } from '../support/sandbox.ts';
 import { clientFor, receiver, secretOf, writeTenants } from '../support/tenants.ts';
 import { parseEvents } from '../support/truerun.ts';
@@ -108,12 +111,66 @@ export function tenantSuite(open: Open) {
 
     const rows = async (query: string) => (await shop.json(`/v1/usage?${query}`)).rows;
     const outputTokens = first.result.usage.outputTokens! + again.result.usage.outputTokens!;
-    for (const since of ['2020-01-01', '2020-01-01T01:00:00+01:00', '400d', '1000']) {
+    for (const since of ['2020-01-01', '2020-01-01T01:00:00+01:00', '400d', '0', Date.parse('2020-01-01')]) {
       expect(await rows(`since=${since}&by=label:team`)).toMatchObject([
         { key: 'web', runs: 3, completed: 2, usage: { outputTokens } },
       ]);
     }
     expect(await rows('since=2999-01-01')).toEqual([]);
+    // Read as milliseconds, a year, a count of days or a time in seconds would give the usage of all time.
+    for (const since of ['7', '2999', '20990101', '4102444800']) {
+      expect((await shop.api(`/v1/usage?since=${since}`)).status).toBe(400);
+    }
+  });
+
+  test('a caller that deletes each page of the list still gets the next', async () => {
+    const { shop, bank, operator } = await share();
+    for (const client of [shop, operator]) {
+      const ids = [(await shop.run(ok)).id, (await shop.run(ok)).id, (await shop.run(ok)).id];
+      const seen: string[] = [];
+      for (let query = ''; query !== '&after=null';) {
+        const { runs, next } = await client.json(`/v1/runs?limit=1${query}`);
+        seen.unshift(runs[0].id);
+        await client.api(`/v1/runs/${runs[0].id}`, { method: 'DELETE' });
+        query = `&after=${next}`;
+      }
+      expect(seen).toEqual(ids);
+      expect((await bank.api(`/v1/runs?after=${ids[0]}`)).status).toBe(404);
+      expect((await client.api('/v1/runs?after=run_0')).status).toBe(404);
+    }
+  });
+
+  test('the list goes on after a run that has passed its retention', async () => {
+    const { shop } = await share({}, ['--retention', '1s']);
+    const older = await shop.submit(hang);
+    const expired = await shop.submit(ok);
+    await expect.poll(async () => (await shop.api(`/v1/runs/${expired}`)).status, soon).toBe(404);
+    expect(await shop.listIds(`after=${expired}`)).toEqual([older]);
+  });
+
+  test("one tenant's receiver that never answers holds up no other tenant's callbacks", async () => {
+    let [held, abandoned] = [0, 0];
+    const silent = createServer((request) => {
+      held++;
+      request.socket.on('close', () => abandoned++);
+    }).listen(0, '127.0.0.1');
+    await once(silent, 'listening');
+    onTestFinished(() => silent.close().closeAllConnections());
+    const [stuck, hooks] = [`http://127.0.0.1:${(silent.address() as AddressInfo).port}/`, await receiver()];
+    const own = (url: string) => ({ callbacks: [url], callbackSecret: secretOf('both'), concurrency: 1 });
+    const { service, shop, bank } = await share({ shop: own(stuck), bank: own(`${hooks.url}/`) });
+    // A run that is cancelled while it waits is the quickest to end.
+    await shop.reaches(await shop.submit(hang), 'step_start');
+    const ids = await Promise.all(Array.from({ length: 200 }, () => shop.submit({ ...ok, callback: stuck })));
+    const other = await bank.submit({ ...hang, callback: `${hooks.url}/` });
+    await Promise.all(ids.map((id) => shop.cancel(id)));
+    await bank.cancel(other);
+    await expect.poll(() => hooks.received.length, { timeout: 55_000 }).toBe(1);
+    // Had it waited its turn, most of the others would have timed out first.
+    expect(abandoned).toBeLessThan(100);
+    expect(held).toBeGreaterThan(0);
+    // Those that wait their turn have not failed.
+    expect(service.stderr().split('A callback of').length - 1).toBeLessThanOrEqual(held);
   });
 
   test('a spent budget is 402 for that tenant alone, until the config raises it', async () => {

@@ -120,7 +120,8 @@ function findCallback(caller: Caller, { callback }: RunRequest): string | undefi
 /** The value is not repeated, since it may hold a password. */
 function refuseUnlisted(field: 'repo' | 'callback', { tenant, name }: Caller, list: string[]): never {
   const key = `${tenant === undefined ? '' : 'tenants.'}${name}.${field}s`;
-  const known = list.length > 0 ? `Give a plain address, with no password, that matches ${list.join(' or ')}. ` : '';
+  const known =
+    list.length > 0 ? `Give a plain ASCII address, with no password, that matches ${list.join(' or ')}. ` : '';
   throw refusal(`${field} is not one that you may use. ${known}The operator can add more to ${key} in config.`);
 }
 

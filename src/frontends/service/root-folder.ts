@@ -3,7 +3,7 @@ import { describeFileError } from '../../util/files.ts';
 
 /** Why `--dir` looks like a volume that was not mounted, if it does. */
 export function findRootProblem(root: string): string | undefined {
-  const fix = 'Mount the workspaces there. If all runs have a repo, put any file in it.';
+  const fix = 'Mount the workspaces there.';
   try {
     const folder = opendirSync(root, { bufferSize: 1 });
     const isEmpty = folder.readSync() === null;

@@ -58,7 +58,7 @@ export class ServiceRun {
     const { engine } = this.#queued.request;
     if (engine !== undefined) return this.#runEngine(root, engine, { spec, options });
     if (!spec.save) return runJob(root, spec, options);
-    const { id, place } = (this.#session = await sessions.open(this.#queued, this.#store.session));
+    const { id, place } = (this.#session = await sessions.open(this.#queued, this.#store));
     return runJob(root, Object.freeze({ ...spec, sessionId: id }), { ...options, sessionPlace: place });
   }
 

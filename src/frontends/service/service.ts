@@ -11,11 +11,11 @@ import { createWorkerApp } from './http/worker-app.ts';
 import type { ServiceMetrics } from './metrics/service-metrics.ts';
 import type { ServerPolicy } from './policy.ts';
 import { QueueHistory } from './queue-history.ts';
-import { type Backend, type BackendOptions, type Budget, OPERATOR, type TenantLimits } from './queue/backend.ts';
+import type { Backend, BackendOptions } from './queue/backend.ts';
 import { LocalBackend } from './queue/local.ts';
+import { findRootProblem } from './root-folder.ts';
 import type { Worker } from './worker.ts';
 
-const NO_BUDGET: Budget = { tokens: 0, per: 'day' };
 /** How often a worker looks for new tenants, whose counters must exist before their first runs end. */
 const LEARN_TENANTS_MS = 5000;
 
@@ -44,18 +44,18 @@ export async function startServer(
   address: Address,
 ): Promise<Service> {
   const { policy, worker, metrics, warn, log } = settings;
+  const shared = { ...settings, needsRoot: () => needsRoot(policy) };
   const backend = queue
-    ? await (await import('./queue/redis.ts')).RedisBackend.open({ ...settings, url: queue }, 'failFast')
+    ? await (await import('./queue/redis.ts')).RedisBackend.open({ ...shared, url: queue }, 'failFast')
     : new LocalBackend(worker, { ...settings, folder: localQueueFolder(policy) });
   const history = new QueueHistory(backend);
   const app = createApp({ backend, policy, history, metrics, log, isDraining: () => worker.draining });
   const startMetrics = (): Promise<void> => metrics.startAtZero(policy.callers.tenants.map(({ name }) => name));
   await startMetrics();
   const listener = await listen(app, address, async () => {
-    // A local queue starts its stored runs at once, so it needs the limits first. Only then does it know whose they are.
+    // A local queue starts its stored runs at once, so it needs the limits first.
     await publishLimits(backend, policy);
     await backend.start();
-    await publishLimits(backend, policy);
   });
   const stopExport = metrics.exportQueueState(backend);
   history.start();
@@ -113,13 +113,14 @@ export async function startWorker(
 }
 
 /** Workers read no tenants, so they learn each one's concurrency and budget from the queue. */
-async function publishLimits(backend: Backend, policy: ServerPolicy): Promise<void> {
-  const withOpenRuns = Object.keys((await backend.stats().catch(() => undefined))?.tenants ?? {});
-  // The runs of a tenant that has left the config must stop, and not go on without a budget.
-  const limits = new Map<string, TenantLimits>(withOpenRuns.map((name) => [name, { budget: NO_BUDGET }]));
-  limits.delete(OPERATOR);
-  for (const { name, concurrency, budget } of policy.callers.tenants) limits.set(name, { concurrency, budget });
-  await backend.setTenantLimits(Object.fromEntries(limits));
+function publishLimits(backend: Backend, { callers }: ServerPolicy): Promise<void> {
+  const limits = callers.tenants.map(({ name, concurrency, budget }) => [name, { concurrency, budget }] as const);
+  return backend.setTenantLimits(Object.fromEntries(limits));
+}
+
+/** Whether runs may need the files in `--dir`, so that a worker which has none there has lost its volume. */
+function needsRoot({ root, callers }: ServerPolicy): boolean {
+  return findRootProblem(root) === undefined || callers.tenants.some(({ dir }) => dir !== undefined);
 }
 
 /** The local queue's folder. It is inside our data folder, which no run may read or write. Each root has its own. */

@@ -14,7 +14,7 @@ import { errorMessage, orUndefined } from '../../util/errors.ts';
 import { newID } from '../../util/ids.ts';
 import { isInside, shownPath } from '../../util/paths.ts';
 import { refusal, type ServerPolicy } from './policy.ts';
-import type { DeletedRun, QueuedRun, RunStore } from './queue/backend.ts';
+import type { DeletedRun, QueuedRun, RunStore, SharedSession } from './queue/backend.ts';
 
 /** A session that has grown past this cannot be continued. */
 const MAX_SESSION_BYTES = 64 * MIB;
@@ -53,10 +53,11 @@ export class ServiceSessions {
     void sweep();
   }
 
-  /** Finds or names the run's session. `shared` has the copy that other workers can reach. */
-  async open({ meta: { tenant }, request }: QueuedRun, shared: RunStore['session']): Promise<SessionLease> {
+  /** Finds or names the run's session. A shared queue has the copy that other workers can reach. */
+  async open({ meta: { tenant }, request }: QueuedRun, queue: RunStore): Promise<SessionLease> {
     const { sessionId, repo, dir, tenantPolicy } = request;
     const id = sessionId ?? newID('ses');
+    const shared = queue.openSession?.(id);
     const folder = this.#locate(tenant, id);
     const isOutside = sessionId !== undefined && tenant === undefined && repo === undefined && this.#isOutside(id, dir);
     if (folder === undefined || isOutside) return { id, place: undefined, release: async () => {} };
@@ -154,7 +155,7 @@ function restore(store: SessionStore, folder: string, id: string, file: Buffer):
   store.create(header, entries).close();
 }
 
-async function share(file: Buffer, shared: NonNullable<RunStore['session']>): Promise<void> {
+async function share(file: Buffer, shared: SharedSession): Promise<void> {
   // One byte too many is enough for the next run to refuse it, where an older copy would go on from the wrong place.
   await shared.write(file.subarray(0, MAX_SESSION_BYTES + 1)).catch((error: unknown) => {
     throw new Failure('output_failed', `The session could not be stored in the queue: ${errorMessage(error)}`);

@@ -28,10 +28,13 @@ export class Worker {
   readonly #resources: WorkerResources;
   readonly #locks = new ResourceLocks();
   readonly #live = new Map<string, { run: ServiceRun; invocation: Invocation; stored: Promise<unknown> }>();
+  readonly #warn: (message: string) => void;
+  #reportedProblem: string | undefined;
 
   constructor(policy: ServerPolicy, observers: Sink[], { retentionMs, approvalTimeoutMs, warn }: WorkerOptions) {
     this.#policy = policy;
     this.#observers = observers;
+    this.#warn = warn;
     const mirrors = new Mirrors({ env: policy.env, retentionMs, warn });
     this.#resources = { policy, mirrors, sessions: new ServiceSessions(policy, retentionMs), approvalTimeoutMs };
   }
@@ -40,7 +43,7 @@ export class Worker {
     return [...this.#live.keys()];
   }
 
-  /** Why this worker is not ready, if it is not. It still takes the runs that `canRun` allows. */
+  /** Why this worker's `--dir` looks unmounted, if it does. It still takes the runs that `canRun` allows. */
   get problem(): string | undefined {
     return findRootProblem(this.#policy.root);
   }
@@ -50,10 +53,14 @@ export class Worker {
     return this.#locks.withLocks(resourcesToLock(this.#policy, queued), work);
   }
 
-  /** False for a run that needs files which this worker lacks, so that another can take it. */
+  /** False for a run that needs files which this worker lacks, so that another can take it. It warns of the first. */
   canRun({ repo, dir, rootHasFiles }: AcceptedRequest): boolean {
     const needsFiles = repo === undefined ? dir !== '.' || rootHasFiles : isInside(this.#policy.root, repo);
-    return !needsFiles || this.problem === undefined;
+    if (!needsFiles) return true;
+    const { problem } = this;
+    if (problem && problem !== this.#reportedProblem) this.#warn(`Runs are being handed back, since ${problem}`);
+    this.#reportedProblem = problem;
+    return problem === undefined;
   }
 
   deliver(id: string, command: RunCommand): void {

@@ -45,10 +45,10 @@ async function readBudget(backend: Backend, { name }: Caller): Promise<AccountVi
   return found && { tenant: name, ...found.budget, spent: { cost: found.cost, tokens: found.tokens } };
 }
 
-/** Milliseconds since 1970. */
+/** Milliseconds since 1970. A short number is refused, since it was meant as a year, as days or as seconds. */
 function parseSince(since: string | undefined): number | undefined {
   if (since === undefined) return undefined;
-  if (/^\d{1,15}$/.test(since)) return Number(since);
+  if (/^(0|\d{12,15})$/.test(since)) return Number(since);
   // A `+` that was not escaped arrives as a space.
   const date = since.replace(' ', '+');
   if (isoDate.safeParse(date).success) return Date.parse(date);
@@ -56,6 +56,6 @@ function parseSince(since: string | undefined): number | undefined {
   if (ago !== undefined) return Math.max(0, Date.now() - ago);
   refuse(
     400,
-    'since must be a date such as 2026-03-01 or 2026-03-01T09:00:00Z, milliseconds, or a duration such as 7d.',
+    'since must be a date such as 2026-03-01 or 2026-03-01T09:00:00Z, milliseconds since 1970, or a duration such as 7d.',
   );
 }

@@ -2,6 +2,7 @@
 import { findAgent } from '../../../engines/wrapped/agents/index.ts';
 import { parseDuration } from '../../../options/duration.ts';
 import { restoreRequest } from '../accept.ts';
+import type { Caller } from '../callers.ts';
 import type { Backend } from '../queue/backend.ts';
 import { type App, type AppOptions, isOtherTenant, requireRun, toRunView } from './context.ts';
 import { refuse } from './problem.ts';
@@ -15,10 +16,9 @@ export function addReadRoutes(app: App, { backend }: AppOptions): void {
   app.openapi(routes.list, async (c) => {
     const { caller } = c.var;
     const { limit, after, state, reason, tenant, label = [] } = c.req.valid('query');
-    // A page that began at another tenant's run would tell when that run was made.
-    if (after !== undefined && caller.tenant !== undefined) await requireRun(c, backend, after);
+    const before = after === undefined ? undefined : await findSerial(backend, caller, after);
     const filter = { state, reason, tenant: caller.tenant ?? tenant, labels: [label].flat().map(splitLabel) };
-    const runs = isOtherTenant(caller, tenant) ? [] : (await backend.list(filter, limit + 1, after)).map(toRunView);
+    const runs = isOtherTenant(caller, tenant) ? [] : (await backend.list(filter, limit + 1, before)).map(toRunView);
     return c.json({ runs: runs.slice(0, limit), next: runs.length > limit ? runs[limit - 1]!.id : null });
   });
 
@@ -99,6 +99,13 @@ export function addControlRoutes(app: App, { backend, policy }: AppOptions): voi
     }
     return c.body(null, 204);
   });
+}
+
+/** A page that began at another tenant's run would tell when that run was made, so that is refused too. */
+async function findSerial(backend: Backend, caller: Caller, id: string): Promise<number> {
+  const place = await backend.findPlace(id);
+  if (place && !isOtherTenant(caller, place.tenant)) return place.serial;
+  refuse(404, 'after names no run of yours, or one that is long gone. Start again from the first page.');
 }
 
 function splitLabel(pair: string): [key: string, value: string] {

@@ -3,7 +3,7 @@ import { OpenAPIHono } from '@hono/zod-openapi';
 import { Callers } from '../callers.ts';
 import type { ServiceMetrics } from '../metrics/service-metrics.ts';
 import type { ServerPolicy } from '../policy.ts';
-import type { Backend } from '../queue/backend.ts';
+import type { RedisBackend } from '../queue/redis.ts';
 import type { Worker } from '../worker.ts';
 import { authenticate } from './app.ts';
 import type { App } from './context.ts';
@@ -11,14 +11,15 @@ import { addMetricsRoute, addProbes } from './operations.ts';
 import { errorToProblem, problem, refuse } from './problem.ts';
 
 export function createWorkerApp(
-  backend: Backend,
+  backend: RedisBackend,
   { policy, worker, metrics }: { policy: ServerPolicy; worker: Worker; metrics: ServiceMetrics },
 ): App {
   const app: App = new OpenAPIHono();
   app.onError(errorToProblem).notFound(() => problem(404, 'A worker has only /healthz, /readyz and /metrics.'));
   addProbes(app, backend, () => {
     if (worker.draining) refuse(503, 'This worker is shutting down.');
-    if (worker.problem) refuse(503, "This worker's --dir is empty or cannot be read. Mount the workspaces there.");
+    if (backend.isRootNeeded && worker.problem)
+      refuse(503, "This worker's --dir is empty or cannot be read. Mount the workspaces there.");
   });
   // A worker knows no tenants, so the operator is its only caller.
   app.use(authenticate({ callers: new Callers({}, policy.env.TRUERUN_TOKEN!, policy.root) }));

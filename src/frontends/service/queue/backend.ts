@@ -46,6 +46,14 @@ export interface RunFilter {
   labels?: [key: string, value: string][] | undefined;
 }
 
+/** Where a run stands in the list, and whose it is. */
+export interface ListPlace {
+  serial: number;
+  tenant: string;
+}
+
+export const PLACE_KEPT_MS = 3_600_000;
+
 /** What a caller can say to a run that is under way. */
 export type RunCommand = { type: 'message'; message: string } | { type: 'approval'; callID: string; allow: boolean };
 
@@ -74,6 +82,7 @@ export interface Callback {
   /** The same on each try, so that a receiver can tell a repeat. */
   id: string;
   runID: string;
+  tenant: string | undefined;
   kind: 'ended' | 'approval';
 }
 
@@ -104,10 +113,16 @@ export interface RunStore {
   /** Call it before the last line is stored. */
   savePatch(patch: Buffer): Promise<void>;
   setPendingApprovals(pending: PendingApproval[]): Promise<void>;
-  /** Counts the lines that are stored, of all the tenant's runs. */
+  /** Counts the lines that are stored, of all the tenant's runs. It is spent if the queue does not know the tenant. */
   readBudget(): Promise<BudgetState | undefined>;
-  /** The file of the session that the request names, so that any worker can continue it. Only a shared queue has it. */
-  session?: { read(): Promise<Buffer | undefined>; write(file: Buffer): Promise<void> } | undefined;
+  /** Only a shared queue has it. */
+  openSession?: (id: string) => SharedSession;
+}
+
+/** The file of a session of the run's tenant, kept in the queue so that any worker can continue it. */
+export interface SharedSession {
+  read(): Promise<Buffer | undefined>;
+  write(file: Buffer): Promise<void>;
 }
 
 export interface BackendOptions {
@@ -128,8 +143,10 @@ export interface Backend {
   get(id: string): Promise<StoredRun | undefined>;
   /** 1.0 kept no request in Valkey for a run that had ended. */
   getRequest(id: string): Promise<AcceptedRequest | undefined>;
-  /** Newest first. `after` is the last id of the page before. */
-  list(filter: RunFilter, limit: number, after: string | undefined): Promise<StoredRun[]>;
+  /** It is still found for `PLACE_KEPT_MS` after the run has gone, so that a caller can get the next page. */
+  findPlace(id: string): Promise<ListPlace | undefined>;
+  /** Newest first, from the run whose serial comes before `before`. */
+  list(filter: RunFilter, limit: number, before: number | undefined): Promise<StoredRun[]>;
   /** Returns a function that reads the stream from this `seq` on, one page for each call. */
   reader(id: string, from: number): () => Promise<StreamPage>;
   readPatch(id: string): Promise<Buffer | undefined>;

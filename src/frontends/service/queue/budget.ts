@@ -21,6 +21,9 @@ export interface BudgetState extends Spend {
 
 export const NO_SPEND: Spend = { cost: 0, tokens: 0 };
 
+/** The budget of a tenant whose limits are not known, as after it has left the config. Its runs must stop. */
+export const NO_BUDGET: Budget = { tokens: 0, per: 'day' };
+
 /** Spending is counted under both names, so that a budget can change its period at any time. */
 export function periodNames(time: number): Record<Budget['per'], string> {
   const date = new Date(time).toISOString();

@@ -3,8 +3,8 @@ import type { Callback, PendingApproval, RunMeta } from './backend.ts';
 
 /** With the waits below, the last try comes about a day after the first. */
 export const CALLBACK_TRIES = 36;
-/** How many callbacks one server sends at once. */
-export const CALLBACKS_AT_ONCE = 64;
+/** How many of one tenant's callbacks a server sends at once. A receiver that hangs then holds up no other tenant. */
+export const CALLBACKS_PER_TENANT = 16;
 const FIRST_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 3_600_000;
 
@@ -13,12 +13,12 @@ export function callbackWaitMs(failedTries: number): number {
 }
 
 /** The id has the run's time in it, since an Idempotency-Key gives the same run id again after a deletion. */
-export function endCallback({ id, createdAt, callback }: RunMeta): Callback | undefined {
-  return callback === undefined ? undefined : { id: `msg_${id}_${createdAt}`, runID: id, kind: 'ended' };
+export function endCallback({ id, tenant, createdAt, callback }: RunMeta): Callback | undefined {
+  return callback === undefined ? undefined : { id: `msg_${id}_${createdAt}`, runID: id, tenant, kind: 'ended' };
 }
 
-export function approvalCallback({ id, callback }: RunMeta): Callback | undefined {
-  return callback === undefined ? undefined : { id: `msg_${crypto.randomUUID()}`, runID: id, kind: 'approval' };
+export function approvalCallback({ id, tenant, callback }: RunMeta): Callback | undefined {
+  return callback === undefined ? undefined : { id: `msg_${crypto.randomUUID()}`, runID: id, tenant, kind: 'approval' };
 }
 
 /**

@@ -10,3 +10,8 @@ export function filterTerms({ state, reason, tenant, labels = [] }: RunFilter): 
 export function runTerms({ tenant = OPERATOR, labels = {} }: RunMeta): string[] {
   return filterTerms({ tenant, labels: Object.entries(labels) });
 }
+
+/** The tenant of the run that has these terms. */
+export function findTenant(terms: string[]): string {
+  return terms.find((term) => term.startsWith('tenant:'))?.slice('tenant:'.length) ?? OPERATOR;
+}

@@ -2,11 +2,11 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import pLimit from 'p-limit';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { errorMessage, orUndefined } from '../../../util/errors.ts';
 import { tryParseJSON } from '../../../util/json.ts';
 import type { Callback } from './backend.ts';
-import { CALLBACK_TRIES, CALLBACKS_AT_ONCE, callbackWaitMs } from './callback-schedule.ts';
+import { CALLBACK_TRIES, CALLBACKS_PER_TENANT, callbackWaitMs } from './callback-schedule.ts';
 import { PRIVATE } from './run-file.ts';
 
 const SUFFIX = '.callback';
@@ -16,7 +16,7 @@ type Send = (callback: Callback) => Promise<void>;
 export class LocalCallbacks {
   readonly #folder: string;
   readonly #warn: (message: string) => void;
-  readonly #limit = pLimit(CALLBACKS_AT_ONCE);
+  readonly #limits = new Map<string | undefined, LimitFunction>();
   readonly #inDelivery = new Set<string>();
   readonly #sender: Promise<Send>;
   #setSender!: (send: Send) => void;
@@ -48,8 +48,10 @@ export class LocalCallbacks {
     if (this.#inDelivery.has(callback.id)) return;
     this.#inDelivery.add(callback.id);
     const send = await this.#sender;
+    const limit = this.#limits.get(callback.tenant) ?? pLimit(CALLBACKS_PER_TENANT);
+    this.#limits.set(callback.tenant, limit);
     for (let tries = 1; !this.#isClosed; tries++) {
-      const problem = await this.#limit(() => send(callback)).then(() => undefined, errorMessage);
+      const problem = await limit(() => send(callback)).then(() => undefined, errorMessage);
       if (problem !== undefined && tries < CALLBACK_TRIES) {
         await sleep(callbackWaitMs(tries), undefined, { ref: false });
         continue;

@@ -10,8 +10,10 @@ import {
   type BackendOptions,
   type Callback,
   type LineBatch,
+  type ListPlace,
   OPERATOR,
   type PendingApproval,
+  PLACE_KEPT_MS,
   type QueuedRun,
   type QueueStats,
   type RunCommand,
@@ -22,11 +24,19 @@ import {
   type StreamPage,
   type TenantLimits,
 } from './backend.ts';
-import { type BudgetState, compareWithBudget, NO_SPEND, type Spend, toSpend } from './budget.ts';
+import {
+  type Budget,
+  type BudgetState,
+  compareWithBudget,
+  NO_BUDGET,
+  NO_SPEND,
+  type Spend,
+  toSpend,
+} from './budget.ts';
 import { approvalCallback, endCallback, trackApprovals } from './callback-schedule.ts';
 import { ExportProgress } from './export-progress.ts';
 import { FairQueue } from './fair-queue.ts';
-import { filterTerms, runTerms } from './index-terms.ts';
+import { filterTerms, findTenant, runTerms } from './index-terms.ts';
 import { addCall, type LedgerEntry, toLedgerEntry, type UsageQuery, type UsageRow } from './ledger.ts';
 import { LocalAccounts } from './local-accounts.ts';
 import { LocalCallbacks } from './local-callbacks.ts';
@@ -63,6 +73,8 @@ export class LocalBackend implements Backend {
   readonly #exports: ExportProgress | undefined;
   /** Oldest first. */
   readonly #runs = new Map<string, RunFile>();
+  /** The places of the runs that were removed lately. */
+  readonly #gone = new Map<string, ListPlace & { goneAt: number }>();
   readonly #open = new Map<RunFile, OpenRun>();
   /** Runs that started, but whose streams have no writer any more and must be sealed. */
   readonly #orphans = new Map<RunFile, Failure>();
@@ -133,9 +145,13 @@ export class LocalBackend implements Backend {
     return this.#runs.get(id)?.readQueuedRun().request;
   }
 
-  async list({ state, ...filter }: RunFilter, limit: number, after: string | undefined): Promise<StoredRun[]> {
+  async findPlace(id: string): Promise<ListPlace | undefined> {
+    const run = this.#runs.get(id);
+    return run ? toPlace(run) : this.#gone.get(id);
+  }
+
+  async list({ state, ...filter }: RunFilter, limit: number, before = Infinity): Promise<StoredRun[]> {
     const terms = filterTerms(filter);
-    const before = after === undefined ? Infinity : (this.#runs.get(after)?.serial ?? 0);
     const matches = [...this.#runs.values()].filter(
       (run) => run.serial < before && run.state === (state ?? run.state) && terms.every((t) => run.terms.includes(t)),
     );
@@ -174,7 +190,7 @@ export class LocalBackend implements Backend {
     this.#checkLock();
     const { meta, result } = this.#view(run);
     run.remove();
-    this.#runs.delete(id);
+    this.#unlist(run);
     await this.#worker.forget({ tenant: meta.tenant, sessionID: result?.sessionID });
     return true;
   }
@@ -188,8 +204,8 @@ export class LocalBackend implements Backend {
     this.#slots.fill();
   }
 
-  async budget(tenant: string): Promise<BudgetState | undefined> {
-    const budget = this.#limits.get(tenant)?.budget;
+  async budget(tenant: string, ifUnknown?: Budget): Promise<BudgetState | undefined> {
+    const { budget } = this.#limits.get(tenant) ?? { budget: ifUnknown };
     return budget && compareWithBudget(budget, this.#accounts.spent(tenant, budget.per));
   }
 
@@ -218,6 +234,11 @@ export class LocalBackend implements Backend {
     this.#callbacks.close();
     await this.#exports?.close();
     this.#lock.release();
+  }
+
+  #unlist(run: RunFile): void {
+    this.#runs.delete(run.id);
+    this.#gone.set(run.id, { ...toPlace(run), goneAt: Date.now() });
   }
 
   #view(run: RunFile): StoredRun {
@@ -281,7 +302,7 @@ export class LocalBackend implements Backend {
     return {
       append: (batch) => this.#append(run, batch).then(() => this.#exports?.record(run.id, batch)),
       savePatch: (patch) => run.savePatch(patch),
-      readBudget: () => this.budget(meta.tenant ?? OPERATOR),
+      readBudget: async () => (meta.tenant === undefined ? undefined : this.budget(meta.tenant, NO_BUDGET)),
       setPendingApprovals: trackApprovals(async (added, removed) => {
         for (const callID of removed) approvals.delete(callID);
         for (const approval of added) approvals.set(approval.callID, approval);
@@ -341,10 +362,15 @@ export class LocalBackend implements Backend {
 
   async #sweep(): Promise<void> {
     await Promise.all([...this.#orphans].map(([run, cause]) => this.#seal(run, cause)));
+    for (const [id, { goneAt }] of this.#gone) if (Date.now() - goneAt > PLACE_KEPT_MS) this.#gone.delete(id);
     const oldest = Date.now() - this.#options.retentionMs;
     try {
       this.#checkLock();
-      for (const run of this.#runs.values()) if (run.endedAt < oldest && this.#runs.delete(run.id)) run.remove();
+      for (const run of this.#runs.values()) {
+        if (run.endedAt >= oldest) continue;
+        this.#unlist(run);
+        run.remove();
+      }
     } catch (error) {
       this.#options.warn(`Old runs could not be removed: ${errorMessage(error)}`);
     }
@@ -358,4 +384,8 @@ export class LocalBackend implements Backend {
     this.#options.evicted(cause);
     throw cause;
   }
+}
+
+function toPlace({ serial, terms }: RunFile): ListPlace {
+  return { serial, tenant: findTenant(terms) };
 }

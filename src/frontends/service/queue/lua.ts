@@ -7,6 +7,7 @@
 //                 `tenant`, `session`, `cancel`, the `cost` and `tokens` charged so far, and the count `exported`
 //   events:ID     a stream, in which line `seq` has the id `0-(seq + 1)`
 //   patch:ID, commands:ID, approvals:ID   its patch, what callers have sent to it, and its calls that wait for an answer
+//   place:ID      its serial and its tenant, for a while after the rest has gone
 // For each session:
 //   session:NAME  a list of its unfinished runs, in order      transcript:NAME   its file
 // Sorted sets of ids, by serial:
@@ -20,7 +21,9 @@
 // Others:
 //   workers, limits, last-start   hashes by worker and by tenant     spent:PERIOD   a hash of `cost TENANT` and `tokens TENANT`
 //   ledger, deleted   streams      outbox   a hash of the callbacks that BullMQ does not have yet
+//   root   whether the servers' runs need the files in `--dir`
 //   expiring, unexported   sorted sets of ended runs, by when a sweep is to look at them
+import { PLACE_KEPT_MS } from './backend.ts';
 
 /** The braces keep all keys in one slot of a cluster. */
 export const PREFIX = '{truerun}';
@@ -54,7 +57,17 @@ local function index(id, terms)
   call('HSET', key('terms'), id, cjson.encode(all))
 end
 
+local function findPlace(id)
+  if not serial(id) then return call('GET', key('place:' .. id)) end
+  for _, term in ipairs(cjson.decode(call('HGET', key('terms'), id) or '[]')) do
+    local tenant = term:match('^tenant:(.*)')
+    if tenant then return serial(id) .. ' ' .. tenant end
+  end
+end
+
 local function unindex(id)
+  local place = serial(id) and findPlace(id)
+  if place then call('SET', key('place:' .. id), place, 'PX', ${PLACE_KEPT_MS}) end
   for _, term in ipairs(cjson.decode(call('HGET', key('terms'), id) or '[]')) do call('ZREM', key('by:' .. term), id) end
   call('HDEL', key('terms'), id)
   for _, set in ipairs({ 'runs', 'expiring', 'unexported' }) do call('ZREM', key(set), id) end
@@ -150,11 +163,13 @@ end
 const bodies = {
   /** Gives the stored head and the runs that were admitted, or nothing if the tenant's queue is full. */
   submit: `
-local id, head, order, session, tenant, terms, maxWaiting = unpack(ARGV)
+local id, head, order, session, tenant, terms, maxWaiting, limits = unpack(ARGV)
 local run = key('run:' .. id)
 if getHolder(id) then return { get(id, 'head'), {} } end
 if call('ZCARD', key('queued:' .. tenant)) >= tonumber(maxWaiting) then return nil end
 local number = call('INCR', key('serial'))
+-- The store may have lost its data, or a server that does not know this tenant yet may have replaced the limits.
+if limits ~= '' then call('HSETNX', key('limits'), tenant, limits) end
 -- An earlier run with this id may have expired since the last sweep.
 unindex(id)
 call('HSET', run, 'head', head, 'order', order, 'session', session, 'holder', 'queue')
@@ -181,10 +196,11 @@ local head, holder = get(id, 'head', 'holder')
 local last = holder == 'done' and call('XREVRANGE', key('events:' .. id), '+', '-', 'COUNT', 1)[1][2][2]
 return { head, holder, call('EXISTS', key('patch:' .. id)), call('HVALS', key('approvals:' .. id)), last }`,
 
+  place: `return findPlace(ARGV[1])`,
+
   /** Gives the newest ids that are in all the named sets. It walks the smallest, and looks each id up in the others. */
   list: `
-local limit, after = tonumber(ARGV[1]), ARGV[2]
-local before = after == '' and '+inf' or serial(after)
+local limit, before = tonumber(ARGV[1]), ARGV[2]
 local sets, found = { unpack(ARGV, 3) }, {}
 table.sort(sets, function(a, b) return call('ZCARD', key(a)) < call('ZCARD', key(b)) end)
 while before do

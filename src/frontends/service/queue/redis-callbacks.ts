@@ -1,10 +1,10 @@
 // Sends the callbacks of a shared queue. The script that ends a run puts its callback in the outbox, so that neither
 // can be stored without the other. A server moves it from there into BullMQ, which keeps it and tries it again.
-import { Queue, Worker } from 'bullmq';
+import { DelayedError, type Job, Queue, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { errorMessage } from '../../../util/errors.ts';
 import type { Callback } from './backend.ts';
-import { CALLBACK_TRIES, CALLBACKS_AT_ONCE, callbackWaitMs } from './callback-schedule.ts';
+import { CALLBACK_TRIES, CALLBACKS_PER_TENANT, callbackWaitMs } from './callback-schedule.ts';
 import { PREFIX } from './lua.ts';
 
 const QUEUE_NAME = 'callbacks';
@@ -16,10 +16,18 @@ const JOB_OPTIONS = {
   removeOnFail: true,
 };
 
+/** So many tenants' receivers can hang before another's callback has to wait. */
+const TENANTS_AT_ONCE = 32;
+/** A tenant's callbacks that are put off come back this far apart, so that a long backlog keeps nobody busy. */
+const PUT_OFF_GAP_MS = 10;
+const MIN_PUT_OFF_MS = 250;
+
 export class RedisCallbacks {
   readonly #redis: Redis;
   readonly #queue: Queue<Callback>;
   readonly #sender: Worker<Callback>;
+  readonly #send: (callback: Callback) => Promise<void>;
+  readonly #byTenant = new Map<string | undefined, { sending: number; putOffUntil: number }>();
 
   /** BullMQ needs a connection that waits out an outage. */
   constructor(
@@ -29,10 +37,11 @@ export class RedisCallbacks {
   ) {
     const shared = { connection: redis, prefix: PREFIX };
     this.#redis = redis;
+    this.#send = send;
     this.#queue = new Queue(QUEUE_NAME, { ...shared, defaultJobOptions: JOB_OPTIONS });
-    this.#sender = new Worker(QUEUE_NAME, ({ data }) => send(data), {
+    this.#sender = new Worker(QUEUE_NAME, (job, token) => this.#take(job, token), {
       ...shared,
-      concurrency: CALLBACKS_AT_ONCE,
+      concurrency: CALLBACKS_PER_TENANT * TENANTS_AT_ONCE,
       lockDuration: leaseMs,
       stalledInterval: leaseMs,
       maxStalledCount: Number.MAX_SAFE_INTEGER,
@@ -64,5 +73,18 @@ export class RedisCallbacks {
   /** A callback that is on its way stalls, and another server sends it again. */
   close(): void {
     this.#sender.close(true).catch(() => {});
+  }
+
+  /** A callback whose tenant has its share under way is put off, which does not count as a try. */
+  async #take(job: Job<Callback>, token: string | undefined): Promise<void> {
+    const share = this.#byTenant.get(job.data.tenant) ?? { sending: 0, putOffUntil: 0 };
+    this.#byTenant.set(job.data.tenant, share);
+    if (share.sending >= CALLBACKS_PER_TENANT) {
+      share.putOffUntil = Math.max(share.putOffUntil + PUT_OFF_GAP_MS, Date.now() + MIN_PUT_OFF_MS);
+      await job.moveToDelayed(share.putOffUntil, token);
+      throw new DelayedError();
+    }
+    share.sending++;
+    await this.#send(job.data).finally(() => share.sending--);
   }
 }

@@ -14,6 +14,7 @@ import {
   type BackendOptions,
   type Callback,
   type DeletedRun,
+  type ListPlace,
   OPERATOR,
   type PendingApproval,
   type QueuedRun,
@@ -26,7 +27,7 @@ import {
   type StreamPage,
   type TenantLimits,
 } from './backend.ts';
-import { type BudgetState, compareWithBudget, periodNames, toSpend } from './budget.ts';
+import { type Budget, type BudgetState, compareWithBudget, NO_BUDGET, periodNames, toSpend } from './budget.ts';
 import { approvalCallback, endCallback, trackApprovals } from './callback-schedule.ts';
 import { ExportProgress } from './export-progress.ts';
 import { filterTerms, runTerms } from './index-terms.ts';
@@ -59,6 +60,8 @@ export interface RedisBackendOptions extends BackendOptions {
   url: string;
   /** How long a worker may be silent before its runs are lost. */
   leaseMs: number;
+  /** Only a server has it. It says whether runs may need the files in `--dir`. */
+  needsRoot?: () => boolean;
 }
 
 export class RedisBackend implements Backend {
@@ -66,6 +69,8 @@ export class RedisBackend implements Backend {
   readonly redis: Redis;
   /** A connection that listens can do nothing else. */
   readonly listener: Redis;
+  /** On a worker, false once the servers have said that no run needs the files in `--dir`. */
+  isRootNeeded = true;
   readonly #options: RedisBackendOptions;
   readonly #queue: Queue<{ id: string }>;
   readonly #exports: ExportProgress | undefined;
@@ -75,6 +80,8 @@ export class RedisBackend implements Backend {
   /** Only a server has these. */
   readonly #callbackConnection: Redis | undefined;
   #callbacks: RedisCallbacks | undefined;
+  /** The JSON of each tenant's limits in this server's config. */
+  #limits = new Map<string, string>();
   /** Limits that could not be stored yet. */
   #unsentLimits: Record<string, TenantLimits> | undefined;
   #reconnectedAt = 0;
@@ -85,6 +92,7 @@ export class RedisBackend implements Backend {
     const forCallbacks = mode === 'failFast' ? await connectQuietly() : undefined;
     const backend = new RedisBackend(redis, await connectQuietly(), forCallbacks, options);
     if ((await redis.get(`${PREFIX}:layout`)) === null) await backend.#adoptLayout1();
+    await backend.#shareRootNeed();
     return backend;
   }
 
@@ -118,7 +126,14 @@ export class RedisBackend implements Backend {
   async submit({ meta, request }: QueuedRun): Promise<RunMeta | 'full'> {
     const { id, tenant } = meta;
     const run = [id, JSON.stringify(meta), JSON.stringify(request), sessionName(tenant, request.sessionId)];
-    const args = [...run, tenant ?? OPERATOR, JSON.stringify(runTerms(meta)), this.#options.maxWaiting];
+    const owner = tenant ?? OPERATOR;
+    const args = [
+      ...run,
+      owner,
+      JSON.stringify(runTerms(meta)),
+      this.#options.maxWaiting,
+      this.#limits.get(owner) ?? '',
+    ];
     const stored = await runScript<[string, string[]] | null>(this.redis, 'submit', args);
     if (!stored) return 'full';
     await this.#addJobs(stored[1]);
@@ -144,9 +159,14 @@ export class RedisBackend implements Backend {
     return json ? (JSON.parse(json) as AcceptedRequest) : undefined;
   }
 
-  async list(filter: RunFilter, limit: number, after: string | undefined): Promise<StoredRun[]> {
+  async findPlace(id: string): Promise<ListPlace | undefined> {
+    const [serial, tenant] = (await runScript<string | null>(this.redis, 'place', [id]))?.split(' ') ?? [];
+    return tenant === undefined ? undefined : { serial: Number(serial), tenant };
+  }
+
+  async list(filter: RunFilter, limit: number, before: number | undefined): Promise<StoredRun[]> {
     const sets = filterTerms(filter).map((term) => (term === 'state:queued' ? 'queued' : `by:${term}`));
-    const args = [limit, after ?? '', ...(sets.length > 0 ? sets : ['runs'])];
+    const args = [limit, before ?? '+inf', ...(sets.length > 0 ? sets : ['runs'])];
     const ids = await runScript<string[]>(this.redis, 'list', args);
     return (await Promise.all(ids.map((id) => this.get(id)))).filter((run) => run !== undefined);
   }
@@ -191,8 +211,8 @@ export class RedisBackend implements Backend {
   /** If Valkey is away, a later sweep stores them. */
   async setTenantLimits(limits: Record<string, TenantLimits>): Promise<void> {
     this.#unsentLimits = limits;
-    const pairs = Object.entries(limits).flatMap(([tenant, own]) => [tenant, JSON.stringify(own)]);
-    await this.admitWith('limits', pairs);
+    this.#limits = new Map(Object.entries(limits).map(([tenant, own]) => [tenant, JSON.stringify(own)]));
+    await this.admitWith('limits', [...this.#limits].flat());
     if (this.#unsentLimits === limits) this.#unsentLimits = undefined;
   }
 
@@ -201,8 +221,9 @@ export class RedisBackend implements Backend {
     return this.redis.hkeys(`${PREFIX}:limits`);
   }
 
-  async budget(tenant: string): Promise<BudgetState | undefined> {
-    const { budget } = JSON.parse((await this.redis.hget(`${PREFIX}:limits`, tenant)) ?? '{}') as TenantLimits;
+  async budget(tenant: string, ifUnknown?: Budget): Promise<BudgetState | undefined> {
+    const json = (await this.redis.hget(`${PREFIX}:limits`, tenant)) ?? this.#limits.get(tenant);
+    const { budget } = json === undefined ? { budget: ifUnknown } : (JSON.parse(json) as TenantLimits);
     if (!budget) return undefined;
     const key = `${PREFIX}:spent:${periodNames(Date.now())[budget.per]}`;
     const [cost, tokens] = await this.redis.hmget(key, `cost ${tenant}`, `tokens ${tenant}`);
@@ -242,27 +263,28 @@ export class RedisBackend implements Backend {
   }
 
   /** The store of a run that the worker with this token has claimed. It takes nothing once the lease is lost. */
-  openStore({ meta, request }: QueuedRun, token: string): RunStore {
+  openStore({ meta }: QueuedRun, token: string): RunStore {
     const { id, tenant } = meta;
     const append = this.#appender(meta, token);
     const save = async (name: string, value: Buffer, ...expiry: (string | number)[]): Promise<void> => {
       if (!(await runScript<number>(this.redis, 'save', [id, token, name, value, ...expiry]))) throw notOurs();
     };
-    const transcript = `transcript:${sessionName(tenant, request.sessionId)}`;
-    const session = {
-      read: async () => (await this.redis.getBuffer(`${PREFIX}:${transcript}`)) ?? undefined,
-      write: (file: Buffer) => save(transcript, file, 'PX', this.#options.retentionMs),
-    };
     return {
       append: (batch) => append(batch).then(() => this.#exports?.record(id, batch)),
       savePatch: (patch) => save(`patch:${id}`, patch),
-      readBudget: async () => (tenant === undefined ? undefined : this.budget(tenant)),
+      readBudget: async () => (tenant === undefined ? undefined : this.budget(tenant, NO_BUDGET)),
       setPendingApprovals: trackApprovals(async (added, removed) => {
         const pairs = added.map((approval) => [approval.callID, JSON.stringify(approval)]);
         const callback = callbackArgument(added.length > 0 ? approvalCallback(meta) : undefined);
         await runScript(this.redis, 'approvals', [id, token, JSON.stringify(pairs), JSON.stringify(removed), callback]);
       }),
-      session: request.sessionId === undefined ? undefined : session,
+      openSession: (sessionID) => {
+        const name = `transcript:${sessionName(tenant, sessionID)}`;
+        return {
+          read: async () => (await this.redis.getBuffer(`${PREFIX}:${name}`)) ?? undefined,
+          write: (file) => save(name, file, 'PX', this.#options.retentionMs),
+        };
+      },
     };
   }
 
@@ -310,6 +332,7 @@ export class RedisBackend implements Backend {
     if (this.redis.status !== 'ready') return;
     try {
       void this.#callbacks?.emptyOutbox();
+      void this.#shareRootNeed();
       if (this.#unsentLimits) await this.setTenantLimits(this.#unsentLimits);
       // After an outage every lease is old, and the workers need time to renew them.
       if (Date.now() - this.#reconnectedAt < leaseMs) return;
@@ -323,6 +346,19 @@ export class RedisBackend implements Backend {
       ]);
     } catch (error) {
       warn(`The queue could not be swept: ${errorMessage(error)}`);
+    }
+  }
+
+  /** One server that needs the root outweighs those that do not. What fails here is done again by the next sweep. */
+  async #shareRootNeed(): Promise<void> {
+    const { needsRoot, leaseMs } = this.#options;
+    const key = `${PREFIX}:root`;
+    try {
+      if (!needsRoot) this.isRootNeeded = (await this.redis.get(key)) !== 'unused';
+      else if (needsRoot()) await this.redis.set(key, 'needed', 'PX', leaseMs);
+      else await this.redis.set(key, 'unused', 'NX');
+    } catch {
+      // Valkey is away or full, which /readyz reports.
     }
   }
 
