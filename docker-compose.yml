@@ -2,6 +2,31 @@
 # open http://127.0.0.1:16686. Jaeger keeps traces in memory, so they go when it stops.
 name: truerun
 
+# What the server and the workers share. A name with no value is passed on from your shell, if it is set there.
+x-settings: &settings
+  TRUERUN_TOKEN:
+  TRUERUN_MODEL: ${TRUERUN_MODEL:-script/demo}
+  TRUERUN_CONFIG_CONTENT:
+  TRUERUN_SANDBOX:
+  TRUERUN_QUEUE: redis://valkey:6379
+  OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
+
+x-truerun: &truerun
+  profiles: [service]
+  build: .
+  depends_on:
+    valkey: { condition: service_healthy }
+    collector: { condition: service_started }
+  healthcheck:
+    # The image has no curl.
+    test: [CMD, node, -e, "fetch('http://127.0.0.1:4747/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
+    interval: 10s
+    timeout: 5s
+    start_period: 20s
+  restart: unless-stopped
+  # Longer than the default --drain of 10 minutes, so that runs end with a verdict of their own.
+  stop_grace_period: 11m
+
 services:
   collector:
     image: otel/opentelemetry-collector:0.139.0
@@ -21,38 +46,31 @@ services:
     ports:
       - 127.0.0.1:16686:16686 # The UI and the query API
 
-  # `docker compose --profile service up` adds a server, two workers and Valkey. See docs/service.md.
-  server: &truerun
-    profiles: [service]
-    build: .
+  # `docker compose --profile service up` adds a server, two workers, Valkey and Prometheus. See docs/operations.md.
+  server:
+    <<: *truerun
     command: [serve, --host, 0.0.0.0]
-    # A name with no value is passed on from your shell, if it is set there.
-    environment:
-      - TRUERUN_TOKEN
-      - TRUERUN_MODEL=${TRUERUN_MODEL:-script/demo}
-      - TRUERUN_CONFIG_CONTENT
-      - TRUERUN_SANDBOX
-      - TRUERUN_QUEUE=redis://valkey:6379
-      - OTEL_EXPORTER_OTLP_ENDPOINT=http://collector:4318
-      - ANTHROPIC_API_KEY
-      - GOOGLE_GENERATIVE_AI_API_KEY
-      - OPENAI_API_KEY
+    # It makes no model calls, so it gets no provider's key. Tenants' tokens and callback secrets go in server.env.
+    environment: *settings
+    env_file:
+      - { path: server.env, required: false }
+    # It only checks that a request's folder exists.
     volumes:
       - ${TRUERUN_ROOT:-.}:/workspace:ro
-      - sessions:/data
     ports:
       - 127.0.0.1:4747:4747
-    depends_on:
-      valkey: { condition: service_healthy }
-      collector: { condition: service_started }
-    restart: unless-stopped
-    # Longer than --drain, so that runs end with a verdict of their own.
-    stop_grace_period: 35s
 
   worker:
     <<: *truerun
-    command: [worker]
-    ports: []
+    command: [worker, --host, 0.0.0.0, --port, '4747']
+    environment:
+      <<: *settings
+      ANTHROPIC_API_KEY:
+      GOOGLE_GENERATIVE_AI_API_KEY:
+      OPENAI_API_KEY:
+    volumes:
+      - ${TRUERUN_ROOT:-.}:/workspace
+      - sessions:/data
     # Docker's defaults refuse the namespaces and the /proc that the sandbox needs. The worker gains no capability.
     security_opt:
       - seccomp=unconfined
@@ -74,6 +92,27 @@ services:
       interval: 2s
     restart: unless-stopped
 
+  prometheus:
+    profiles: [service]
+    image: prom/prometheus:v3.5.0
+    volumes:
+      - ./otel-collector/prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      - ./otel-collector/rules.yaml:/etc/prometheus/rules.yaml:ro
+      - metrics:/prometheus
+    secrets: [truerun_token]
+    # It asks for no credentials either.
+    ports:
+      - 127.0.0.1:9090:9090
+    healthcheck:
+      test: wget --quiet --spider http://127.0.0.1:9090/-/ready
+      interval: 10s
+    restart: unless-stopped
+
+secrets:
+  truerun_token:
+    environment: TRUERUN_TOKEN
+
 volumes:
+  metrics:
   queue:
   sessions:

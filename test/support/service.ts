@@ -67,3 +67,10 @@ export async function serve(args: string[] = [], options?: Launch) {
 export function worker(args: string[], options?: Launch) {
   return launch(['worker', ...args], 'Taking runs', options);
 }
+
+/** A worker that serves its probes and metrics on a free port. */
+export async function workerWithPort(args: string[], options?: Launch) {
+  const started = await worker(['--port', '0', ...args], options);
+  const { url, api } = clientOf(/http:\S+/.exec(started.stderr())![0]);
+  return { ...started, url, api };
+}

@@ -219,3 +219,11 @@ export async function startValkey() {
     },
   };
 }
+
+/** Starts the Prometheus on PATH with this config file, and keeps its data beside it. */
+export async function startPrometheus(config: string) {
+  const address = await freeAddress();
+  const url = `http://${address}`;
+  const args = [`--config.file=${config}`, `--storage.tsdb.path=${config}.data`, `--web.listen-address=${address}`];
+  return { url, ...(await start('prometheus', args, { PATH: process.env.PATH }, () => answers(`${url}/-/ready`))) };
+}
