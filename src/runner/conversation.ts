@@ -41,6 +41,10 @@ export interface PromptOptions extends Selection {
   readOnly?: boolean | undefined;
   /** What a command allows and turns off. */
   rules?: AddedRules | undefined;
+  /** Answers the rules that say `ask`, in place of the set-up's function. */
+  ask?: AskPermission | undefined;
+  /** With this set, background work outlives the prompt that started it. */
+  detach?: Detach | undefined;
 }
 
 /** A root session of the native engine, with all that outlives one prompt: its tools, its inbox and the user's choices. */
@@ -52,9 +56,6 @@ export class Conversation {
   readonly inbox: Inbox = new Inbox();
   /** It starts as the spec says, and an editor may change it. */
   readonly selection: Selection;
-  ask: AskPermission | undefined;
-  /** With this set, background work outlives the prompt that started it. */
-  detach: Detach | undefined;
   /** Set at the first prompt, if the run has any. */
   hooks: Hooks | undefined;
   readonly #store: SessionStore;
@@ -64,7 +65,6 @@ export class Conversation {
   constructor(setup: Setup, { draft = false }: { draft?: boolean } = {}) {
     this.setup = setup;
     this.selection = { agent: setup.spec.agent, model: setup.spec.model };
-    this.ask = setup.ask;
     [this.session, this.#store] = openSession(setup, draft);
     this.tools = new ToolRegistry(setup);
     noteLostJobs(this.session, this.inbox);
@@ -148,9 +148,9 @@ export class Conversation {
         budget,
         result: options.result,
         refuseEdit: checks?.refuseEdit.bind(checks),
-        ask: this.ask,
+        ask: options.ask ?? setup.ask,
         neverAsk: setup.neverAsk,
-        detach: this.detach,
+        detach: options.detach,
         hooks: this.hooks,
         turnedReadOnly: () => selection.agent !== selectedAgent && findAgent(setup, selection.agent).readOnly === true,
         resolveModel: resolve,

@@ -50,13 +50,18 @@ export class Inbox {
   readonly messages: PendingMessage[] = [];
   /** The background work that this session can read, wait for or stop. */
   readonly jobs: Set<RunningJob> = new Set();
-  onArrival: () => void = () => {};
+  #listener: (() => void) | undefined;
   #wake: () => void = () => {};
 
   put(message: PendingMessage): void {
     this.messages.push(message);
     this.#wake();
-    this.onArrival();
+    this.#listener?.();
+  }
+
+  /** Calls `listener` after each later message has arrived. */
+  listen(listener: () => void): void {
+    this.#listener = listener;
   }
 
   /** Takes back the waiting messages that `unwanted` picks. */

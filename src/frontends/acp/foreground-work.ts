@@ -34,8 +34,8 @@ export async function runForegroundWork(
   session.channel.say(local ? await local.run(session, args) : await compact(session, root));
 }
 
-async function compact({ conversation, settings }: SessionContext, root: Root): Promise<string> {
-  const compacted = await conversation.compact(root, { agent: settings.agent.name });
+async function compact({ conversation, promptOptions }: SessionContext, root: Root): Promise<string> {
+  const compacted = await conversation.compact(root, promptOptions);
   return compacted ? 'The conversation was summarised.' : 'There is nothing to summarise yet.';
 }
 
@@ -60,7 +60,8 @@ async function runTemplate(
   const { withDiff, agent = '' } = commands.get(command)!;
   const readOnly = withDiff || agents.get(agent)?.readOnly;
   try {
-    await conversation.answer(root, { ...selection, agent: selection.agent ?? settings.agent.name, rules, readOnly });
+    const options = { ...session.promptOptions, ...selection, rules, readOnly };
+    await conversation.answer(root, { ...options, agent: selection.agent ?? settings.agent.name });
     await conversation.setup.environment.checkProtectedPaths();
     // Not every editor shows warnings. The indent keeps a file's name from being read as Markdown.
     const left = notReviewed?.map(({ path, reason }) => `    ${JSON.stringify(path)} (${reason})`);
@@ -80,10 +81,10 @@ async function converse(session: SessionContext, root: Root): Promise<void> {
   await answer(session, root);
 }
 
-async function answer({ conversation, settings, queue }: SessionContext, root: Root): Promise<void> {
+async function answer({ conversation, promptOptions, queue }: SessionContext, root: Root): Promise<void> {
   root.signal.throwIfAborted();
   queue.allowJoining();
-  await conversation.answer(root, { agent: settings.agent.name });
+  await conversation.answer(root, promptOptions);
   queue.recall();
   await conversation.setup.environment.checkProtectedPaths();
 }

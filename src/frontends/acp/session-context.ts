@@ -1,4 +1,4 @@
-import type { Conversation } from '../../runner/conversation.ts';
+import type { Conversation, PromptOptions } from '../../runner/conversation.ts';
 import type { ClientChannel } from './channel.ts';
 import type { PromptQueue } from './prompts.ts';
 import type { ModeAndModel } from './settings.ts';
@@ -9,6 +9,8 @@ export interface SessionContext {
   readonly channel: ClientChannel;
   readonly settings: ModeAndModel;
   readonly queue: PromptQueue;
+  /** What every prompt runs with: the current mode, and the client as the one who answers questions. */
+  readonly promptOptions: PromptOptions;
   /** Changes the mode, and tells the client. */
   switchMode(mode: string): Promise<void>;
 }

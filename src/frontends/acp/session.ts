@@ -1,5 +1,5 @@
 import { Failure } from '../../protocol/failure.ts';
-import type { Conversation } from '../../runner/conversation.ts';
+import type { Conversation, PromptOptions } from '../../runner/conversation.ts';
 import type { Root } from '../../runner/invoke.ts';
 import { ClientChannel } from './channel.ts';
 import type { Client, SlashCommand } from './client.ts';
@@ -36,13 +36,15 @@ export class LiveSession implements SessionContext {
     this.queue = new PromptQueue(conversation, this.channel);
     this.invocations = new SessionInvocations(setup, this.channel, outputs);
     this.#title = session.settings.title;
-    conversation.ask = (request) => this.invocations.ask(request);
-    conversation.detach = (callID, work) =>
-      this.#detach(callID, (root) => {
-        conversation.recordBackground(root);
-        return work(root);
-      });
-    inbox.onArrival = () => this.#startNextWork();
+    inbox.listen(() => this.#startNextWork());
+  }
+
+  get promptOptions(): PromptOptions {
+    return {
+      agent: this.settings.agent.name,
+      ask: (request) => this.invocations.ask(request),
+      detach: (callID, work) => this.#detach(callID, work),
+    };
   }
 
   /** Queues a prompt. If this throws, the running work is not affected. `signal` is that of the request. */
@@ -129,16 +131,18 @@ export class LiveSession implements SessionContext {
     this.#startNextWork();
   }
 
+  /** Runs a background call in an invocation of its own, and keeps the client informed of it. */
   async #detach<T>(backgroundCallID: string, work: (root: Root) => Promise<T>): Promise<T | undefined> {
     const { channel } = this;
     let outcome: T | undefined;
     channel.background.add(backgroundCallID);
     channel.reportState();
     const { traceContext } = this.#work?.prompt ?? {};
-    const run = this.invocations.start(async (root) => void (outcome = await work(root)), {
-      backgroundCallID,
-      traceContext,
-    });
+    const recordAndWork = async (root: Root): Promise<void> => {
+      this.conversation.recordBackground(root);
+      outcome = await work(root);
+    };
+    const run = this.invocations.start(recordAndWork, { backgroundCallID, traceContext });
     const { terminalReason } = await run.result;
     if (!run.updates.calls.backgroundCallStarted) {
       channel.send({
