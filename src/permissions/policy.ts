@@ -1,11 +1,19 @@
-import { dirname, isAbsolute, join, resolve } from 'node:path';
-import type { Env } from '../util/env.ts';
-import { isInside, linkNames, realPath, shownPath } from '../util/paths.ts';
+import { resolve } from 'node:path';
+import { isInside, linkNames, realPath } from '../util/paths.ts';
 import type { Access } from './access.ts';
-import { type Decision, combineOutcomes, type PatternOutcome } from './decision.ts';
-import { createGuards, GuardedLinks, type Guard, type GuardKind, listSecretFiles, namesThrough } from './guards.ts';
-import { ALLOWED, RuleLayer } from './layer.ts';
-import { literalStart, type PatternBase } from './patterns.ts';
+import { combineOutcomes, type Decision } from './decision.ts';
+import { type GuardKind, namesThrough } from './guards.ts';
+import { RuleLayer } from './layer.ts';
+import { PathJudge, SANDBOX_PATH_PERMISSIONS } from './path-judge.ts';
+import { literalStart } from './patterns.ts';
+import {
+  addRules,
+  combineLayers,
+  createSharedState,
+  listClosedPaths,
+  type PolicyOptions,
+  type SharedState,
+} from './policy-state.ts';
 import {
   type Action,
   type AddedRules,
@@ -19,35 +27,6 @@ import {
   type ExplainedRule,
   stricter,
 } from './rules.ts';
-
-export type { Decision } from './decision.ts';
-export type { Action, PermissionConfig, Rule } from './rules.ts';
-
-export interface PolicyOptions extends AddedRules {
-  dir: string;
-  /**
-   * The folder, at or above `dir`, that config and flags were written for. Their paths start there, so that choosing a
-   * workspace further down gains nothing. What they forbid is forbidden from `dir` as well.
-   */
-  root?: string | undefined;
-  /** For a private checkout: its root, and the user's own. A rule's absolute path into the one covers the other too. */
-  checkout?: { root: string; origin: string } | undefined;
-  env: Env;
-  config: PermissionConfig[];
-  /** The values of `--allow` and `--deny`. A bad one throws `invalid_input`. */
-  allow: readonly string[];
-  deny: readonly string[];
-  /** Our config and data folders: never read or written. */
-  privateFolders: string[];
-  /** Files that a flag names: never written. */
-  namedFiles: string[];
-  /** Files that grow as the run goes on. They are never read, since output that always differs would hide a loop. */
-  eventFiles?: string[];
-  /** Readable although outside the workspace or inside a private folder, as the user's skills are. */
-  readableFolders?: string[];
-  /** Edits are denied until a rule allows them. */
-  editsOff?: boolean;
-}
 
 /** What an agent's definition adds to the run's rules. */
 export interface AgentRules {
@@ -71,46 +50,8 @@ export interface PathRule {
   isLiteral: boolean;
 }
 
-/** What all the policies of one run share. Its paths are real. */
-interface SharedState extends PatternBase {
-  root: string;
-  checkout: PolicyOptions['checkout'];
-  /** The defaults, and then what other agents' settings grant. */
-  defaults: ExplainedRule[];
-  restrictions: RuleLayer[];
-  config: ExplainedRule[];
-  flags: ExplainedRule[];
-  guards: Guard[];
-  privateFolders: string[];
-  namedFiles: string[];
-  eventFiles: string[];
-  readableFolders: string[];
-  secretFiles: string[];
-  granted: Set<string>;
-  guardedLinks: GuardedLinks;
-  /** The other names by which calls reached a real path. A search of it judges its results by them too. */
-  reachedAs: Map<string, Set<string>>;
-  /** Set once the run's tools are known. */
-  checkRule?: (rule: Rule) => void;
-}
-
-const DEFAULTS: PermissionConfig = {
-  '*': 'allow',
-  bash: 'ask',
-  webfetch: 'ask',
-  external_directory: 'ask',
-  net: 'deny',
-  env: 'deny',
-};
-const SANDBOX_PATH_PERMISSIONS = ['read', 'edit', 'external_directory'];
-const SEARCHES = ['grep', 'glob'];
 const READING = ['read', 'glob', 'grep', 'external_directory', 'skill', 'task', 'webfetch'];
 const READ_ONLY: PermissionConfig = { '*': 'deny', ...Object.fromEntries(READING.map((name) => [name, 'allow'])) };
-
-function addRules(shared: SharedState, { grants = [], restrictions = [] }: AddedRules): SharedState {
-  const layers = restrictions.filter((rules) => rules.length > 0).map((rules) => new RuleLayer(rules, shared));
-  return { ...shared, defaults: [...shared.defaults, ...grants], restrictions: [...shared.restrictions, ...layers] };
-}
 
 /** What an agent may do: the strictest answer of its own rules and of each ancestor's. */
 export class Policy {
@@ -119,37 +60,14 @@ export class Policy {
   readonly #bases: RuleLayer[];
   /** The layers that only narrow, then the bases. */
   readonly #layers: RuleLayer[];
+  readonly #paths: PathJudge;
   readonly #parent: Policy | undefined;
   readonly #agent: AgentRules;
   /** Set if commands may write in the workspace whatever the rules say. */
   #writable: { opensGuards: boolean } | undefined;
 
   static create(options: PolicyOptions): Policy {
-    const { env, config, allow, deny, editsOff } = options;
-    const dir = realPath(options.dir, '.');
-    const root = options.root ?? dir;
-    const real = (paths: string[] = []): string[] => paths.map((path) => realPath(dir, path));
-    const guards = createGuards(env, (file) => shownPath(root, realPath(dir, file)));
-    const shared = {
-      dir,
-      root,
-      checkout: options.checkout,
-      home: env.HOME,
-      defaults: [...parseRules(DEFAULTS), ...parseRules(editsOff ? { edit: 'deny' } : {})],
-      restrictions: [],
-      config: config.flatMap((rules) => parseRules(rules)),
-      flags: [...allow.map((rule) => parseRuleFlag('allow', rule)), ...deny.map((rule) => parseRuleFlag('deny', rule))],
-      guards,
-      guardedLinks: new GuardedLinks(root, guards),
-      privateFolders: real(options.privateFolders),
-      namedFiles: real(options.namedFiles),
-      readableFolders: real(options.readableFolders),
-      eventFiles: real(options.eventFiles),
-      secretFiles: real(listSecretFiles(env)),
-      granted: new Set<string>(),
-      reachedAs: new Map<string, Set<string>>(),
-    };
-    return new Policy(addRules(shared, options), { trusted: true });
+    return new Policy(createSharedState(options), { trusted: true });
   }
 
   private constructor(shared: SharedState, agent: AgentRules, parent?: Policy) {
@@ -169,6 +87,7 @@ export class Policy {
     this.#agent = agent;
     this.#bases = [base, ...(parent ? parent.#bases : [])];
     this.#layers = [...new Set([...limits, ...shared.restrictions, ...(parent ? parent.#layers : []), base])];
+    this.#paths = new PathJudge(shared, this.#layers, this.#bases);
     if (shared.checkRule) this.checkRules(shared.checkRule);
   }
 
@@ -224,17 +143,17 @@ export class Policy {
           if (permission === 'grep') guardedLinks.scanDown(dir);
           const path = resolve(dir, pattern);
           if (aliases.length > 0) reachedAs.set(path, new Set([...(reachedAs.get(path) ?? []), ...aliases]));
-          return this.#judgePath(permission, path, aliases);
+          return this.#paths.judge(permission, path, aliases);
         }
         const outcomes = this.#layers.flatMap((layer) => [
           layer.judge(permission, (rule) => rule.matches(pattern)),
           ...aliases.map((alias) => layer.judgeAlias(permission, alias)),
         ]);
-        return this.#combine(permission, pattern, outcomes);
+        return combineLayers(this.#shared, permission, pattern, outcomes);
       }),
     );
     const restrict = (text: string, judge: (layer: RuleLayer) => RuleOutcome): void => {
-      const outcome = this.#combine('bash', text, this.#layers.map(judge));
+      const outcome = combineLayers(this.#shared, 'bash', text, this.#layers.map(judge));
       if (outcome.action !== 'allow') outcomes.push(outcome);
     };
     for (const { line, likeCommand } of access) {
@@ -258,7 +177,9 @@ export class Policy {
   /** Whether the file that a path leads to may be read unasked, under each name that it has on the way. */
   mayRead(path: string): boolean {
     const { dir } = this.#shared;
-    return this.#judgePath('read', realPath(dir, path), linkNames(dir, path)).every(({ action }) => action === 'allow');
+    return this.#paths
+      .judge('read', realPath(dir, path), linkNames(dir, path))
+      .every(({ action }) => action === 'allow');
   }
 
   /**
@@ -271,11 +192,13 @@ export class Policy {
       : [];
     const aliases = namesThrough(links, path);
     const isApproved = !!searched && isInside(searched, path);
-    if (isApproved && this.#isKeptFromSearches(path, searched, aliases)) return false;
-    return this.#judgePath('read', path, aliases).every(
-      ({ action, permission }) =>
-        action === 'allow' || (action === 'ask' && permission === 'external_directory' && isApproved),
-    );
+    if (isApproved && this.#paths.isKeptFromSearches(path, searched, aliases)) return false;
+    return this.#paths
+      .judge('read', path, aliases)
+      .every(
+        ({ action, permission }) =>
+          action === 'allow' || (action === 'ask' && permission === 'external_directory' && isApproved),
+      );
   }
 
   /** The folder that the paths in config and flags start from. */
@@ -287,10 +210,8 @@ export class Policy {
     return this.#shared.readableFolders;
   }
 
-  /** The real paths that are closed with no rule: truerun's own, and the files of credentials that variables name. */
   get closedPaths(): string[] {
-    const { privateFolders, namedFiles, eventFiles, secretFiles } = this.#shared;
-    return [...privateFolders, ...namedFiles, ...eventFiles, ...secretFiles];
+    return listClosedPaths(this.#shared);
   }
 
   /** The rules on reading, editing and leaving the workspace that have a pattern other than `*`. */
@@ -331,134 +252,21 @@ export class Policy {
     // A rule that turns every tool off, as an agent's list of tools has, takes the read tool away and hides no file.
     const counts = ({ permission, pattern, isForFileTools }: Rule): boolean =>
       use === 'edit' ? !writable && !isForFileTools : permission !== '*' || pattern !== '*';
-    return this.#judgePath(use, path, [], guards, counts).every(({ action }) => action === 'allow');
+    return this.#paths.judge(use, path, [], guards, counts).every(({ action }) => action === 'allow');
   }
 
   /** A quick test for a walk of many files: it is false for a real path that no guard, pattern or link singles out. */
   createPathFilter(): (path: string) => boolean {
-    const { root, guards } = this.#shared;
-    const { closedPaths } = this;
-    const patterned = this.#layers.flatMap((layer) => {
-      const rules = SANDBOX_PATH_PERMISSIONS.flatMap((name) => layer.rulesFor(name)).filter(
-        ({ pattern }) => pattern !== '*',
-      );
-      return rules.length > 0 ? { layer, rules } : [];
-    });
-    return (path) => {
-      const shown = shownPath(root, path);
-      return (
-        guards.some((guard) => guard.covers(shown)) ||
-        closedPaths.some((closed) => isInside(closed, path)) ||
-        patterned.some(({ layer, rules }) => rules.some(this.#matcher(layer, path))) ||
-        this.#otherNames(path, []).length > 0
-      );
-    };
+    return this.#paths.createFilter();
   }
 
   /** Whether a guard for secrets covers a real path, and no rule opens it. */
   isGuardedSecret(path: string): boolean {
-    const covering = this.#shared.guards.filter((guard) => guard.kind === 'secret' && guard.covers(path));
-    return covering.some((guard) =>
-      this.#bases.some((layer) => layer.judgeGuarded('read', guard, this.#matcher(layer, path)).action !== 'allow'),
-    );
+    return this.#paths.isGuardedSecret(path);
   }
 
   /** An editor's "always": the same question is not asked again. It never lifts a denial. */
   grant({ action, permission, patterns }: Decision): void {
     if (action === 'ask') for (const pattern of patterns) this.#shared.granted.add(`${permission}:${pattern}`);
-  }
-
-  /** `--deny grep:logs` must hold for a search of the folder above too. */
-  #isKeptFromSearches(path: string, searched: string, aliases: string[]): boolean {
-    const names = [path, ...this.#otherNames(path, aliases)];
-    const outcomes = this.#layers.flatMap((layer) =>
-      names.flatMap((name) =>
-        SEARCHES.map((search) =>
-          layer.judgeOtherName(search, this.#matcher(layer, name), this.#matcher(layer, searched)),
-        ),
-      ),
-    );
-    return outcomes.some(({ action }) => action !== 'allow');
-  }
-
-  #judgePath(
-    permission: string,
-    path: string,
-    aliases: string[],
-    guards: Guard[] = this.#shared.guards,
-    counts: (rule: Rule) => boolean = () => true,
-  ): PatternOutcome[] {
-    const { dir, root, privateFolders, namedFiles, eventFiles, readableFolders } = this.#shared;
-    const shown = shownPath(root, path);
-    const others = this.#otherNames(path, aliases);
-    const use = permission === 'edit' ? 'edit' : 'read';
-    const readable = use === 'read' && readableFolders.some((folder) => isInside(folder, path));
-    const never = (because: string): PatternOutcome[] => [{ action: 'deny', because, permission, pattern: shown }];
-    if (!readable && privateFolders.some((folder) => [path, ...others].some((name) => isInside(folder, name)))) {
-      return never("truerun's own config and sessions are private");
-    }
-    if (use === 'edit' && namedFiles.includes(path)) return never('the run itself uses this file');
-    if (eventFiles.includes(path)) return never('the run writes its own events to this file');
-
-    const outcomes: PatternOutcome[] = [];
-    const add = (name: string, on: string, layers: RuleLayer[], judge: (layer: RuleLayer) => RuleOutcome): void => {
-      outcomes.push(this.#combine(name, shownPath(root, on), layers.map(judge)));
-    };
-    const addFromRules = (name: string): void =>
-      add(name, path, this.#layers, (layer) => {
-        const matches = this.#matcher(layer, path);
-        return layer.judge(name, (rule) => counts(rule) && matches(rule));
-      });
-    const isSearch = SEARCHES.includes(permission);
-
-    addFromRules(permission);
-    // A search of what may not be read is refused, since "no matches" would be a wrong answer.
-    if (isSearch) {
-      add('read', path, this.#layers, (layer) => {
-        // `.*` matches the workspace, whose name is `.`, and yet not all that is in it.
-        const matchers = [path, join(path, 'x')].map((each) => this.#matcher(layer, each));
-        return layer.judgeFolder('read', (rule) => matchers.every((matches) => matches(rule)));
-      });
-    }
-    for (const other of others) {
-      for (const name of isSearch ? [permission, 'read'] : [permission]) {
-        add(name, other, this.#layers, (layer) =>
-          layer.judgeOtherName(name, this.#matcher(layer, other), this.#matcher(layer, path)),
-        );
-      }
-    }
-    for (const guard of guards.filter(({ permissions }) => permissions.includes(use))) {
-      const guarded = guard.covers(shown) ? [path] : others.filter((other) => guard.covers(shownPath(root, other)));
-      for (const name of guarded) {
-        add(use, name, this.#bases, (layer) => layer.judgeGuarded(use, guard, this.#matcher(layer, name)));
-      }
-    }
-    if (!readable && !isInside(dir, path)) addFromRules('external_directory');
-    return outcomes;
-  }
-
-  /** The names that a call used for a real path, and those that guarded or restricted links give it. */
-  #otherNames(path: string, aliases: string[]): string[] {
-    const { dir, guardedLinks } = this.#shared;
-    for (const folder of [dir, dirname(path)]) guardedLinks.scanUp(folder);
-    const links = [guardedLinks.found, ...this.#layers.map((layer) => layer.links(dir))];
-    return [...aliases, ...links.flatMap((each) => namesThrough(each, path))];
-  }
-
-  /** Whether a rule of this layer matches an absolute path. The paths of a base start at the root. */
-  #matcher(layer: RuleLayer, path: string): (rule: CompiledRule) => boolean {
-    const { dir, root, checkout } = this.#shared;
-    const original = checkout && isInside(checkout.root, path) && checkout.origin + path.slice(checkout.root.length);
-    const from = (folder: string, rule: CompiledRule): boolean =>
-      rule.matches(isAbsolute(rule.pattern) ? path : shownPath(folder, path)) ||
-      (!!original && /^[/~]/.test(rule.pattern) && rule.matches(original));
-    if (root === dir || !this.#bases.includes(layer)) return (rule) => from(dir, rule);
-    return (rule) => from(root, rule) || (rule.action !== 'allow' && from(dir, rule));
-  }
-
-  #combine(permission: string, pattern: string, outcomes: RuleOutcome[]): PatternOutcome {
-    const { action, because } = outcomes.reduce(stricter, ALLOWED);
-    const granted = action === 'ask' && this.#shared.granted.has(`${permission}:${pattern}`);
-    return { action: granted ? 'allow' : action, because, permission, pattern };
   }
 }

@@ -1,5 +1,5 @@
 import type { Sink } from '../core/feed.ts';
-import type { Rule } from '../permissions/policy.ts';
+import type { Rule } from '../permissions/rules.ts';
 import type { RunEvent } from '../protocol/events.ts';
 import type { Setup } from './setup.ts';
 

@@ -9,7 +9,8 @@ import { MountTable } from '../../src/environment/sandbox/mounts.ts';
 import { planSandbox } from '../../src/environment/sandbox/plan.ts';
 import { scanTree } from '../../src/environment/sandbox/scan.ts';
 import { removeCredentials } from '../../src/environment/sandbox/settings-files.ts';
-import { Policy, type PolicyOptions } from '../../src/permissions/policy.ts';
+import type { PolicyOptions } from '../../src/permissions/policy-state.ts';
+import { Policy } from '../../src/permissions/policy.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
 
 const withFiles = (...names: string[]) => sandbox(Object.fromEntries(names.map((name) => [name, ''])));

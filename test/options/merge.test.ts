@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { mergePermissions } from '../../src/options/config/merge.ts';
-import { type PermissionConfig, Policy } from '../../src/permissions/policy.ts';
+import { Policy } from '../../src/permissions/policy.ts';
+import type { PermissionConfig } from '../../src/permissions/rules.ts';
 
 const action = fc.constantFrom('allow', 'ask', 'deny');
 const patterns = fc.dictionary(fc.constantFrom('*', 'a', 'a*', '*b', '.env'), action);

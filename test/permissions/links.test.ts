@@ -1,7 +1,7 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import type { PolicyOptions } from '../../src/permissions/policy.ts';
+import type { PolicyOptions } from '../../src/permissions/policy-state.ts';
 import { folderWith, toolbox } from '../tools/toolbox.ts';
 
 /** A workspace with these links, from name to target, and a secret in `vault/a`. */

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { PolicyOptions } from '../../src/permissions/policy.ts';
+import type { PolicyOptions } from '../../src/permissions/policy-state.ts';
 import { glob } from '../../src/permissions/wildcard.ts';
 import { toolbox } from '../tools/toolbox.ts';
 

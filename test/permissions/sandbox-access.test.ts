@@ -1,7 +1,8 @@
 import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type PermissionConfig, Policy } from '../../src/permissions/policy.ts';
+import { Policy } from '../../src/permissions/policy.ts';
+import type { PermissionConfig } from '../../src/permissions/rules.ts';
 import {
   allowsHost,
   allowsPrivateHost,

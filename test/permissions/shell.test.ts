@@ -3,7 +3,7 @@ import { chmodSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { PolicyOptions } from '../../src/permissions/policy.ts';
+import type { PolicyOptions } from '../../src/permissions/policy-state.ts';
 import { Failure } from '../../src/protocol/failure.ts';
 import { toolbox } from '../tools/toolbox.ts';
 

@@ -1,5 +1,5 @@
 // Tells the model what the rules let it do, so that it need not find out by being refused.
-import type { Decision } from '../../permissions/policy.ts';
+import type { Decision } from '../../permissions/decision.ts';
 import { oneLine } from '../../util/text.ts';
 import type { AgentContext } from './context.ts';
 import type { OfferedTools } from './offered-tools.ts';

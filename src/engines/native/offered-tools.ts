@@ -1,5 +1,6 @@
 import type { LanguageModelV4FunctionTool } from '@ai-sdk/provider';
-import type { Decision, Policy } from '../../permissions/policy.ts';
+import type { Decision } from '../../permissions/decision.ts';
+import type { Policy } from '../../permissions/policy.ts';
 import { applyPatch } from '../../tools/apply-patch.ts';
 import { deleteFile, move } from '../../tools/move-delete.ts';
 import type { Tool } from '../../tools/tool.ts';

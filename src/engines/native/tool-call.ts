@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
 import type { Access } from '../../permissions/access.ts';
-import type { Decision } from '../../permissions/policy.ts';
+import type { Decision } from '../../permissions/decision.ts';
 import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { findViews } from '../../session/session.ts';
 import type { Tool, ToolContext, ToolResult } from '../../tools/tool.ts';

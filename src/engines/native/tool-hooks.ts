@@ -1,7 +1,7 @@
 // What the user's hooks can do to a tool call. They can narrow the rules' decision, and never lift a denial.
 import type { ToolFacts } from '../../core/facts.ts';
 import type { Scope } from '../../core/scope.ts';
-import type { Decision } from '../../permissions/policy.ts';
+import type { Decision } from '../../permissions/decision.ts';
 import type { Tool, ToolResult } from '../../tools/tool.ts';
 import { isObject } from '../../util/json.ts';
 import type { HookedCall, ToolVerdict } from '../hooks.ts';
