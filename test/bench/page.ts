@@ -27,13 +27,18 @@ async function writePage(box: Sandbox, spans: number): Promise<string> {
   return join(box.dir, 'run.html');
 }
 
-/** Runs in the page, as text, since tsx adds helpers to functions that a page lacks. Each time ends after a paint. */
-const READER = `(async () => {
+/** These run in the page, as text, since tsx adds helpers to functions that a page lacks. Each wait ends after a paint. */
+const WAITS = `
   const frame = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
   const until = async (selector, text = '') => {
     while (!document.querySelector(selector)?.textContent.includes(text)) await frame();
     await frame();
-  };
+  };`;
+const OPEN = `(async () => {${WAITS}
+  await until('.row');
+  return performance.now();
+})()`;
+const READ = `(async () => {${WAITS}
   const time = async (act, ...awaited) => {
     const start = performance.now();
     act();
@@ -41,8 +46,6 @@ const READER = `(async () => {
     return performance.now() - start;
   };
   const press = (name) => () => [...document.querySelectorAll('button')].find((each) => each.textContent === name).click();
-  await until('.row');
-  const open = performance.now();
   const waterfall = await time(press('Waterfall'), '.waterfall .row');
   const scroller = document.querySelector('.scroller');
   const frames = [];
@@ -50,13 +53,18 @@ const READER = `(async () => {
   const slowest = await time(press('Slowest'), '.selected .details');
   const field = Object.assign(document.querySelector('[type=search]'), { value: 'file <150>' });
   const search = await time(() => field.dispatchEvent(new Event('input')), '.snippet', '<150>');
-  return [open, waterfall, frames.sort((a, b) => a - b)[189], slowest, search];
+  return [waterfall, frames.sort((a, b) => a - b)[189], slowest, search];
 })()`;
 
 async function timeReader(browser: Browser, path: string): Promise<number[]> {
   const page = await browser.newPage();
   await page.goto(pathToFileURL(path).href);
-  const times = await page.evaluate<number[]>(READER);
+  const open = await page.evaluate<number>(OPEN);
+  const devTools = await page.context().newCDPSession(page);
+  await devTools.send('Performance.enable');
+  const { metrics } = await devTools.send('Performance.getMetrics');
+  const cpuMs = 1000 * metrics.find(({ name }) => name === 'ProcessTime')!.value;
+  const times = [open, cpuMs, ...(await page.evaluate<number[]>(READ))];
   await page.close();
   return times;
 }
@@ -79,6 +87,15 @@ for (const spans of SIZES) {
 console.log(`Chromium ${browser.version()}; ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);
 await browser.close();
 printTable([
-  ['spans', 'file, MB', 'open, ms', 'to the waterfall', 'scroll frame, p95', 'to the slowest', 'search'],
+  [
+    'spans',
+    'file, MB',
+    'open, ms',
+    "open, renderer's CPU",
+    'to the waterfall',
+    'scroll frame, p95',
+    'to the slowest',
+    'search',
+  ],
   ...table,
 ]);
