@@ -36,8 +36,7 @@ const GENERATED =
 /** Product code, whatever its name. Rust's unit tests are modules of the crate, which does not compile without them. */
 const PRODUCT_CODE = /(^|\/)src\/(main\/(java|kotlin|groovy|scala|resources)\/|.*\.rs$)/;
 
-export const MANIFEST =
-  /^(package\.json|pyproject\.toml|setup\.(py|cfg)|go\.mod|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?)$/;
+const MANIFEST = /^(package\.json|pyproject\.toml|setup\.(py|cfg)|go\.mod|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?)$/;
 
 export interface CheckDefinitionFile {
   /** The path from the folder that the file applies to. */

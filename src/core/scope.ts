@@ -3,6 +3,7 @@ import type { EventBody } from '../protocol/events.ts';
 import { Failure, type Outcome } from '../protocol/failure.ts';
 import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { unlessAborted } from '../util/abort.ts';
+import { createDeferred } from '../util/deferred.ts';
 import {
   CAPTURED_ROOT_ATTRIBUTES,
   CONTENT_ATTRIBUTES,
@@ -44,10 +45,9 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   readonly #context: Context;
   readonly #abort = new AbortController();
   readonly #open = new Set<Scope>();
-  readonly #ended: Promise<void>;
+  readonly #ended = createDeferred();
   /** Only the root has one. */
   #checkRound: CheckRound | undefined;
-  #markEnded!: () => void;
   #grace: NodeJS.Timeout | undefined;
 
   constructor(facts: F, tracing: InvocationTracer, parent?: Scope) {
@@ -57,7 +57,6 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
     this.usage = facts.kind === 'attempt' ? singleCallUsage(unknownCounts, null) : noUsage;
     this.#tracing = tracing;
     this.#parent = parent;
-    this.#ended = new Promise((resolve) => (this.#markEnded = resolve));
     let sequenceNum = 0;
     this.#position =
       facts.kind === 'session' ? { session: facts, nextSequenceNum: () => sequenceNum++ } : parent && parent.#position;
@@ -134,7 +133,7 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
       if (this.#open.size > 0) await this.abandonChildren();
       this.close();
     };
-    await Promise.race([finish(), this.#ended]);
+    await Promise.race([finish(), this.#ended.promise]);
     return this.failure ?? { reason: 'completed', value: value! };
   }
 
@@ -146,7 +145,7 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   async abandonChildren(): Promise<void> {
     const children = [...this.#open];
     for (const child of children) child.abort(abandoned());
-    await Promise.all(children.map((child) => child.#ended));
+    await Promise.all(children.map((child) => child.#ended.promise));
   }
 
   /** Asks the work here and beneath to stop. An earlier cause stands, unless this one `outranks` it. */
@@ -183,7 +182,7 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
     this.#span.setStatus({ code: SpanStatusCode[status] });
     this.#span.end(toHrTime(this.#tracing.now()));
     if (this.#parent) this.#parent.#open.delete(this);
-    this.#markEnded();
+    this.#ended.resolve();
   }
 
   /** Work that forgets to look at an exit code must not turn a failed check or set-up into a success. */

@@ -2,7 +2,7 @@ import type { Scope } from '../core/scope.ts';
 import type { Model } from '../model/model.ts';
 import type { RunSpec } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
-import type { Usage } from '../protocol/usage.ts';
+import { sumTokens, type Usage } from '../protocol/usage.ts';
 import { type ReadRemaining, SharedBudget } from './shared-budget.ts';
 
 /** This counts children at all depths. Children that each start more would otherwise multiply until memory runs out. */
@@ -104,8 +104,8 @@ export class Budget {
 
   #check(scope: Scope, isOver: (spent: number, limit: number) => boolean): void {
     const { maxTotalTokens = Infinity, maxCost = this.#defaultMaxCost } = this.#limits;
-    const { inputTokens, outputTokens, costUSD } = scope.root.usage;
-    const tokens = (inputTokens ?? 0) + (outputTokens ?? 0);
+    const { costUSD } = scope.root.usage;
+    const tokens = sumTokens(scope.root.usage);
     if (isOver(tokens, maxTotalTokens)) {
       stopRun(
         scope,

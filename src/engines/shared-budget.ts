@@ -4,6 +4,7 @@ import type { Model } from '../model/model.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Usage } from '../protocol/usage.ts';
 import { unlessAborted } from '../util/abort.ts';
+import { createDeferred } from '../util/deferred.ts';
 
 /** US dollars and tokens. What the budget does not limit is left out. */
 export interface Remaining {
@@ -72,8 +73,7 @@ export class SharedBudget {
   }
 
   #start(): () => void {
-    let resolve!: () => void;
-    const ended = new Promise<void>((done) => (resolve = done));
+    const { promise: ended, resolve } = createDeferred();
     this.#inFlight.add(ended);
     return () => {
       this.#inFlight.delete(ended);

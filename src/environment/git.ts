@@ -46,6 +46,11 @@ export function splitRecords(output: string): string[] {
   return output.split('\0').slice(0, -1);
 }
 
+/** The id of the tree with no files, which depends on the repository's hash. */
+export async function findEmptyTree(git: Git): Promise<string> {
+  return (await git('hash-object', '-t', 'tree', '/dev/null')).trim();
+}
+
 export function diffTooLarge(): Failure {
   const fix = 'Choose a nearer base, or leave out generated files with --deny read:PATTERN.';
   return new Failure('invalid_input', `The changes are over ${MAX_DIFF_BYTES / MIB} MiB, too many to review. ${fix}`);

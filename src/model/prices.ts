@@ -19,7 +19,7 @@ export type Rate = [from: string, above: number, input: number, output: number, 
 export type PriceRow = [names: string, contextWindow: number | null, ...rates: Rate[]];
 
 /** A suffix that names one release of a model. Any other, such as `-mini`, may be a different model. */
-export const RELEASE = /(?:[-@](?:\d{8}|\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|00\d|latest)|-v\d(?::\d)?)$/;
+const RELEASE = /(?:[-@](?:\d{8}|\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|00\d|latest)|-v\d(?::\d)?)$/;
 
 /** What we know of a model's limits and price. Config takes precedence over the snapshot. */
 export async function describeModel(provider: string, modelID: string, configured?: ModelConfig): Promise<ModelFacts> {

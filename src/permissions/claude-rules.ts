@@ -69,7 +69,7 @@ export function markWholeLine(rule: Rule, base: PatternBase): Rule {
 }
 
 /** Every place that a path in .gitignore's syntax may mean. `//` starts an absolute path, and `/` one in the project. */
-export function listPathReadings(specifier: string, origin: RuleOrigin): string[] {
+function listPathReadings(specifier: string, origin: RuleOrigin): string[] {
   // An exception is left out, which only restricts more.
   if (specifier.startsWith('!')) return [];
   const expanded = specifier.replace(/^\$(HOME\b|\{HOME\})/, '~').replace(/^\$\{?CLAUDE_PROJECT_DIR\b\}?/, '.');

@@ -1,7 +1,7 @@
-import { type Dirent, readdirSync } from 'node:fs';
+import type { Dirent } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 import type { Env } from '../util/env.ts';
-import { orUndefined } from '../util/errors.ts';
+import { tryListFolder } from '../util/files.ts';
 import { isInside, realPath } from '../util/paths.ts';
 import type { Action } from './rules.ts';
 
@@ -28,7 +28,7 @@ const STAGES = ['local', 'dev', 'development', 'staging', 'prod', 'production', 
 const SSH_KEYS = ['id_rsa', 'id_dsa', 'id_ecdsa', 'id_ed25519'];
 
 /** A rule that names one row opens no other, so `read:.git` leaves `.git/a.key` closed. */
-export const GUARDED_PATHS: readonly GuardedPaths[] = [
+const GUARDED_PATHS: readonly GuardedPaths[] = [
   { kind: 'secret', names: ['.git/'] },
   {
     kind: 'secret',
@@ -74,7 +74,7 @@ export const GUARDED_PATHS: readonly GuardedPaths[] = [
 ];
 
 /** Variables that name a file of credentials, which is guarded under whatever name it has. */
-export const SECRET_FILE_VARIABLES = [
+const SECRET_FILE_VARIABLES = [
   'GOOGLE_APPLICATION_CREDENTIALS',
   'AWS_SHARED_CREDENTIALS_FILE',
   'AWS_WEB_IDENTITY_TOKEN_FILE',
@@ -171,7 +171,7 @@ export class GuardedLinks {
   #scan(folder: string): string[] {
     let subfolders = this.#listed.get(folder);
     if (subfolders) return subfolders;
-    const entries = list(folder);
+    const entries = tryListFolder(folder);
     this.found.push(...findGuardedLinks(folder, entries, this.#guards));
     subfolders = entries
       .filter((entry) => entry.isDirectory() && !NOT_SCANNED.has(entry.name))
@@ -190,7 +190,7 @@ function findGuardedLinks(dir: string, entries: Dirent[], guards: Guard[]): Link
   for (const { kind, names } of GUARDED_PATHS) {
     for (const name of names.filter((each) => present.has(each.split('/')[0]!))) {
       const path = join(dir, name.replace(/\/$/, ''));
-      const inside = kind === 'runsLater' ? list(path).filter((entry) => entry.isSymbolicLink()) : [];
+      const inside = kind === 'runsLater' ? tryListFolder(path).filter((entry) => entry.isSymbolicLink()) : [];
       paths.push(path, ...inside.map((entry) => join(path, entry.name)));
     }
   }
@@ -205,8 +205,4 @@ export function namesThrough(links: Link[], path: string): string[] {
   return links
     .filter(({ target }) => isInside(target, path))
     .map(({ name, target }) => name + path.slice(target === sep ? 0 : target.length));
-}
-
-function list(folder: string): Dirent[] {
-  return orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? [];
 }

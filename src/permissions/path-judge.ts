@@ -5,10 +5,8 @@ import type { PatternOutcome } from './decision.ts';
 import { type Guard, namesThrough } from './guards.ts';
 import type { RuleLayer } from './layer.ts';
 import { combineLayers, listClosedPaths, type SharedState } from './policy-state.ts';
-import type { CompiledRule, Rule, RuleOutcome } from './rules.ts';
+import { type CompiledRule, type Rule, type RuleOutcome, SANDBOX_PATH_PERMISSIONS } from './rules.ts';
 
-/** The permissions that decide which paths a sandbox shows. */
-export const SANDBOX_PATH_PERMISSIONS: string[] = ['read', 'edit', 'external_directory'];
 const SEARCHES = ['grep', 'glob'];
 
 /** The part of a `Policy` that knows about paths. Its layers and bases are the policy's. */

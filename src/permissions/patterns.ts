@@ -67,9 +67,9 @@ const MISTAKES: Record<string, Mistakes> = {
 };
 
 /** These open the sandbox to hosts and to variables. No tool has them. */
-export const SANDBOX_PERMISSIONS: string[] = ['net', 'env'];
+export const SANDBOX_ONLY_PERMISSIONS: string[] = ['net', 'env'];
 /** The permissions that take a pattern. */
-export const PATTERN_PERMISSIONS: string[] = [...Object.keys(MISTAKES), ...SANDBOX_PERMISSIONS];
+export const PATTERN_PERMISSIONS: string[] = [...Object.keys(MISTAKES), ...SANDBOX_ONLY_PERMISSIONS];
 
 /** How to correct the pattern of a `net` or `env` rule. These have a strict form, so an allow is checked too. */
 export function findSandboxMistake(permission: string, pattern: string, restricts: boolean): string | undefined {

@@ -4,7 +4,7 @@ import type { Access } from './access.ts';
 import { combineOutcomes, type Decision } from './decision.ts';
 import { type GuardKind, namesThrough } from './guards.ts';
 import { RuleLayer } from './layer.ts';
-import { PathJudge, SANDBOX_PATH_PERMISSIONS } from './path-judge.ts';
+import { PathJudge } from './path-judge.ts';
 import { literalStart } from './patterns.ts';
 import {
   addRules,
@@ -18,13 +18,14 @@ import {
   type Action,
   type AddedRules,
   type CompiledRule,
+  type ExplainedRule,
+  parseRuleFlag,
+  parseRules,
   PATH_PERMISSIONS,
   type PermissionConfig,
   type Rule,
-  parseRuleFlag,
-  parseRules,
   type RuleOutcome,
-  type ExplainedRule,
+  SANDBOX_PATH_PERMISSIONS,
   stricter,
 } from './rules.ts';
 

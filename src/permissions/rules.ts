@@ -6,10 +6,10 @@ import {
   findMistake,
   findSandboxMistake,
   pathReadings,
-  type PatternBase,
-  textReadings,
   PATTERN_PERMISSIONS,
-  SANDBOX_PERMISSIONS,
+  type PatternBase,
+  SANDBOX_ONLY_PERMISSIONS,
+  textReadings,
   withContents,
 } from './patterns.ts';
 import { glob, type Matcher, wildcard } from './wildcard.ts';
@@ -59,6 +59,10 @@ const MAX_RULES = 2000;
 const MAX_PATTERN_LENGTH = 4096;
 
 export const STRICTNESS: Record<Action, number> = { allow: 0, ask: 1, deny: 2 };
+/** The permissions that decide which paths a sandbox shows. */
+export const SANDBOX_PATH_PERMISSIONS: string[] = ['read', 'edit', 'external_directory'];
+/** The permissions that a sandbox enforces. Every other one is about our own tools. */
+export const SANDBOX_PERMISSIONS: string[] = [...SANDBOX_PATH_PERMISSIONS, ...SANDBOX_ONLY_PERMISSIONS];
 /** The permissions whose patterns are paths. */
 export const PATH_PERMISSIONS: ReadonlySet<string> = new Set(['read', 'edit', 'glob', 'grep', 'external_directory']);
 
@@ -101,7 +105,8 @@ export function normalizeRule(rule: ExplainedRule): ExplainedRule {
   checkRuleLength(rule.permission + rule.pattern);
   if (!Object.hasOwn(STRICTNESS, rule.action)) refuse(`The rule for ${rule.permission} must be allow, ask or deny.`);
   const name = rule.permission.toLowerCase();
-  const fix = SANDBOX_PERMISSIONS.includes(name) && findSandboxMistake(name, rule.pattern, rule.action !== 'allow');
+  const fix =
+    SANDBOX_ONLY_PERMISSIONS.includes(name) && findSandboxMistake(name, rule.pattern, rule.action !== 'allow');
   // What follows an equals sign may be a credential.
   if (fix) refuse(`The rule "${name}:${rule.pattern.replace(/=.+/s, '=...')}" cannot be used. ${fix}.`);
   return name === 'write' ? { ...rule, permission: 'edit' } : rule;
@@ -121,7 +126,9 @@ function refuse(message: string): never {
 export function checkPattern({ permission, pattern, action, isForWholeLine }: Rule, base: PatternBase): void {
   if (isForWholeLine || action === 'allow' || pattern === '*') return;
   const fixes = PATTERN_PERMISSIONS.filter(wildcard(permission.toLowerCase())).map((name) =>
-    SANDBOX_PERMISSIONS.includes(name) ? findSandboxMistake(name, pattern, true) : findMistake(name, pattern, base),
+    SANDBOX_ONLY_PERMISSIONS.includes(name)
+      ? findSandboxMistake(name, pattern, true)
+      : findMistake(name, pattern, base),
   );
   // A rule on several permissions, such as `*:secrets`, needs to suit only one of them.
   if (fixes.includes(undefined)) return;
@@ -137,7 +144,7 @@ export function compileRules(permission: string, rules: ExplainedRule[], base: P
       const rule = { written: given.pattern, ...given };
       const restricts = rule.action !== 'allow';
       const compile = restricts ? glob : wildcard;
-      if (SANDBOX_PERMISSIONS.includes(permission)) {
+      if (SANDBOX_ONLY_PERMISSIONS.includes(permission)) {
         // `--allow '*'` means every tool. Only a rule that names the permission opens the sandbox.
         if (!restricts && rule.permission.toLowerCase() !== permission) return [];
         return expandBraces(rule.pattern).map((pattern) => {

@@ -1,14 +1,14 @@
 // Turns an agent's `tools` and `disallowedTools` into permission rules that can only narrow.
 // Entries may be in our own spelling or in Claude Code's.
 import { legalToolName } from './mcp-names.ts';
-import { SANDBOX_PERMISSIONS } from './patterns.ts';
+import { SANDBOX_ONLY_PERMISSIONS } from './patterns.ts';
 import { type ExplainedRule, normalizeRule, PATH_PERMISSIONS, type Rule } from './rules.ts';
 import { wildcard } from './wildcard.ts';
 
 const MAX_TOOLS = 200;
 const DENY_ALL: Rule = { permission: '*', pattern: '*', action: 'deny' };
 /** These are permissions, but not tools that a list could name. The run's own rules decide them. */
-export const NOT_TOOLS: Rule[] = ['external_directory', ...SANDBOX_PERMISSIONS].map((permission) => ({
+export const NOT_TOOLS: Rule[] = ['external_directory', ...SANDBOX_ONLY_PERMISSIONS].map((permission) => ({
   permission,
   pattern: '*',
   action: 'allow',
@@ -55,8 +55,10 @@ export function parseToolLimits(
   const unknown = entries.filter(isUnknownTool);
   if (unknown.length > 0) warn(`names tools that are not built in: ${unknown.join(', ')}. Check the spelling`);
 
-  const explain = (field: string) => (rule: Rule) =>
-    normalizeRule({ ...rule, because: `${owner} "${field}" ${field === 'tools' ? 'leaves it out' : 'names it'}` });
+  const explain =
+    (field: string) =>
+    (rule: Rule): ExplainedRule =>
+      normalizeRule({ ...rule, because: `${owner} "${field}" ${field === 'tools' ? 'leaves it out' : 'names it'}` });
   const listed = switches.flatMap(([entry, on]) => parseTool(entry, on ? 'allow' : 'deny'));
   const rules = isList ? [DENY_ALL, ...listed] : listed;
   // Only a wildcard can have exceptions. Any other tool that is turned off stays off, as `write: false` beside `edit: true`.

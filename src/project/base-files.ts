@@ -1,6 +1,6 @@
 // Reads a repository's files as they are in a review's base, for `--base-instructions`.
 import { dirname, relative, resolve } from 'node:path';
-import { openRepository, splitRecords } from '../environment/git.ts';
+import { findEmptyTree, openRepository, splitRecords } from '../environment/git.ts';
 import { expandBraces } from '../permissions/patterns.ts';
 import { tooLarge } from '../util/bytes.ts';
 import type { Env } from '../util/env.ts';
@@ -35,7 +35,7 @@ export async function openBaseFiles(dir: string, env: Env, args: string | readon
     name,
     find,
     async list(pattern) {
-      const emptyTree = (await git('hash-object', '-t', 'tree', '/dev/null')).trim();
+      const emptyTree = await findEmptyTree(git);
       const paths = expandBraces(relative(root, pattern)).map((glob) => `:(glob)${glob}`);
       const files = await git('diff-tree', '-r', '--name-only', '-z', emptyTree, commit, '--', ...paths);
       return splitRecords(files).map((file) => resolve(root, file));

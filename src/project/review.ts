@@ -4,6 +4,7 @@ import { join, relative } from 'node:path';
 import {
   DIFF,
   diffTooLarge,
+  findEmptyTree,
   type Git,
   MAX_DIFF_BYTES,
   openRepository,
@@ -167,7 +168,7 @@ async function trackedDiff(
 
 /** HEAD, or the empty tree if there is no commit yet. */
 async function findLastCommit(git: Git): Promise<string> {
-  return (await resolveCommit(git, 'HEAD')) || (await git('hash-object', '-t', 'tree', '/dev/null')).trim();
+  return (await resolveCommit(git, 'HEAD')) || findEmptyTree(git);
 }
 
 /** The commit that the first argument of `review` names. It throws `invalid_input` if there is none. */

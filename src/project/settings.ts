@@ -130,8 +130,9 @@ function listRepositoryFiles(names: string[], options: SettingsOptions): Setting
       if (realPath(origin, original) === named || (users && isInside(users, original))) return [];
       const isTrusted = trustWorkspace && !isolated;
       const needs = anchor ? `--config ${shown}` : isTrusted ? undefined : '--trust-workspace';
-      const readFrom = (file: string, root: string, mayRead: ReadRules['mayRead']) => async () =>
-        isPresent(file) ? readText(resolveReadableLink(file, { dir: root, mayRead }), MAX_SETTINGS_BYTES) : undefined;
+      const readFrom =
+        (file: string, root: string, mayRead: ReadRules['mayRead']) => async (): Promise<string | undefined> =>
+          isPresent(file) ? readText(resolveReadableLink(file, { dir: root, mayRead }), MAX_SETTINGS_BYTES) : undefined;
       const mayRead = (link: string): boolean =>
         (!!anchor && isInside(folders[0]!, realPath(dir, link))) || options.mayRead(link);
       if (base) return [{ path, shown, anchor, needs, read: () => base.readText(path, MAX_SETTINGS_BYTES) }];

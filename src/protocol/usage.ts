@@ -120,3 +120,8 @@ export function toTokenBuckets(counts: Counts): Tokens | null {
     cache: { read, write },
   };
 }
+
+/** Input and output together, as the limits on tokens count them. What is unknown counts as 0. */
+export function sumTokens({ inputTokens, outputTokens }: Pick<Usage, 'inputTokens' | 'outputTokens'>): number {
+  return (inputTokens ?? 0) + (outputTokens ?? 0);
+}

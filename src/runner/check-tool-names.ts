@@ -3,7 +3,7 @@ import type { AgentContext } from '../engines/native/context.ts';
 import { canBeAllowed, type OfferedTools } from '../engines/native/offered-tools.ts';
 import { RESULT_TOOL } from '../engines/native/structured-result.ts';
 import { legalToolName } from '../permissions/mcp-names.ts';
-import { SANDBOX_PERMISSIONS } from '../permissions/patterns.ts';
+import { SANDBOX_ONLY_PERMISSIONS } from '../permissions/patterns.ts';
 import type { Policy } from '../permissions/policy.ts';
 import { formatFlag, parseRuleFlag, parseRules, type Rule } from '../permissions/rules.ts';
 import { wildcard } from '../permissions/wildcard.ts';
@@ -56,7 +56,7 @@ export function checkToolNames(
 export function refuseSandboxDenials({ spec, config, environment }: Setup): void {
   if (environment.isSandboxed) return;
   const needsSandbox = ({ permission, action }: Rule): boolean =>
-    action !== 'allow' && SANDBOX_PERMISSIONS.includes(permission.toLowerCase());
+    action !== 'allow' && SANDBOX_ONLY_PERMISSIONS.includes(permission.toLowerCase());
   const flag = spec.deny.find((each) => needsSandbox(parseRuleFlag('deny', each)));
   const rule = parseRules(config.permission).find(needsSandbox);
   const name = flag ? formatFlag('deny', flag) : rule && `The config's ${rule.action} rule on ${rule.permission}`;
@@ -71,7 +71,7 @@ function checkRuleNames(
   mayBeMissing: (name: string) => boolean,
 ): void {
   const permissions = [
-    ...new Set([...tools.map((tool) => tool.permission), 'external_directory', 'skill', ...SANDBOX_PERMISSIONS]),
+    ...new Set([...tools.map((tool) => tool.permission), 'external_directory', 'skill', ...SANDBOX_ONLY_PERMISSIONS]),
   ];
   const lowered = permissions.map((name) => name.toLowerCase());
   const isKnown = (name: string): boolean => lowered.some(wildcard(name.toLowerCase())) || mayBeMissing(name);

@@ -1,15 +1,12 @@
 // A job whose agent is another program.
 import { WrappedEngine, type WrappedProgram } from '../engines/wrapped/engine.ts';
 import type { RunSpec } from '../options/spec.ts';
-import { formatFlag, parseRuleFlag, parseRules } from '../permissions/rules.ts';
+import { formatFlag, parseRuleFlag, parseRules, SANDBOX_PERMISSIONS } from '../permissions/rules.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Commit, Root } from './invoke.ts';
 import { andAfterwards, findLateMessages, type JobOptions, runInWorkspace } from './job.ts';
 import { runEngine } from './session-span.ts';
 import type { Setup } from './setup.ts';
-
-/** The permissions that the sandbox enforces. Every other one is about our own tools. */
-const SANDBOX_PERMISSIONS = ['read', 'edit', 'external_directory', 'net', 'env'];
 
 /** Runs a program as the agent, from start to end. */
 export function runWrapJob(

@@ -108,13 +108,13 @@ export class CommandOutput {
   async #shorten(text: string): Promise<string> {
     const start = head(text, SHOWN_START.lines, SHOWN_START.bytes);
     const end = tail(text, SHOWN_END.lines, SHOWN_END.bytes);
-    const lineOf = (index: number): number => 1 + countBreaks(text.slice(0, index));
-    const range = `${lineOf(start.length)}-${lineOf(text.length - end.length - 1)} of ${lineOf(text.length - 1)}`;
+    const findLineNumber = (index: number): number => 1 + countBreaks(text.slice(0, index));
+    const range = `${findLineNumber(start.length)}-${findLineNumber(text.length - end.length - 1)} of ${findLineNumber(text.length - 1)}`;
     const rest = await this.#context.environment.savedOutputs.save(text).then(
       (path) => `The read and grep tools can open all of it: ${path}`,
       () => 'To see them, send the output to a file and read that.',
     );
-    const failures = excerptFailures(text.slice(start.length, text.length - end.length), lineOf(start.length));
+    const failures = excerptFailures(text.slice(start.length, text.length - end.length), findLineNumber(start.length));
     const middle = failures && `[Among them:]\n${failures}[The output ends:]\n`;
     return `${withNote(start, `Lines ${range} are left out. ${rest}`)}\n${middle}${end}`;
   }

@@ -1,5 +1,15 @@
 import { isUtf8 } from 'node:buffer';
-import { closeSync, constants, fstatSync, lstatSync, openSync, readFileSync, statSync } from 'node:fs';
+import {
+  closeSync,
+  constants,
+  type Dirent,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+} from 'node:fs';
 import { readAll, tooLarge } from './bytes.ts';
 import { errorCode, errorMessage, orUndefined } from './errors.ts';
 
@@ -18,6 +28,11 @@ export function describeFileError(error: unknown): string {
 /** Whether anything is there, even a broken link. A path that cannot be looked at holds nothing for us. */
 export function isPresent(path: string): boolean {
   return orUndefined(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
+}
+
+/** The entries of a folder, or none if it cannot be read. */
+export function tryListFolder(folder: string): Dirent[] {
+  return orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? [];
 }
 
 /** Reads a whole file. Pipes, devices and huge files are refused, since any of them could hold up the run. */

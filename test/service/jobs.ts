@@ -11,7 +11,7 @@ import { serveModel } from '../support/truerun.ts';
 export const TOKENS = { shop: 'shop-4f9c1b7e2d8a46035f9c1b7e2d8a4603', bank: 'bank-7a1e5c3b9d2f48607a1e5c3b9d2f4860' };
 
 /** A model that plays the turns which the latest plan lists, and then repeats the results that it got. */
-export function followPlan({ messages }: ModelRequest): Turn {
+function followPlan({ messages }: ModelRequest): Turn {
   const at = messages.findLastIndex(({ role, text }) => role === 'user' && text.includes('PLAN '));
   const turns = at < 0 ? [] : JSON.parse(/PLAN (.*)/.exec(messages[at]!.text)![1]!);
   const since = messages.slice(at + 1);

@@ -54,7 +54,7 @@ export const FAILING_WORK: Work[] = [
 const gitVariables = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: '1' };
 
 /** The repository that every job starts from. It is made once in the soak's root folder. */
-export function findRepository(root: string) {
+function findRepository(root: string) {
   const dir = join(root, 'repository');
   if (existsSync(dir)) return dir;
   writeFiles(dir, FILES);

@@ -133,8 +133,6 @@ export async function startAcp(launch: AcpLaunch = {}) {
   return { ...acp, hello, open };
 }
 
-export type Acp = Awaited<ReturnType<typeof startAcp>>;
-
 /** Ways to drive one session, and to look at what was said of it. */
 export function sessionOf(acp: ReturnType<typeof spawnAcp>, sessionId: string, cwd = acp.box.dir) {
   const { frames, version } = acp;

@@ -25,7 +25,7 @@ export function fakeAgent(name: string, steps: object[]) {
 }
 
 /** What the program saw of each reply. */
-export const repliesIn = (output: string): { status: number; text: string; complete: boolean; headers: any }[] =>
+const repliesIn = (output: string): { status: number; text: string; complete: boolean; headers: any }[] =>
   output.split('\n').flatMap((line) => (line.startsWith('{"status"') ? JSON.parse(line) : []));
 
 /** Starts `truerun wrap --format json`, with the sandbox off unless `env` turns it on. */

@@ -6,6 +6,7 @@ import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { reasons } from '../../protocol/reasons.ts';
 import type { Session } from '../../session/session.ts';
 import type { Tool, ToolResult } from '../../tools/tool.ts';
+import { createDeferred } from '../../util/deferred.ts';
 import { orUndefined } from '../../util/errors.ts';
 import { isObject } from '../../util/json.ts';
 import { type Detach, sessionFacts, type AgentContext } from './context.ts';
@@ -84,15 +85,14 @@ export function startDetached(
   facts: ToolFacts,
   work: (span: Scope<ToolFacts>) => Promise<ToolResult>,
 ): void {
-  let markStarted: (root: Scope) => void;
-  const started = new Promise<Scope>((resolve) => (markStarted = resolve));
+  const started = createDeferred<Scope>();
   const stop = async (): Promise<void> => {
-    (await Promise.race([started, reported]))?.abort(new Failure('cancelled', 'The model stopped it.'));
+    (await Promise.race([started.promise, reported]))?.abort(new Failure('cancelled', 'The model stopped it.'));
     await reported;
   };
   context.inbox.jobs.add({ ...job, awaited: false, isDetached: true, stop, wait: () => reported });
   const outcome = detach<Outcome<ToolResult>>(facts.callID, async (root) => {
-    markStarted(root);
+    started.resolve(root);
     const ended = await root.child(sessionFacts(context), (session) =>
       session.child({ ...facts, background: true }, work),
     );

@@ -171,7 +171,7 @@ type Part = Message['content'][number];
 const estimates = new WeakMap<object, number>();
 
 /** Estimates the size of messages from their length. */
-export function estimateTokens(messages: Message[]): number {
+function estimateTokens(messages: Message[]): number {
   let tokens = 0;
   for (const part of messages.flatMap((message): Part[] => message.content)) {
     // A result is wrapped afresh for each request.

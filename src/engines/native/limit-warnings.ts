@@ -1,5 +1,6 @@
 // Tells the model of the run's limits, and warns it while it can still finish or say what is left undone.
 import type { Scope } from '../../core/scope.ts';
+import { sumTokens } from '../../protocol/usage.ts';
 import type { AgentContext } from './context.ts';
 
 /** A warning comes when about this many turns are left. */
@@ -38,7 +39,7 @@ export class LimitWarnings {
     const { usage, startedAt } = this.#scope.root;
     const turns = Math.min(run.budget.turnsLeft, (agent.steps ?? Infinity) - taken);
     const elapsed = performance.now() - startedAt;
-    const tokens = (usage.inputTokens ?? 0) + (usage.outputTokens ?? 0);
+    const tokens = sumTokens(usage);
     const isNear = {
       tokens: this.#isNear('tokens', tokens, maxTotalTokens),
       cost: this.#isNear('cost', usage.costUSD ?? 0, maxCost),

@@ -95,7 +95,7 @@ const MAX_FILES = 100;
 export type FilePart = Extract<MessagePart, { type: 'file' }>;
 
 /** The share of a request's limit that one file takes, by its size or by its count. */
-export function shareOfLimit({ data }: FilePart): number {
+function shareOfLimit({ data }: FilePart): number {
   const characters = data.type === 'data' ? data.data.length : 0;
   return Math.max(characters / MAX_CHARACTERS, 1 / (MAX_FILES + 0.5));
 }

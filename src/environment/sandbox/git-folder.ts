@@ -4,7 +4,7 @@ import { basename, dirname, join, relative } from 'node:path';
 import type { Policy } from '../../permissions/policy.ts';
 import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
-import { isPresent } from '../../util/files.ts';
+import { isPresent, tryListFolder } from '../../util/files.ts';
 import { findRepositoryRoot, isInside, realPath } from '../../util/paths.ts';
 import { openRepository, splitRecords } from '../git.ts';
 import { findGitFolders, findOwnedGitFolders, readGitFile } from '../repository.ts';
@@ -98,7 +98,7 @@ function isOpenedByName(policy: Policy, path: string): boolean {
 
 /** A private folder takes the git folder's place, since git replaces the index by renaming a lock file beside it. */
 function planReadOnly(folder: string): Mount[] {
-  const entries = orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? [];
+  const entries = tryListFolder(folder);
   const shown = entries.filter((entry) => READABLE.test(entry.name) && !entry.isSymbolicLink());
   return [
     {

@@ -5,7 +5,7 @@ import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Env } from '../../util/env.ts';
 import { orUndefined } from '../../util/errors.ts';
-import { isPresent } from '../../util/files.ts';
+import { isPresent, tryListFolder } from '../../util/files.ts';
 import { findRepositoryRoot, isInside, realPath, shownPath } from '../../util/paths.ts';
 import { findTracked, listAbsentGitSettings, listTrackedFiles, planRepository } from './git-folder.ts';
 import { isHostPath, type Mount, MountTable } from './mounts.ts';
@@ -19,7 +19,15 @@ const MAX_LINKS = 40;
 /** These are made anew inside, so no rule can open the host's. */
 const VIRTUAL_FOLDERS = ['/proc', '/dev', '/sys'];
 
-export interface PlanOptions {
+/** The folders outside the workspace that a run has its sandboxes show or hide. */
+export interface OutsideFolders {
+  /** The folders that the repository borrows git's objects from, as they were when the run began. */
+  objectFolders?: string[] | undefined;
+  /** Folders with other runs' files, which may lie beneath a system folder such as /opt. */
+  hiddenFolders?: string[] | undefined;
+}
+
+export interface PlanOptions extends OutsideFolders {
   policy: Policy;
   /** A real path. */
   workspace: string;
@@ -32,10 +40,6 @@ export interface PlanOptions {
   programs?: string[];
   /** Files and folders that truerun itself runs from. They are shown, and no command may change them. */
   ownFiles?: string[];
-  /** The folders that the repository borrows git's objects from, as they were when the run began. */
-  objectFolders?: string[] | undefined;
-  /** Folders with other runs' files, which may lie beneath a system folder such as /opt. */
-  hiddenFolders?: string[] | undefined;
   signal: AbortSignal;
 }
 
@@ -169,7 +173,7 @@ function listLinksOnTheWay(path: string, found: Mount[] = []): Mount[] {
 
 /** Hides what not everyone may read, such as /etc/shadow and the machine's keys. Root could read those inside too. */
 function hidePrivateEntries(folder: string): Mount[] {
-  return (orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? []).flatMap((entry) => {
+  return tryListFolder(folder).flatMap((entry) => {
     const path = join(folder, entry.name);
     const mode = entry.isSymbolicLink() ? undefined : orUndefined(() => lstatSync(path).mode);
     if (mode === undefined) return [];

@@ -2,6 +2,7 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Policy } from '../../permissions/policy.ts';
+import { SANDBOX_PERMISSIONS } from '../../permissions/rules.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { type Env, homeFolder } from '../../util/env.ts';
 import { isInside, shownPath } from '../../util/paths.ts';
@@ -17,6 +18,7 @@ import type {
 import type { HostEnvironment } from '../host.ts';
 import { explainFailure } from './explain.ts';
 import { deriveNetworkRules, PROXY_PORT } from './network.ts';
+import type { OutsideFolders } from './plan.ts';
 import { createPrivateFolder, type PrivateFolder } from './private-folder.ts';
 import { describeViolations, findViolations } from './protected-paths.ts';
 import { proxyVariables } from './proxy.ts';
@@ -24,23 +26,17 @@ import { Sandbox } from './sandbox.ts';
 import { restoreState, saveState } from './saved-state.ts';
 import { filterVariables } from './variables.ts';
 
-/** The permissions that shape a sandbox. */
-const PERMISSIONS = ['read', 'edit', 'external_directory', 'net', 'env'];
 /** For a user who has no home folder, as in some containers. */
 const FALLBACK_HOME = '/home/sandbox';
 /** In a new home folder npm looks for its own updates, which would be reported as a refused connection in every run. */
 const OFFLINE_DEFAULTS = { npm_config_update_notifier: 'false' };
 
-export interface PoolOptions {
+export interface PoolOptions extends OutsideFolders {
   host: HostEnvironment;
   /** All of the user's variables. */
   env: Env;
   /** Programs that the user has named and that must run inside, by absolute path. */
   programs: string[];
-  /** The folders that the repository borrows git's objects from, as they were when the run began. */
-  objectFolders?: string[] | undefined;
-  /** Folders with other runs' files, which may lie beneath a system folder such as /opt. */
-  hiddenFolders?: string[] | undefined;
   state?: SavedState | undefined;
   allowsHost?: ForkOptions['allowsHost'];
 }
@@ -157,7 +153,7 @@ export class SandboxPool {
   }
 
   #findSlot(policy: Policy): Slot {
-    const key = policy.describeRules(PERMISSIONS);
+    const key = policy.describeRules(SANDBOX_PERMISSIONS);
     const name = String(this.#slots.size);
     if (!this.#slots.has(key)) this.#slots.set(key, { policy, name, opening: Promise.resolve(), hasRunCommand: false });
     return this.#slots.get(key)!;

@@ -13,7 +13,7 @@ import { findMisplacedMount, identify } from './identity.ts';
 import { RUNTIME_FOLDER, SOCKETS_FOLDER } from './messages.ts';
 import { MountTable } from './mounts.ts';
 import { type NetworkRules, openNetwork } from './network.ts';
-import { planSandbox, type SandboxPlan } from './plan.ts';
+import { type OutsideFolders, planSandbox, type SandboxPlan } from './plan.ts';
 import { explainStartFailure, findBubblewrap, listIsolationArguments } from './probe.ts';
 import { stageMounts } from './staging.ts';
 
@@ -24,7 +24,7 @@ const SUPERVISOR = `${RUNTIME_FOLDER}/supervisor.cjs`;
 /** The programs whose overlays have failed, so that a service tries each only once. */
 const withoutOverlays = new Set<string>();
 
-export interface SandboxOptions {
+export interface SandboxOptions extends OutsideFolders {
   policy: Policy;
   /** A real path. */
   workspace: string;
@@ -40,10 +40,6 @@ export interface SandboxOptions {
   network: NetworkRules;
   /** More programs that must run inside, by absolute path. */
   programs?: string[];
-  /** The folders that the repository borrows git's objects from, as they were when the run began. */
-  objectFolders?: string[] | undefined;
-  /** Folders with other runs' files, which may lie beneath a system folder such as /opt. */
-  hiddenFolders?: string[] | undefined;
   /** Keeps what commands add to the toolchains' caches in `folder`. Otherwise it may end with the sandbox. */
   keepsCaches?: boolean;
   /** What an earlier sandbox added to the caches, if it had overlays. It is shown, and not changed. */

@@ -1,8 +1,8 @@
 // What a command needs from outside the workspace: the system, the user's toolchains, and their caches and settings.
-import { type Dirent, existsSync, readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
 import type { Env } from '../../util/env.ts';
-import { orUndefined } from '../../util/errors.ts';
+import { tryListFolder } from '../../util/files.ts';
 import { isInside, linkNames, realPath } from '../../util/paths.ts';
 import { listNamedFiles, type SettingsFormat } from './settings-files.ts';
 
@@ -186,8 +186,9 @@ function expandPath(choices: string, env: Env, home: string): string | undefined
 }
 
 function listLinks(folder: string): string[] {
-  const entries: Dirent[] = orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? [];
-  return entries.filter((entry) => entry.isSymbolicLink()).map(({ name }) => join(folder, name));
+  return tryListFolder(folder)
+    .filter((entry) => entry.isSymbolicLink())
+    .map(({ name }) => join(folder, name));
 }
 
 /** What a program needs beside itself, as when pipx or npm has linked it into a folder on the PATH. */

@@ -6,6 +6,7 @@ import type { MessagePart } from '../../project/types.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Conversation } from '../../runner/conversation.ts';
 import { emptyPrompt } from '../../runner/request.ts';
+import { createDeferred } from '../../util/deferred.ts';
 import { newID } from '../../util/ids.ts';
 import type { ClientChannel } from './channel.ts';
 import { parseContentBlocks } from './content.ts';
@@ -19,6 +20,8 @@ export interface PromptRequest {
 
 /** One user's message, from its arrival to the end of the work that it is part of. */
 export class Prompt {
+  readonly #refusal = createDeferred<Ending | undefined>();
+  readonly #ended = createDeferred<Ending>();
   readonly id: string = newID('msg');
   readonly content: ContentBlock[];
   readonly key: string | undefined;
@@ -27,10 +30,8 @@ export class Prompt {
   readonly parts: MessagePart[];
   readonly command: { name: string; args: string; typed: string } | undefined;
   /** Resolves to undefined once the prompt has joined the conversation, or to its ending if it ended before that. */
-  readonly refusal: Promise<Ending | undefined>;
-  readonly ended: Promise<Ending>;
-  #answer!: (refusal: Ending | undefined) => void;
-  #end!: (ending: Ending) => void;
+  readonly refusal: Promise<Ending | undefined> = this.#refusal.promise;
+  readonly ended: Promise<Ending> = this.#ended.promise;
 
   /** Text that starts with a slash and names no command, such as a path, is only text. */
   constructor({ prompt, idempotencyKey, _meta }: PromptRequest, isCommand: (name: string) => boolean) {
@@ -52,17 +53,15 @@ export class Prompt {
       this.command = { name, args: typed.slice(name.length + 1).trim(), typed };
       this.parts.shift();
     }
-    this.refusal = new Promise((resolve) => (this.#answer = resolve));
-    this.ended = new Promise((resolve) => (this.#end = resolve));
   }
 
   accept(): void {
-    this.#answer(undefined);
+    this.#refusal.resolve(undefined);
   }
 
   end(ending: Ending): void {
-    this.#answer(ending);
-    this.#end(ending);
+    this.#refusal.resolve(ending);
+    this.#ended.resolve(ending);
   }
 }
 

@@ -97,7 +97,7 @@ export function toCallStatus(reason: Reason): CallStatus {
   return reason !== 'abandoned' && reasons[reason].stop === 'cancelled' ? 'cancelled' : 'failed';
 }
 
-export function describeResult({
+function describeResult({
   part: { tool, state },
   terminalReason,
 }: EventOf<'tool_use'>): Omit<CallProgress, 'toolCallId'> {

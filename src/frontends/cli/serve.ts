@@ -7,7 +7,9 @@ import { integer } from '../../options/option-types.ts';
 import { flagName, parseSpec, type RunInput } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor } from '../../protocol/reasons.ts';
+import { createDeferred } from '../../util/deferred.ts';
 import { printable } from '../../util/text.ts';
+import type { Address } from '../service/http/listen.ts';
 import { DEFAULT_TIMEOUT } from '../service/limits.ts';
 import { ServiceMetrics } from '../service/metrics/service-metrics.ts';
 import { ServerPolicy } from '../service/policy.ts';
@@ -92,7 +94,19 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   return exit(isClean ? 0 : exitCodeFor('ERROR', 'lost'));
 }
 
-function parseServiceFlags(flags: ServiceFlags) {
+/** The flags that only the service has, checked and parsed. */
+interface ParsedServiceFlags {
+  queue: string | undefined;
+  address: Address | undefined;
+  concurrency: number;
+  maxWaiting: number;
+  retentionMs: number;
+  leaseMs: number;
+  approvalTimeoutMs: number;
+  drainMs: number;
+}
+
+function parseServiceFlags(flags: ServiceFlags): ParsedServiceFlags {
   const { queue, host = '127.0.0.1' } = flags;
   if (queue !== undefined && !(/^rediss?:\/\//.test(queue) && URL.canParse(queue))) {
     throw new Failure('invalid_input', '--queue must be a URL such as redis://127.0.0.1:6379.');
@@ -126,8 +140,7 @@ interface Shutdown {
 }
 
 function listenForShutdown(): Shutdown {
-  let request!: (cause: Failure) => void;
-  const requested = new Promise<Failure>((resolve) => (request = resolve));
+  const { promise: requested, resolve: request } = createDeferred<Failure>();
   const repeated = new Promise<void>((resolve) => onStop((cause, again) => (again ? resolve() : request(cause))));
   return { request, requested, repeated };
 }

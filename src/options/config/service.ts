@@ -73,4 +73,3 @@ export const serviceKeys = {
 };
 
 export type TenantConfig = z.output<typeof tenant>;
-export type EngineConfig = z.output<typeof engine>;

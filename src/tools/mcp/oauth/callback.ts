@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { createDeferred } from '../../../util/deferred.ts';
 
 /** Where the browser returns to at the end of a login. */
 export interface LoginCallback {
@@ -18,8 +19,7 @@ export interface LoginCallback {
 /** Listens on loopback. Port 0 picks a free one. */
 export async function listenForCallback(port: number): Promise<LoginCallback> {
   const state = randomUUID();
-  let resolve: (query: URLSearchParams) => void;
-  const answer = new Promise<URLSearchParams>((settle) => (resolve = settle));
+  const { promise: answer, resolve } = createDeferred<URLSearchParams>();
   const accept = (address: string): boolean => {
     const query = URL.parse(address, 'http://localhost')?.searchParams;
     if (query?.get('state') !== state) return false;
