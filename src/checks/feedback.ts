@@ -30,6 +30,7 @@ export function describeChecks(checks: readonly string[], isPrivateCheckout: boo
   ].join('\n\n');
 }
 
+/** Turns what a round of checks found into feedback for the agent and a summary for the run's error. */
 export function createObjection({ commands, violations, leftOut }: Findings): Objection {
   const tests = listNames(leftOut);
   const feedback = [

@@ -12,6 +12,7 @@ export interface RuleFile {
 /** The attributes that change what git stores of a file. */
 const CONVERSIONS = ['text', 'eol', 'crlf', 'ident', 'working-tree-encoding'];
 
+/** Joins the ignore files of several folders into one, with each pattern anchored at its own folder. */
 export function joinIgnoreRules(files: RuleFile[]): Bytes {
   return joinFiles(files, (line, folder) => {
     const negation = line.startsWith('!') ? '!' : '';

@@ -36,6 +36,7 @@ export interface FileChange {
   status: 'added' | 'modified' | 'deleted';
 }
 
+/** A change to a protected file. */
 export interface Violation {
   path: string;
   /** Follows the path in a sentence, as in "is an existing test, and was modified". */

@@ -2,6 +2,7 @@
 // check. Every path here is relative to the workspace.
 import { posix } from 'node:path';
 
+/** How one programming language names its sources and its tests. */
 export interface Language {
   source: RegExp;
   /** The name of a file that is a test wherever it lies. */
@@ -38,6 +39,7 @@ const PRODUCT_CODE = /(^|\/)src\/(main\/(java|kotlin|groovy|scala|resources)\/|.
 
 const MANIFEST = /^(package\.json|pyproject\.toml|setup\.(py|cfg)|go\.mod|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?)$/;
 
+/** A kind of file that decides what a check does, such as a test runner's settings. */
 export interface CheckDefinitionFile {
   /** The path from the folder that the file applies to. */
   path: RegExp;

@@ -29,6 +29,7 @@ function findReader(path: string): Reader | undefined {
   return READERS.find(([name]) => name.test(posix.basename(path)))?.[1];
 }
 
+/** Whether a file of this name holds a check's settings among others, so that it is compared setting by setting. */
 export function isMixedFile(path: string): boolean {
   return findReader(path) !== undefined;
 }

@@ -12,6 +12,7 @@ export interface Objection {
   summary: string;
 }
 
+/** What a judge is asked about. */
 export interface Submission {
   /** 1 for the first answer, and one more after each objection. */
   round: number;

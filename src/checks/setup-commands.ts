@@ -15,6 +15,7 @@ const MANIFESTS = [
   /^(Gemfile(\.lock)?|.*\.gemspec|composer\.(json|lock)|mix\.(exs|lock)|pubspec\.(yaml|lock)|.*\.[cf]sproj|packages\.lock\.json)$/,
 ];
 
+/** Whether the file says which packages a project installs. */
 export function isManifest(path: string): boolean {
   const name = path.slice(path.lastIndexOf('/') + 1);
   return MANIFESTS.some((names) => names.test(name)) || /(^|\/)requirements\/[^/]+\.txt$/.test(path);
@@ -73,6 +74,7 @@ export class SetupCommands {
   }
 }
 
+/** A sentence that quotes the last lines of a command's output. It is empty if there was none. */
 export function quoteEnd(output: string): string {
   const end = output.trimEnd().split('\n').slice(-MAX_QUOTED_LINES).join('\n');
   return end && ` Its output ends:\n${end}`;

@@ -34,6 +34,7 @@ export function parseEntry(entry: string): { mode: string; id: string } {
   return { mode, id };
 }
 
+/** A path whose entry differs between two snapshots. */
 export interface Difference {
   /** From the root. */
   path: Bytes;

@@ -40,6 +40,7 @@ function known(attributes: Loose): Attributes {
   return kept;
 }
 
+/** The name and the attributes of the span that has these facts. */
 export function describeSpan(facts: Facts, sessionID: string | undefined): { name: string; attributes: Attributes } {
   const genAI = (operation: string, subject: string, attributes: Loose): ReturnType<typeof describeSpan> => ({
     name: `${operation} ${subject}`,

@@ -13,6 +13,7 @@ const MARK = '[truncated]';
 /** However hard a value is shortened, these keep a message's role, ids and fields whole. */
 const MIN_KEPT = { characters: 64, fields: 8, items: 1 };
 
+/** Content as a span holds it, and whether it was shortened to fit. */
 export interface FittedContent {
   text: string;
   isCut: boolean;

@@ -232,6 +232,7 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
   }
 }
 
+/** The failure of work whose parent ended first. */
 export function abandoned(): Failure {
   return new Failure('abandoned', 'It was still running when the work that started it ended.');
 }

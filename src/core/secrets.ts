@@ -1,5 +1,6 @@
 import { isObject } from '../util/json.ts';
 
+/** What is shown in place of a key. */
 export const MASK = '[masked]';
 
 /** Too short or too plain to mask without damaging ordinary text, such as `none` or a test database's `postgres`. */

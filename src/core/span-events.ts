@@ -67,6 +67,7 @@ export function startEvent(facts: Facts, span: OpenSpan, position: () => Session
   }
 }
 
+/** The events that report the end of a span below the root. */
 export function endEvents(
   facts: Exclude<Facts, InvocationFacts>,
   ending: SpanEnding,

@@ -39,6 +39,7 @@ export function formatTraceparent({ traceId, spanId, traceFlags }: SpanIDs): str
   return `00-${traceId}-${spanId}-0${traceFlags & 1}`;
 }
 
+/** Converts milliseconds since 1970, keeping whole microseconds. */
 export function toHrTime(milliseconds: number): HrTime {
   const micros = Math.round(milliseconds * 1000);
   return [Math.floor(micros / 1e6), (micros % 1e6) * 1000];

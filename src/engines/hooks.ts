@@ -17,6 +17,7 @@ export interface HookedCall {
   partOf?: string;
 }
 
+/** What the hooks said of a tool call before it runs. */
 export interface ToolVerdict {
   /** The strictest that any hook gave. */
   decision?: 'allow' | 'ask' | 'deny' | undefined;

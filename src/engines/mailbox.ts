@@ -1,5 +1,6 @@
 import { newID } from '../util/ids.ts';
 
+/** A message that a user sent to a running job. */
 export interface UserText {
   id: string;
   text: string;

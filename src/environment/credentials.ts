@@ -35,6 +35,7 @@ export function findCredential(name: string, value: string): string | undefined 
   return URL_PASSWORD.exec(value)?.[1] ?? (isNamed && !isPathOrNumber ? value : undefined);
 }
 
+/** Adds the keys, tokens and passwords in these variables to those that are masked. */
 export function registerSecrets(env: Env, secrets: Secrets): void {
   for (const name of KEYS) secrets.add(env[name]);
   for (const [name, value] of Object.entries(env)) {

@@ -30,6 +30,7 @@ export const DIFF: string[] = [
 /** Runs git and gives its output. That is empty when a query finds nothing. */
 export type Git = (...args: string[]) => Promise<string>;
 
+/** A git repository that was opened for reading, so that none of its own settings can start a program. */
 export interface Repository {
   root: string;
   git: Git;

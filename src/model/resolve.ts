@@ -5,7 +5,7 @@ import type { request } from '../net/http.ts';
 import type { Config, ModelConfig, ProviderConfig } from '../options/config/schema.ts';
 import type { ModelChoice } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
-import { within } from '../util/abort.ts';
+import { withTimeout } from '../util/abort.ts';
 import type { Env } from '../util/env.ts';
 import { getLearned } from './learned.ts';
 import type { Model, ServerDetector } from './model.ts';
@@ -227,7 +227,9 @@ async function findKeys(model: object): Promise<string[]> {
   const { headers } = Object((model as { config?: unknown }).config) as { headers?: unknown };
   const readHeaders = async (): Promise<unknown> => (typeof headers === 'function' ? headers() : headers);
   // Whatever keeps the headers from us, such as a missing key, is reported when the model is called.
-  const found = await within(MAX_HEADERS_MS, new Error(), new AbortController().signal, readHeaders).catch(() => {});
+  const found = await withTimeout(MAX_HEADERS_MS, new Error(), new AbortController().signal, readHeaders).catch(
+    () => {},
+  );
   return Object.entries(found ?? {}).flatMap(([name, value]) =>
     isSecretName(name) && typeof value === 'string' ? value : [],
   );

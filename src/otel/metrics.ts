@@ -94,7 +94,7 @@ export function createMetricsRecorder(meter: Meter): MetricsRecorder {
   return Object.assign(record, { startAtZero: (known: KnownLabels = {}) => startCountersAtZero(metrics, known) });
 }
 
-/** What is unknown is not recorded: a zero would be a lie. */
+/** What is unknown is not recorded, since a zero would be read as a count. */
 function recordAttempt(metrics: Instruments, event: EndEvent): void {
   const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens, costUSD, status } = event.usage;
   const call = pick(event, CALL);

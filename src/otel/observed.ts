@@ -3,6 +3,7 @@ import { type BatchObservableResult, type Meter, metrics } from '@opentelemetry/
 import type { Attributes } from '../protocol/events.ts';
 import { version } from '../util/version.ts';
 
+/** The value of one series at the time of a collection. */
 export type Reading<Name extends string> = [name: Name, value: number, attributes?: Attributes];
 
 export interface ObservedMetrics<Name extends string> {

@@ -11,7 +11,7 @@ import { TIMED_OUT } from './exporters.ts';
 import { ExportFailures } from './failures.ts';
 import type { LogLevel } from './log.ts';
 import { createMetricsRecorder } from './metrics.ts';
-import { Replay, resourceFrom } from './replay.ts';
+import { Replay, toResource } from './replay.ts';
 import { type ExportRoute, parsePositive, type Signal, type Warn } from './settings.ts';
 import type { KnownLabels } from './zero-counters.ts';
 
@@ -56,7 +56,7 @@ export class ExportPipeline {
     const sdk = new NodeSDK({
       // The detectors would add the command line, and with it the prompt.
       autoDetectResources: false,
-      resource: resourceFrom(resource),
+      resource: toResource(resource),
       idGenerator: replay,
       // Every context is passed by hand, so no promise of the run need pay for async hooks.
       contextManager: null as never,

@@ -18,11 +18,11 @@ import type { Attributes, RunEvent, StartEvent } from '../protocol/events.ts';
 import { isEnd, isStart } from '../trace/spans.ts';
 import { tryParseJSON } from '../util/json.ts';
 import { type LogLevel, severities, toLogRecord } from './log.ts';
-import { endSpanCopy, hrTime } from './span-copy.ts';
+import { endSpanCopy, parseUnixNano } from './span-copy.ts';
 
 const JSON_CONTENT = ['instructions', 'input', 'output', 'tools', 'arguments'] as const;
 
-export const resourceFrom = (attributes: Attributes): Resource =>
+export const toResource = (attributes: Attributes): Resource =>
   defaultResource().merge(resourceFromAttributes(attributes));
 
 /** Replays events as spans. It is also the SDK's id generator, so that each copy gets the ids of its original. */
@@ -57,7 +57,7 @@ export class Replay implements IdGenerator {
     this.resource = resource;
     if (isStart(event)) {
       const { name, kind, startTimeUnixNano } = event.span;
-      const options = { kind: SpanKind[kind], startTime: hrTime(startTimeUnixNano) };
+      const options = { kind: SpanKind[kind], startTime: parseUnixNano(startTimeUnixNano) };
       copies.set(event.spanID, tracer.startSpan(name, options, parentContext(event, copies)));
     }
     const copy = copies.get(event.spanID)!;
@@ -70,7 +70,7 @@ export class Replay implements IdGenerator {
 
   #shared(attributes: Attributes): Resource {
     const json = JSON.stringify(attributes);
-    if (this.#latest?.json !== json) this.#latest = { json, resource: resourceFrom(attributes) };
+    if (this.#latest?.json !== json) this.#latest = { json, resource: toResource(attributes) };
     return this.#latest.resource;
   }
 }

@@ -11,6 +11,7 @@ import {
   STRICTNESS,
 } from './rules.ts';
 
+/** The outcome when no rule objects. */
 export const ALLOWED: RuleOutcome = { action: 'allow' };
 
 /** Marks where the known part of a command ends and a run-time expansion begins. No real command contains it. */

@@ -142,6 +142,7 @@ export function singleSpaced(text: string): string {
   return text.trim().replace(/\s+/g, ' ');
 }
 
+/** The patterns that one with alternatives, such as `*.{js,ts}`, expands to. */
 export function expandBraces(pattern: string): string[] {
   return expand(pattern, INNERMOST_BRACES, ([, list]) => list!.split(/, ?/));
 }

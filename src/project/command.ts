@@ -35,6 +35,7 @@ export function splitArguments(text: string): string[] {
   return Array.from(text.matchAll(WORD), ([word, double, single]) => double ?? single ?? word);
 }
 
+/** Whether the command's template runs shell commands when it is expanded. */
 export function hasShellSpans({ template }: Command): boolean {
   return template.search(SHELL_SPAN) >= 0;
 }

@@ -33,6 +33,7 @@ export class Failure extends Error {
   }
 }
 
+/** The failure for a system error which means that the machine has run out of something. Other codes have none. */
 export function explainShortage(code: string | undefined): Failure | undefined {
   const advice = SHORTAGES[code ?? ''];
   return advice === undefined
@@ -40,8 +41,10 @@ export function explainShortage(code: string | undefined): Failure | undefined {
     : new Failure('setup_failed', `The run cannot go on (${code}). ${advice}`, code);
 }
 
+/** How a span's work ended: with its value, or with a failure. */
 export type Outcome<T> = { reason: 'completed'; value: T } | Failure;
 
+/** The value of work that completed. It throws the failure of any other. */
 export function unwrap<T>(outcome: Outcome<T>): T {
   if (outcome.reason === 'completed') return outcome.value;
   throw outcome;

@@ -1,3 +1,4 @@
+/** Whether the figure is known for all calls, for some, or for none of them. `none` means that no call was made. */
 export type UsageStatus = 'reported' | 'partial' | 'missing' | 'none';
 
 /** Input includes cache reads and writes, and output includes reasoning. Unknown is null, never 0. */

@@ -21,7 +21,7 @@ import { unlessAborted } from '../util/abort.ts';
 import { orUndefined } from '../util/errors.ts';
 import { checkToolNames, refuseSandboxDenials } from './check-tool-names.ts';
 import type { Root } from './invoke.ts';
-import type { LateMessages } from './messages.ts';
+import type { LateMessages } from './late-messages.ts';
 import { findNamedModel, type Selection } from './selection.ts';
 import { runEngine } from './session-span.ts';
 import { openSession } from './sessions.ts';

@@ -14,6 +14,7 @@ import { errorMessage } from '../util/errors.ts';
 /** The bytes of the last event besides the answer, with some to spare. */
 const LAST_LINE_OVERHEAD = 4096;
 
+/** The scope of a run's root span. */
 export type Root = Scope<InvocationFacts>;
 
 /** The trace context is the caller's. */
@@ -35,6 +36,7 @@ export interface InvocationOptions extends TraceContext {
   queuedAt?: number | undefined;
 }
 
+/** A run that has started. */
 export interface Invocation {
   /** Ends the work for this cause. An earlier cause stands, unless this one `outranks` it. */
   abort(cause: Failure, outranks?: boolean): void;

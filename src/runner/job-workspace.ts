@@ -22,11 +22,11 @@ import { realPath } from '../util/paths.ts';
 import type { Root } from './invoke.ts';
 import { listRedirectedFiles } from './own-output.ts';
 import { preparePatchFile } from './patch-file.ts';
-import { findAgent, findWorkspace, type FrontendOptions, type Place, type Setup } from './setup.ts';
+import { findAgent, findWorkspace, type FrontendOptions, type JobPlace, type Setup } from './setup.ts';
 import { OutsideEffects } from './side-effects.ts';
 
 /** Its methods are called in the order in which they stand. The last two follow a failure too. */
-export class JobWorkspace implements Place {
+export class JobWorkspace implements JobPlace {
   checkout: Checkout | undefined;
   readonly #ownDir: string | undefined;
   readonly #root: Root;

@@ -6,7 +6,7 @@ import { newID } from '../util/ids.ts';
 import { Conversation } from './conversation.ts';
 import { type Commit, type Root, withDeadline } from './invoke.ts';
 import type { JobWorkspace } from './job-workspace.ts';
-import type { LateMessages } from './messages.ts';
+import type { LateMessages } from './late-messages.ts';
 import { emptyPrompt, readRequest, textParts } from './request.ts';
 import { needsAnswer } from './session-span.ts';
 import { type FrontendOptions, recordSandbox, type Setup, setUp } from './setup.ts';

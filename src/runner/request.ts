@@ -21,6 +21,7 @@ export interface UserMessage {
   shownLines?: ShownLines | undefined;
 }
 
+/** Builds the user's message from the text, the command and the attached files. */
 export async function readRequest(
   { message, command: name, file }: Pick<RunSpec, 'message' | 'command' | 'file'>,
   setup: Setup,

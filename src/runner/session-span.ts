@@ -10,7 +10,7 @@ import type { RunEvent } from '../protocol/events.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
 import type { Root } from './invoke.ts';
-import { type LateMessages, runRoundsWithMessages } from './messages.ts';
+import { type LateMessages, runRoundsWithMessages } from './late-messages.ts';
 
 /** What can send the agent back to work after it has answered. */
 export interface Supervision {

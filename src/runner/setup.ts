@@ -64,6 +64,7 @@ export interface FrontendOptions extends FrontendLimits {
   sessionPlace?: SessionPlace | undefined;
 }
 
+/** Where a service keeps a run's session, and which project that session belongs to. */
 export interface SessionPlace {
   /** Takes the place of the data folder. */
   folder: string;
@@ -90,7 +91,7 @@ export interface Setup extends FrontendOptions {
 }
 
 /** What a job has prepared for its agent before the rules are known. */
-export interface Place {
+export interface JobPlace {
   /** The folder that `--dir` names, or the checkout if the user has no folder of their own. */
   dir: string;
   checkout: Checkout | undefined;
@@ -98,7 +99,13 @@ export interface Place {
   setupState: string;
 }
 
-export async function setUp(spec: RunSpec, frontend: FrontendOptions, secrets: Secrets, place?: Place): Promise<Setup> {
+/** Loads the config, the rules and the project, and creates the environment. */
+export async function setUp(
+  spec: RunSpec,
+  frontend: FrontendOptions,
+  secrets: Secrets,
+  place?: JobPlace,
+): Promise<Setup> {
   const { env } = frontend;
   registerSecrets(env, secrets);
   const dir = place?.dir ?? findWorkspace(spec.dir);
@@ -185,7 +192,7 @@ function createEnvironment(
   config: Config,
   policy: Policy,
   hooks: HookSources,
-  { checkout, setupState }: Partial<Place> = {},
+  { checkout, setupState }: Partial<JobPlace> = {},
 ): Environment {
   const serverWords = Object.values(config.mcp ?? {}).flatMap((server) =>
     server.type === 'local' && server.sandbox ? server.command : [],

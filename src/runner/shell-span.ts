@@ -7,7 +7,7 @@ import type { Policy } from '../permissions/policy.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
 import { truncate } from '../tools/output.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
-import { within } from '../util/abort.ts';
+import { withTimeout } from '../util/abort.ts';
 import { MIB, readAll } from '../util/bytes.ts';
 import { errorMessage } from '../util/errors.ts';
 import { oneLine } from '../util/text.ts';
@@ -54,7 +54,7 @@ export async function runShellSpan(
         throw new Failure('setup_failed', `${named} has output that cannot be used: ${errorMessage(error)}.`);
       });
       const late = new Failure('setup_failed', `${named} did not end within ${TIMEOUT_MS / 1000} s.`);
-      const [bytes, exitCode] = await within(TIMEOUT_MS, late, span.signal, () =>
+      const [bytes, exitCode] = await withTimeout(TIMEOUT_MS, late, span.signal, () =>
         Promise.all([reading, shell.exitCode]),
       );
       const output = secrets.mask(bytes.toString()).trimEnd();

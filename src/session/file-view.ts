@@ -1,5 +1,6 @@
 // What a model has seen of a file. A session stores it, so that no later run overwrites content that the model never saw.
 
+/** What the model has seen of a file. */
 export interface FileView {
   /** Relative inside the workspace, so that it also holds in a fresh checkout. */
   path: string;

@@ -39,6 +39,7 @@ export const deleteFile: Tool = defineTool({
   run: async ({ filePath }, context) => ({ output: `Deleted ${filePath}.`, ...prepareDelete(filePath, context)() }),
 });
 
+/** The call of `write` that would have the same effect, for the hooks that match edits. */
 export function asWrite(filePath: string, content = ''): EquivalentEdit {
   return { tool: write, input: { filePath, content } };
 }

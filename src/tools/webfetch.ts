@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { request, type HttpResponse } from '../net/http.ts';
 import type { Access } from '../permissions/access.ts';
 import { Failure } from '../protocol/failure.ts';
-import { within } from '../util/abort.ts';
+import { withTimeout } from '../util/abort.ts';
 import { MIB, readAll } from '../util/bytes.ts';
 import { createQueue } from '../util/concurrency.ts';
 import { errorCode, errorMessage } from '../util/errors.ts';
@@ -45,7 +45,7 @@ export const webfetch: Tool = defineTool({
     return fetchPage(
       parseWebAddress(url),
       format,
-      (work) => within(seconds * 1000, late, context.signal, work),
+      (work) => withTimeout(seconds * 1000, late, context.signal, work),
       context,
     );
   }),

@@ -13,7 +13,7 @@ export function unlessAborted<T>(signal: AbortSignal, work: () => Promise<T>): P
 }
 
 /** Aborts the work, and throws `late`, when time runs out. A time of 0 is no limit. */
-export async function within<T>(
+export async function withTimeout<T>(
   ms: number,
   late: Error,
   signal: AbortSignal,

@@ -3,6 +3,7 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { unlessAborted } from './abort.ts';
 import { orUndefined } from './errors.ts';
 
+/** Runs work when its turn comes. An abort ends the wait. */
 export type WorkQueue = <T>(signal: AbortSignal, work: () => Promise<T>) => Promise<T>;
 
 /**

@@ -57,6 +57,7 @@ export function readText(path: string, maxBytes: number): string {
   return decodeDocument(readBytes(path, maxBytes));
 }
 
+/** As `decodeText`, with every line ending turned into a newline. */
 export function decodeDocument(bytes: Buffer): string {
   return decodeText(bytes).replace(/\r\n?/g, '\n');
 }
@@ -81,6 +82,7 @@ function findInvalidLine(bytes: Buffer): number {
 /** By inode. A pipe gives its bytes once, and a server reads its config again for each session. */
 const drained = new Map<number, Promise<Buffer>>();
 
+/** Whether the path is a pipe that the shell has passed, as `<(command)` and `/dev/stdin` are. */
 export function isShellPipe(path: string): boolean {
   const isDescriptor = /^\/(dev\/stdin|(dev|proc\/self)\/fd\/\d+)$/.test(path);
   return isDescriptor && statSync(path, { throwIfNoEntry: false })?.isFIFO() === true;

@@ -99,8 +99,7 @@ async function useLibrary(box: Sandbox) {
 const TYPED_PROGRAM = `
 import { createAnthropic } from '@ai-sdk/anthropic';
 import { tool } from 'ai';
-import { readEvents, reasons, run, Verifier, verify } from 'truerun';
-import type { EventOf, ExtraTool, PermissionRequest, Reason, Report, Run, RunEvent, RunOptions, RunResult, Usage } from 'truerun';
+import { type EventOf, type ExtraTool, type PermissionRequest, readEvents, type Reason, reasons, type Report, run, type Run, type RunEvent, type RunOptions, type RunResult, type Usage, Verifier, verify } from 'truerun';
 import { z } from 'zod';
 
 const ticket: ExtraTool = tool({ inputSchema: z.object({ id: z.number() }), execute: ({ id }) => 'Ticket ' + id.toFixed() });
@@ -146,7 +145,6 @@ export function neverCalled() {
 const TRACED_PROGRAM = `
 import { context, trace } from '@opentelemetry/api';
 import { NodeTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
-import { run } from 'truerun';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();

@@ -34,6 +34,7 @@ export function findBreakdown({ exitCode, stderr }: LineResult): string | undefi
   return exitCode === 126 || exitCode === 127 ? `it could not start: ${stderr.trim()}` : undefined;
 }
 
+/** What a hook decided, from its exit code and its output. */
 export function parseAnswer(event: HookEvent, { exitCode, stdout, stderr }: LineResult): HookAnswer {
   const parsed = tryParseJSON(stdout.trim());
   const json = isObject(parsed) ? parsed : undefined;

@@ -7,7 +7,7 @@ import type { Environment } from '../../environment/environment.ts';
 import type { HookEvent } from '../../options/config/hooks.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Session } from '../../session/session.ts';
-import { within } from '../../util/abort.ts';
+import { withTimeout } from '../../util/abort.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { clip, oneLine } from '../../util/text.ts';
 import { findBreakdown, type HookAnswer, parseAnswer } from './answer.ts';
@@ -24,7 +24,8 @@ const MAX_TEXT = 10_000;
 /** At these events, a hook that gives no answer blocks. */
 const FAILS_CLOSED: HookEvent[] = ['PreToolUse', 'Stop', 'SubagentStop'];
 
-export interface Occasion {
+/** One occurrence of an event, for which hooks are run. */
+export interface HookTrigger {
   scope: Scope;
   /** The event's own fields of the hook's input. */
   fields: Record<string, unknown>;
@@ -45,15 +46,15 @@ export class HookDispatcher {
   }
 
   /** Gives the answers in the order of the hooks. If one says to stop, this aborts the run and throws. */
-  async dispatch(hooks: Hook[], occasion: Occasion): Promise<HookAnswer[]> {
+  async dispatch(hooks: Hook[], trigger: HookTrigger): Promise<HookAnswer[]> {
     // The user's config and the workspace may both name a hook.
     const distinct = hooks.filter((hook, at) => at === hooks.findIndex((other) => isSame(hook, other)));
-    const answers = await Promise.all(distinct.map((hook) => this.#ask(hook, occasion)));
+    const answers = await Promise.all(distinct.map((hook) => this.#ask(hook, trigger)));
     const stop = answers.findIndex(({ decision }) => decision === 'stop');
     if (stop < 0) return answers;
     const message = `${nameHook(distinct[stop]!)} ended the run: ${answers[stop]!.reason ?? 'it gave no reason.'}`;
     const failure = new Failure('check_failed', message, 'HOOK_STOPPED');
-    occasion.scope.root.abort(failure);
+    trigger.scope.root.abort(failure);
     throw failure;
   }
 
@@ -61,14 +62,14 @@ export class HookDispatcher {
     await Promise.all([...this.#transcripts.values()].map((transcripts) => transcripts.remove()));
   }
 
-  async #ask(hook: Hook, occasion: Occasion): Promise<HookAnswer> {
-    const { scope } = occasion;
+  async #ask(hook: Hook, trigger: HookTrigger): Promise<HookAnswer> {
+    const { scope } = trigger;
     const { event, command } = hook;
     const facts: HookFacts = { kind: 'hook', event, command };
     const failsClosed = FAILS_CLOSED.includes(event) && !hook.async;
     const work = async (span: Scope<HookFacts>): Promise<HookAnswer> => {
       facts.decision = failsClosed ? 'block' : undefined;
-      const result = await this.#run(span, hook, occasion);
+      const result = await this.#run(span, hook, trigger);
       const answer = hook.async ? { warnings: [] } : parseAnswer(event, result);
       facts.decision = answer.decision;
       for (const warning of answer.warnings) span.warn(`${nameHook(hook)} ${this.#limit(warning)}`);
@@ -81,7 +82,7 @@ export class HookDispatcher {
   }
 
   /** Throws if the hook gives no answer. */
-  async #run(span: Scope<HookFacts>, hook: Hook, { fields, child }: Occasion): Promise<LineResult> {
+  async #run(span: Scope<HookFacts>, hook: Hook, { fields, child }: HookTrigger): Promise<LineResult> {
     const environment = hook.sandbox === false ? this.#environment.host : this.#environment;
     const transcripts = this.#transcripts.get(environment) ?? new Transcripts(environment, this.#secrets);
     this.#transcripts.set(environment, transcripts);
@@ -105,7 +106,7 @@ export class HookDispatcher {
         stdin: `${this.#secrets.serialize(input).json}\n`,
         env: { CLAUDE_PROJECT_DIR: environment.dir, ...toTraceVariables(span.traceContext) },
       };
-      const result = await within(seconds * 1000, late, span.signal, (signal) =>
+      const result = await withTimeout(seconds * 1000, late, span.signal, (signal) =>
         runLine(environment, { ...request, signal }),
       );
       span.facts.exitCode = result.exitCode;

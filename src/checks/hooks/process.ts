@@ -17,6 +17,7 @@ const LAUNCHER = `command -p cat | { {
 } 2>&1 1>&3 | command -p cat >&2 3>&-; } 3>&1 | command -p cat`;
 const CODE_DIGITS = 3;
 
+/** A hook's shell line, and what it is run with. */
 export interface LineRequest {
   line: string;
   stdin: string;

@@ -10,6 +10,7 @@ import { isInside, realPath } from '../../util/paths.ts';
 /** Programs whose first operand, after any such word, is the script that they run. */
 const LAUNCHER = /^(env|exec|source|\.|(ba|da|z)?sh|node|bun|deno|tsx|npx|python[\d.]*|uv|run|ruby|perl|php)$/;
 
+/** One configured command, with the event and the matcher that it runs for. */
 export interface Hook extends HookConfig {
   event: HookEvent;
   matcher: string;

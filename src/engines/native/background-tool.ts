@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { Failure } from '../../protocol/failure.ts';
 import { withNote } from '../../tools/output.ts';
 import { defineTool, type Tool } from '../../tools/tool.ts';
-import { within } from '../../util/abort.ts';
+import { withTimeout } from '../../util/abort.ts';
 import { listRunningJobs } from './background.ts';
 import type { Inbox, RunningJob } from './inbox.ts';
 
@@ -53,7 +53,7 @@ export function backgroundTool(inbox: Inbox): Tool {
         return { output: await readOutput(inbox, job, until, timeout ?? DEFAULT_UNTIL_MS, signal) };
       const limit = timeout ?? DEFAULT_WAIT_MS;
       const late = new Failure('tool_timeout', `It is still running after ${limit} ms. Wait longer, or stop it.`);
-      await within(Math.min(limit, MAX_WAIT_MS), late, signal, (limited) => job.wait(limited));
+      await withTimeout(Math.min(limit, MAX_WAIT_MS), late, signal, (limited) => job.wait(limited));
       return { output: ENDED };
     },
   });

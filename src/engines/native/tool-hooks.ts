@@ -43,6 +43,7 @@ export function applyVerdict(decision: Decision, verdict: ToolVerdict | undefine
   return canAsk ? { ...decision, action: 'allow' } : decision;
 }
 
+/** Runs the hooks that follow a successful call, and puts their notes in the inbox. */
 export async function reportToHooks(
   span: Scope<ToolFacts>,
   context: AgentContext,

@@ -8,7 +8,7 @@ import { Failure, type Outcome } from '../../protocol/failure.ts';
 import { tryParseJSON } from '../../util/json.ts';
 import { LoopDetector } from '../loop-detector.ts';
 import type { CallRole } from './agents/index.ts';
-import { type ExternalSpan, openSpan } from './open-span.ts';
+import { type ExternalSpan, openSpan } from './external-span.ts';
 import { type CallRequest, readText, type RequestToolResult } from './wires/wire.ts';
 
 /** Claude Code and opencode take a structured result through this tool. */

@@ -9,7 +9,7 @@ import { oneLine } from '../../util/text.ts';
 import type { Budget } from '../budget.ts';
 import type { CallRole } from './agents/index.ts';
 import { ObservedConversation, type ObservedToolCall } from './conversation.ts';
-import { openSpan } from './open-span.ts';
+import { openSpan } from './external-span.ts';
 import { asString, type CallRequest } from './wires/wire.ts';
 
 /** The usual names of a tool that starts a child. */

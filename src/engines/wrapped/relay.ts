@@ -14,6 +14,7 @@ const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encodin
 /** The body is passed on decompressed. A redirect would lead the program around the gateway, and a cookie is a credential. */
 const NOT_FOR_PROGRAM = /^(content-encoding|location|set-cookie|alt-svc)$/;
 
+/** The headers that a proxy passes on, which excludes those that describe one connection. */
 export function endToEndHeaders(headers: IncomingHttpHeaders): Record<string, string> {
   const kept = Object.entries(headers).filter(([name]) => !HOP_BY_HOP.test(name));
   return Object.fromEntries(kept.map(([name, value]) => [name, String(value)]));

@@ -24,6 +24,7 @@ const KEY_VARIABLES: Record<GatewayProvider, string> = {
   google: 'GEMINI_API_KEY',
 };
 
+/** The real API to which the gateway forwards one provider's calls. */
 export interface Upstream {
   /** The provider whose prices and settings apply. */
   providerID: string;

@@ -17,6 +17,7 @@ const NO_NETWORK =
   /could not resolve host|temporary failure in name resolution|network is unreachable|\b(EAI_AGAIN|ENETUNREACH)\b|UnknownHostException/i;
 const PATH_WORD = /[^\s'"`‘’:,()[\]<>]+/g;
 
+/** What a sandbox shows and withholds, from which a command's error can be explained. */
 export interface SandboxView {
   mounts: MountTable;
   policy: Policy;

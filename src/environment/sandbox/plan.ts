@@ -58,6 +58,7 @@ export interface SandboxPlan {
   outerWorkTree: string | undefined;
 }
 
+/** Decides what a sandbox mounts, from the rules and from what is on disk. */
 export async function planSandbox(options: PlanOptions): Promise<SandboxPlan> {
   const { policy, workspace, env, signal, ownFiles = [] } = options;
   const home = realPath('/', options.home);

@@ -20,7 +20,7 @@ import { explainFailure } from './explain.ts';
 import { deriveNetworkRules, PROXY_PORT } from './network.ts';
 import type { OutsideFolders } from './plan.ts';
 import { createPrivateFolder, type PrivateFolder } from './private-folder.ts';
-import { describeViolations, findViolations } from './protected-paths.ts';
+import { findViolations, toViolationFailure } from './protected-paths.ts';
 import { proxyVariables } from './proxy.ts';
 import { Sandbox } from './sandbox.ts';
 import { restoreState, saveState } from './saved-state.ts';
@@ -135,7 +135,7 @@ export class SandboxPool {
     for (const slot of this.#slots.values()) await this.#collectViolations(slot);
     const paths = this.#violations.splice(0).filter((path) => !this.#accepted.some((file) => isInside(path, file)));
     this.#accepted.push(...paths);
-    if (paths.length > 0) throw describeViolations(paths, this.#host.dir);
+    if (paths.length > 0) throw toViolationFailure(paths, this.#host.dir);
   }
 
   /** The next command starts its sandbox again. */

@@ -38,7 +38,7 @@ export async function findViolations(plan: SandboxPlan, policy: Policy): Promise
   return found;
 }
 
-export function describeViolations(paths: string[], workspace: string): Failure {
+export function toViolationFailure(paths: string[], workspace: string): Failure {
   const names = [...new Set(paths)].map((path) => shownPath(workspace, path));
   const more = names.length > MAX_PATHS_NAMED ? ` and ${names.length - MAX_PATHS_NAMED} more` : '';
   const problem = `A command created or replaced ${names.slice(0, MAX_PATHS_NAMED).join(', ')}${more}, which the rules protect.`;

@@ -31,6 +31,7 @@ export interface ScanOptions {
   earlier?: Scan;
 }
 
+/** What a walk of one folder found. */
 export interface Scan {
   mounts: Mount[];
   /** Each `.git` folder, file or link. What is inside is not looked at. */

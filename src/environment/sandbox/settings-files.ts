@@ -39,6 +39,7 @@ export function listNamedFiles(config: string, names: string[], home: string): s
   );
 }
 
+/** The text of a settings file without the settings that may hold a credential. */
 export function removeCredentials(text: string, format: SettingsFormat): string {
   const kept =
     format === 'xml' ? filterXml(text) : format === 'lines' ? filterLines(text) : filterGitConfig(text, format);

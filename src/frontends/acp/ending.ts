@@ -50,6 +50,7 @@ export function toRpcError(reason: Reason, message: string): RpcError {
   return { code: reasons[reason].rpc ?? INTERNAL_ERROR, message: safeMessage(reason, message) };
 }
 
+/** What a client is told of how a piece of work ended. */
 export function toEnding({ terminalReason: reason, usage }: Verdict, message: string | null | undefined): Ending {
   const { stop, meaning } = reasons[reason];
   return {

@@ -18,6 +18,7 @@ export interface AcpOutputs {
   log(message: string): void;
 }
 
+/** A running invocation, with the sink that turns its events into updates for the client. */
 export interface OpenInvocation extends Invocation {
   updates: UpdateSink;
 }

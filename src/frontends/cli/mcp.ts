@@ -12,7 +12,7 @@ import { listenForCallback, type LoginCallback } from '../../tools/mcp/oauth/cal
 import { type Login, LoginFile } from '../../tools/mcp/oauth/login-file.ts';
 import { explainNoOAuth } from '../../tools/mcp/oauth/token-source.ts';
 import { McpServer } from '../../tools/mcp/server.ts';
-import { within } from '../../util/abort.ts';
+import { withTimeout } from '../../util/abort.ts';
 import { dataFolder, type Env } from '../../util/env.ts';
 import { errorCode } from '../../util/errors.ts';
 import { describeFileError } from '../../util/files.ts';
@@ -85,7 +85,9 @@ async function logIn(setup: Setup, name: string, config: RemoteMcpConfig, scope:
     const show = (address: URL): void => showAddress(name, address, callback!);
     const request = { serverUrl: config.url, config: oauth, challenge, scope, callback, secrets: setup.secrets, show };
     const late = new Error(`nobody completed it in ${LOGIN_TIMEOUT_MINUTES} minutes`);
-    return await within(LOGIN_TIMEOUT_MINUTES * 60_000, late, new AbortController().signal, () => authorize(request));
+    return await withTimeout(LOGIN_TIMEOUT_MINUTES * 60_000, late, new AbortController().signal, () =>
+      authorize(request),
+    );
   } catch (error) {
     const fix =
       errorCode(error) === 'EADDRINUSE'

@@ -41,6 +41,7 @@ const LEAN_HEAP = '--heap-growing-percent=50';
 const say = (text: string): void => stderr().write(`${printable(text)}\n`);
 const warn = (message: string): void => say(`warning: ${message}`);
 
+/** Runs a server or a worker until it is told to stop, then drains it and exits. */
 export async function serviceCommand(command: 'serve' | 'worker', flags: ServiceFlags): Promise<never> {
   const isServer = command === 'serve';
   const { queue, address, drainMs, ...sizes } = parseServiceFlags(flags);

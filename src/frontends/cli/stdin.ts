@@ -2,7 +2,7 @@
 import { fstatSync } from 'node:fs';
 import { Failure } from '../../protocol/failure.ts';
 import type { Root } from '../../runner/invoke.ts';
-import { unlessAborted, within } from '../../util/abort.ts';
+import { unlessAborted, withTimeout } from '../../util/abort.ts';
 import { MIB, readAll } from '../../util/bytes.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { decodeText } from '../../util/files.ts';
@@ -54,7 +54,7 @@ export async function readStdin(root: Root, why: 'asked' | 'needed' | 'extra'): 
 async function waitForInput(first: Promise<unknown>, isPipe: boolean, signal: AbortSignal): Promise<boolean> {
   const silent = new Error('Stdin is silent.');
   const comesWithin = async (ms: number): Promise<boolean> =>
-    (await within(ms, silent, signal, () => first).catch((error: unknown) => error)) !== silent;
+    (await withTimeout(ms, silent, signal, () => first).catch((error: unknown) => error)) !== silent;
   while (!(await comesWithin(WAIT_MS))) {
     if (!isPipe || !(await import('./pipe-writers.ts')).hasProducer()) return comesWithin(LAST_LOOK_MS);
     sayWaiting();

@@ -3,9 +3,9 @@
 import { basename, dirname, join } from 'node:path';
 import { type Checkout, createCheckout } from '../../environment/checkout.ts';
 import { removeFolder } from '../../environment/folders.ts';
-import { RepositoryMirror } from '../../environment/mirror.ts';
 import { createPrivateGit } from '../../environment/private-git.ts';
 import { FetchError } from '../../environment/remote-git.ts';
+import { RepositoryMirror } from '../../environment/repository-mirror.ts';
 import { createPrivateFolder, type PrivateFolder } from '../../environment/sandbox/private-folder.ts';
 import { removeCredentials } from '../../environment/sandbox/settings-files.ts';
 import { Failure } from '../../protocol/failure.ts';

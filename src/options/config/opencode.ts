@@ -32,7 +32,7 @@ export function isHarmless(path: (string | number)[], value: unknown): boolean {
 }
 
 /** Rewrites the keys that have another name or form in ours. */
-export function renameKeys(layer: unknown): unknown {
+export function convertKeys(layer: unknown): unknown {
   if (!isObject(layer)) return layer;
   const { mode, experimental, ...ours } = layer;
   if (isObject(mode)) {

@@ -12,7 +12,7 @@ import { joinHooks } from './hooks.ts';
 import { type NamedText, errorAt, findOffset, parseJsonc, parseJsoncTree } from './jsonc.ts';
 import { isMcpJson, parseMcpJson } from './mcp-json.ts';
 import { mergeConfig } from './merge.ts';
-import { dropUndefinedServers, isHarmless, renameKeys, takeLineRules } from './opencode.ts';
+import { convertKeys, dropUndefinedServers, isHarmless, takeLineRules } from './opencode.ts';
 import { type Config, configSchema } from './schema.ts';
 import { anchorCommand } from './server-command.ts';
 import type { Unused } from './unused.ts';
@@ -106,7 +106,7 @@ export function applySource(config: Config, source: ConfigSource, context: Sourc
   const start = source.key ? [source.key] : [];
   try {
     const value = readValue(tree, start, { fill, skips });
-    const layer = source.key ? { [source.key]: value } : renameKeys(value);
+    const layer = source.key ? { [source.key]: value } : convertKeys(value);
     dropUndefinedServers(layer, config.mcp);
     extras.restrictions.push(takeLineRules(layer, source.name, base));
     const merged = mergeConfig(config, layer, (sum) => validate(configSchema, sum));

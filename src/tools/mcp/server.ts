@@ -5,7 +5,7 @@ import type { Scope } from '../../core/scope.ts';
 import { webFetch } from '../../net/fetch.ts';
 import type { McpConfig } from '../../options/config/schema.ts';
 import { Failure, unwrap } from '../../protocol/failure.ts';
-import { unlessAborted, within } from '../../util/abort.ts';
+import { unlessAborted, withTimeout } from '../../util/abort.ts';
 import type { ToolContext } from '../tool.ts';
 import { McpConnection, type ListedTool, type ServerContext } from './connection.ts';
 import { authorizedFetch, LoginNeeded, type TokenSource } from './oauth/authorized-fetch.ts';
@@ -135,7 +135,7 @@ export class McpServer {
       `The MCP server ${this.name} gave no answer in ${ms} ms, and was told to cancel the call. The limit is mcp.${this.name}.timeout in config.`,
     );
     try {
-      return await within(ms, late, signal, (limited) => connection.call(tool, input, traceContext, limited));
+      return await withTimeout(ms, late, signal, (limited) => connection.call(tool, input, traceContext, limited));
     } catch (error) {
       if (error === late || signal.aborted) throw error;
       if (error instanceof LoginNeeded) throw this.#failForLogin(error);
@@ -198,7 +198,7 @@ export class McpServer {
   #withinStartTime(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
     const ms = this.config.timeout ?? START_TIMEOUT_MS;
     const late = new Error(`it was not ready in ${ms} ms (mcp.${this.name}.timeout)`);
-    return within(ms, late, this.#closing.signal, work);
+    return withTimeout(ms, late, this.#closing.signal, work);
   }
 
   /** Finds the revision of the protocol, and the transport, that the server speaks. */

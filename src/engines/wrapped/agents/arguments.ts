@@ -37,6 +37,7 @@ export function parseArguments(args: readonly string[], { switches, lists = [] }
   return parsed;
 }
 
+/** The last use of an option that has one of these names. */
 export function findOption(parsed: Argument[], ...names: string[]): Argument | undefined {
   return parsed.findLast(({ option }) => option !== undefined && names.includes(option));
 }

@@ -8,7 +8,15 @@ import { pi } from './pi.ts';
 import { listGatewayVariables } from './routes.ts';
 import type { AgentRow } from './row.ts';
 
-export type { AgentRow, CallRole, GatewayAddress, GatewayProvider, Launch, Prepared, Resumed } from './row.ts';
+export type {
+  AgentRow,
+  CallRole,
+  GatewayAddress,
+  GatewayProvider,
+  Launch,
+  PreparedLaunch as Prepared,
+  Resumed,
+} from './row.ts';
 
 const AGENTS = [claude, codex, gemini, opencode, aictrl, pi];
 

@@ -18,6 +18,7 @@ export interface GatewayAddress {
   allowsWebTools?: boolean;
 }
 
+/** What an agent's row is told in order to prepare its program. */
 export interface Launch {
   /** The program and its arguments, as the user gave them. */
   command: readonly string[];
@@ -33,7 +34,8 @@ export interface Launch {
   sandboxed: boolean;
 }
 
-export interface Prepared {
+/** How to start the program so that it uses the gateway. */
+export interface PreparedLaunch {
   /** The arguments, without the program. */
   args: string[];
   /** Laid over the environment's variables. An undefined value removes one. */
@@ -54,6 +56,7 @@ export interface CallRole {
   childID?: string;
 }
 
+/** All that `wrap` knows of one agent program. */
 export interface AgentRow {
   name: string;
   /** Tools with which the model ends a conversation, so that no result for them is ever sent. */
@@ -61,7 +64,7 @@ export interface AgentRow {
   /** It exits without waiting for a full pipe to be read, so it is given a file as its stdout. */
   exitsBeforeFlush?: boolean;
   /** Copies the user's settings into `home`, and says how to start the program. It is called once for a run. */
-  prepare(launch: Launch): Promise<Prepared>;
+  prepare(launch: Launch): Promise<PreparedLaunch>;
   /** How to continue the session. `args` are those that `prepare` returned. Undefined if this command cannot be. */
   resume?(args: readonly string[], message: string): Resumed | undefined;
   /**
@@ -71,6 +74,7 @@ export interface AgentRow {
   classify?(headers: IncomingHttpHeaders, body: unknown): CallRole | undefined;
 }
 
+/** A header's value, if it has exactly one and that is not empty. */
 export function readHeader(headers: IncomingHttpHeaders, name: string): string | undefined {
   const value = headers[name];
   return typeof value === 'string' && value !== '' ? value : undefined;

@@ -5,6 +5,7 @@ import type { GatewayProvider } from '../agents/index.ts';
 /** An object in a program's request. Nothing about its fields can be assumed. */
 export type Fields = Record<string, unknown>;
 
+/** How the gateway recognises and reads the requests of one API. */
 export interface GatewayWire {
   provider: GatewayProvider;
   /** The package of the adapter that reads its replies. */
@@ -38,6 +39,7 @@ export interface CallRequest {
   isSide?: boolean;
 }
 
+/** A message of a program's request, in a form that is the same for every API. */
 export interface RequestMessage {
   /** A message with only tool results is the user's. */
   role: 'system' | 'user' | 'assistant';
@@ -53,7 +55,9 @@ export interface RequestToolResult {
   isError: boolean;
 }
 
+/** The value if it is an object, or else an empty one. */
 export const asFields = (value: unknown): Fields => (isObject(value) ? value : {});
+/** The objects in a list. Any other value has none. */
 export const asFieldsList = (value: unknown): Fields[] => (Array.isArray(value) ? value.filter(isObject) : []);
 export const asString = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 

@@ -21,6 +21,7 @@ export function explainNoOAuth(config: McpConfig): string | undefined {
   return hasOwnHeader && !config.oauth ? 'has an Authorization header in config' : undefined;
 }
 
+/** Where a server's OAuth tokens come from. A server that cannot use OAuth has no source. */
 export function createTokenSource(name: string, config: McpConfig, context: LoginContext): TokenSource | undefined {
   if (config.type === 'local' || explainNoOAuth(config)) return undefined;
   const { secrets, dataFolder, loginFlags = [] } = context;

@@ -5,6 +5,7 @@ import type { Scope } from '../core/scope.ts';
 import type { Answer, Engine, RootEngine } from '../engines/engine.ts';
 import type { Mailbox } from '../engines/mailbox.ts';
 
+/** The messages that reach a job while it runs, and how to resume its workspace for them. */
 export interface LateMessages {
   mailbox: Mailbox;
   /** Called when the agent goes back to work that the judges had accepted. */

@@ -4,7 +4,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
 import { Failure } from '../protocol/failure.ts';
-import { unlessAborted, within } from '../util/abort.ts';
+import { unlessAborted, withTimeout } from '../util/abort.ts';
 import type { Env } from '../util/env.ts';
 import { findCommit } from './checkout.ts';
 import { type Bytes, createGitFolder, createPrivateGit, type PrivateGit } from './private-git.ts';
@@ -24,6 +24,7 @@ interface NextUpdate {
   abandon: AbortController;
 }
 
+/** Fetches run one at a time, and runs that ask together share one. */
 export class RepositoryMirror {
   /** It has a `.git` folder and no files. */
   readonly root: string;
@@ -148,7 +149,7 @@ export class RepositoryMirror {
     const [url, cwd] = [this.#url, dirname(this.root)];
     mkdirSync(cwd, { recursive: true, mode: 0o700 });
     const late = new Failure('repo_unavailable', `Cannot fetch ${url}: it took over ${MAX_FETCH_MINUTES} minutes.`);
-    return within(MAX_FETCH_MINUTES * 60_000, late, signal, (either) =>
+    return withTimeout(MAX_FETCH_MINUTES * 60_000, late, signal, (either) =>
       runRemoteGit(args, { url, env: this.#env, cwd, signal: either }),
     );
   }
