@@ -58,7 +58,7 @@ export interface Model {
 
 /** Recognises one provider's server when it was configured under another provider's name. */
 export interface ServerDetector {
-  /** Sees a chunk before any of it is used, and throws if it shows who the server is. */
+  /** Sees a chunk before any of it is used, and throws if it shows who the server is. It may be another run's chunk. */
   inspectChunk(chunk: unknown): void;
   /** Whether `inspectChunk` threw this error, so that the request must be sent again. */
   recognizes(error: unknown): boolean;

@@ -46,6 +46,8 @@ export interface Provider {
   /** The output limit to send, given the one in config. */
   answerLimit?(family: string, reasoning: ReasoningOptions, configured: number | undefined): Promise<number>;
   cacheMarks?: Model['cacheMarks'];
+  /** Its adapter is slow to make and depends only on the settings, so runs with the same settings share one. */
+  sharesAdapter?: boolean;
   /** What differs when it serves this model. */
   forModel?(family: string): Partial<Provider> | undefined;
 

@@ -7,7 +7,7 @@ import type { ModelChoice } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
 import { withTimeout } from '../util/abort.ts';
 import type { Env } from '../util/env.ts';
-import { getLearned } from './learned.ts';
+import { getLearned, type Learned } from './learned.ts';
 import type { Model, ServerDetector } from './model.ts';
 import { describeModel } from './prices.ts';
 import type { Provider, ProviderContext, ProviderSettings } from './provider.ts';
@@ -16,6 +16,12 @@ import { ModelTransport } from './transport.ts';
 
 /** How long a model object may take to produce its headers, for which it may have to fetch a token. */
 const MAX_HEADERS_MS = 3000;
+
+/** The last adapter that was made for a model, with the settings that it holds as JSON. It goes when `Learned` does. */
+const sharedAdapters = new WeakMap<
+  Learned,
+  { settings: string; adapter: Model['adapter']; transport: ModelTransport }
+>();
 
 /**
  * Fails before any request is made: `invalid_input` for a bad name or setting, and `auth` for a missing key. With
@@ -34,9 +40,14 @@ export async function resolveModel(
   const family = chooseFamily(modelID, modelConfig);
   const general = findProvider(providerID, configured);
   const provider = { ...general, ...general.forModel?.(family) };
-  const transport = new ModelTransport(dialects, replay, provider.wire);
+  const given = readSettings(provider, configured, env);
+  const learned = getLearned(choice, given.baseURL, given.resourceName, provider.npm, modelConfig);
+  const sharedAs = provider.sharesAdapter && !replay ? JSON.stringify(given) : undefined;
+  const earlier = sharedAdapters.get(learned);
+  const shared = earlier?.settings === sharedAs ? earlier : undefined;
+  const transport = shared?.transport ?? new ModelTransport(dialects, replay, provider.wire);
   const settings: ProviderSettings = {
-    ...readSettings(provider, configured, env),
+    ...given,
     name: providerID,
     // Adapters declare that they need all of `fetch`, but use only the part that `ModelTransport.fetch` describes.
     fetch: transport.fetch.bind(transport) as unknown as typeof fetch,
@@ -56,6 +67,8 @@ export async function resolveModel(
   const detectors: ServerDetector[] = Object.values(providers)
     .filter(({ system }) => !replay && system !== provider.system)
     .flatMap((other) => other.createDetector?.(modelID, settings, context) ?? []);
+  const adapter = shared?.adapter ?? (await provider.create(modelID, settings, context));
+  if (sharedAs) sharedAdapters.set(learned, { settings: sharedAs, adapter, transport });
   const namespace = provider.namespace ?? providerID.replace(/\..*/, '');
   return {
     name: choice,
@@ -63,8 +76,8 @@ export async function resolveModel(
     modelID,
     family,
     wire: provider.wire,
-    learned: getLearned(choice, settings.baseURL, settings.resourceName, provider.npm, modelConfig),
-    adapter: await provider.create(modelID, settings, context),
+    learned,
+    adapter,
     transport,
     detectors,
     system: provider.system,

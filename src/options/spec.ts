@@ -213,6 +213,11 @@ export function parseSpec(input: RunInput, env: Env, spell: (name: string) => st
   return spec;
 }
 
+/** Checks one option's value, as `parseSpec` does. */
+export function parseOption<Name extends keyof RunSpec>(name: Name, value: RunInput[Name]): RunSpec[Name] {
+  return OPTIONS[name].type.parse(value as never, name) as RunSpec[Name];
+}
+
 function checkReviewOptions(spec: RunSpec, spell: (name: string) => string): void {
   const [given] = (['sarif', 'failOn', 'baseInstructions'] as const).filter((name) => (spec[name] ?? false) !== false);
   if (!given) return;

@@ -98,13 +98,17 @@ const EFFECTS: Record<GuardKind, Omit<Guard, 'kind' | 'covers'>> = {
   runsLater: { permissions: ['edit'], action: 'ask' },
 };
 
+let tableGuards: Guard[] | undefined;
+
 /** Compiles the table, and the files that variables name. `toRulePath` gives a file's path as rules see it. */
 export function createGuards(env: Env, toRulePath: (path: string) => string): Guard[] {
   const rows = listSecretFiles(env).map((file): GuardedPaths => ({ kind: 'secret', names: [toRulePath(file)] }));
-  return [...GUARDED_PATHS, ...rows].map(({ kind, names, except }) => {
-    const [guarded, spared] = [compileNames(names), except && compileNames(except)];
-    return { kind, ...EFFECTS[kind], covers: (path) => guarded.test(path) && !spared?.test(path) };
-  });
+  return [...(tableGuards ??= GUARDED_PATHS.map(compileGuard)), ...rows.map(compileGuard)];
+}
+
+function compileGuard({ kind, names, except }: GuardedPaths): Guard {
+  const [guarded, spared] = [compileNames(names), except && compileNames(except)];
+  return { kind, ...EFFECTS[kind], covers: (path) => guarded.test(path) && !spared?.test(path) };
 }
 
 /** The files of credentials that variables name. */

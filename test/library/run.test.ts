@@ -7,6 +7,7 @@ import { expect, test } from 'vitest';
 import { z } from 'zod';
 import type * as Library from '../../src/index.ts';
 import { alive } from '../support/alive.ts';
+import { says, serveOllama } from '../support/ollama.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { checked, serveModel } from '../support/truerun.ts';
 
@@ -42,6 +43,22 @@ test('a failed run resolves, whether or not its events are read, and its saved s
   let last;
   for await (const { event } of readEvents(events)) last = event;
   expect(last).toEqual(result);
+});
+
+test('runs on one model in one process each send their own key', async () => {
+  const { server, options } = await against([{ text: 'Done.' }]);
+  const keys = ['key-of-the-first-run', 'key-of-the-first-run', 'key-of-another-run', 'key-of-the-first-run'];
+  for (const key of keys) await whole({ ...options, env: { ...options.env, OPENAI_COMPATIBLE_API_KEY: key } });
+  expect(server.requests.map(({ headers }) => headers.authorization)).toEqual(keys.map((key) => `Bearer ${key}`));
+});
+
+test('each run in one process notices Ollama behind the chat API', async () => {
+  const { address } = await serveOllama([says('From its own API.'), says('From its own API.')]);
+  const box = sandbox();
+  const env = { ...box.env, OPENAI_COMPATIBLE_BASE_URL: `http://${address}/v1` };
+  const ask = async () =>
+    (await run({ message: 'Go', model: 'openai-compatible/chat', dir: box.dir, env }).result).text;
+  expect([await ask(), await ask()]).toEqual(['From its own API.', 'From its own API.']);
 });
 
 test.each([

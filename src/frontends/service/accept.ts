@@ -1,7 +1,7 @@
 // Checks a request against what the server and its caller allow. A request can narrow that, and never widen it.
 import { tmpdir } from 'node:os';
 import { joinLabels, labelList } from '../../options/labels.ts';
-import { OPTION_LIST, parseSpec, type RunSpec } from '../../options/spec.ts';
+import { OPTION_LIST, parseOption, parseSpec, type RunSpec } from '../../options/spec.ts';
 import { bash } from '../../tools/bash.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { shownPath } from '../../util/paths.ts';
@@ -139,7 +139,7 @@ export async function checkCommands(
 ): Promise<void> {
   const { isSandboxed } = setup.environment;
   for (const field of ['setup', 'check'] as const) {
-    for (const command of parseSpec({ [field]: request[field] }, {})[field]) {
+    for (const command of parseOption(field, request[field] ?? [])) {
       const access = await bash.access({ command }, dir, isSandboxed);
       // In a sandbox these commands may always write in the workspace, and nowhere else.
       const judged = isSandboxed ? access.filter(({ permission }) => permission === 'bash') : access;

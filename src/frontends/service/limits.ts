@@ -1,6 +1,6 @@
 // The limits of a run: a server's defaults, and how a request, a tenant and a worker each lower them.
 import { duration } from '../../options/option-types.ts';
-import { OPTION_LIST, OPTIONS, parseSpec, type RunSpec } from '../../options/spec.ts';
+import { OPTION_LIST, OPTIONS, parseOption, parseSpec, type RunSpec } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { RequestLimits } from './request.ts';
 
@@ -14,7 +14,7 @@ type LimitName = keyof RequestLimits;
 const LIMIT_NAMES = OPTION_LIST.flatMap(([name, { http }]) => (http === 'limit' ? (name as LimitName) : []));
 
 /** Everywhere but in `maxRetries`, 0 turns a limit off, and so asks for the most. */
-function effectiveLimit(spec: RunSpec, name: LimitName): number {
+function effectiveLimit(spec: Partial<RunSpec>, name: LimitName): number {
   return spec[name] || (name === 'maxRetries' ? 0 : Infinity);
 }
 
@@ -32,10 +32,9 @@ export function refuseHigherLimits(asked: RequestLimits, server: RunSpec): void 
 
 /** The lower of each limit. One that both leave off is left out. */
 export function lowerLimits(asked: RequestLimits, server: RunSpec): RequestLimits {
-  const requested = parseSpec({ ...server, ...asked }, {});
-  const lower = LIMIT_NAMES.map((name) => [
-    name,
-    Math.min(effectiveLimit(server, name), effectiveLimit(requested, name)),
-  ]);
+  const lower = LIMIT_NAMES.map((name) => {
+    const requested = asked[name] === undefined ? server : { [name]: parseOption(name, asked[name]) };
+    return [name, Math.min(effectiveLimit(server, name), effectiveLimit(requested, name))];
+  });
   return Object.fromEntries(lower.filter(([, size]) => size !== Infinity)) as RequestLimits;
 }

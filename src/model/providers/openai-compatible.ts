@@ -33,6 +33,8 @@ export const openaiCompatible: Provider = {
   variables: { apiKey: ['OPENAI_COMPATIBLE_API_KEY'], baseURL: ['OPENAI_COMPATIBLE_BASE_URL'] },
   keyless: 'anonymous',
   keyCheck: { path: 'models', header: 'authorization', prefix: 'Bearer ' },
+  // Each adapter builds and compiles a schema of its own for chunks.
+  sharesAdapter: true,
   async create(modelID, settings, { inspectChunk }) {
     const baseURL = requireSetting(settings, 'baseURL', 'OPENAI_COMPATIBLE_BASE_URL');
     const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');

@@ -35,7 +35,10 @@ export function createApp(options: AppOptions): App {
   // Every route that is added below needs a token.
   app.use(authenticate(options.policy));
   const limitBody = bodyLimit({ maxSize: MAX_BODY_BYTES, onError: tooLarge });
-  app.use((c, next) => (c.req.method === 'POST' ? limitBody(c, next) : next()));
+  // The limiter turns a body into a web stream, which is slow. Node itself holds a body to the length that it declares.
+  app.use((c, next) =>
+    c.req.method !== 'POST' || Number(c.req.header('content-length')) <= MAX_BODY_BYTES ? next() : limitBody(c, next),
+  );
   addSubmitRoutes(app, options);
   addReadRoutes(app, options);
   addControlRoutes(app, options);

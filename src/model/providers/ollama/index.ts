@@ -42,11 +42,14 @@ function createDetector(modelID: string, settings: ProviderSettings, context: Pr
   let adapter: LanguageModelV4 | undefined;
   return {
     inspectChunk(chunk) {
-      if ((chunk as { system_fingerprint?: unknown } | null)?.system_fingerprint !== 'fp_ollama') return;
-      hasFingerprint = true;
-      throw new OllamaAnswered();
+      if ((chunk as { system_fingerprint?: unknown } | null)?.system_fingerprint === 'fp_ollama')
+        throw new OllamaAnswered();
     },
-    recognizes: (error) => error instanceof OllamaAnswered,
+    recognizes(error) {
+      const isOllama = error instanceof OllamaAnswered;
+      hasFingerprint ||= isOllama;
+      return isOllama;
+    },
     async findAdapter(signal) {
       if (adapter || !(isOllamaPort || hasFingerprint)) return adapter;
       const { createModelIfOllama } = await import('./adapter.ts');
