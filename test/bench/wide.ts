@@ -5,10 +5,12 @@ import { sandbox } from '../support/sandbox.ts';
 import { median, printTable } from './measure.ts';
 import type { Sample } from './wide/rig.ts';
 import { groups } from './wide/rows.ts';
+import { serviceGroups } from './wide/service-rows.ts';
+import { workspaceGroups } from './wide/workspace-rows.ts';
 
 const MAX_RUNS = 7;
 /** No further run of a job starts once its runs have taken this long. */
-const ENOUGH_MS = 2000;
+const ENOUGH_MS = 1000;
 
 async function medians(once: () => Promise<Sample>): Promise<Required<Sample>> {
   const samples: Sample[] = [];
@@ -23,7 +25,7 @@ const both = (values: number[]) => values.map((value) => formatCount(Math.round(
 const growth = ([usual, large]: number[]) => (large ? `×${(large / usual!).toFixed(1)}` : '');
 const table: string[][] = [];
 
-for (const { sizes, unit, prepare, rows } of groups) {
+for (const { sizes, unit, prepare, rows } of [...groups, ...workspaceGroups, ...serviceGroups]) {
   const chosen = Object.entries(rows).filter(([name]) => only.test(name));
   const results = new Map(chosen.map(([name]) => [name, [] as Required<Sample>[]]));
   for (const size of chosen.length > 0 ? sizes : []) {

@@ -14,8 +14,9 @@ import { measure } from '../measure.ts';
 
 export interface Sample {
   ms: number;
-  /** Like `mb`, of truerun's own process over its whole life. */
+  /** Of truerun over its whole life, and of the processes that it waited for. */
   cpuMs: number;
+  /** Of truerun's own process. */
   mb: number;
   /** To the model. */
   sentBytes?: number;
@@ -80,29 +81,46 @@ export async function acp(box: Sandbox, protocolVersion: number, nodeFlags: stri
   return { child, call, end };
 }
 
-/** One run on a new server, from its spawn until each reader has the whole stream. */
-export async function overHttp(box: Sandbox, readers: number, expected: string): Promise<Sample> {
+/** Calls a route, with POST if there is a body, and gives the answer's text. */
+export type Api = (path: string, body?: object) => Promise<string>;
+
+/** From the spawn of a new server until the work is done. */
+export async function withServer(box: Sandbox, args: string[], work: (api: Api) => Promise<void>): Promise<Sample> {
   const { flags, options, usage } = probed(box);
   const started = performance.now();
-  const child = spawn(process.execPath, [...flags, program, 'serve', '--port', '0', '-m', MODEL], options);
+  const child = spawn(process.execPath, [...flags, program, 'serve', '--port', '0', '-m', MODEL, ...args], options);
   const closed = once(child, 'close');
   const agent = new Agent();
   let ms: number;
   try {
-    const url = /http:\S+/.exec(String(await once(child.stderr, 'data')))![0];
+    const greeting = String(await once(child.stderr, 'data'));
+    const url = /http:\S+/.exec(greeting)?.[0] ?? assert.fail(greeting);
     const headers = { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json' };
-    const api = async (path: string, body?: string) => {
-      const sent = request(`${url}/v1/runs${path}`, { agent, headers, method: body ? 'POST' : 'GET' }).end(body);
-      return text((await once(sent, 'response'))[0]);
-    };
-    const { id } = JSON.parse(await api('', '{"message":"Do the task"}'));
-    const streams = await Promise.all(Array.from({ length: readers }, () => api(`/${id}/events`)));
+    await work(async (path, body) => {
+      const sent = request(url + path, { agent, headers, method: body ? 'POST' : 'GET' }).end(JSON.stringify(body));
+      const [response] = await once(sent, 'response');
+      const answer = await text(response);
+      assert(response.statusCode < 300, answer);
+      return answer;
+    });
     ms = performance.now() - started;
-    const result = JSON.parse(streams[0]!.trim().split('\n').at(-1)!);
-    assert.deepEqual([result.exitCode, result.text, new Set(streams).size], [0, expected, 1]);
   } finally {
     child.kill();
     await closed;
   }
   return { ms, ...usage() };
+}
+
+/** Submits a run that must complete, and gives its result once each reader has the whole stream. */
+export async function runOverHttp(api: Api, fields: object = {}, readers = 1) {
+  const { id } = JSON.parse(await api('/v1/runs', { message: 'Do the task', ...fields }));
+  const streams = await Promise.all(Array.from({ length: readers }, () => api(`/v1/runs/${id}/events`)));
+  const result = JSON.parse(streams[0]!.trim().split('\n').at(-1)!);
+  assert.deepEqual([result.exitCode, new Set(streams).size], [0, 1], result.error?.message);
+  return result;
+}
+
+/** One run on a new server. */
+export function overHttp(box: Sandbox, readers: number, expected: string): Promise<Sample> {
+  return withServer(box, [], async (api) => assert.equal((await runOverHttp(api, {}, readers)).text, expected));
 }

@@ -8,70 +8,33 @@ import { text } from 'node:stream/consumers';
 import { formatCount } from '../../../src/trace/format.ts';
 import type { Turn, Turns } from '../../support/model-server.ts';
 import type { Sandbox } from '../../support/sandbox.ts';
-import { bash, call, config, read, resultsIn, task, together } from '../../support/turns.ts';
+import { bash, call, config, resultsIn, task, together } from '../../support/turns.ts';
 import { copies, log, MARK, repository, SENTENCES, session, stream, times, tree } from './inputs.ts';
-import { acp, MODEL, node, overHttp, pathOf, program, type Sample, withModel } from './rig.ts';
+import {
+  answer,
+  type Group,
+  LAST_WORD,
+  type Measure,
+  play,
+  promptOverAcp,
+  reading,
+  run,
+  smallFiles,
+  tool,
+  truerun,
+  turnsThrough,
+} from './jobs.ts';
+import { acp, overHttp, pathOf, withModel } from './rig.ts';
 
-type Measure = (box: Sandbox, size: number) => Promise<Sample>;
-
-/** Rows that share their input, which is made once for each size. */
-export interface Group {
-  sizes: number[];
-  unit: string;
-  prepare?: (box: Sandbox, size: number) => unknown;
-  rows: Record<string, Measure>;
-}
-
-const LAST_WORD = 'all-done';
-const answer: Turn = { text: LAST_WORD };
 const deltas = (count: number): Turns => [{ text: [...times(count - 1).map(() => 'word '), LAST_WORD] }];
-
-const truerun = (box: Sandbox, args: string[], expected: string) => node(box, [program, ...args], expected);
-const run = (box: Sandbox, ...flags: string[]) =>
-  truerun(box, ['run', '--format', 'json', '-m', MODEL, ...flags, 'Do the task'], LAST_WORD);
-const play = (box: Sandbox, turns: Turns, ...flags: string[]) => withModel(box, turns, () => run(box, ...flags));
-
-/** One turn of calls, each of whose results must hold the expected text. */
-function tool(box: Sandbox, turn: Turn, expected: string, ...flags: string[]) {
-  const turns: Turns = (request, index) => {
-    if (index === 0) return turn;
-    const results = resultsIn(request);
-    assert.equal(results.filter((result) => result.includes(expected)).length, turn.calls!.length, results.join());
-    return answer;
-  };
-  return play(box, turns, ...flags);
-}
 
 const editRepository = (box: Sandbox, ...flags: string[]) =>
   tool(box, bash('echo more >> src/0/0.ts; echo edited'), 'edited', '--allow', 'bash', ...flags);
-
-const smallFiles = (box: Sandbox, count: number) => times(count).forEach((at) => box.write(`${at}.txt`, `<${at}>\n`));
-
-/** A job of this many turns. Each but the last reads one of `smallFiles`, which the next request must hold. */
-async function reading<T>(box: Sandbox, count: number, work: () => Promise<T>) {
-  let [sentBytes, served] = [0, 0];
-  const turns: Turns = ({ raw }, index) => {
-    assert(index === 0 || raw.lastIndexOf(`<${index - 1}>`) >= 0, `Read ${index} did not come back.`);
-    sentBytes += raw.length;
-    return ++served < count ? read(`${index}.txt`) : answer;
-  };
-  const sample = await withModel(box, turns, work);
-  assert.equal(served, count);
-  return { ...sample, sentBytes };
-}
 
 /** Continues the workspace's session, all of which must reach the model. */
 function resume(box: Sandbox, messages: number) {
   const turns: Turns = ({ raw }) => (assert.equal(raw.split(SENTENCES).length - 1, messages), answer);
   return play(box, turns, '-c');
-}
-
-async function promptOverAcp(box: Sandbox) {
-  const { call: ask, end } = await acp(box, 1);
-  const { sessionId } = await ask('session/new', { cwd: box.dir, mcpServers: [] });
-  const { stopReason } = await ask('session/prompt', { sessionId, prompt: [{ type: 'text', text: 'Do the task' }] });
-  assert.equal(stopReason, 'end_turn');
-  return end();
 }
 
 async function replayOverAcp(box: Sandbox, messages: number) {
@@ -97,18 +60,6 @@ async function exportTo(box: Sandbox, spans: number) {
   assert.equal(received, spans);
   return sample;
 }
-
-const HOST = `import { run } from ${JSON.stringify(pathOf('../../../dist/lib/index.js'))};
-const job = run({ message: 'Do the task', model: '${MODEL}' });
-for await (const event of job);
-console.log((await job.result).text);`;
-
-const turnsThrough: Record<string, (box: Sandbox) => Promise<Sample>> = {
-  run,
-  ACP: promptOverAcp,
-  HTTP: (box) => overHttp(box, 1, LAST_WORD),
-  library: (box) => node(box, ['--input-type=module', '-e', HOST], LAST_WORD),
-};
 
 export const groups: Group[] = [
   {
