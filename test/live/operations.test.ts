@@ -153,7 +153,10 @@ async function readCompose() {
 test('a worker is not ready while its folder is empty, while the queue is away, or while it drains', async () => {
   const { valkey, queue } = await useValkey();
   const box = sandbox();
-  const [server, taker] = await Promise.all([serve(queue, { box }), workerWithPort(queue, { box })]);
+  const [server, taker] = await Promise.all([
+    serve(queue, { box: sandbox({ 'a.txt': '' }) }),
+    workerWithPort(queue, { box }),
+  ]);
   const [, program, ...args] = (await readCompose()).services.worker.healthcheck.test;
   const healthCheck = args.map((arg) => arg.replace('http://127.0.0.1:4747', taker.url));
   async function probe() {
