@@ -8,6 +8,8 @@ import type { ProcessRequest } from './environment.ts';
 type Launch = ProcessRequest & { env: Env };
 
 const SHELL = '/bin/sh';
+/** Where the system looks for a program when there is no PATH. */
+const DEFAULT_PATH = '/usr/bin:/bin';
 
 /**
  * dash drops a variable with a name such as `npm_config_@acme:registry`. Each such pair is passed as the value of another
@@ -39,7 +41,7 @@ export function withStartPipe(request: Launch): Launch | undefined {
 }
 
 function canStart({ program, cwd, env }: Launch): boolean {
-  const folders = program.includes('/') ? [''] : (env.PATH ?? '').split(delimiter);
+  const folders = program.includes('/') ? [''] : (env.PATH ?? DEFAULT_PATH).split(delimiter);
   return folders.some((folder) =>
     orUndefined(() => {
       const path = resolve(cwd, folder, program);

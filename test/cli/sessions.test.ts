@@ -34,7 +34,7 @@ test('sessions are listed, shown and deleted, and stored text cannot steer the t
 
   symlinkSync(dir, join(dir, 'link'));
   expect(sessionsCommand('list', undefined, { ...text, dir: join(dir, 'link') }, env)).toMatch(
-    /^pr\/7 {2}\S+Z {2}\S+ {2}two lines\n$/,
+    /^pr\/7 {2}\S+Z( {2}unknown){3} {2}\S+ {2}two lines\n$/,
   );
   expect(JSON.parse(sessionsCommand('list', undefined, json, env))).toHaveLength(2);
   expect(JSON.parse(sessionsCommand('list', undefined, { ...json, limit: 1 }, env))).toHaveLength(1);

@@ -70,6 +70,22 @@ export function queueSuite(open: Open) {
     expect(new Set(callbacks.received.map((callback) => callback.id)).size).toBe(1);
   });
 
+  test('the callback of a deleted run is dropped, even if a new run has its id', async () => {
+    const callbacks = await receiver(() => [503]);
+    const launch = withTenants({ a: { callbacks: [`${callbacks.url}/*`], callbackSecret: secretOf('a') } }, {});
+    const service = await open([], launch);
+    const sameKey = { ...as('a'), 'idempotency-key': 'k' };
+    const { id } = await service.run({ model: 'script/ok', callback: `${callbacks.url}/first` }, sameKey);
+    await expect.poll(() => callbacks.received.length, PATIENCE).toBeGreaterThan(0);
+    await service.api(`/v1/runs/${id}`, { method: 'DELETE' });
+    expect(await service.submit({ model: 'script/hang', callback: `${callbacks.url}/second` }, sameKey)).toBe(id);
+    // A later callback's third try comes after the second try of the deleted run's.
+    await service.run({ model: 'script/ok', callback: `${callbacks.url}/later` }, as('a'));
+    const sentTo = (path: string) => callbacks.received.filter((callback) => callback.path === path).length;
+    await expect.poll(() => sentTo('/later'), PATIENCE).toBeGreaterThanOrEqual(3);
+    expect(sentTo('/second')).toBe(0);
+  });
+
   test('after a kill, what was stored is exported, charged and reported, for a lost run and an ended one', async () => {
     const read = { name: 'read', input: { filePath: 'a.txt' } };
     const model = await serveModel('openai-compatible', ({ raw }) => {

@@ -9,10 +9,6 @@ import type { ServerPolicy } from './policy.ts';
 import type { Backend, Callback } from './queue/backend.ts';
 
 const TIMEOUT_MS = 15_000;
-/** A queue sends only so many callbacks at once, and one tenant's silent receiver must not take all those places. */
-const MAX_UNANSWERED_PER_TENANT = 16;
-
-const unanswered = new Map<string, number>();
 
 /** Rejects unless the receiver answered with 2xx. No message holds the URL, whose path or query may be a secret. */
 export async function sendCallback(
@@ -21,20 +17,16 @@ export async function sendCallback(
   { id, runID, kind }: Callback,
 ): Promise<void> {
   const run = await backend.get(runID);
-  // There is nothing left to tell of a run that was deleted, or of an approval that was answered.
-  if (run?.meta.callback === undefined || (kind === 'approval' && run.pendingApprovals.length === 0)) return;
+  // There is nothing to tell of an approval that was answered, or of a deleted run, whose id a new run may have now.
+  if (run?.meta.callback === undefined || (kind === 'approval' ? run.pendingApprovals.length === 0 : !run.result))
+    return;
   // The config may have changed since the run was accepted.
   const owner = policy.callers.findOwner(run.meta.tenant);
   const url = owner && matchCallback(run.meta.callback, owner.callbacks);
   if (!url) throw new Error("its URL is no longer in its tenant's callbacks");
 
-  const count = (change: number): unknown => unanswered.set(owner.name, (unanswered.get(owner.name) ?? 0) + change);
-  if (unanswered.get(owner.name) === MAX_UNANSWERED_PER_TENANT) {
-    throw new Error(`${MAX_UNANSWERED_PER_TENANT} others of its tenant are still waiting for an answer`);
-  }
-  count(1);
   const body = JSON.stringify({ type: `run.${kind}`, ...toRunView(run) } satisfies CallbackBody);
-  await postSigned(url, id, body, owner.callbackSecret!).finally(() => count(-1));
+  await postSigned(url, id, body, owner.callbackSecret!);
 }
 
 async function postSigned(url: string, id: string, body: string, secret: string): Promise<void> {

@@ -49,27 +49,32 @@ export function toLedgerEntry(meta: RunMeta, reason: Reason, usage: UsageByModel
 
 /** A server's copy of the ledger, which it sums in memory. */
 export class Ledger {
-  readonly #entries: LedgerEntry[] = [];
+  /** By tenant, so that a tenant's report costs no more than its own runs. */
+  readonly #entries = new Map<string, LedgerEntry[]>();
 
   add(entry: LedgerEntry): void {
-    this.#entries.push(entry);
+    const entries = this.#entries.get(entry.tenant) ?? [];
+    this.#entries.set(entry.tenant, entries);
+    entries.push(entry);
+    const oldest = Date.now() - LEDGER_RETENTION_MS;
+    while (entries[0] && entries[0].endedAt < oldest) entries.shift();
   }
 
   /** The dearest row comes first. A run that called two models is in the row of each. */
   report({ since = 0, tenant, by }: UsageQuery): UsageRow[] {
-    const oldest = Date.now() - LEDGER_RETENTION_MS;
-    const expired = this.#entries.findIndex(({ endedAt }) => endedAt >= oldest);
-    this.#entries.splice(0, expired < 0 ? Infinity : expired);
+    const from = Math.max(since, Date.now() - LEDGER_RETENTION_MS);
     const rows = new Map<string | null, UsageRow>();
-    for (const entry of this.#entries) {
-      if (entry.endedAt < since || (tenant !== undefined && entry.tenant !== tenant)) continue;
+    const addEntry = (entry: LedgerEntry): void => {
       for (const [key, usage] of splitEntry(entry, by)) {
-        const row = rows.get(key) ?? { key, runs: 0, completed: 0, usage: noUsage };
-        rows.set(key, row);
+        let row = rows.get(key);
+        if (!row) rows.set(key, (row = { key, runs: 0, completed: 0, usage: noUsage }));
         row.runs++;
         if (entry.reason === 'completed') row.completed++;
         row.usage = addUsage(row.usage, usage);
       }
+    };
+    for (const [owner, entries] of this.#entries) {
+      if (owner === (tenant ?? owner)) for (const entry of entries) if (entry.endedAt >= from) addEntry(entry);
     }
     return [...rows.values()].toSorted((a, b) => (b.usage.costUSD ?? 0) - (a.usage.costUSD ?? 0) || b.runs - a.runs);
   }
