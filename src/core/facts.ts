@@ -33,6 +33,8 @@ export interface InvocationFacts {
   tenant?: string | undefined;
   /** When the run joined a queue, in milliseconds since 1970. The root span starts then. */
   queuedAt?: number | undefined;
+  /** How long it waited there. The scope fills this in when the wait ends. */
+  queuedMs?: number | undefined;
   /** The results of the latest round. The scope fills this in as each check span ends. */
   checks?: CheckResult[] | undefined;
   changes?: Change[] | undefined;

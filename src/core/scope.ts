@@ -180,7 +180,9 @@ export class Scope<F extends Facts = Facts> implements MirroredSpan {
       ...attributes,
     });
     this.#span.setStatus({ code: SpanStatusCode[status] });
-    this.#span.end(toHrTime(this.#tracing.now()));
+    const endTime = this.#tracing.now();
+    if (facts.kind === 'queue') this.root.facts.queuedMs = Math.round(endTime - this.#startTime);
+    this.#span.end(toHrTime(endTime));
     if (this.#parent) this.#parent.#open.delete(this);
     this.#ended.resolve();
   }

@@ -128,6 +128,8 @@ export const eventSchema = z.discriminatedUnion('type', [
     output: z.unknown().optional(),
     /** A wrapped program's own exit code. */
     agentExitCode: z.number().int().optional(),
+    /** The part of `durationMs` that a run of the service spent in the queue. */
+    queuedMs: z.number().nonnegative().optional(),
     /** The changed files whose content `review` did not show to the model. */
     notReviewed: z.array(notReviewed).optional(),
     /** The result of each check command in the last round. */

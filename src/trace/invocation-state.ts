@@ -38,6 +38,7 @@ export class InvocationState {
   readonly ended = new Set<string>();
   last: RunEvent | undefined;
   denials = 0;
+  queuedMs: number | undefined;
   failedSession: { line: number; reason: Reason } | undefined;
   /** The line on which a tool that changes things first succeeded. */
   sideEffect: number | undefined;
@@ -91,6 +92,8 @@ export class InvocationState {
       if (!end.side) parent.lastAttempt = { line, reason, finish: end.finish };
     } else if (end.type === 'session_complete' && reason !== 'completed') {
       this.failedSession ??= { line, reason };
+    } else if (end.type === 'queue_complete') {
+      this.queuedMs = end.durationMs;
     } else if (end.type === 'check_complete') {
       this.checks.add(end, reason === 'completed');
     } else if (end.type === 'tool_use' && reason === 'completed') {

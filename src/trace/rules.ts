@@ -175,7 +175,12 @@ function usageFault(end: EndEvent, entry: SpanState): Fault {
 function ownFault(end: EndEvent, entry: SpanState, invocation: InvocationState): Fault {
   switch (end.type) {
     case 'invocation_complete':
-      return resultFault(end, entry, invocation) ?? checksFault(end, invocation) ?? labelsFault(end, entry);
+      return (
+        resultFault(end, entry, invocation) ??
+        checksFault(end, invocation) ??
+        labelsFault(end, entry) ??
+        queueFault(end, invocation)
+      );
     case 'session_complete':
     case 'subagent_complete':
       return sessionFault(end, entry);
@@ -208,6 +213,12 @@ function commandFault(end: EventOf<`${'check' | 'setup' | 'hook'}_complete`>, { 
     differs('round', round(end), round(start), start.type) ??
     attributeDiffers(end, 'process.exit.code', end.exitCode, 'its exitCode')
   );
+}
+
+/** The two figures are rounded apart, so they may differ by one. */
+function queueFault({ queuedMs }: RunResult, invocation: InvocationState): Fault {
+  if (Math.abs((queuedMs ?? 0) - (invocation.queuedMs ?? 0)) <= 1) return undefined;
+  return differs('queuedMs', queuedMs, invocation.queuedMs, 'its queue span');
 }
 
 function checksFault(result: RunResult, invocation: InvocationState): Fault {

@@ -110,7 +110,7 @@ function buildEndEvents(
 }
 
 /** Rebuilds a span's facts, as far as its start line gives them. */
-function rebuildFacts(start: StartEvent, { denials, last, checks }: InvocationState): Facts {
+function rebuildFacts(start: StartEvent, { denials, last, checks, queuedMs }: InvocationState): Facts {
   switch (start.type) {
     case 'invocation_start': {
       // A tool may have run whose lines were never stored.
@@ -124,6 +124,7 @@ function rebuildFacts(start: StartEvent, { denials, last, checks }: InvocationSt
         phase,
         sideEffects: true,
         denials,
+        queuedMs,
         checks: checks.results,
       };
     }

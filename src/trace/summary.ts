@@ -21,8 +21,16 @@ export interface TraceSummary {
   roots: TraceSpan[];
   /** The run that failed, or else the last. */
   root: TraceSpan | undefined;
+  /** Without `queuedMs`. */
   durationMs: number;
+  /** The time that runs of the service waited for a worker. */
+  queuedMs: number;
   usage: Usage;
+}
+
+/** When a run began its work. In the service that is the end of its wait in the queue, which is its first span. */
+export function findWorkStart({ start, children: [first] }: TraceSpan): number {
+  return first?.kind === 'queue' ? first.end : start;
 }
 
 /** The verdict of a stream that no verifier has read, such as one that a server is still sending. */
@@ -50,7 +58,8 @@ export function summarizeTrace(trace: Trace, live = false): TraceSummary {
     path,
     roots,
     root: failed ?? roots.at(-1),
-    durationMs: roots.reduce((ms, { start, end }) => ms + end - start, 0),
+    durationMs: roots.reduce((ms, root) => ms + root.end - findWorkStart(root), 0),
+    queuedMs: roots.reduce((ms, root) => ms + findWorkStart(root) - root.start, 0),
     // Any number of calls may lie beyond the damage.
     usage:
       state === 'damaged'

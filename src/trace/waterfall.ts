@@ -86,10 +86,10 @@ export function drawWaterfall(trace: Trace, options: { columns: number; color: b
   const lines = items.map((item) =>
     Array.isArray(item) ? paint('dim', `${'  '.repeat(indentLevel(item[0]!.span))}${gapLabel(item)}`) : print(item),
   );
-  const { state, verdict, messages, path, root, durationMs, usage } = summarizeTrace(trace);
+  const { state, verdict, messages, path, root, durationMs, queuedMs, usage } = summarizeTrace(trace);
   const cost = usage.costUSD === null ? 'cost unknown' : formatKnownCost(usage);
   const totals = [
-    formatDuration(durationMs),
+    formatDuration(durationMs) + (queuedMs > 0 ? ` after ${formatDuration(queuedMs)} in the queue` : ''),
     countSpans(trace.spans),
     formatTokens(usage) + (usage.calls ? `, ${cost}` : ''),
   ];

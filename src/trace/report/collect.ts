@@ -2,6 +2,7 @@
 import type { EventOf, Labels, RunEvent, RunResult } from '../../protocol/events.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Reason } from '../../protocol/reasons.ts';
+import { measureRunTime } from '../../protocol/run-time.ts';
 import { addUsage, noUsage, type Usage } from '../../protocol/usage.ts';
 import { type DamagedLineError, readEvents, type StreamSource } from '../read.ts';
 import { Verifier } from '../verify.ts';
@@ -20,6 +21,7 @@ export interface RunSummary {
   agent: string | undefined;
   labels: Labels;
   usage: Usage;
+  /** Without any wait in a queue. */
   durationMs: number | undefined;
   /** How many of its lines could be trusted. */
   events: number;
@@ -124,7 +126,7 @@ class RunReader {
     if (event.type === 'message_complete' || event.type === 'subagent_message_complete') {
       this.#usage = addUsage(this.#usage, event.usage);
     } else if (event.type === 'invocation_complete') {
-      this.#result = { terminalReason: event.terminalReason, usage: event.usage, durationMs: event.durationMs };
+      this.#result = { terminalReason: event.terminalReason, usage: event.usage, durationMs: measureRunTime(event) };
     }
   }
 

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { reasons } from '../../protocol/reasons.ts';
+import { measureRunTime } from '../../protocol/run-time.ts';
 import { formatDuration, formatKnownCost } from '../../trace/format.ts';
 import { oneLine } from '../../util/text.ts';
 import { followLink, linkToList } from './address.ts';
@@ -43,7 +44,7 @@ export function RunTable({ runs, query, showsTenant }: RunTableProps): VNode {
             <td class="runs-figure">
               <time title={formatDateTime(run.createdAt)}>{formatAge(run.createdAt)}</time>
             </td>
-            <td class="runs-figure">{run.result && formatDuration(run.result.durationMs)}</td>
+            <td class="runs-figure">{run.result && formatDuration(measureRunTime(run.result))}</td>
             <td class="runs-figure runs-cost">{run.result && formatKnownCost(run.result.usage)}</td>
           </tr>
         ))}

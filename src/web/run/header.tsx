@@ -1,5 +1,6 @@
 // Says which run this is.
 import type { ComponentChildren, VNode } from 'preact';
+import { findWorkStart } from '../../trace/summary.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
 import { oneLine } from '../../util/text.ts';
 
@@ -39,7 +40,7 @@ export interface HeaderProps {
 }
 
 export function Header({ root, title, actions }: HeaderProps): VNode {
-  const started = root && new Date(root.start);
+  const started = root && new Date(findWorkStart(root));
   return (
     <header class="run-header">
       <h1>{title ?? findRunTitle(root)}</h1>

@@ -8,10 +8,13 @@ function rank(spans: TraceSpan[], measure: (span: TraceSpan) => number): TraceSp
   return spans.toSorted((a, b) => measure(b) - measure(a));
 }
 
-/** A session lasts as long as all the work in it, so it is left out, as is the call that only waits for one. */
+/**
+ * A session lasts as long as all the work in it, so it is left out, as is the call that only waits for one. So is a
+ * wait in the queue.
+ */
 export function rankByTime(spans: TraceSpan[], now: number | undefined): TraceSpan[] {
   const isSession = (span: TraceSpan): boolean => isFrame(span) || span.kind === 'child';
-  const work = spans.filter((span) => !isSession(span) && !span.children.some(isSession));
+  const work = spans.filter((span) => span.kind !== 'queue' && !isSession(span) && !span.children.some(isSession));
   return rank(work, (span) => findEnd(span, now) - span.start);
 }
 

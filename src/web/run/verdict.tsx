@@ -3,7 +3,7 @@ import { useContext, useMemo } from 'preact/hooks';
 import { reasons } from '../../protocol/reasons.ts';
 import { formatDuration, formatTokens, formatKnownCost } from '../../trace/format.ts';
 import { countSpans } from '../../trace/outline.ts';
-import type { TraceSummary } from '../../trace/summary.ts';
+import { findWorkStart, type TraceSummary } from '../../trace/summary.ts';
 import type { Trace } from '../../trace/tree.ts';
 import { Markdown } from './markdown.tsx';
 import { suggestNextStep } from './next-step.ts';
@@ -22,9 +22,9 @@ function Entry({ name, children }: { name: string; children: ComponentChildren }
 /** How the run ended, why, what to do about it, and what it took. */
 export function Verdict({ trace, summary }: { trace: Trace; summary: TraceSummary }): VNode {
   const { now } = useContext(ViewContext);
-  const { state, verdict, reason, messages, path, roots, root, usage } = summary;
+  const { state, verdict, reason, messages, path, roots, root, queuedMs, usage } = summary;
   const spans = useMemo(() => countSpans(trace.spans), [trace]);
-  const durationMs = roots.reduce((ms, span) => ms + findEnd(span, now) - span.start, 0);
+  const durationMs = roots.reduce((ms, span) => ms + findEnd(span, now) - findWorkStart(span), 0);
   const nextStep = suggestNextStep(summary);
   return (
     <section class={`card verdict ${state}`} aria-label="Verdict">
@@ -62,6 +62,7 @@ export function Verdict({ trace, summary }: { trace: Trace; summary: TraceSummar
       )}
       <dl class="totals">
         <Entry name="Time">{formatDuration(durationMs)}</Entry>
+        {queuedMs > 0 && <Entry name="Queued">{formatDuration(queuedMs)}</Entry>}
         <Entry name="Cost">{formatKnownCost(usage)}</Entry>
         <Entry name="Tokens">{formatTokens(usage)}</Entry>
         <Entry name="Work">{spans}</Entry>
