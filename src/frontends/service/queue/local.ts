@@ -250,7 +250,7 @@ export class LocalBackend implements Backend {
 
   #restore(run: RunFile, inLedger: Set<string>): void {
     const meta = run.readMeta();
-    const result = run.readResult();
+    const result = run.recover();
     if (!result) {
       if (run.state === 'queued') this.#enqueue(run, run.readQueuedRun());
       else this.#orphans.set(run, lostFailure());

@@ -23,11 +23,10 @@ export class RunFile {
   /** How much of the stream is stored for certain. A failed write may have left more. */
   #size = 0;
 
-  /** Oldest first. */
+  /** Oldest first. Each must be recovered before it is used. */
   static loadAll(folder: string): RunFile[] {
     const names = fs.readdirSync(folder).map((name) => REQUEST_FILE.exec(name));
     const runs = names.flatMap((name) => (name ? new RunFile(folder, Number(name[1]), name[2]!) : []));
-    for (const run of runs) run.#recover();
     return runs.toSorted((a, b) => a.serial - b.serial);
   }
 
@@ -130,12 +129,14 @@ export class RunFile {
     for (const path of paths) fs.rmSync(path, { force: true });
   }
 
-  #recover(): void {
+  /** Finds the state that an earlier process left the run in, and gives its result if it has one. */
+  recover(): RunResult | undefined {
     const stream = fs.statSync(this.#streamPath, { throwIfNoEntry: false });
-    if (!stream) return;
+    if (!stream) return undefined;
     const last = readLastLine(this.#streamPath, (this.#size = stream.size));
     if (last.startsWith(LAST_LINE) && last.endsWith('\n')) [this.state, this.endedAt] = ['done', stream.mtimeMs];
     else this.state = 'running';
+    return this.state === 'done' ? (JSON.parse(last) as RunResult) : undefined;
   }
 
   get #requestPath(): string {
