@@ -126,7 +126,7 @@ export class Checks {
     const { checkout, changes, policy, setup, setupState, folder } = this.#options;
     const pass = { round, violations, state: setupState };
     if (!checkout) return this.#runPasses(scope, pass, newTests);
-    return withFreshCopy(checkout.root, checkout.pristine, scope.signal, async () => {
+    return withFreshCopy(checkout.root, checkout.pristine, folder, scope.signal, async () => {
       const patched = changes.sinceBaseline.filter((each) => !isSkipped(changes.snapshots, each, policy));
       await applyChanges(changes.snapshots, patched);
       // Changed scripts are not run with set-up's network.

@@ -12,7 +12,7 @@ import {
   symlinkSync,
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { copyFolder, removeFolder } from '../environment/folders.ts';
+import { copyFolders } from '../environment/folders.ts';
 import { type Bytes, toBuffer, toBytes, toText } from '../environment/private-git.ts';
 import { type PrivateFolder, SET_ASIDE } from '../environment/sandbox/private-folder.ts';
 import { orUndefined } from '../util/errors.ts';
@@ -27,12 +27,13 @@ import { quoteForShell } from '../util/text.ts';
 export async function withFreshCopy<T>(
   root: string,
   pristine: string,
+  folder: PrivateFolder,
   signal: AbortSignal,
   work: () => Promise<T>,
 ): Promise<T> {
   const aside = mkdtempSync(`${pristine}-`);
   const [agents, fresh] = [join(aside, 'agent'), join(aside, 'fresh')];
-  await copyFolder(pristine, fresh, signal);
+  await copyFolders([pristine], fresh, signal);
   renameSync(root, agents);
   renameSync(fresh, root);
   try {
@@ -41,7 +42,7 @@ export async function withFreshCopy<T>(
     if (isPresent(root)) renameSync(root, fresh);
     renameSync(agents, root);
     // The run's whole private folder is removed at its end, so this only saves space for the next round.
-    if (!signal.aborted) await removeFolder(aside);
+    if (!signal.aborted) folder.discard(aside);
   }
 }
 

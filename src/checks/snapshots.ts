@@ -64,6 +64,8 @@ export class Snapshots {
   #emptyBlob = '';
   /** The paths of the files that the last `restart` found. */
   #files: Bytes[] = [];
+  /** The trees of the last `diff`. The check, the summary and the patch usually ask for the same ones. */
+  readonly #lastSides: Partial<Record<'before' | 'after', { listing: Bytes; tree: string }>> = {};
 
   static async open(options: SnapshotOptions): Promise<Snapshots> {
     const { workspace, folder } = options;
@@ -136,11 +138,16 @@ export class Snapshots {
     if (differences.length === 0) return '';
     const trees = await Promise.all(
       (['before', 'after'] as const).map(async (side) => {
+        const lines = differences.flatMap((each) => (each[side] ? `${each[side]}\t${each.path}` : []));
+        const listing = lines.join('\0');
+        const last = this.#lastSides[side];
+        if (last?.listing === listing) return last.tree;
         const env = { GIT_INDEX_FILE: join(this.#options.folder, `index-${side}`) };
         fs.rmSync(env.GIT_INDEX_FILE, { force: true });
-        const lines = differences.flatMap((each) => (each[side] ? `${each[side]}\t${each.path}` : []));
         await this.#setEntries(lines, env);
-        return this.#writeTree(env);
+        const tree = await this.#writeTree(env);
+        this.#lastSides[side] = { listing, tree };
+        return tree;
       }),
     );
     return this.git(['diff-tree', '-r', '--no-renames', '--no-ext-diff', '--no-textconv', ...options, ...trees]);

@@ -11,15 +11,15 @@ function runScript(script: string, args: string[], signal?: AbortSignal): Promis
   });
 }
 
-/** Keeps links, modes and times. `target` must not exist yet. */
-export async function copyFolder(source: string, target: string, signal?: AbortSignal): Promise<void> {
+/** Keeps links, modes and times. `target` is the name of one folder's copy, or an existing folder to copy into. */
+export async function copyFolders(sources: string[], target: string, signal?: AbortSignal): Promise<void> {
   try {
-    await runScript('exec cp -a "$1" "$2"', [source, target], signal);
+    await runScript('exec cp -a "$@"', [...sources, target], signal);
   } catch (error) {
     signal?.throwIfAborted();
     const { stderr = '', message } = error as ExecFileException;
     const fix = 'If the disk is full, set TMPDIR to a folder with more room.';
-    throw new Failure('setup_failed', `Cannot copy ${source}: ${stderr.split('\n')[0] || message}. ${fix}`);
+    throw new Failure('setup_failed', `Cannot copy ${sources.join(', ')}: ${stderr.split('\n')[0] || message}. ${fix}`);
   }
 }
 

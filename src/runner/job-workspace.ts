@@ -7,7 +7,7 @@ import { createPatch } from '../checks/patch.ts';
 import { SetupCommands } from '../checks/setup-commands.ts';
 import { Snapshots } from '../checks/snapshots.ts';
 import { type Checkout, createCheckout } from '../environment/checkout.ts';
-import { copyFolder } from '../environment/folders.ts';
+import { copyFolders } from '../environment/folders.ts';
 import { createPrivateGit } from '../environment/private-git.ts';
 import {
   createPrivateFolder,
@@ -113,7 +113,7 @@ export class JobWorkspace implements JobPlace {
     if (!changes || spec.check.length === 0) return undefined;
 
     const checkout = this.checkout && { ...this.checkout, pristine: this.#path('pristine') };
-    if (checkout) await copyFolder(checkout.root, checkout.pristine, root.signal);
+    if (checkout) await copyFolders([checkout.root], checkout.pristine, root.signal);
     const { Checks } = await import('../checks/checks.ts');
     const { setupState } = this;
     return new Checks({ spec, environment, policy, changes, checkout, setup, setupState, folder: this.#folder });
@@ -140,6 +140,9 @@ export class JobWorkspace implements JobPlace {
   /** Removes the private checkout, and all else that is private. */
   async close(): Promise<void> {
     this.#closing.abort(new Error('The run has ended.'));
+    // With checks there are several copies of the checkout, which take less time to remove side by side.
+    if (this.checkout && this.#spec.check.length > 0)
+      for (const name of ['checkout', 'pristine']) this.#folder.discard(this.#path(name));
     await Promise.all([this.#folder.remove(), this.#swept]);
   }
 

@@ -31,6 +31,8 @@ export interface PrivateFolder {
   path: string;
   /** Sets a shell script that runs before the folder is removed, even after SIGKILL. An empty one cancels it. */
   setRescue(script: Buffer): Promise<void>;
+  /** Starts to remove a subfolder that nothing uses any more. `remove` waits for it. */
+  discard(subfolder: string): void;
   remove(): Promise<void>;
 }
 
@@ -61,13 +63,16 @@ export async function createPrivateFolder(
   await whenStarted(remover);
   remover.stdin.on('error', () => {});
   const removed = new Promise<void>((resolve) => remover.once('exit', () => resolve()));
+  const discarding: Promise<void>[] = [];
   return {
     path,
     setRescue(script) {
       const definition = Buffer.concat([Buffer.from('\nrescue() { :\n'), script, Buffer.from('\n}\n')]);
       return new Promise((resolve) => remover.stdin.write(definition, () => resolve()));
     },
-    remove() {
+    discard: (subfolder) => void discarding.push(removeFolder(subfolder)),
+    async remove() {
+      await Promise.all(discarding);
       remover.stdin.end();
       return removed;
     },

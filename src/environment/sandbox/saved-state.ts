@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import type { SavedState } from '../environment.ts';
-import { copyFolder } from '../folders.ts';
+import { copyFolders } from '../folders.ts';
 
 /** The caches are in `layers` if they are overlays, and otherwise mirrored in `caches`. */
 const PARTS = ['home', 'tmp', 'caches', 'layers'];
@@ -21,9 +21,10 @@ export async function restoreState(
 ): Promise<string | undefined> {
   if (restoreFrom === undefined) return undefined;
   mkdirSync(folder, { recursive: true });
-  for (const part of PARTS.filter((each) => each !== 'layers' || saveTo !== undefined)) {
-    const [source, target] = [join(restoreFrom, part), join(folder, part)];
-    if (existsSync(source) && !existsSync(target)) await copyFolder(source, target, signal);
-  }
+  const sources = PARTS.filter((part) => part !== 'layers' || saveTo !== undefined)
+    .filter((part) => !existsSync(join(folder, part)))
+    .map((part) => join(restoreFrom, part))
+    .filter((source) => existsSync(source));
+  if (sources.length > 0) await copyFolders(sources, folder, signal);
   return saveTo === undefined ? join(restoreFrom, 'layers') : undefined;
 }
