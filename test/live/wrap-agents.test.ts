@@ -175,6 +175,7 @@ describe.runIf(hasOnlyLoopback()).each(agentNames)('%s', (name) => {
     expect(resumed.raw).toContain('First try');
     expect(resumed.raw).toContain('The answer is wrong');
     expect(JSON.stringify(resumed.headers)).toContain(apiKey);
+    expect(ran.all('user_message').map(({ parts }) => parts)).toEqual([[{ type: 'text', text: TASK }]]);
     expect(ran.all('tool_use')).toHaveLength(2);
     expect(ran.all('message_complete').filter(({ side }) => side)).toHaveLength(ran.asked.side.length);
     expect(ran.all('subagent_start')).toEqual([]);

@@ -73,6 +73,9 @@ test('a known agent takes a message as a follow-up, and any other program takes 
   expect(answers.map(({ status }) => status)).toEqual([202, 409]);
   answering.open();
   const [first] = await Promise.all(ids.map(ended));
-  expect([first!.result.terminalReason, first!.all('user_message').length]).toEqual(['completed', 1]);
+  expect([first!.result.terminalReason, first!.all('user_message').at(-1)!.parts]).toEqual([
+    'completed',
+    [{ type: 'text', text: 'And the docs too' }],
+  ]);
   expect(model.requests).toHaveLength(3);
 });

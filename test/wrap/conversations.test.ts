@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import type { Turn } from '../support/model-server.ts';
 import { serveModel } from '../support/truerun.ts';
 import { call, done } from '../support/turns.ts';
-import { fakeAgent, playWrapped, startWrap } from '../support/wrap.ts';
+import { fakeAgent, playWrapped, scripted, startWrap } from '../support/wrap.ts';
 
 const look = call('look');
 const title = { chat: 'Write a title', tools: [] };
@@ -158,4 +158,19 @@ test.for<[string, object, string]>([
   const steps = [{ tools: [] }, { tools: [], ...next }];
   const { result } = await playWrapped('openai', [{ text: 'Half ', finish: 'length' }, done], steps);
   expect(result).toMatchObject({ exitCode: 0, text });
+});
+
+test.each([
+  [
+    ['exec', '--model', 'mock-model', 'Fix the cart'],
+    '<context>You can exec tools.</context>\nFix the cart',
+    ['Fix the cart'],
+  ],
+  [['--prompt=Review'], 'Some context\nReview', ['Review']],
+  [['exec', '--note', 'not for the model'], 'You can exec tools. The task came on stdin.', []],
+])('of the arguments %j, the prompt is the one that the model was told', async (args, chat, prompts) => {
+  const server = await serveModel('anthropic', [done], { checkHistory: false });
+  const command = [...scripted([{ wire: 'anthropic', chat, times: 2 }]), ...args];
+  const { all } = await startWrap([], command, { env: server.env }).ended();
+  expect(all('user_message').map(({ parts }) => parts)).toEqual(prompts.map((text) => [{ type: 'text', text }]));
 });

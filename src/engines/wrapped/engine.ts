@@ -20,9 +20,11 @@ import { findAgent, type Launch, type Prepared } from './agents/index.ts';
 import { Gateway } from './gateway.ts';
 import { createOutputFile } from './output-file.ts';
 import { locateProgram, mayWriteToPipe, prependInput, type ProgramStdio, startProgram } from './program.ts';
+import { findPrompt } from './prompt.ts';
 import { ReplayModels } from './replay.ts';
 import { Round, type RoundContext } from './round.ts';
 import { Upstreams } from './upstreams.ts';
+import type { RequestMessage } from './wires/wire.ts';
 
 /** A program to run as the agent. */
 export interface WrappedProgram {
@@ -48,6 +50,7 @@ export class WrappedEngine implements RootEngine {
   readonly #upstreams: Upstreams;
   readonly #allowsWebTools: boolean;
   readonly #gateway: Gateway;
+  #hasSoughtPrompt = false;
   #launch!: Prepared & { program: string; homes: Pick<Launch, 'home' | 'homeInside'> };
 
   /** Throws `auth` if there is no key. Call `prepare` next, and `close` in the end. */
@@ -67,6 +70,7 @@ export class WrappedEngine implements RootEngine {
       agent,
       models: new ReplayModels(config),
       checkModel: options.checkModel,
+      onMainRequest: (scope, messages) => this.#recordPrompt(scope, messages),
     };
     // The program chooses its model, so only its calls can name it.
     this.facts = {
@@ -131,16 +135,26 @@ export class WrappedEngine implements RootEngine {
     const { unread } = this.#options.mailbox!;
     const messages = [...unread];
     unread.clear();
-    const { agent, model } = this.facts;
-    for (const { id: messageID, text } of messages) {
-      const sequenceNum = scope.sessionPosition.nextSequenceNum();
-      scope.emit({ type: 'user_message', messageID, agent, model, parts: [{ type: 'text', text }], sequenceNum });
-    }
+    for (const { id, text } of messages) this.#emitUserMessage(scope, id, text);
     return this.followUp(scope, messages.map(({ text }) => text).join('\n\n'));
   }
 
   close(): void {
     this.#gateway.close();
+  }
+
+  /** Only the first request is searched, since later ones hold tools' output and the checks' too. */
+  #recordPrompt(scope: Scope<SessionFacts>, messages: RequestMessage[]): void {
+    if (this.#hasSoughtPrompt) return;
+    this.#hasSoughtPrompt = true;
+    const prompt = findPrompt(this.#program.command.slice(1), messages);
+    if (prompt !== undefined) this.#emitUserMessage(scope, newID('msg'), prompt);
+  }
+
+  #emitUserMessage(scope: Scope<SessionFacts>, messageID: string, text: string): void {
+    const { agent, model } = this.facts;
+    const sequenceNum = scope.sessionPosition.nextSequenceNum();
+    scope.emit({ type: 'user_message', messageID, agent, model, parts: [{ type: 'text', text }], sequenceNum });
   }
 
   async #runRound(scope: Scope<SessionFacts>, args: string[], stdio: ProgramStdio): Promise<Answer> {

@@ -37,6 +37,8 @@ export interface RoundContext {
   models: ReplayModels;
   /** Throws for a `PROVIDER/MODEL` that the program may not call. */
   checkModel: ((name: string) => void) | undefined;
+  /** Sees the messages of each request of the main conversation, before its call is recorded. */
+  onMainRequest(scope: Scope<SessionFacts>, messages: RequestMessage[]): void;
 }
 
 /** A call whose record is not complete yet. */
@@ -125,6 +127,7 @@ export class Round implements GatewayListener {
 
     const conversation = this.#conversations.assign(request, agent.classify?.(call.headers, call.body));
     conversation.callsInFlight++;
+    if (conversation.kind === 'main') this.#context.onMainRequest(this.#scope, request.messages);
     const answered = conversation.kind === 'side' ? this.#conversations.findAnswered(request) : conversation;
     await answered?.takeResults(request).catch((error: unknown) => this.#stop(answered, Failure.from(error)));
     if (conversation.refusal) {

@@ -7,7 +7,7 @@ import { oneLine } from '../../util/text.ts';
 const MAX_TITLE = 140;
 const MAX_FACT = 100;
 
-/** The first line of the prompt. A wrapped program's prompt is not in the stream, so its run is named by the program. */
+/** The first line of the prompt. A wrapped run that has none is named after its program. */
 export function findRunTitle(root: TraceSpan | undefined): string {
   const notes = root?.children.flatMap((child) => child.notes ?? []);
   const prompt = notes?.find(({ label }) => label === 'Prompt')?.text.trim();
