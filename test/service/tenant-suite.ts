@@ -49,7 +49,11 @@ export function tenantSuite(open: Open) {
     for (const query of ['', 'tenant=shop', 'by=model'])
       expect(await bank.json(`/v1/usage?${query}`)).toEqual({ rows: [] });
     expect(await bank.json('/v1/queue')).toMatchObject({ queued: 0, running: 0, workers: 1 });
-    expect(await shop.json('/v1/queue')).toMatchObject({ queued: 0, running: 1 });
+    const queue = await shop.json('/v1/queue');
+    expect([queue, queue.history.at(-1)]).toMatchObject([
+      { queued: 0, running: 1 },
+      { queued: 0, running: 1 },
+    ]);
 
     expect(await shop.listIds()).toEqual([ids[1], ids[0]]);
     const { runs } = await operator.json('/v1/runs');

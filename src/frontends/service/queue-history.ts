@@ -28,7 +28,11 @@ export class QueueHistory {
   /** The queue as one tenant sees it, or with none as the operator does. */
   async describe(tenant: string | undefined): Promise<QueueView> {
     const now = await this.#backend.stats();
-    const history = this.#samples.map(({ at, stats }) => ({ at, ...countRuns(stats, tenant) }));
+    // The last sample can be seconds old, and the history must end on the present counts.
+    const history = [...this.#samples, { at: Date.now(), stats: now }].map(({ at, stats }) => ({
+      at,
+      ...countRuns(stats, tenant),
+    }));
     return { ...countRuns(now, tenant), workers: now.workers, slots: now.slots, history };
   }
 

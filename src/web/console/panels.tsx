@@ -85,7 +85,7 @@ function toBudgetBars({ tenant, per, cost, tokens, spent }: TenantBudget, namesT
     const share = used >= limit ? 1 : used / limit;
     const colour = share === 1 ? 'failed' : share >= NEARLY_SPENT ? 'warning' : 'cost';
     const label = `${namesTenant ? tenant : 'Budget'} ${per === 'day' ? 'today' : 'this month'}`;
-    return { label: share === 1 ? `${label}, spent` : label, figure, segments: [{ share, colour }] };
+    return { label: share === 1 ? `${label}, used up` : label, figure, segments: [{ share, colour }] };
   };
   const dollars = (costUSD: number): string => formatKnownCost({ costUSD, costStatus: 'reported' });
   const compact = (count: number): string => count.toLocaleString('en', { notation: 'compact' });
