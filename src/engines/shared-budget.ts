@@ -44,6 +44,7 @@ export class SharedBudget {
         return new Failure(
           'budget_limit',
           `The tenant's budget for ${what} is spent. Wait for its next period, or have it raised.`,
+          'TENANT_BUDGET_SPENT',
         );
       }
       const refusal = this.#requireMetering(model, remaining);

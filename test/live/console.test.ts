@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { Page } from 'playwright-core';
 import { afterAll, describe, expect, test } from 'vitest';
+import { formatDuration } from '../../src/trace/format.ts';
 import type { Turn } from '../support/model-server.ts';
 import { call, done, read, resultsIn } from '../support/turns.ts';
 import { findAccessibilityFaults, launchBrowser } from './browser.ts';
@@ -287,6 +288,37 @@ test('a queued run can be cancelled, the list comes back where it was left, and 
   await poll(() => link.evaluate((row) => row.getBoundingClientRect().bottom < innerHeight)).toBe(true);
   await page.getByRole('link', { name: 'Older runs' }).click();
   await expectRuns(page, ['Wait 0']);
+});
+
+test("a run's time leaves out its wait in the queue, in the list and on its page", async () => {
+  const service = await startService('local', usual, { concurrency: 1 });
+  const blocker = await service.submit({ message: 'Wait first' });
+  const id = await service.submit({ message: 'Pass second' });
+  const page = await openConsole(browser, service.url);
+  await expectRuns(page, ['Pass second', 'Wait first']);
+  await service.cancel(blocker);
+  const { durationMs, queuedMs } = (await service.ended(id)).result;
+  await textOf(page, 'tbody tr td:nth-last-child(2)').toBe(formatDuration(durationMs - queuedMs!));
+  await page.getByRole('link', { name: 'Pass second' }).click();
+  await textOf(page, '.totals').toMatch(/^Time\s+\S+\s+Queued\s+\S+\s+Cost/);
+  await button(page, 'Slowest').click();
+  await textOf(page, '.selected > .line').toContain('mock-model');
+});
+
+test("the next step names the request's fields, and a spent budget is not blamed on them", async () => {
+  const service = await startService('local', {
+    Read: [read('notes.md')],
+    Spend: [{ ...read('notes.md'), usage: { input: 2000, output: 1 } }],
+  });
+  const page = await openConsole(browser, service.url);
+  await service.run({ message: 'Read on', maxTurns: 1 }, service.as('shop'));
+  await service.run({ message: 'Spend it all' }, service.as('blog'));
+  const step = '.cause > div:last-child';
+  await page.getByRole('link', { name: 'Read on' }).click();
+  await textOf(page, step).toMatch(/raise the request's maxTurns\..*the tenant's own limit/);
+  await page.goBack();
+  await page.getByRole('link', { name: 'Spend it all' }).click();
+  await textOf(page, step).toMatch(/^Next step\s+Wait for the tenant's next period/);
 });
 
 test('each screen passes axe-core, fits a phone in dark mode, keeps text as text, and works by keyboard', async () => {

@@ -86,7 +86,10 @@ describe('what a page opens on', () => {
       const { timestamp } = JSON.parse((await checkRun()).ndjson.split('\n')[0]);
       expect(await page.locator('time').innerText()).toContain(String(new Date(timestamp).getFullYear()));
       await shows(page.locator('.facts'), /mock-model.*SHOP-412.*inv_/s);
-      await shows(region(page, 'Verdict'), /check_failed, exit 3.*`node test.js` exited with code 1.*--check-rounds/s);
+      await shows(
+        region(page, 'Verdict'),
+        /check_failed, exit 3.*check node test.js exited with code 1.*--check-rounds/s,
+      );
 
       const checks = region(page, 'Checks');
       await shows(checks, /1 of 2 passed, round 3.*exit 1.*not ok 121.*actual: +6422.*round 1 \(failed\)/s);
@@ -141,6 +144,20 @@ describe('what a page opens on', () => {
   test('the output of a set-up command that failed', async () => {
     const page = await open(await pageOf(steps(setup(1), fail('setup_failed'))), { javaScriptEnabled: false });
     await shows(region(page, 'Failed command'), 'Output of npm ci');
+  });
+
+  test('a check whose command is missing, with the line that says so and a step that fits', async () => {
+    const output = '> tape test/*.js\n\nsh: 1: tape: not found\n';
+    const page = await open(
+      await pageOf(
+        steps(
+          check(127, {}, async ({ facts }) => void (facts.output = output)),
+          fail('check_failed', 'The check `npm test` exited with code 127.'),
+        ),
+      ),
+    );
+    await shows(region(page, 'Verdict'), /The check npm test exited with code 127.*did not find a command.*--setup/s);
+    await shows(page.locator('p.error'), 'tape: not found');
   });
 
   test('the first failure of a check whose output ends on other lines', async () => {

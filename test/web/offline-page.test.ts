@@ -138,3 +138,14 @@ test.each([
   expect(stderr).toContain(message);
   expect(code).toBe(2);
 });
+
+test.each([
+  ['truerun run', true],
+  ['truerun wrap', false],
+  ['truerun serve', false],
+])('the page of `%s` suggests a fallback model only if it has that flag', async (name, hasFlag) => {
+  const events: any[] = await record(fail('rate_limit'));
+  events[0].span.name = name;
+  const html = withoutScripts(pageOf(traceOf(events)));
+  expect([html.includes('Run it again later.'), /fallback/i.test(html)]).toEqual([true, hasFlag]);
+});

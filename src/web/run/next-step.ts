@@ -1,7 +1,14 @@
 import type { Reason } from '../../protocol/reasons.ts';
 import type { TraceSummary } from '../../trace/summary.ts';
 
-const RETRY = 'Run it again later, or name a `--fallback-model`.';
+const RETRY = 'Run it again later.';
+const FALLBACK = 'A `--fallback-model` can take over when this happens.';
+const FALLBACK_REASONS = new Set<Reason>(['quota', 'rate_limit', 'provider_unavailable', 'stream_incomplete']);
+const TENANT_BUDGET = "Wait for the tenant's next period, or ask the operator to raise its budget.";
+const NOT_FOUND = 'The shell did not find a command. Correct the check, or install what it needs with `--setup`.';
+const NOT_FOUND_EXIT = 127;
+const SERVER_LIMITS = "A request cannot go above the server's or the tenant's own limit.";
+const LIMIT_REASONS = new Set<Reason>(['turn_limit', 'budget_limit', 'deadline', 'idle_timeout']);
 
 /** In Markdown. A run's own message names the particular cause, so these say only where to look or what to change. */
 const NEXT_STEPS: Partial<Record<Reason, string>> = {
@@ -10,7 +17,7 @@ const NEXT_STEPS: Partial<Record<Reason, string>> = {
   unknown_finish: "If this finish reason is normal for the server, add it to the provider's `normal_finish` setting.",
   request_rejected: "Check the model's name, the provider's address and the options that the message names.",
   auth: 'Set a valid key for the provider, and run it again.',
-  quota: 'Add credit or wait for the quota to renew, or name a `--fallback-model`.',
+  quota: 'Add credit or wait for the quota to renew.',
   agent_failed: "Read the program's own output, which is not in the stream, and its last calls in the conversation.",
   setup_failed: 'Fix what did not start, and run it again.',
   output_failed: 'Check that the output can be written, and that its reader stays until the end.',
@@ -33,12 +40,31 @@ const NEXT_STEPS: Partial<Record<Reason, string>> = {
   lost: 'Find out what ended the process, such as a memory limit or a CI time limit, and run it again.',
 };
 
-export function suggestNextStep({ state, reason, root }: TraceSummary): string | undefined {
+/** `--check-rounds` becomes `checkRounds`. */
+function nameRequestFields(step: string): string {
+  return step.replace(/`--([a-z-]+)`/g, (_, flag: string) => {
+    return `the request's \`${flag.replace(/-(.)/g, (_dash, letter: string) => letter.toUpperCase())}\``;
+  });
+}
+
+/** Names only what the person who started this run can set. */
+function chooseStep(reason: Reason, { root, path }: TraceSummary): string {
+  if (root?.run?.attributes['truerun.error.code'] === 'TENANT_BUDGET_SPENT') return TENANT_BUDGET;
+  const isNotFound = reason === 'check_failed' && path.at(-1)?.exitCode === NOT_FOUND_EXIT;
+  const step = isNotFound ? NOT_FOUND : (NEXT_STEPS[reason] ?? 'Run it again if the work is still needed.');
+  if (root?.name === 'truerun serve')
+    return nameRequestFields(step) + (LIMIT_REASONS.has(reason) ? ` ${SERVER_LIMITS}` : '');
+  // A wrapped program chooses its own model.
+  return FALLBACK_REASONS.has(reason) && root?.name !== 'truerun wrap' ? `${step} ${FALLBACK}` : step;
+}
+
+export function suggestNextStep(summary: TraceSummary): string | undefined {
+  const { state, reason, root } = summary;
   if (state === 'ok' || state === 'open') return undefined;
   if (!reason)
     return 'Do not rely on this page for how the run ended. Get an unchanged copy of the stream, or run it again.';
   const result = root?.run?.result;
-  const step = NEXT_STEPS[reason] ?? 'Run it again if the work is still needed.';
+  const step = chooseStep(reason, summary);
   const mayRepeat = !result || (result.sideEffects && (result.retryable || state === 'cancelled'));
   return mayRepeat ? `${step} It may already have changed something, which a second run could repeat.` : step;
 }

@@ -58,10 +58,12 @@ function NoteRow({ row, note: { label, text } }: { row: Row; note: Note }): VNod
 function findCauseLine(span: TraceSpan): string | undefined {
   if (spanOutcome(span) === 'ok') return undefined;
   const lines = (span.content.texts.Output ?? '').split('\n').map((line) => clip(line, MAX_CAUSE_LINE));
+  const message = span.message?.trimStart().split('\n', 1)[0];
+  const lastLine = lines.findLast((line) => line.trim() && !line.startsWith('['));
+  // The message of a command that exited only repeats its exit code.
   return (
     lines.find(reportsFailure) ??
-    span.message?.trimStart().split('\n', 1)[0] ??
-    lines.findLast((line) => line.trim() && !line.startsWith('['))
+    (span.exitCode && span.kind !== 'hook' ? (lastLine ?? message) : (message ?? lastLine))
   );
 }
 

@@ -19,6 +19,15 @@ function Entry({ name, children }: { name: string; children: ComponentChildren }
   );
 }
 
+/** A message is no Markdown, but it puts a command between backticks. */
+function Message({ text }: { text: string }): VNode {
+  return (
+    <p class="message">
+      {text.split(/(?<!`)`([^`\n]+)`(?!`)/).map((part, at) => (at % 2 ? <code>{part}</code> : part))}
+    </p>
+  );
+}
+
 /** How the run ended, why, what to do about it, and what it took. */
 export function Verdict({ trace, summary }: { trace: Trace; summary: TraceSummary }): VNode {
   const { now } = useContext(ViewContext);
@@ -44,7 +53,7 @@ export function Verdict({ trace, summary }: { trace: Trace; summary: TraceSummar
           {messages.length > 0 && (
             <Entry name="Cause">
               {messages.map((message) => (
-                <p class="message">{message}</p>
+                <Message text={message} />
               ))}
             </Entry>
           )}
@@ -64,7 +73,7 @@ export function Verdict({ trace, summary }: { trace: Trace; summary: TraceSummar
         <Entry name="Time">{formatDuration(durationMs)}</Entry>
         {queuedMs > 0 && <Entry name="Queued">{formatDuration(queuedMs)}</Entry>}
         <Entry name="Cost">{formatKnownCost(usage)}</Entry>
-        <Entry name="Tokens">{formatTokens(usage)}</Entry>
+        <Entry name="Tokens">{usage.status === 'missing' ? 'unknown' : formatTokens(usage)}</Entry>
         <Entry name="Work">{spans}</Entry>
         {Boolean(root?.run?.result?.denials) && <Entry name="Denied calls">{root!.run!.result!.denials}</Entry>}
       </dl>
