@@ -29,5 +29,7 @@ test('the page of a report draws its figures, loads nothing, passes axe-core and
     await page.setViewportSize({ width, height: 720 });
     expect(await findAccessibilityFaults(page)).toEqual([]);
     expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(width);
+    const passRate = (await page.getByRole('columnheader', { name: 'pass rate' }).boundingBox())!;
+    expect(passRate.x + passRate.width).toBeLessThan(width);
   }
 });
