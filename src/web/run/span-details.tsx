@@ -5,6 +5,7 @@ import type { Label } from '../../trace/content.ts';
 import type { Edit } from '../../trace/edits.ts';
 import { formatCount, formatDuration, formatTokens, formatKnownCost } from '../../trace/format.ts';
 import { spanOutcome } from '../../trace/outline.ts';
+import { findWorkStart } from '../../trace/summary.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
 import { diffEdit } from './changed-files.ts';
 import { Diff } from './diff.tsx';
@@ -80,7 +81,9 @@ export function SpanDetails({ span, omit }: { span: TraceSpan; omit: Label[] }):
       </dl>
       <footer>
         <SpanLink span={span}>Link to this span</SpanLink>
-        {span !== root && <span>Started {formatDuration(span.start - root.start)} into the run</span>}
+        {span !== root && span.kind !== 'queue' && (
+          <span>Started {formatDuration(span.start - findWorkStart(root))} into the run</span>
+        )}
         <details>
           <summary>Attributes</summary>
           <pre>{[`span = ${span.id}`, `trace = ${root.run?.traceID ?? 'unknown'}`, attributes].join('\n')}</pre>
