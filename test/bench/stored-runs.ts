@@ -15,6 +15,7 @@ export async function storeRuns(count: number, result: RunResult, place: { folde
   const worker: any = {
     running: [],
     canRun: () => true,
+    drain: async () => {},
     mustWait: () => false,
     withLocks: (_: QueuedRun, work: () => Promise<unknown>) => work(),
     async run({ meta }: QueuedRun, { append }: RunStore) {

@@ -131,7 +131,7 @@ export const workspaceGroups: Group[] = [
     unit: 'calls, each with two hooks',
     prepare(box, count) {
       const hook = [{ hooks: [{ type: 'command', command: 'cat > /dev/null; echo >> hooks.log' }] }];
-      confine(box, { hooks: { PreToolUse: hook, PostToolUse: hook } });
+      confine(box, { permission: { edit: 'allow' }, hooks: { PreToolUse: hook, PostToolUse: hook } });
       smallFiles(box, count);
     },
     rows: nameRows('hooks', turnsThrough, (job) => async (box, count) => {
