@@ -22,10 +22,10 @@ import { orUndefined } from '../util/errors.ts';
 import { checkToolNames, refuseSandboxDenials } from './check-tool-names.ts';
 import type { Root } from './invoke.ts';
 import type { LateMessages } from './late-messages.ts';
-import { findNamedModel, type Selection } from './selection.ts';
+import { findAgent, findNamedModel, keepStoredAgent, type Selection } from './selection.ts';
 import { runEngine } from './session-span.ts';
 import { openSession } from './sessions.ts';
-import { findAgent, keepStoredAgent, recordSandbox, type Setup } from './setup.ts';
+import { recordSandbox, type Setup } from './setup.ts';
 import { ToolRegistry } from './tool-registry.ts';
 
 const MAX_TITLE_LENGTH = 80;

@@ -22,7 +22,8 @@ import { realPath } from '../util/paths.ts';
 import type { Root } from './invoke.ts';
 import { listRedirectedFiles } from './own-output.ts';
 import { preparePatchFile } from './patch-file.ts';
-import { findAgent, findWorkspace, type FrontendOptions, type JobPlace, type Setup } from './setup.ts';
+import { findAgent } from './selection.ts';
+import { findWorkspace, type FrontendOptions, type JobPlace, type Setup } from './setup.ts';
 import { OutsideEffects } from './side-effects.ts';
 
 /** Its methods are called in the order in which they stand. The last two follow a failure too. */

@@ -44,7 +44,7 @@ export function runInWorkspace(
         ? await (await import('./job-workspace.ts')).JobWorkspace.open(root, spec, options)
         : undefined;
     let setup: Setup | undefined;
-    const commit = await andAfterwards(root, async () => {
+    const commit = await withCleanup(root, async () => {
       setup = restrict(await unlessAborted(root.signal, () => setUp(spec, options, root.feed.secrets, workspace)));
       recordSandbox(root, setup);
       workspace?.attach(setup);
@@ -96,7 +96,7 @@ async function answerRequest(
   );
   const lateMessages = findLateMessages(setup, workspace);
   const prepare = workspace?.prepare.bind(workspace);
-  await andAfterwards(
+  await withCleanup(
     root,
     () => conversation.answer(root, { ...selection, rules, result: output?.result, prepare, lateMessages }),
     [() => conversation.hooks?.endSession(root), () => conversation.close()],
@@ -110,7 +110,7 @@ export function findLateMessages({ mailbox }: Setup, workspace: JobWorkspace | u
 }
 
 /** Does the work, and then each step whatever has failed. The first failure is the run's, and later ones are warnings. */
-export async function andAfterwards<T>(
+export async function withCleanup<T>(
   root: Root,
   work: () => Promise<T>,
   steps: (() => Promise<void> | undefined)[],

@@ -8,8 +8,8 @@ import { Failure } from '../protocol/failure.ts';
 import { realPath } from '../util/paths.ts';
 import { quoteForShell } from '../util/text.ts';
 import type { Root } from './invoke.ts';
-import type { Selection } from './selection.ts';
-import { findAgent, findByName, type Setup } from './setup.ts';
+import { findAgent, findByName, type Selection } from './selection.ts';
+import type { Setup } from './setup.ts';
 
 export interface UserMessage {
   parts: MessagePart[];

@@ -18,7 +18,7 @@ import type { ModelChoice, RunSpec } from '../options/spec.ts';
 import type { PolicyOptions } from '../permissions/policy-state.ts';
 import { Policy } from '../permissions/policy.ts';
 import { loadProject } from '../project/load.ts';
-import type { Agent, Project, ProjectOptions } from '../project/types.ts';
+import type { Project, ProjectOptions } from '../project/types.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Tool } from '../tools/tool.ts';
 import { configFolder, dataFolder, type Env } from '../util/env.ts';
@@ -248,22 +248,4 @@ function collectRules(spec: RunSpec, frontend: FrontendOptions, config: Config, 
     eventFiles: [...(events ? [events] : []), ...(frontend.printsEvents ? ['/dev/stdout'] : [])],
     editsOff: frontend.editsOff,
   };
-}
-
-/** Looks up an agent or a command. A wrong name is an error, never a silent fallback. */
-export function findByName<T>(project: Project, kind: 'agent' | 'command', name: string, known: Map<string, T>): T {
-  const found = known.get(name);
-  if (found) return found;
-  const missing = `There is no ${kind} "${name}". Use one of ${[...known.keys()].join(', ')}.`;
-  throw new Failure('invalid_input', project.skipped[kind].get(name) ?? missing);
-}
-
-/** The agent of this name, or with no name the default one. */
-export function findAgent({ project, config }: Setup, name: string | undefined): Agent {
-  return findByName(project, 'agent', name ?? config.default_agent ?? 'build', project.agents);
-}
-
-/** The name that a session stored, unless that agent is gone. One whose file is broken stays, so that using it fails. */
-export function keepStoredAgent({ project }: Setup, name: string | undefined): string | undefined {
-  return name !== undefined && (project.agents.has(name) || project.skipped.agent.has(name)) ? name : undefined;
 }

@@ -4,7 +4,7 @@ import type { RunSpec } from '../options/spec.ts';
 import { formatFlag, parseRuleFlag, parseRules, SANDBOX_PERMISSIONS } from '../permissions/rules.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Commit, Root } from './invoke.ts';
-import { andAfterwards, findLateMessages, type JobOptions, runInWorkspace } from './job.ts';
+import { findLateMessages, type JobOptions, runInWorkspace, withCleanup } from './job.ts';
 import { runEngine } from './session-span.ts';
 import type { Setup } from './setup.ts';
 
@@ -34,7 +34,7 @@ export function runWrapJob(
       await engine.prepare();
       await runEngine(root, engine, spec, { checks, lateMessages: findLateMessages(setup, workspace) });
     };
-    return andAfterwards(root, work, [async () => engine.close(), () => setup.environment.close()]);
+    return withCleanup(root, work, [async () => engine.close(), () => setup.environment.close()]);
   });
 }
 

@@ -9,6 +9,7 @@ interface SpanLines {
   parents?: string[];
 }
 
+/** For each event that starts a span: the span's kind, the events that may end it, and its possible parents. */
 export const spanLines = {
   invocation_start: { kind: 'invocation', ends: ['invocation_complete'], parents: [] },
   session_start: { kind: 'session', ends: ['session_complete'], parents: ['invocation'] },

@@ -67,6 +67,7 @@ export interface TraceSpan {
   readonly content: SpanContent;
 }
 
+/** What the verifier says of a whole stream. */
 export type StreamVerdict = Pick<Report, 'state' | 'exitCode' | 'reason' | 'message'>;
 
 export interface Trace {

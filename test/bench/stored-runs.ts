@@ -1,4 +1,4 @@
-// Fills a queue with runs that have ended, through the queue's own code, with a stand-in for the worker.
+// Fills a queue with runs that have ended, through the queue's own code, with a stand-in for the executor.
 import pLimit from 'p-limit';
 import type { Backend, QueuedRun, RunStore } from '../../src/frontends/service/queue/backend.ts';
 import { LocalBackend } from '../../src/frontends/service/queue/local.ts';
@@ -12,7 +12,7 @@ const TENANTS = 30;
 /** Each run's stream is only `result`, under the run's own id. One run in ten fails, and each has two labels. */
 export async function storeRuns(count: number, result: RunResult, place: { folder: string } | { url: string }) {
   const ended = new Map<string, () => void>();
-  const worker: any = {
+  const executor: any = {
     running: [],
     canRun: () => true,
     drain: async () => {},
@@ -32,10 +32,10 @@ export async function storeRuns(count: number, result: RunResult, place: { folde
 
   let backend: Backend;
   let consumer: RedisConsumer | undefined;
-  if ('folder' in place) backend = new LocalBackend(worker, { ...options, ...place });
+  if ('folder' in place) backend = new LocalBackend(executor, { ...options, ...place });
   else {
     const redis = (backend = await RedisBackend.open({ ...options, ...place }, 'wait'));
-    await (consumer = new RedisConsumer(redis, worker, { ...options, ...place })).start();
+    await (consumer = new RedisConsumer(redis, executor, { ...options, ...place })).start();
   }
   await pLimit(AT_ONCE).map(Array.from({ length: count }), async (_, at) => {
     const id = `run_${at.toString(16).padStart(32, '0')}`;

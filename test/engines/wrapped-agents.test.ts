@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { parse as parseToml } from 'smol-toml';
 import { expect, test } from 'vitest';
 import { omitOptions, parseArguments } from '../../src/engines/wrapped/agents/arguments.ts';
-import { findAgent, type Launch } from '../../src/engines/wrapped/agents/index.ts';
+import { findAgentRow, type Launch } from '../../src/engines/wrapped/agents/index.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { truerun } from '../support/truerun.ts';
 
@@ -21,7 +21,7 @@ function readAll(folder: string): Record<string, string> {
 async function prepare(line: string | string[], files: Record<string, string> = {}, more: Partial<Launch> = {}) {
   const command = typeof line === 'string' ? line.split(' ') : line;
   const [userHome, home] = [sandbox(files).dir, sandbox().dir];
-  const row = findAgent(command);
+  const row = findAgentRow(command);
   const prepared = await row.prepare({
     command,
     gateway: { origin, key: 'stand-in', providers: ['openai'], upstreams: { openai: 'https://llm.example.com/v1' } },

@@ -16,7 +16,7 @@ import { newID } from '../../util/ids.ts';
 import { Budget, type FrontendLimits } from '../budget.ts';
 import type { Answer, RootEngine } from '../engine.ts';
 import type { Mailbox } from '../mailbox.ts';
-import { findAgent, type Launch, type Prepared } from './agents/index.ts';
+import { findAgentRow, type Launch, type Prepared } from './agents/index.ts';
 import { Gateway } from './gateway.ts';
 import { createOutputFile } from './output-file.ts';
 import { locateProgram, mayWriteToPipe, prependInput, type ProgramStdio, startProgram } from './program.ts';
@@ -62,7 +62,7 @@ export class WrappedEngine implements RootEngine {
     this.#upstreams = new Upstreams(config, env);
     this.#allowsWebTools = policy.decide([{ permission: 'net', patterns: ['*'] }]).action === 'allow';
     this.#gateway = new Gateway(this.#upstreams, this.#allowsWebTools);
-    const agent = findAgent(command);
+    const agent = findAgentRow(command);
     const finalTool = [...spec.finalTool, ...(agent.finalTools ?? [])];
     this.#context = {
       spec: { ...spec, finalTool },

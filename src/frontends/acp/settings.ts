@@ -3,8 +3,7 @@ import { configuredModels } from '../../options/config/load.ts';
 import type { Agent } from '../../project/types.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Conversation } from '../../runner/conversation.ts';
-import { findNamedModel } from '../../runner/selection.ts';
-import { findAgent, keepStoredAgent } from '../../runner/setup.ts';
+import { findAgent, findNamedModel, keepStoredAgent } from '../../runner/selection.ts';
 import type { Setting } from './client.ts';
 
 /** A session's mode, which is its agent, and its model. A choice takes the flag's place, and is stored. */

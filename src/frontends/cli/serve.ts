@@ -9,12 +9,12 @@ import { Failure } from '../../protocol/failure.ts';
 import { exitCodeFor } from '../../protocol/reasons.ts';
 import { createDeferred } from '../../util/deferred.ts';
 import { printable } from '../../util/text.ts';
-import type { Address } from '../service/http/listen.ts';
+import type { ListenAddress } from '../service/http/listen.ts';
 import { DEFAULT_TIMEOUT } from '../service/limits.ts';
 import { ServiceMetrics } from '../service/metrics/service-metrics.ts';
 import { ServerPolicy } from '../service/policy.ts';
 import { type Service, type ServiceSettings, startServer, startWorker } from '../service/service.ts';
-import { Worker } from '../service/worker.ts';
+import { RunExecutor } from '../service/worker.ts';
 import { createObservers, type ObserverFlags } from './observers.ts';
 import { onStop } from './signals.ts';
 import { exit, stderr } from './stdio.ts';
@@ -61,12 +61,12 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   ]);
   const metrics = new ServiceMetrics(policy, (known) => observers.startAtZero(known));
   const sinks = [...observers.sinks, metrics];
-  const worker = new Worker(policy, sinks, { ...sizes, warn });
+  const executor = new RunExecutor(policy, sinks, { ...sizes, warn });
   const shutdown = listenForShutdown();
   const settings: ServiceSettings = {
     ...sizes,
     policy,
-    worker,
+    executor,
     metrics,
     observers: sinks,
     env,
@@ -89,7 +89,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   );
   // After a fault of our own, the process is in no state to go on for minutes.
   const timeIsUp = Promise.race([sleep(isSignal ? drainMs : Math.min(drainMs, LAST_WRITE_MS)), shutdown.repeated]);
-  const isClean = await drain(service, worker, timeIsUp);
+  const isClean = await drain(service, executor, timeIsUp);
   await observers.close();
   if (!isSignal) return exit(exitCodeFor('ERROR', cause.reason));
   return exit(isClean ? 0 : exitCodeFor('ERROR', 'lost'));
@@ -98,7 +98,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
 /** The flags that only the service has, checked and parsed. */
 interface ParsedServiceFlags {
   queue: string | undefined;
-  address: Address | undefined;
+  address: ListenAddress | undefined;
   concurrency: number;
   maxWaiting: number;
   retentionMs: number;
@@ -147,14 +147,14 @@ function listenForShutdown(): Shutdown {
 }
 
 /** Lets the runs end, and stops those that are left when the time is up. Returns whether each was stored to its end. */
-async function drain(service: Service, worker: Worker, timeIsUp: Promise<void>): Promise<boolean> {
-  worker.draining = true;
+async function drain(service: Service, executor: RunExecutor, timeIsUp: Promise<void>): Promise<boolean> {
+  executor.draining = true;
   const preemptRuns = async (): Promise<void> => {
     await timeIsUp;
     const message = 'The service was shut down before the run ended. Submit it again, or raise --drain.';
-    for (const id of worker.running) worker.stop(id, new Failure('preempted', message));
+    for (const id of executor.running) executor.stop(id, new Failure('preempted', message));
     await sleep(LAST_WRITE_MS);
   };
   await Promise.race([service.close(), preemptRuns()]);
-  return worker.running.length === 0;
+  return executor.running.length === 0;
 }

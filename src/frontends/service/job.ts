@@ -21,6 +21,7 @@ export interface Job {
   options: JobOptions;
 }
 
+/** The spec and the options of a queued run, held to this process's own flags. It throws if they refuse it. */
 export async function prepareJob(server: ServerPolicy, { meta: { tenant }, request }: QueuedRun): Promise<Job> {
   const { env, root, setup: own } = server;
   const { repo, deny, serverDeny, tenantPolicy } = request;

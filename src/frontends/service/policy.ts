@@ -8,7 +8,8 @@ import { listIncludedFiles } from '../../options/config/parse.ts';
 import type { RunSpec } from '../../options/spec.ts';
 import type { Policy } from '../../permissions/policy.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { findAgent, findWorkspace, type Setup, setUp } from '../../runner/setup.ts';
+import { findAgent } from '../../runner/selection.ts';
+import { findWorkspace, type Setup, setUp } from '../../runner/setup.ts';
 import { configFolder, dataFolder, type Env } from '../../util/env.ts';
 import { errorMessage, orUndefined } from '../../util/errors.ts';
 import { isInside, realPath } from '../../util/paths.ts';
@@ -211,6 +212,7 @@ function isScriptFile(model: string): boolean {
   return model.startsWith('script/') && !Object.hasOwn(scenarios, model.slice('script/'.length));
 }
 
+/** The failure for a request or a config that the service does not accept. */
 export function refusal(message: string): Failure {
   return new Failure('invalid_input', message);
 }

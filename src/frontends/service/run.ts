@@ -3,7 +3,7 @@ import { Mailbox } from '../../engines/mailbox.ts';
 import type { Remaining } from '../../engines/shared-budget.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Commit, Root } from '../../runner/invoke.ts';
-import { andAfterwards, type JobOptions, runJob } from '../../runner/job.ts';
+import { type JobOptions, runJob, withCleanup } from '../../runner/job.ts';
 import { MIB } from '../../util/bytes.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { Approvals } from './approvals.ts';
@@ -15,16 +15,17 @@ import type { ServiceSessions, SessionLease } from './sessions.ts';
 
 const MAX_PATCH_BYTES = 32 * MIB;
 
-/** What all the runs of a worker share. */
-export interface WorkerResources {
+/** What all the runs of an executor share. */
+export interface ExecutorResources {
   policy: ServerPolicy;
   mirrors: Mirrors;
   sessions: ServiceSessions;
   approvalTimeoutMs: number;
 }
 
+/** It gives the job its checkout, session, messages and approvals, and releases them afterwards. */
 export class ServiceRun {
-  readonly #worker: WorkerResources;
+  readonly #resources: ExecutorResources;
   readonly #queued: QueuedRun;
   readonly #store: RunStore;
   readonly #mailbox = new Mailbox();
@@ -32,8 +33,8 @@ export class ServiceRun {
   #session: SessionLease | undefined;
   #checkout: LeasedCheckout | undefined;
 
-  constructor(worker: WorkerResources, queued: QueuedRun, store: RunStore) {
-    this.#worker = worker;
+  constructor(resources: ExecutorResources, queued: QueuedRun, store: RunStore) {
+    this.#resources = resources;
     this.#queued = queued;
     this.#store = store;
   }
@@ -44,7 +45,7 @@ export class ServiceRun {
   }
 
   execute(root: Root): Promise<Commit | undefined> {
-    return andAfterwards(root, () => this.#runJob(root), [
+    return withCleanup(root, () => this.#runJob(root), [
       async () => this.#checkout?.release(),
       () => this.#session?.release(),
       async () => this.#reportUnread(root),
@@ -52,7 +53,7 @@ export class ServiceRun {
   }
 
   async #runJob(root: Root): Promise<Commit | undefined> {
-    const { policy, sessions } = this.#worker;
+    const { policy, sessions } = this.#resources;
     const { spec, options: rules } = await prepareJob(policy, this.#queued);
     const options = { ...rules, ...this.#connect(root) };
     const { engine } = this.#queued.request;
@@ -63,7 +64,7 @@ export class ServiceRun {
   }
 
   async #runEngine(root: Root, name: string, job: Job): Promise<Commit | undefined> {
-    const { engines = {} } = this.#worker.policy.setup.config;
+    const { engines = {} } = this.#resources.policy.setup.config;
     if (Object.hasOwn(engines, name))
       return (await import('./engine.ts')).runEngineJob(root, job, engines[name]!.command);
     throw new Failure('setup_failed', `This worker has no engine "${name}". Give it the same config as the server.`);
@@ -75,7 +76,7 @@ export class ServiceRun {
     const { repo } = request;
     const approvals = (this.#approvals = request.approvals
       ? new Approvals({
-          timeoutMs: this.#worker.approvalTimeoutMs,
+          timeoutMs: this.#resources.approvalTimeoutMs,
           secrets: root.feed.secrets,
           publish: (pending) => useStore('A call that needs approval', this.#store.setPendingApprovals(pending)),
         })
@@ -92,7 +93,7 @@ export class ServiceRun {
   async #checkOut(root: Root, repo: string, parent: string): Promise<LeasedCheckout> {
     const { meta, request } = this.#queued;
     const wanted = { tenant: meta.tenant, repo, ref: request.ref };
-    this.#checkout = await this.#worker.mirrors.checkOut(wanted, parent, root.signal);
+    this.#checkout = await this.#resources.mirrors.checkOut(wanted, parent, root.signal);
     // A branch moves on, and the caller must know what the patch applies to.
     root.facts.attributes['vcs.ref.base.revision'] = this.#checkout.commit;
     return this.#checkout;

@@ -6,7 +6,7 @@ import { dataFolder } from '../../util/env.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { sendCallback } from './callbacks.ts';
 import { createApp } from './http/app.ts';
-import { type Address, listen } from './http/listen.ts';
+import { listen, type ListenAddress } from './http/listen.ts';
 import { createWorkerApp } from './http/worker-app.ts';
 import type { ServiceMetrics } from './metrics/service-metrics.ts';
 import type { ServerPolicy } from './policy.ts';
@@ -14,14 +14,14 @@ import { QueueHistory } from './queue-history.ts';
 import type { Backend, BackendOptions } from './queue/backend.ts';
 import { LocalBackend } from './queue/local.ts';
 import { findRootProblem } from './root-folder.ts';
-import type { Worker } from './worker.ts';
+import type { RunExecutor } from './worker.ts';
 
 /** How often a worker looks for new tenants, whose counters must exist before their first runs end. */
 const LEARN_TENANTS_MS = 5000;
 
 export interface ServiceSettings extends BackendOptions {
   policy: ServerPolicy;
-  worker: Worker;
+  executor: RunExecutor;
   metrics: ServiceMetrics;
   concurrency: number;
   leaseMs: number;
@@ -34,22 +34,23 @@ export interface ServiceSettings extends BackendOptions {
 export interface Service {
   /** The line to print at start-up. */
   greeting: string;
-  /** Call it once the worker is draining. */
+  /** Call it once the executor is draining. */
   close(): Promise<void>;
 }
 
+/** Starts `truerun serve`. With no `queue` URL it keeps and executes the runs itself. */
 export async function startServer(
   settings: ServiceSettings,
   queue: string | undefined,
-  address: Address,
+  address: ListenAddress,
 ): Promise<Service> {
-  const { policy, worker, metrics, warn, log } = settings;
+  const { policy, executor, metrics, warn, log } = settings;
   const shared = { ...settings, needsRoot: () => needsRoot(policy) };
   const backend = queue
     ? await (await import('./queue/redis.ts')).RedisBackend.open({ ...shared, url: queue }, 'failFast')
-    : new LocalBackend(worker, { ...settings, folder: localQueueFolder(policy) });
+    : new LocalBackend(executor, { ...settings, folder: localQueueFolder(policy) });
   const history = new QueueHistory(backend);
-  const app = createApp({ backend, policy, history, metrics, log, isDraining: () => worker.draining });
+  const app = createApp({ backend, policy, history, metrics, log, isDraining: () => executor.draining });
   const startMetrics = (): Promise<void> => metrics.startAtZero(policy.callers.tenants.map(({ name }) => name));
   await startMetrics();
   const listener = await listen(app, address, async () => {
@@ -70,7 +71,7 @@ export async function startServer(
   return {
     greeting: `Listening on ${listener.url} for runs in ${policy.root}${queue ? ', which workers take from the queue' : ''}`,
     async close() {
-      await worker.drain();
+      await executor.drain();
       await listener.close();
       stopExport();
       history.stop();
@@ -79,10 +80,11 @@ export async function startServer(
   };
 }
 
+/** Starts `truerun worker`, which takes runs from the queue at `url`. With an `address` it serves probes and metrics. */
 export async function startWorker(
   settings: ServiceSettings,
   url: string,
-  address: Address | undefined,
+  address: ListenAddress | undefined,
 ): Promise<Service> {
   const { policy, metrics, concurrency } = settings;
   const [{ RedisBackend }, { RedisConsumer }] = await Promise.all([
@@ -93,7 +95,7 @@ export async function startWorker(
   await metrics.startAtZero(await backend.listTenants());
   // The port comes first, since a consumer takes runs as soon as it exists.
   const listener = address && (await listen(createWorkerApp(backend, settings), address));
-  const consumer = new RedisConsumer(backend, settings.worker, { ...settings, url });
+  const consumer = new RedisConsumer(backend, settings.executor, { ...settings, url });
   await consumer.start();
   const stopExport = metrics.exportQueueState(backend);
   policy.watch(settings.warn, () => void metrics.startAtZero());

@@ -9,29 +9,29 @@ import type { AcceptedRequest, Append, DeletedRun, QueuedRun, RunCommand, RunSto
 import { lostFailure, StreamWriter } from './queue/stream-writer.ts';
 import { ResourceLocks } from './resource-locks.ts';
 import { findRootProblem } from './root-folder.ts';
-import { ServiceRun, type WorkerResources } from './run.ts';
+import { type ExecutorResources, ServiceRun } from './run.ts';
 import { ServiceSessions } from './sessions.ts';
 
-export interface WorkerOptions {
+export interface ExecutorOptions {
   /** How long a session or a mirror is kept after its last use. */
   retentionMs: number;
   approvalTimeoutMs: number;
   warn: (message: string) => void;
 }
 
-/** The runs of this process, whichever queue they came from. */
-export class Worker {
+/** Executes the runs of this process, whichever queue they came from. A worker has one, and so does a server. */
+export class RunExecutor {
   /** Once set, a queue hands over no more runs. */
   draining = false;
   readonly #policy: ServerPolicy;
   readonly #observers: Sink[];
-  readonly #resources: WorkerResources;
+  readonly #resources: ExecutorResources;
   readonly #locks = new ResourceLocks();
   readonly #live = new Map<string, { run: ServiceRun; invocation: Invocation; stored: Promise<unknown> }>();
   readonly #warn: (message: string) => void;
   #reportedProblem: string | undefined;
 
-  constructor(policy: ServerPolicy, observers: Sink[], { retentionMs, approvalTimeoutMs, warn }: WorkerOptions) {
+  constructor(policy: ServerPolicy, observers: Sink[], { retentionMs, approvalTimeoutMs, warn }: ExecutorOptions) {
     this.#policy = policy;
     this.#observers = observers;
     this.#warn = warn;
@@ -43,7 +43,7 @@ export class Worker {
     return [...this.#live.keys()];
   }
 
-  /** Why this worker's `--dir` looks unmounted, if it does. It still takes the runs that `canRun` allows. */
+  /** Why this process's `--dir` looks unmounted, if it does. It still takes the runs that `canRun` allows. */
   get problem(): string | undefined {
     return findRootProblem(this.#policy.root);
   }
@@ -53,7 +53,7 @@ export class Worker {
     return this.#locks.withLocks(resourcesToLock(this.#policy, queued), work);
   }
 
-  /** False for a run that needs files which this worker lacks, so that another can take it. It warns of the first. */
+  /** False for a run that needs files which this process lacks, so that another can take it. It warns of the first. */
   canRun({ repo, dir, rootHasFiles }: AcceptedRequest): boolean {
     const needsFiles = repo === undefined ? dir !== '.' || rootHasFiles : isInside(this.#policy.root, repo);
     if (!needsFiles) return true;

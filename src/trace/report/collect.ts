@@ -8,13 +8,13 @@ import { type DamagedLineError, readEvents, type StreamSource } from '../read.ts
 import { Verifier } from '../verify.ts';
 
 /** How a run ended. A stream that stops short is `lost`, and one that cannot be trusted is `damaged`. */
-export type Ending = Reason | 'damaged';
+export type RunEnding = Reason | 'damaged';
 
 export interface RunSummary {
   /** The same for each copy of a run. A run that left no whole line has none. */
   identity: string | undefined;
   file: string;
-  ending: Ending;
+  ending: RunEnding;
   /** Why the stream is not whole, if it is not. Then `usage` covers only the lines that could be trusted. */
   problem: string | undefined;
   model: string | undefined;

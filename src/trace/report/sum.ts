@@ -2,7 +2,7 @@
 import { Failure } from '../../protocol/failure.ts';
 import { addUsage, asLowerBound, noUsage, type Usage } from '../../protocol/usage.ts';
 import { oneLine } from '../../util/text.ts';
-import { dropCopies, type Ending, type RunSummary } from './collect.ts';
+import { dropCopies, type RunEnding, type RunSummary } from './collect.ts';
 
 export interface ReportRow {
   /** Null for the runs that do not say. */
@@ -11,7 +11,7 @@ export interface ReportRow {
   completed: number;
   passRate: number;
   /** How many runs ended in each way, the most frequent first. */
-  reasons: Partial<Record<Ending, number>>;
+  reasons: Partial<Record<RunEnding, number>>;
   usage: Usage;
   /** The cost of all the row's runs, failed ones too, divided by its passes. `usage.costStatus` holds for it too. */
   costPerPassUSD: number | null;
@@ -75,7 +75,7 @@ export function sumRuns(copies: RunSummary[], { by, findKey }: Grouping): RunsRe
 }
 
 function sumRow(key: string | null, runs: RunSummary[]): ReportRow {
-  const counts = new Map<Ending, number>();
+  const counts = new Map<RunEnding, number>();
   for (const { ending } of runs) counts.set(ending, (counts.get(ending) ?? 0) + 1);
   const completed = counts.get('completed') ?? 0;
   const seen = runs.reduce((sum, run) => addUsage(sum, run.usage), noUsage);

@@ -1,17 +1,17 @@
 // The address holds all that a link should carry: the filters in its query, and the run and span after the `#`.
 import { useEffect, useState } from 'preact/hooks';
 
-export interface Address {
+export interface ConsoleAddress {
   query: URLSearchParams;
   /** As the link gives it, so it may name no run. */
   runID: string | undefined;
 }
 
-function readAddress(): Address {
+function readAddress(): ConsoleAddress {
   return { query: new URLSearchParams(location.search), runID: location.hash.slice(1).split('/')[0] || undefined };
 }
 
-export function useAddress(): Address {
+export function useAddress(): ConsoleAddress {
   const [address, setAddress] = useState(readAddress);
   useEffect(() => {
     const update = (): void => setAddress(readAddress());

@@ -4,7 +4,7 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import { errorMessage } from '../../util/errors.ts';
 import { type Polled, refreshNow } from './poll.ts';
 
-export interface Action {
+export interface ButtonAction {
   /** Does the work, unless earlier work is still under way. `what` is a verb phrase for the message if it fails. */
   start: (what: string, work: () => Promise<unknown>) => void;
   isBusy: boolean;
@@ -12,7 +12,7 @@ export interface Action {
   message: VNode;
 }
 
-export function useAction(): Action {
+export function useAction(): ButtonAction {
   const [{ isBusy, problem }, setState] = useState({ isBusy: false, problem: '' });
   const start = (what: string, work: () => Promise<unknown>): void => {
     if (isBusy) return;
@@ -33,7 +33,7 @@ export function useAction(): Action {
 }
 
 interface ActionButtonProps {
-  action: Action;
+  action: ButtonAction;
   onPress: () => void;
   kind?: 'primary' | 'danger';
   children: ComponentChildren;

@@ -8,7 +8,7 @@ import { orUndefined } from '../../util/errors.ts';
 /** Texts that differ by more lines than this are shown as replaced whole, since comparing them takes quadratic time. */
 const MAX_EDIT_LENGTH = 1000;
 
-export interface Hunk {
+export interface DiffHunk {
   /** The numbers of its first line before and after, if they are known. */
   start: [before: number, after: number] | undefined;
   /** Each begins with `+`, `-`, a space, or `\` for a remark. */
@@ -20,10 +20,10 @@ export interface ChangedFile {
   /** Absent if the run does not list this file among its changes. */
   change?: Change;
   /** Absent if there is no diff. */
-  readHunks?: () => Hunk[];
+  readHunks?: () => DiffHunk[];
 }
 
-export function diffEdit({ oldText, newText, line }: Edit): Hunk[] {
+export function diffEdit({ oldText, newText, line }: Edit): DiffHunk[] {
   // An edit is an excerpt, so whether it ends in a newline says nothing of the file.
   const whole = (text: string): string => (text === '' || text.endsWith('\n') ? text : `${text}\n`);
   const [before, after] = [whole(oldText ?? ''), whole(newText)];
@@ -46,7 +46,7 @@ export function parsePatchFiles(patch: string): ChangedFile[] | undefined {
   const parsed = orUndefined(() => parsePatch(patch)) ?? [];
   const files = parsed.flatMap(({ oldFileName, newFileName, hunks }): ChangedFile[] => {
     const path = (newFileName === '/dev/null' ? oldFileName : newFileName)?.replace(/^[ab]\//, '');
-    const readHunks = (): Hunk[] =>
+    const readHunks = (): DiffHunk[] =>
       hunks.map(({ oldStart, newStart, lines }) => ({ start: [oldStart, newStart], lines }));
     return path ? [{ path, readHunks }] : [];
   });

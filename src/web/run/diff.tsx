@@ -2,7 +2,7 @@ import { diffWordsWithSpace } from 'diff';
 import type { ComponentChild, VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { clip, printable } from '../../util/text.ts';
-import type { Hunk } from './changed-files.ts';
+import type { DiffHunk } from './changed-files.ts';
 import { ShowMore } from './show-more.tsx';
 
 const FIRST_LINES = 200;
@@ -33,7 +33,7 @@ function markWords(line: string, other: string | undefined): ComponentChild {
   return words.filter(({ removed }) => !removed).map(({ added, value }) => (added ? <mark>{value}</mark> : value));
 }
 
-function HunkLines({ start, lines }: Hunk): VNode {
+function HunkLines({ start, lines }: DiffHunk): VNode {
   const pairs = pairLines(lines);
   let [before, after] = start ?? [0, 0];
   return (
@@ -53,7 +53,7 @@ function HunkLines({ start, lines }: Hunk): VNode {
   );
 }
 
-export function Diff({ hunks }: { hunks: Hunk[] }): VNode {
+export function Diff({ hunks }: { hunks: DiffHunk[] }): VNode {
   const [limit, setLimit] = useState(FIRST_LINES);
   let total = 0;
   const shown = hunks.map(({ start, lines }) => {

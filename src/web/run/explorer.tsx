@@ -6,7 +6,7 @@ import { isFailureOrigin } from '../../trace/outline.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
 import type { Navigation } from './navigation.ts';
 import { listConversationRows, listWaterfallRows, type Row, toRow } from './rows.ts';
-import { Search } from './search.ts';
+import { SpanSearch } from './search.ts';
 import { ConversationRow, WaterfallRow } from './span-row.tsx';
 import { Toolbar } from './toolbar.tsx';
 import { findEnd, ViewContext } from './view-context.ts';
@@ -15,11 +15,11 @@ import { VirtualList } from './virtual-list.tsx';
 const TYPING_PAUSE_MS = 150;
 
 /** The search for a query, once the reader has paused in typing it. Clearing it takes effect at once. */
-function useSearch(query: string): Search | undefined {
-  const [search, setSearch] = useState<Search>();
+function useSearch(query: string): SpanSearch | undefined {
+  const [search, setSearch] = useState<SpanSearch>();
   useEffect(() => {
     if (!query) return setSearch(undefined);
-    const timer = setTimeout(() => setSearch(new Search(query)), TYPING_PAUSE_MS);
+    const timer = setTimeout(() => setSearch(new SpanSearch(query)), TYPING_PAUSE_MS);
     return () => clearTimeout(timer);
   }, [query]);
   return query ? search : undefined;

@@ -58,6 +58,7 @@ function chooseStep(reason: Reason, { root, path }: TraceSummary): string {
   return FALLBACK_REASONS.has(reason) && root?.name !== 'truerun wrap' ? `${step} ${FALLBACK}` : step;
 }
 
+/** What a reader could do about a run that did not complete. */
 export function suggestNextStep(summary: TraceSummary): string | undefined {
   const { state, reason, root } = summary;
   if (state === 'ok' || state === 'open') return undefined;

@@ -11,7 +11,7 @@ export interface Match {
 }
 
 /** Finds a text, in any case, in all that a span holds. */
-export class Search {
+export class SpanSearch {
   readonly #pattern: RegExp;
   /** A span that has ended never changes, so a live run is not searched from its start at each update. */
   readonly #ended = new Map<TraceSpan, Match | undefined>();

@@ -26,6 +26,6 @@ const other: AgentRow = {
 };
 
 /** The row for a command, by the name of its program. */
-export function findAgent([program = '']: readonly string[]): AgentRow {
+export function findAgentRow([program = '']: readonly string[]): AgentRow {
   return AGENTS.find(({ name }) => name === basename(program)) ?? other;
 }

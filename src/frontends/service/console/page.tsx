@@ -1,6 +1,6 @@
+// The console's page at /. It is the same for everyone and holds no data: its script asks for that with the reader's token.
 import script from '../../../web/console/main.tsx?bundle';
 import { renderPage } from '../../../web/page.tsx';
-// The console's page at /. It is the same for everyone and holds no data: its script asks for that with the reader's token.
 import chartStyles from '../../../web/charts.css?bundle';
 import styles from '../../../web/console/console.css?bundle';
 import runStyles from '../../../web/run/run.css?bundle';

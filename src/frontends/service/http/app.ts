@@ -51,6 +51,7 @@ export function createApp(options: AppOptions): App {
   return app;
 }
 
+/** Refuses a request that has no valid token, and otherwise sets its `caller`. */
 export function authenticate(policy: Pick<ServerPolicy, 'callers'>): MiddlewareHandler<AppEnv> {
   return async (c, next) => {
     const [, token = ''] = /^Bearer +(.*)$/i.exec(c.req.header('authorization') ?? '') ?? [];

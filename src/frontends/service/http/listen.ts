@@ -12,7 +12,7 @@ const KEEP_ALIVE_MS = 75_000;
 /** At shutdown, how long readers get to take the last lines. */
 const LAST_READ_MS = 1000;
 
-export interface Address {
+export interface ListenAddress {
   host: string;
   port: number;
 }
@@ -26,7 +26,11 @@ export interface Listener {
  * Takes the port and then calls `start`, so that no run starts in a process that then cannot listen. Requests wait until
  * `start` has finished.
  */
-export async function listen(app: App, { host, port }: Address, start?: () => Promise<unknown>): Promise<Listener> {
+export async function listen(
+  app: App,
+  { host, port }: ListenAddress,
+  start?: () => Promise<unknown>,
+): Promise<Listener> {
   const listener = getRequestListener((request) => started.then(() => app.fetch(request)), {
     errorHandler: () => problem(400, 'The request is not valid HTTP.'),
   });

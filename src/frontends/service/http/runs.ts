@@ -1,5 +1,5 @@
 // The routes that read and control stored runs.
-import { findAgent } from '../../../engines/wrapped/agents/index.ts';
+import { findAgentRow } from '../../../engines/wrapped/agents/index.ts';
 import { parseDuration } from '../../../options/duration.ts';
 import { restoreRequest } from '../accept.ts';
 import type { Caller } from '../callers.ts';
@@ -70,7 +70,7 @@ export function addControlRoutes(app: App, { backend, policy }: AppOptions): voi
     const run = await requireRun(c, backend, c.req.valid('param').id);
     const { id } = run.meta;
     const engine = (await backend.getRequest(id))?.engine;
-    if (engine !== undefined && !findAgent(policy.setup.config.engines?.[engine]?.command ?? []).resume) {
+    if (engine !== undefined && !findAgentRow(policy.setup.config.engines?.[engine]?.command ?? []).resume) {
       refuse(409, `This run's engine, ${engine}, takes no messages.`);
     }
     const message = policy.setup.secrets.mask(c.req.valid('json').message);

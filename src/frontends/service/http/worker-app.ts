@@ -4,7 +4,7 @@ import { Callers } from '../callers.ts';
 import type { ServiceMetrics } from '../metrics/service-metrics.ts';
 import type { ServerPolicy } from '../policy.ts';
 import type { RedisBackend } from '../queue/redis.ts';
-import type { Worker } from '../worker.ts';
+import type { RunExecutor } from '../worker.ts';
 import { authenticate } from './app.ts';
 import type { App } from './context.ts';
 import { addMetricsRoute, addProbes } from './operations.ts';
@@ -12,13 +12,13 @@ import { errorToProblem, problem, refuse } from './problem.ts';
 
 export function createWorkerApp(
   backend: RedisBackend,
-  { policy, worker, metrics }: { policy: ServerPolicy; worker: Worker; metrics: ServiceMetrics },
+  { policy, executor, metrics }: { policy: ServerPolicy; executor: RunExecutor; metrics: ServiceMetrics },
 ): App {
   const app: App = new OpenAPIHono();
   app.onError(errorToProblem).notFound(() => problem(404, 'A worker has only /healthz, /readyz and /metrics.'));
   addProbes(app, backend, () => {
-    if (worker.draining) refuse(503, 'This worker is shutting down.');
-    if (backend.isRootNeeded && worker.problem)
+    if (executor.draining) refuse(503, 'This worker is shutting down.');
+    if (backend.isRootNeeded && executor.problem)
       refuse(503, "This worker's --dir is empty or cannot be read. Mount the workspaces there.");
   });
   // A worker knows no tenants, so the operator is its only caller.

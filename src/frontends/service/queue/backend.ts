@@ -4,15 +4,15 @@ import type { RunResult } from '../../../protocol/events.ts';
 import type { Reason } from '../../../protocol/reasons.ts';
 import type { Env } from '../../../util/env.ts';
 import type { AcceptedRequest } from '../request.ts';
-import type { Budget, BudgetState } from './budget.ts';
+import type { BudgetState, TenantBudget } from './budget.ts';
 import type { UsageByModel, UsageQuery, UsageRow } from './ledger.ts';
 import type { RunNotifier } from './notifier.ts';
 import { OPERATOR, type RunMeta } from './run-meta.ts';
 
-export type { AcceptedRequest, Budget, BudgetState, RunMeta, UsageQuery, UsageRow };
+export type { AcceptedRequest, TenantBudget as Budget, BudgetState, RunMeta, UsageQuery, UsageRow };
 export { OPERATOR };
 
-/** All that a worker needs to start a run. The Valkey layout stores the two parts as `head` and `order`. */
+/** All that an executor needs to start a run. The Valkey layout stores the two parts as `head` and `order`. */
 export interface QueuedRun {
   meta: RunMeta;
   request: AcceptedRequest;
@@ -52,12 +52,13 @@ export interface ListPlace {
   tenant: string;
 }
 
+/** How long a run's place in the list can still be found after the run has gone. */
 export const PLACE_KEPT_MS = 3_600_000;
 
 /** What a caller can say to a run that is under way. */
 export type RunCommand = { type: 'message'; message: string } | { type: 'approval'; callID: string; allow: boolean };
 
-/** What a worker needs in order to remove its own part of a deleted run. */
+/** What an executor needs in order to remove its own part of a deleted run. */
 export interface DeletedRun {
   tenant: string | undefined;
   sessionID: string | undefined;
@@ -66,7 +67,7 @@ export interface DeletedRun {
 export interface TenantLimits {
   /** How many of its runs may be under way at once, on all workers together. */
   concurrency?: number | undefined;
-  budget?: Budget | undefined;
+  budget?: TenantBudget | undefined;
 }
 
 export interface QueueStats {
@@ -107,7 +108,7 @@ export interface StreamPage {
   next: 'now' | 'later' | 'never';
 }
 
-/** What a queue gives a worker for one run. */
+/** What a queue gives an executor for one run. */
 export interface RunStore {
   append: Append;
   /** Call it before the last line is stored. */
@@ -136,6 +137,7 @@ export interface BackendOptions {
   warn: (message: string) => void;
 }
 
+/** A queue, as a server uses it. */
 export interface Backend {
   readonly notifier: RunNotifier;
   /** Stores the run, unless one with this id exists, and returns the metadata of whichever is stored. */

@@ -6,7 +6,7 @@ export interface Spend {
   tokens: number;
 }
 
-export interface Budget {
+export interface TenantBudget {
   cost?: number | undefined;
   tokens?: number | undefined;
   /** A calendar day or month, in UTC. */
@@ -15,17 +15,17 @@ export interface Budget {
 
 /** A budget, and what has been spent of it in this period. */
 export interface BudgetState extends Spend {
-  budget: Budget;
+  budget: TenantBudget;
   isSpent: boolean;
 }
 
 export const NO_SPEND: Spend = { cost: 0, tokens: 0 };
 
 /** The budget of a tenant whose limits are not known, as after it has left the config. Its runs must stop. */
-export const NO_BUDGET: Budget = { tokens: 0, per: 'day' };
+export const NO_BUDGET: TenantBudget = { tokens: 0, per: 'day' };
 
 /** Spending is counted under both names, so that a budget can change its period at any time. */
-export function periodNames(time: number): Record<Budget['per'], string> {
+export function periodNames(time: number): Record<TenantBudget['per'], string> {
   const date = new Date(time).toISOString();
   return { day: date.slice(0, 'YYYY-MM-DD'.length), month: date.slice(0, 'YYYY-MM'.length) };
 }
@@ -35,7 +35,7 @@ export function toSpend(usage: UsageByModel): Spend {
   return { cost: costUSD ?? 0, tokens: (inputTokens ?? 0) + (outputTokens ?? 0) };
 }
 
-export function compareWithBudget(budget: Budget, { cost, tokens }: Spend): BudgetState {
+export function compareWithBudget(budget: TenantBudget, { cost, tokens }: Spend): BudgetState {
   const isSpent = cost >= (budget.cost ?? Infinity) || tokens >= (budget.tokens ?? Infinity);
   return { budget, cost, tokens, isSpent };
 }

@@ -8,6 +8,7 @@ export const CALLBACKS_PER_TENANT = 16;
 const FIRST_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 3_600_000;
 
+/** The wait before the next try. It doubles with each failure, up to an hour. */
 export function callbackWaitMs(failedTries: number): number {
   return Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (failedTries - 1));
 }

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { tryParseJSON } from '../../../util/json.ts';
-import { type Budget, NO_SPEND, periodNames, type Spend, toSpend } from './budget.ts';
+import { NO_SPEND, periodNames, type Spend, type TenantBudget, toSpend } from './budget.ts';
 import { Ledger, LEDGER_RETENTION_MS, type LedgerEntry } from './ledger.ts';
 import { PRIVATE, readAllLines } from './run-file.ts';
 
@@ -46,7 +46,7 @@ export class LocalAccounts {
     }
   }
 
-  spent(tenant: string, per: Budget['per']): Spend {
+  spent(tenant: string, per: TenantBudget['per']): Spend {
     return this.#spent.get(`${periodNames(Date.now())[per]} ${tenant}`) ?? NO_SPEND;
   }
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Failure } from '../../../protocol/failure.ts';
 import { errorMessage } from '../../../util/errors.ts';
 import { type Lock, lock } from '../../../util/lock.ts';
-import type { Worker } from '../worker.ts';
+import type { RunExecutor } from '../worker.ts';
 import {
   type AcceptedRequest,
   type Backend,
@@ -25,12 +25,12 @@ import {
   type TenantLimits,
 } from './backend.ts';
 import {
-  type Budget,
   type BudgetState,
   compareWithBudget,
   NO_BUDGET,
   NO_SPEND,
   type Spend,
+  type TenantBudget,
   toSpend,
 } from './budget.ts';
 import { approvalCallback, endCallback, trackApprovals } from './callback-schedule.ts';
@@ -64,7 +64,7 @@ interface OpenRun {
 
 export class LocalBackend implements Backend {
   readonly notifier: RunNotifier = new RunNotifier();
-  readonly #worker: Worker;
+  readonly #executor: RunExecutor;
   readonly #options: LocalOptions;
   readonly #lock: Lock;
   readonly #slots: FairQueue;
@@ -84,9 +84,9 @@ export class LocalBackend implements Backend {
   #serial = 0;
   #sweeper: NodeJS.Timeout | undefined;
 
-  constructor(worker: Worker, options: LocalOptions) {
+  constructor(executor: RunExecutor, options: LocalOptions) {
     const { folder, concurrency, observers, warn } = options;
-    this.#worker = worker;
+    this.#executor = executor;
     this.#options = options;
     this.#slots = new FairQueue(concurrency, (tenant) => this.#limits.get(tenant)?.concurrency ?? Infinity);
     this.#accounts = new LocalAccounts(folder);
@@ -173,14 +173,14 @@ export class LocalBackend implements Backend {
   async cancel(id: string): Promise<void> {
     const run = this.#runs.get(id);
     if (run && this.#leaveQueue(run)) await this.#seal(run, cancelledFailure());
-    else this.#worker.stop(id, cancelledFailure());
+    else this.#executor.stop(id, cancelledFailure());
   }
 
   async send(id: string, command: RunCommand): Promise<boolean> {
     const run = this.#runs.get(id);
     if (run?.state !== 'running') return false;
     if (command.type === 'approval' && !this.#open.get(run)!.approvals.delete(command.callID)) return false;
-    this.#worker.deliver(id, command);
+    this.#executor.deliver(id, command);
     return true;
   }
 
@@ -191,7 +191,7 @@ export class LocalBackend implements Backend {
     const { meta, result } = this.#view(run);
     run.remove();
     this.#unlist(run);
-    await this.#worker.forget({ tenant: meta.tenant, sessionID: result?.sessionID });
+    await this.#executor.forget({ tenant: meta.tenant, sessionID: result?.sessionID });
     return true;
   }
 
@@ -204,7 +204,7 @@ export class LocalBackend implements Backend {
     this.#slots.fill();
   }
 
-  async budget(tenant: string, ifUnknown?: Budget): Promise<BudgetState | undefined> {
+  async budget(tenant: string, ifUnknown?: TenantBudget): Promise<BudgetState | undefined> {
     const { budget } = this.#limits.get(tenant) ?? { budget: ifUnknown };
     return budget && compareWithBudget(budget, this.#accounts.spent(tenant, budget.per));
   }
@@ -217,7 +217,7 @@ export class LocalBackend implements Backend {
       counts[state === 'queued' ? 'queued' : 'running']++;
       if (state === 'queued') counts.oldestQueuedAt ??= meta.createdAt;
     }
-    const slots = this.#worker.draining ? 0 : this.#options.concurrency;
+    const slots = this.#executor.draining ? 0 : this.#options.concurrency;
     return { tenants: Object.fromEntries(tenants), workers: 1, slots };
   }
 
@@ -276,7 +276,7 @@ export class LocalBackend implements Backend {
   #enqueue(run: RunFile, queued: QueuedRun): void {
     const { tenant = OPERATOR } = queued.meta;
     this.#waiting.set(tenant, (this.#waiting.get(tenant) ?? 0) + 1);
-    void this.#worker.withLocks(queued, () => this.#slots.add(tenant, this.#perform.bind(this, run)));
+    void this.#executor.withLocks(queued, () => this.#slots.add(tenant, this.#perform.bind(this, run)));
   }
 
   #leaveQueue(run: RunFile): boolean {
@@ -288,9 +288,9 @@ export class LocalBackend implements Backend {
   }
 
   async #perform(run: RunFile): Promise<void> {
-    if (this.#worker.draining || !this.#leaveQueue(run)) return;
+    if (this.#executor.draining || !this.#leaveQueue(run)) return;
     try {
-      await this.#worker.run(run.readQueuedRun(), this.#openStore(run));
+      await this.#executor.run(run.readQueuedRun(), this.#openStore(run));
     } catch (error) {
       this.#options.warn(`The stream of ${run.id} could not be stored: ${errorMessage(error)}`);
       await this.#seal(run, lostFailure());

@@ -1,6 +1,6 @@
 // Sends the callbacks of a shared queue. The script that ends a run puts its callback in the outbox, so that neither
 // can be stored without the other. A server moves it from there into BullMQ, which keeps it and tries it again.
-import { DelayedError, type Job, Queue, Worker } from 'bullmq';
+import { DelayedError, type Job, Queue, Worker as BullWorker } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { errorMessage } from '../../../util/errors.ts';
 import type { Callback } from './backend.ts';
@@ -25,7 +25,7 @@ const MIN_PUT_OFF_MS = 250;
 export class RedisCallbacks {
   readonly #redis: Redis;
   readonly #queue: Queue<Callback>;
-  readonly #sender: Worker<Callback>;
+  readonly #sender: BullWorker<Callback>;
   readonly #send: (callback: Callback) => Promise<void>;
   readonly #byTenant = new Map<string | undefined, { sending: number; putOffUntil: number }>();
 
@@ -39,7 +39,7 @@ export class RedisCallbacks {
     this.#redis = redis;
     this.#send = send;
     this.#queue = new Queue(QUEUE_NAME, { ...shared, defaultJobOptions: JOB_OPTIONS });
-    this.#sender = new Worker(QUEUE_NAME, (job, token) => this.#take(job, token), {
+    this.#sender = new BullWorker(QUEUE_NAME, (job, token) => this.#take(job, token), {
       ...shared,
       concurrency: CALLBACKS_PER_TENANT * TENANTS_AT_ONCE,
       lockDuration: leaseMs,

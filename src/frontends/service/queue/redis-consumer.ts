@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { Worker as BullWorker } from 'bullmq';
 import pLimit from 'p-limit';
 import { errorMessage } from '../../../util/errors.ts';
-import type { Worker } from '../worker.ts';
+import type { RunExecutor } from '../worker.ts';
 import type { AcceptedRequest, DeletedRun, QueuedRun, RunCommand, RunMeta } from './backend.ts';
 import { CANCELS_CHANNEL, COMMANDS_CHANNEL, PREFIX } from './lua.ts';
 import { followStream, runScript } from './redis-connection.ts';
@@ -15,10 +15,10 @@ const OFFER_AGAIN_MS = 250;
 const PAUSE_PER_PARKED_MS = 5;
 const CAUSES = { lost: lostFailure, cancelled: cancelledFailure };
 
-/** Feeds a worker from the shared queue. */
+/** Feeds a worker's executor from the shared queue. */
 export class RedisConsumer {
   readonly #backend: RedisBackend;
-  readonly #worker: Worker;
+  readonly #executor: RunExecutor;
   readonly #options: RedisBackendOptions;
   readonly #token = randomUUID();
   readonly #jobs: BullWorker<{ id: string }>;
@@ -31,10 +31,10 @@ export class RedisConsumer {
   readonly #oneDeliveryAtATime = pLimit(1);
   #waiting = 0;
 
-  constructor(backend: RedisBackend, worker: Worker, options: RedisBackendOptions & { concurrency: number }) {
+  constructor(backend: RedisBackend, executor: RunExecutor, options: RedisBackendOptions & { concurrency: number }) {
     const { concurrency, leaseMs, warn } = options;
     this.#backend = backend;
-    this.#worker = worker;
+    this.#executor = executor;
     this.#options = options;
     this.#jobs = new BullWorker(QUEUE_NAME, ({ data }) => this.#take(data.id), {
       connection: backend.redis,
@@ -47,7 +47,7 @@ export class RedisConsumer {
     // These errors are outages and lost locks, which the connection and the leases already report.
     this.#jobs.on('error', () => {});
     this.#forgetDeletedRuns = followStream(backend.redis, `${PREFIX}:deleted`, (json) =>
-      worker.forget(JSON.parse(json) as DeletedRun).catch((error: unknown) => warn(errorMessage(error))),
+      executor.forget(JSON.parse(json) as DeletedRun).catch((error: unknown) => warn(errorMessage(error))),
     );
     this.#timers = [
       this.#repeat(leaseMs / HEARTBEATS_PER_LEASE, () => [this.#register(), this.#renew(), this.#forgetDeletedRuns()]),
@@ -58,7 +58,7 @@ export class RedisConsumer {
   async start(): Promise<void> {
     const { listener } = this.#backend;
     listener.on('message', (channel, id) => {
-      if (channel === CANCELS_CHANNEL) this.#worker.stop(id, cancelledFailure());
+      if (channel === CANCELS_CHANNEL) this.#executor.stop(id, cancelledFailure());
       else this.#deliverCommands(id);
     });
     await Promise.all([listener.subscribe(CANCELS_CHANNEL, COMMANDS_CHANNEL), this.#jobs.waitUntilReady()]);
@@ -68,7 +68,7 @@ export class RedisConsumer {
   /** Takes no more jobs, and resolves when those that it has taken have ended or been given back. */
   async close(): Promise<void> {
     const closed = this.#jobs.close();
-    await this.#worker.drain();
+    await this.#executor.drain();
     // BullMQ cannot close while Valkey is away. A sweep then gives out again what we have not started.
     const isReady = this.#backend.redis.status === 'ready';
     if (isReady) await closed;
@@ -84,7 +84,7 @@ export class RedisConsumer {
 
   /** A worker that drains keeps only the slots that are in use, so that the others' free slots are still filled. */
   #register(): Promise<void> {
-    const slots = this.#worker.draining ? this.#taken.size : this.#jobs.concurrency;
+    const slots = this.#executor.draining ? this.#taken.size : this.#jobs.concurrency;
     return this.#backend.admitWith('register', [this.#token, slots, this.#options.leaseMs]);
   }
 
@@ -99,10 +99,10 @@ export class RedisConsumer {
 
   /** A run holds a slot while it waits for its locks. At most half may wait, or one busy folder would block all. */
   async #runWhenUnlocked(queued: QueuedRun): Promise<'later' | undefined> {
-    const waits = Number(this.#worker.mustWait(queued));
+    const waits = Number(this.#executor.mustWait(queued));
     if (this.#waiting + waits > this.#jobs.concurrency / 2) return 'later';
     this.#waiting += waits;
-    return this.#worker.withLocks(queued, () => {
+    return this.#executor.withLocks(queued, () => {
       this.#waiting -= waits;
       return this.#perform(queued);
     });
@@ -110,10 +110,10 @@ export class RedisConsumer {
 
   async #perform(queued: QueuedRun): Promise<'later' | undefined> {
     const { id } = queued.meta;
-    if (this.#worker.draining || !this.#worker.canRun(queued.request)) return 'later';
+    if (this.#executor.draining || !this.#executor.canRun(queued.request)) return 'later';
     if (!(await runScript<number>(this.#backend.redis, 'claim', [id, this.#token, this.#options.leaseMs]))) return;
     this.#delivered.set(id, 0);
-    await this.#worker.run(queued, this.#backend.openStore(queued, this.#token)).catch((error: unknown) => {
+    await this.#executor.run(queued, this.#backend.openStore(queued, this.#token)).catch((error: unknown) => {
       this.#options.warn(`Run ${id} was stopped, since its stream could not be stored: ${errorMessage(error)}`);
     });
     this.#delivered.delete(id);
@@ -127,20 +127,20 @@ export class RedisConsumer {
       const commands = await this.#backend.redis.lrange(`${PREFIX}:commands:${id}`, from, -1);
       if (!this.#delivered.has(id)) return;
       this.#delivered.set(id, from + commands.length);
-      for (const json of commands) this.#worker.deliver(id, JSON.parse(json) as RunCommand);
+      for (const json of commands) this.#executor.deliver(id, JSON.parse(json) as RunCommand);
     };
     this.#oneDeliveryAtATime(deliver).catch(() => {});
   }
 
   /** Renews the leases. The reply also reports a cancel or a command that we missed, and a run that was sealed. */
   async #renew(): Promise<void> {
-    const ids = this.#worker.running;
+    const ids = this.#executor.running;
     if (ids.length === 0) return;
     const args = [this.#token, this.#options.leaseMs, ...ids];
     const replies = await runScript<['on' | keyof typeof CAUSES, number][]>(this.#backend.redis, 'renew', args);
     for (const [at, [word, commands]] of replies.entries()) {
       const id = ids[at]!;
-      if (word !== 'on') this.#worker.stop(id, CAUSES[word]());
+      if (word !== 'on') this.#executor.stop(id, CAUSES[word]());
       else if (commands !== this.#delivered.get(id)) this.#deliverCommands(id);
     }
   }

@@ -27,7 +27,7 @@ import {
   type StreamPage,
   type TenantLimits,
 } from './backend.ts';
-import { type Budget, type BudgetState, compareWithBudget, NO_BUDGET, periodNames, toSpend } from './budget.ts';
+import { type BudgetState, compareWithBudget, NO_BUDGET, periodNames, type TenantBudget, toSpend } from './budget.ts';
 import { approvalCallback, endCallback, trackApprovals } from './callback-schedule.ts';
 import { ExportProgress } from './export-progress.ts';
 import { filterTerms, runTerms } from './index-terms.ts';
@@ -221,7 +221,7 @@ export class RedisBackend implements Backend {
     return this.redis.hkeys(`${PREFIX}:limits`);
   }
 
-  async budget(tenant: string, ifUnknown?: Budget): Promise<BudgetState | undefined> {
+  async budget(tenant: string, ifUnknown?: TenantBudget): Promise<BudgetState | undefined> {
     const json = (await this.redis.hget(`${PREFIX}:limits`, tenant)) ?? this.#limits.get(tenant);
     const { budget } = json === undefined ? { budget: ifUnknown } : (JSON.parse(json) as TenantLimits);
     if (!budget) return undefined;

@@ -7,6 +7,7 @@ import type { RunEvent, RunResult } from '../../../protocol/events.ts';
 import { tryParseJSON } from '../../../util/json.ts';
 import type { AcceptedRequest, LineBatch, QueuedRun, RunMeta, StoredRun, StreamPage } from './backend.ts';
 
+/** The options for a file that only its owner may read. */
 export const PRIVATE = { mode: 0o600 };
 const REQUEST_FILE = /^(\d+)\.(\w+)\.json$/;
 const LAST_LINE = '{"type":"invocation_complete"';
