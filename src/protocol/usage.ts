@@ -104,6 +104,11 @@ export function addUsage(a: Usage, b: Usage): Usage {
 /** The usage of work that may have made more calls than were seen. If none was seen, it is unknown. */
 export function asLowerBound(usage: Usage): Usage {
   if (usage.calls === 0) return { ...usage, status: 'missing', ...unknownCounts, costUSD: null, costStatus: 'missing' };
+  return markPartial(usage);
+}
+
+/** The usage of work that has not been seen to its end. Figures that were whole become partial. */
+export function markPartial(usage: Usage): Usage {
   const lower = (status: UsageStatus): UsageStatus => (status === 'reported' ? 'partial' : status);
   return { ...usage, status: lower(usage.status), costStatus: lower(usage.costStatus) };
 }

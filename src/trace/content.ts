@@ -1,5 +1,6 @@
 // What a page keeps of each line's content. All of it is printable.
 import type { Attributes, EventOf, RunEvent } from '../protocol/events.ts';
+import { isObject } from '../util/json.ts';
 import { printable } from '../util/text.ts';
 import { type Edit, extractEdits } from './edits.ts';
 import { keepEnds, MAX_EXCERPT } from './excerpts.ts';
@@ -51,7 +52,7 @@ function formatJSON(value: unknown): string | undefined {
 
 /** One argument on each line. A string is shown as it is, since JSON's escapes make code unreadable. */
 function formatInput(input: unknown): string | undefined {
-  if (typeof input !== 'object' || input === null || Array.isArray(input)) return formatJSON(input);
+  if (!isObject(input)) return formatJSON(input);
   const lines = Object.entries(input).map(([name, value]) => {
     if (typeof value !== 'string') return `${name}: ${formatJSON(value)}`;
     return `${name}:${value.includes('\n') ? '\n' : ' '}${value}`;

@@ -1,4 +1,4 @@
-import type { Usage } from '../protocol/usage.ts';
+import { sumTokens, type Usage } from '../protocol/usage.ts';
 
 /** `1,204`. `toLocaleString` would load locale data, which costs every run milliseconds. */
 export function formatCount(count: number): string {
@@ -44,9 +44,9 @@ export function formatKnownCost({ costUSD, costStatus }: Pick<Usage, 'costUSD' |
 }
 
 /** Input and output together: `1,292`, `at least 1,292` or `unknown`. */
-export function formatTotalTokens({ status, inputTokens, outputTokens }: Usage): string {
-  if (status === 'missing') return 'unknown';
-  return `${status === 'partial' ? 'at least ' : ''}${formatCount((inputTokens ?? 0) + (outputTokens ?? 0))}`;
+export function formatTotalTokens(usage: Usage): string {
+  if (usage.status === 'missing') return 'unknown';
+  return `${usage.status === 'partial' ? 'at least ' : ''}${formatCount(sumTokens(usage))}`;
 }
 
 /** `87.5%`. It is `100%` only if every run passed, and `0%` only if none did. */

@@ -1,8 +1,8 @@
 // What the terminal and the page both say of a stream as a whole.
 import { type Reason, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
-import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
+import { addUsage, markPartial, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { failurePath, type SpanOutcome, spanOutcome } from './outline.ts';
-import { asLowerBound, type StreamVerdict, type Trace, type TraceSpan } from './tree.ts';
+import type { StreamVerdict, Trace, TraceSpan } from './tree.ts';
 
 /** A longer path to the failure is shown by its two ends. */
 const MAX_PATH = 8;
@@ -65,7 +65,7 @@ export function summarizeTrace(trace: Trace, live = false): TraceSummary {
       state === 'damaged'
         ? addUsage(usage, singleCallUsage(unknownCounts, null))
         : state === 'short'
-          ? asLowerBound(usage)
+          ? markPartial(usage)
           : usage,
   };
 }

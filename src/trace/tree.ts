@@ -2,7 +2,7 @@
 // verdict to the verifier.
 import type { Attributes, EndEvent, Labels, RunEvent, RunResult, StartEvent } from '../protocol/events.ts';
 import type { Reason } from '../protocol/reasons.ts';
-import { addUsage, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
+import { addUsage, markPartial, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
 import { oneLine, printable } from '../util/text.ts';
 import { ContentReader, formatAttributes, type Label, type SpanContent } from './content.ts';
 import { findCallSubject, keepEnds, MAX_EXCERPT } from './excerpts.ts';
@@ -77,12 +77,6 @@ export interface Trace {
   report?: StreamVerdict | undefined;
 }
 
-/** The usage of work that has not been seen to its end. */
-export function asLowerBound(usage: Usage): Usage {
-  const lower = (status: Usage['status']): Usage['status'] => (status === 'reported' ? 'partial' : status);
-  return { ...usage, status: lower(usage.status), costStatus: lower(usage.costStatus) };
-}
-
 interface OpenSpan {
   span: TraceSpan;
   invocationID: string;
@@ -126,7 +120,7 @@ export class TraceBuilder {
     for (const { span, invocationID, attributes } of [...this.#open.values()].toReversed()) {
       if (this.#reader) span.content.attributes = formatAttributes(attributes);
       const own = span.kind === 'attempt' ? singleCallUsage(unknownCounts, null) : noUsage;
-      span.usage = asLowerBound(span.children.reduce((sum, child) => addUsage(sum, child.usage), own));
+      span.usage = markPartial(span.children.reduce((sum, child) => addUsage(sum, child.usage), own));
       const latest = Math.max(span.start, this.#latest.get(invocationID)!);
       span.end = span.children.reduce((end, child) => Math.max(end, child.end), latest);
     }

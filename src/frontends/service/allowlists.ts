@@ -1,11 +1,12 @@
 // Decides whether a repository or a callback URL is in a list. Git, a proxy and a web server may each read an odd
 // address in their own way, so only plain ones are accepted, and what is used afterwards is the form that was compared.
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { findGitFolders, readGitFile } from '../../environment/repository.ts';
 import { wildcard } from '../../permissions/wildcard.ts';
 import { orUndefined } from '../../util/errors.ts';
+import { tryListFolder } from '../../util/files.ts';
 import { isInside, realPath } from '../../util/paths.ts';
 
 /** An address on another machine. The parts are compared one by one, so that a `*` in one cannot reach into another. */
@@ -147,7 +148,7 @@ function listObjectPlaces(objects: string): string[] {
   }
   const links = [...folders]
     .flatMap((folder) => [folder, join(folder, 'pack')])
-    .flatMap((folder) => orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? [])
+    .flatMap((folder) => tryListFolder(folder))
     .filter((entry) => entry.isSymbolicLink());
   return [...folders, ...links.map(({ parentPath, name }) => realPath(parentPath, name))];
 }

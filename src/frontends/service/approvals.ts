@@ -1,7 +1,8 @@
 import type { Secrets } from '../../core/secrets.ts';
 import type { AskPermission, PermissionRequest } from '../../engines/native/context.ts';
+import type { PendingApproval } from '../../protocol/service-api.ts';
+import { createDeferred } from '../../util/deferred.ts';
 import { oneLine } from '../../util/text.ts';
-import type { PendingApproval } from './queue/backend.ts';
 
 const MAX_DESCRIPTION_LENGTH = 1000;
 
@@ -31,8 +32,7 @@ export class Approvals {
     const callID = this.#assignID(given);
     const description = oneLine(secrets.mask(`${permission}: ${patterns.join(', ')}`), MAX_DESCRIPTION_LENGTH);
     const approval = secrets.serialize({ callID, tool, description, input, expiresAt: Date.now() + timeoutMs }).value;
-    let settle!: (answer: Answer) => void;
-    const answered = new Promise<Answer>((resolve) => (settle = resolve));
+    const { promise: answered, resolve: settle } = createDeferred<Answer>();
     const expire = (): void => settle('expired');
     const timer = setTimeout(expire, timeoutMs);
     signal.addEventListener('abort', expire);

@@ -3,7 +3,7 @@ import { request } from '../../net/http.ts';
 import { errorCode, errorMessage } from '../../util/errors.ts';
 import { version } from '../../util/version.ts';
 import { matchCallback } from './allowlists.ts';
-import { toRunView } from './http/context.ts';
+import { toApiRun } from './http/context.ts';
 import type { CallbackBody } from './http/schemas.ts';
 import type { ServerPolicy } from './policy.ts';
 import type { Backend, Callback } from './queue/backend.ts';
@@ -25,7 +25,7 @@ export async function sendCallback(
   const url = owner && matchCallback(run.meta.callback, owner.callbacks);
   if (!url) throw new Error("its URL is no longer in its tenant's callbacks");
 
-  const body = JSON.stringify({ type: `run.${kind}`, ...toRunView(run) } satisfies CallbackBody);
+  const body = JSON.stringify({ type: `run.${kind}`, ...toApiRun(run) } satisfies CallbackBody);
   await postSigned(url, id, body, owner.callbackSecret!);
 }
 

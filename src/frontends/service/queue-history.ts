@@ -1,4 +1,4 @@
-import type { QueueView } from './http/schemas.ts';
+import type { ApiQueue } from '../../protocol/service-api.ts';
 import type { Backend, QueueStats } from './queue/backend.ts';
 
 const SAMPLE_MS = 5000;
@@ -26,7 +26,7 @@ export class QueueHistory {
   }
 
   /** The queue as one tenant sees it, or with none as the operator does. */
-  async describe(tenant: string | undefined): Promise<QueueView> {
+  async describe(tenant: string | undefined): Promise<ApiQueue> {
     const now = await this.#backend.stats();
     // The last sample can be seconds old, and the history must end on the present counts.
     const history = [...this.#samples, { at: Date.now(), stats: now }].map(({ at, stats }) => ({

@@ -1,70 +1,10 @@
 // The console's client of the service. Every request ends by itself, since a browser has only six connections to one
 // server for all its tabs.
-import type { Labels, RunEvent, RunResult } from '../../protocol/events.ts';
-import type { Usage } from '../../protocol/usage.ts';
+import type { RunEvent } from '../../protocol/events.ts';
 import { tryParseJSON } from '../../util/json.ts';
 
 /** A request is given up when the server has sent nothing for this long. */
 const SILENCE_MS = 10_000;
-
-export interface PendingApproval {
-  callID: string;
-  tool: string;
-  description: string;
-  input: unknown;
-  expiresAt: number;
-}
-
-export interface Run {
-  id: string;
-  state: 'queued' | 'running' | 'done';
-  createdAt: number;
-  title: string;
-  tenant: string;
-  labels: Labels;
-  pendingApprovals: PendingApproval[];
-  hasPatch: boolean;
-  result?: RunResult;
-  request?: { message?: string; repo?: string; ref?: string; engine?: string };
-}
-
-export interface TenantBudget {
-  tenant: string;
-  per: 'day' | 'month';
-  cost?: number;
-  tokens?: number;
-  spent: { cost: number; tokens: number };
-}
-
-export interface Account {
-  tenant: string;
-  operator: boolean;
-  /** The names of all tenants, for the operator. */
-  tenants?: string[];
-  models: string[];
-  engines: string[];
-  repos: string[];
-  budgets: TenantBudget[];
-}
-
-export interface UsageRow {
-  key: string | null;
-  runs: number;
-  completed: number;
-  usage: Usage;
-}
-
-export interface QueueSample {
-  at: number;
-  queued: number;
-  running: number;
-}
-
-export interface Queue extends Omit<QueueSample, 'at'> {
-  workers: number;
-  slots: number;
-  history: QueueSample[];
-}
 
 /** A request that failed. It has no status if the server's own answer did not arrive. */
 export class ApiError extends Error {

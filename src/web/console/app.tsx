@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import type { ApiAccount } from '../../protocol/service-api.ts';
 import { followLink, useAddress } from './address.ts';
-import { type Account, Api } from './api.ts';
+import { Api } from './api.ts';
 import { NewRun } from './new-run.tsx';
 import { Overview } from './overview.tsx';
 import { usePoll } from './poll.ts';
@@ -27,7 +28,7 @@ function Console({ api, onSignOut }: { api: Api; onSignOut: () => void }): VNode
   const { query, runID } = useAddress();
   const account = usePoll(
     'account',
-    (signal) => api.json<Account>('account', { signal }),
+    (signal) => api.json<ApiAccount>('account', { signal }),
     () => ACCOUNT_POLL_MS,
   );
   useScrollForPage(runID);

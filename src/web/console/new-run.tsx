@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
+import type { ApiAccount } from '../../protocol/service-api.ts';
 import { navigate } from './address.ts';
-import type { Account, Api } from './api.ts';
+import type { Api } from './api.ts';
 import { createIdempotencyKey, readFields, useAction } from './controls.tsx';
 
 const splitLines = (text: string | undefined): string[] | undefined =>
@@ -25,7 +26,7 @@ function toRequest({ setup, check, labels, maxCost, approvals, ...texts }: Recor
 }
 
 /** The button that starts a run, with its form. The form keeps what was typed, so that a similar run is quick to start. */
-export function NewRun({ api, account }: { api: Api; account: Account }): VNode {
+export function NewRun({ api, account }: { api: Api; account: ApiAccount }): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const key = useRef(createIdempotencyKey());
   const renewKey = (): void => void (key.current = createIdempotencyKey());

@@ -1,8 +1,9 @@
 // The console's first screen: the figures, the filters and the list of runs.
 import type { VNode } from 'preact';
 import { reasons } from '../../protocol/reasons.ts';
+import type { ApiAccount, ApiQueue, ApiRun, UsageRow } from '../../protocol/service-api.ts';
 import { followLink, linkToList, navigate } from './address.ts';
-import type { Account, Api, Queue, Run, UsageRow } from './api.ts';
+import type { Api } from './api.ts';
 import { PollProblem, readFields, useTitle } from './controls.tsx';
 import { PassRatePanel, QueuePanel, SpendPanel } from './panels.tsx';
 import { type Polled, usePoll } from './poll.ts';
@@ -17,7 +18,7 @@ const RUN_REASONS = Object.entries(reasons).flatMap(([reason, { exit }]) => (exi
 
 interface OverviewProps {
   api: Api;
-  account: Polled<Account>;
+  account: Polled<ApiAccount>;
   query: URLSearchParams;
   /** Behind a run, the list keeps its rows and asks for nothing. */
   isShown: boolean;
@@ -41,9 +42,9 @@ export function Overview({ api, account, query, isShown }: OverviewProps): VNode
 
   type Rows = { rows: UsageRow[] };
   const listPath = `runs?${pickParameters(query, [...FILTERS, 'after'])}`;
-  const list = usePath<{ runs: Run[]; next: string | null }>(listPath, LIST_POLL_MS);
+  const list = usePath<{ runs: ApiRun[]; next: string | null }>(listPath, LIST_POLL_MS);
   const usage = usePath<Rows>(`usage?${usageQuery}`, FIGURES_POLL_MS);
-  const queue = usePath<Queue>('queue', LIST_POLL_MS);
+  const queue = usePath<ApiQueue>('queue', LIST_POLL_MS);
   useTitle(isShown ? 'Runs' : undefined);
   if (!isShown) return null;
 

@@ -1,11 +1,11 @@
 // The three figures above the list of runs.
 import type { VNode } from 'preact';
 import { type Reason, reasons } from '../../protocol/reasons.ts';
+import type { ApiBudget, ApiQueue, QueueSample, UsageRow } from '../../protocol/service-api.ts';
 import { addUsage, noUsage } from '../../protocol/usage.ts';
 import { formatCount, formatKnownCost, formatPassRate, plural } from '../../trace/format.ts';
 import { Bar, type BarColour, BarList, type BarRow, Panel } from '../charts.tsx';
 import { followLink, linkToList } from './address.ts';
-import type { Queue, QueueSample, TenantBudget, UsageRow } from './api.ts';
 
 const MAX_REASONS = 6;
 const MAX_BUDGETS = 4;
@@ -55,7 +55,7 @@ export function PassRatePanel({ rows, query }: { rows: UsageRow[] | undefined; q
 
 interface SpendProps {
   rows: UsageRow[] | undefined;
-  budgets: TenantBudget[];
+  budgets: ApiBudget[];
   namesTenants: boolean;
 }
 
@@ -80,7 +80,7 @@ export function SpendPanel({ rows, budgets, namesTenants }: SpendProps): VNode {
   );
 }
 
-function toBudgetBars({ tenant, per, cost, tokens, spent }: TenantBudget, namesTenant: boolean): BarRow[] {
+function toBudgetBars({ tenant, per, cost, tokens, spent }: ApiBudget, namesTenant: boolean): BarRow[] {
   const toBar = (used: number, limit: number, figure: string): BarRow => {
     const share = used >= limit ? 1 : used / limit;
     const colour = share === 1 ? 'failed' : share >= NEARLY_SPENT ? 'warning' : 'cost';
@@ -97,7 +97,7 @@ function toBudgetBars({ tenant, per, cost, tokens, spent }: TenantBudget, namesT
   ];
 }
 
-export function QueuePanel({ queue, title }: { queue: Queue | undefined; title: string }): VNode {
+export function QueuePanel({ queue, title }: { queue: ApiQueue | undefined; title: string }): VNode {
   if (!queue) return <Panel title={title} />;
   const { queued, running, workers, slots, history } = queue;
   const capacity = workers === 0 ? 'no worker is up' : `${plural(slots, 'slot')} on ${plural(workers, 'worker')}`;

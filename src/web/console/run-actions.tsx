@@ -1,15 +1,16 @@
 // What a person can do to a run. Each control gets the run from the record that is shown beside it.
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { ApiRun, PendingApproval } from '../../protocol/service-api.ts';
 import { isObject } from '../../util/json.ts';
 import { printable } from '../../util/text.ts';
 import { navigate } from './address.ts';
-import type { Api, PendingApproval, Run } from './api.ts';
+import type { Api } from './api.ts';
 import { ActionButton, createIdempotencyKey, readFields, useAction, useIsMounted } from './controls.tsx';
 
 interface RunProps {
   api: Api;
-  run: Run;
+  run: ApiRun;
 }
 
 /** The buttons beside a run's title. */

@@ -1,10 +1,11 @@
 // One run. The page is keyed by the run's id, so nothing of one run is ever shown or pressed under another's title.
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
+import type { ApiRun } from '../../protocol/service-api.ts';
 import { RunModel } from '../run/model.ts';
 import { RunView } from '../run/run-view.tsx';
 import { followLink } from './address.ts';
-import { type Api, ApiError, type Run } from './api.ts';
+import { type Api, ApiError } from './api.ts';
 import { formatDateTime, PollProblem, useTitle } from './controls.tsx';
 import { usePoll } from './poll.ts';
 import { RunActions, RunInputs } from './run-actions.tsx';
@@ -18,7 +19,7 @@ const MAX_SHOWN_PATCH = 4 * 1024 * 1024;
 
 interface Snapshot {
   /** Null if there is no such run. */
-  run: Run | null;
+  run: ApiRun | null;
   hasEvents?: boolean;
   isLive?: boolean;
   patch?: string | undefined;
@@ -41,7 +42,7 @@ class RunFollower {
     // Other text, such as `..`, could lead the request to another route.
     if (!/^\w+$/.test(this.#id)) return { run: null };
     try {
-      const run = await this.#api.json<Run>(`runs/${this.#id}`, { signal });
+      const run = await this.#api.json<ApiRun>(`runs/${this.#id}`, { signal });
       const isBehind = (): boolean => this.#seq < (run.result?.seq ?? Infinity);
       if (isBehind()) await this.#addEvents(signal);
       if (run.hasPatch) this.#patch ??= await this.#loadPatch(signal);
@@ -111,14 +112,14 @@ export function RunPage({ api, id }: { api: Api; id: string }): VNode {
   );
 }
 
-function formatTabTitle(run: Run | null | undefined): string {
+function formatTabTitle(run: ApiRun | null | undefined): string {
   if (!run) return run === null ? 'No such run' : 'Loading';
   const state = run.pendingApprovals.length > 0 ? 'needs approval' : (run.result?.terminalReason ?? run.state);
   return `${state}: ${run.title}`;
 }
 
 /** What the run's events do not say. */
-function Facts({ run: { tenant, request } }: { run: Run }): VNode {
+function Facts({ run: { tenant, request } }: { run: ApiRun }): VNode {
   return (
     <>
       <span>tenant {tenant}</span>
@@ -127,7 +128,7 @@ function Facts({ run: { tenant, request } }: { run: Run }): VNode {
   );
 }
 
-function Unstarted({ run, actions }: { run: Run; actions: VNode | null | undefined }): VNode {
+function Unstarted({ run, actions }: { run: ApiRun; actions: VNode | null | undefined }): VNode {
   return (
     <>
       <div class="title-row">

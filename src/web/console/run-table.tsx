@@ -1,10 +1,10 @@
 import type { VNode } from 'preact';
 import { reasons } from '../../protocol/reasons.ts';
 import { measureRunTime } from '../../protocol/run-time.ts';
+import type { ApiRun } from '../../protocol/service-api.ts';
 import { formatDuration, formatKnownCost } from '../../trace/format.ts';
 import { oneLine } from '../../util/text.ts';
 import { followLink, linkToList } from './address.ts';
-import type { Run } from './api.ts';
 import { formatDateTime } from './controls.tsx';
 
 const MAX_LABELS = 4;
@@ -12,7 +12,7 @@ const MAX_LABEL = 40;
 const MAX_CAUSE = 200;
 
 interface RunTableProps {
-  runs: Run[];
+  runs: ApiRun[];
   query: URLSearchParams;
   showsTenant: boolean;
 }
@@ -53,7 +53,7 @@ export function RunTable({ runs, query, showsTenant }: RunTableProps): VNode {
   );
 }
 
-export function OutcomeBadge({ run: { state, result, pendingApprovals } }: { run: Run }): VNode {
+export function OutcomeBadge({ run: { state, result, pendingApprovals } }: { run: ApiRun }): VNode {
   if (pendingApprovals.length > 0) return <span class="badge waiting">needs approval</span>;
   if (!result) return <span class={`badge ${state === 'running' ? 'open' : ''}`}>{state}</span>;
   const reason = result.terminalReason;
@@ -62,7 +62,7 @@ export function OutcomeBadge({ run: { state, result, pendingApprovals } }: { run
 }
 
 /** A run's first labels, each a link that filters the list by it. */
-function LabelLinks({ run, query }: { run: Run; query: URLSearchParams }): VNode {
+function LabelLinks({ run, query }: { run: ApiRun; query: URLSearchParams }): VNode {
   const labels = Object.entries(run.labels).map((pair) => pair.join('='));
   return (
     <>

@@ -1,13 +1,14 @@
 // The routes that tell a caller what it may use, what it has spent and how much of its work is waiting.
 import { z } from 'zod';
 import { parseDuration } from '../../../options/duration.ts';
+import type { ApiBudget } from '../../../protocol/service-api.ts';
 import { orUndefined } from '../../../util/errors.ts';
 import type { Caller } from '../callers.ts';
-import type { Backend, UsageQuery } from '../queue/backend.ts';
+import type { Backend } from '../queue/backend.ts';
+import type { UsageQuery } from '../queue/ledger.ts';
 import { type App, type AppOptions, isOtherTenant } from './context.ts';
 import { refuse } from './problem.ts';
 import * as routes from './routes.ts';
-import type { AccountView } from './schemas.ts';
 
 /** A time needs its zone, or the answer would depend on the server's. */
 const isoDate = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
@@ -40,7 +41,7 @@ export function addAccountRoutes(app: App, { backend, policy, history }: AppOpti
   app.openapi(routes.queue, async (c) => c.json(await history.describe(c.var.caller.tenant)));
 }
 
-async function readBudget(backend: Backend, { name }: Caller): Promise<AccountView['budgets'][number] | undefined> {
+async function readBudget(backend: Backend, { name }: Caller): Promise<ApiBudget | undefined> {
   const found = await backend.budget(name);
   return found && { tenant: name, ...found.budget, spent: { cost: found.cost, tokens: found.tokens } };
 }

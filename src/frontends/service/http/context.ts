@@ -2,13 +2,13 @@
 import type { OpenAPIHono } from '@hono/zod-openapi';
 import type { Context } from 'hono';
 import { OPERATOR } from '../../../options/config/service.ts';
+import type { ApiRun } from '../../../protocol/service-api.ts';
 import type { Caller } from '../callers.ts';
 import type { ServiceMetrics } from '../metrics/service-metrics.ts';
 import type { ServerPolicy } from '../policy.ts';
 import type { QueueHistory } from '../queue-history.ts';
 import type { Backend, StoredRun } from '../queue/backend.ts';
 import { refuse } from './problem.ts';
-import type { RunView } from './schemas.ts';
 
 export interface AppOptions {
   backend: Backend;
@@ -50,7 +50,7 @@ export function refuseIfDraining({ isDraining }: AppOptions): void {
   if (isDraining()) refuse(503, 'This server is shutting down. Try another.');
 }
 
-export function toRunView({ meta, state, result, pendingApprovals, hasPatch }: StoredRun): RunView {
+export function toApiRun({ meta, state, result, pendingApprovals, hasPatch }: StoredRun): ApiRun {
   const { id, createdAt, title, tenant = OPERATOR, labels = {} } = meta;
   return { id, state, createdAt, title, tenant, labels, pendingApprovals, hasPatch, result };
 }

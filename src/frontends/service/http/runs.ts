@@ -4,7 +4,7 @@ import { parseDuration } from '../../../options/duration.ts';
 import { restoreRequest } from '../accept.ts';
 import type { Caller } from '../callers.ts';
 import type { Backend } from '../queue/backend.ts';
-import { type App, type AppOptions, isOtherTenant, requireRun, toRunView } from './context.ts';
+import { type App, type AppOptions, isOtherTenant, requireRun, toApiRun } from './context.ts';
 import { refuse } from './problem.ts';
 import * as routes from './routes.ts';
 import { asNdjson, asServerSentEvents, follow, readStored, streamResponse } from './streams.ts';
@@ -18,7 +18,7 @@ export function addReadRoutes(app: App, { backend }: AppOptions): void {
     const { limit, after, state, reason, tenant, label = [] } = c.req.valid('query');
     const before = after === undefined ? undefined : await findSerial(backend, caller, after);
     const filter = { state, reason, tenant: caller.tenant ?? tenant, labels: [label].flat().map(splitLabel) };
-    const runs = isOtherTenant(caller, tenant) ? [] : (await backend.list(filter, limit + 1, before)).map(toRunView);
+    const runs = isOtherTenant(caller, tenant) ? [] : (await backend.list(filter, limit + 1, before)).map(toApiRun);
     return c.json({ runs: runs.slice(0, limit), next: runs.length > limit ? runs[limit - 1]!.id : null });
   });
 
@@ -31,7 +31,7 @@ export function addReadRoutes(app: App, { backend }: AppOptions): void {
       run = await requireRun(c, backend, id);
     }
     const accepted = await backend.getRequest(id);
-    return c.json({ ...toRunView(run), request: accepted && restoreRequest(accepted) });
+    return c.json({ ...toApiRun(run), request: accepted && restoreRequest(accepted) });
   });
 
   app.openapi(routes.events, async (c) => {
@@ -63,7 +63,7 @@ export function addControlRoutes(app: App, { backend, policy }: AppOptions): voi
   app.openapi(routes.cancel, async (c) => {
     const { id } = (await requireRun(c, backend, c.req.valid('param').id)).meta;
     await backend.cancel(id);
-    return c.json(toRunView(await requireRun(c, backend, id)), 202);
+    return c.json(toApiRun(await requireRun(c, backend, id)), 202);
   });
 
   app.openapi(routes.message, async (c) => {
@@ -78,7 +78,7 @@ export function addControlRoutes(app: App, { backend, policy }: AppOptions): voi
       const fix = run.state === 'queued' ? 'Wait until it has started' : 'Submit a new run';
       refuse(409, `Only a running run takes a message. ${fix}.`);
     }
-    return c.json(toRunView(run), 202);
+    return c.json(toApiRun(run), 202);
   });
 
   app.openapi(routes.approve, async (c) => {
@@ -87,7 +87,7 @@ export function addControlRoutes(app: App, { backend, policy }: AppOptions): voi
     if (!(await backend.send(id, { type: 'approval', callID, allow: c.req.valid('json').allow }))) {
       refuse(409, "That call is not waiting for an answer. The run's pendingApprovals lists those that are.");
     }
-    return c.json(toRunView(await requireRun(c, backend, id)), 202);
+    return c.json(toApiRun(await requireRun(c, backend, id)), 202);
   });
 
   app.openapi(routes.remove, async (c) => {

@@ -1,4 +1,4 @@
-// What the routes return, for /openapi.json and for the types of the handlers.
+// What the routes return, for /openapi.json and for checking the handlers' types.
 import { z } from 'zod';
 import { eventSchema } from '../../../protocol/events.ts';
 import { requestSchema } from '../request.ts';
@@ -70,9 +70,4 @@ export const problem = z
   .object({ type: z.string(), title: z.string(), status: z.int(), detail: z.string() })
   .meta({ id: 'Problem' });
 
-export type RunView = z.infer<typeof run>;
-export type RunWithRequest = z.infer<typeof runWithRequest>;
 export type CallbackBody = z.infer<typeof callback>;
-export type UsageRowView = z.infer<typeof usageRow>;
-export type AccountView = z.infer<typeof account>;
-export type QueueView = z.infer<typeof queue>;

@@ -1,13 +1,14 @@
 import { TENANT_ATTRIBUTE } from '../../../core/attributes.ts';
 import type { Sink } from '../../../core/feed.ts';
 import { identifyModel } from '../../../model/resolve.ts';
+import { OPERATOR } from '../../../options/config/service.ts';
 import { exportObserved } from '../../../otel/observed.ts';
 import { PrometheusMetrics } from '../../../otel/prometheus.ts';
 import type { KnownLabels } from '../../../otel/zero-counters.ts';
 import type { RunEvent } from '../../../protocol/events.ts';
 import { orUndefined } from '../../../util/errors.ts';
 import type { ServerPolicy } from '../policy.ts';
-import { type Backend, OPERATOR } from '../queue/backend.ts';
+import type { Backend } from '../queue/backend.ts';
 import { describeQueueMetrics } from './readings.ts';
 
 /** The metrics of a server or a worker. As a sink, it counts the runs of this process. */

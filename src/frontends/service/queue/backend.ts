@@ -2,30 +2,18 @@
 import type { Sink } from '../../../core/feed.ts';
 import type { RunResult } from '../../../protocol/events.ts';
 import type { Reason } from '../../../protocol/reasons.ts';
+import type { PendingApproval, UsageRow } from '../../../protocol/service-api.ts';
 import type { Env } from '../../../util/env.ts';
 import type { AcceptedRequest } from '../request.ts';
 import type { BudgetState, TenantBudget } from './budget.ts';
-import type { UsageByModel, UsageQuery, UsageRow } from './ledger.ts';
+import type { UsageByModel, UsageQuery } from './ledger.ts';
 import type { RunNotifier } from './notifier.ts';
-import { OPERATOR, type RunMeta } from './run-meta.ts';
-
-export type { AcceptedRequest, TenantBudget as Budget, BudgetState, RunMeta, UsageQuery, UsageRow };
-export { OPERATOR };
+import type { RunMeta } from './run-meta.ts';
 
 /** All that an executor needs to start a run. The Valkey layout stores the two parts as `head` and `order`. */
 export interface QueuedRun {
   meta: RunMeta;
   request: AcceptedRequest;
-}
-
-/** A tool call that waits for a person's answer. */
-export interface PendingApproval {
-  callID: string;
-  tool: string;
-  description: string;
-  input: unknown;
-  /** When it is refused, if nobody has answered. */
-  expiresAt: number;
 }
 
 /** A run as the queue reports it. */

@@ -1,4 +1,5 @@
 // What a tenant may spend in a day or a month.
+import { sumTokens } from '../../../protocol/usage.ts';
 import { totalUsage, type UsageByModel } from './ledger.ts';
 
 export interface Spend {
@@ -31,8 +32,8 @@ export function periodNames(time: number): Record<TenantBudget['per'], string> {
 }
 
 export function toSpend(usage: UsageByModel): Spend {
-  const { costUSD, inputTokens, outputTokens } = totalUsage(usage);
-  return { cost: costUSD ?? 0, tokens: (inputTokens ?? 0) + (outputTokens ?? 0) };
+  const total = totalUsage(usage);
+  return { cost: total.costUSD ?? 0, tokens: sumTokens(total) };
 }
 
 export function compareWithBudget(budget: TenantBudget, { cost, tokens }: Spend): BudgetState {

@@ -1,5 +1,6 @@
 // Which callbacks a run owes, and when one that failed is tried again.
-import type { Callback, PendingApproval, RunMeta } from './backend.ts';
+import type { Callback } from './backend.ts';
+import type { RunMeta } from './run-meta.ts';
 
 /** With the waits below, the last try comes about a day after the first. */
 export const CALLBACK_TRIES = 36;
@@ -20,22 +21,4 @@ export function endCallback({ id, tenant, createdAt, callback }: RunMeta): Callb
 
 export function approvalCallback({ id, tenant, callback }: RunMeta): Callback | undefined {
   return callback === undefined ? undefined : { id: `msg_${crypto.randomUUID()}`, runID: id, tenant, kind: 'approval' };
-}
-
-/**
- * Returns a function that takes each new list of waiting calls, and stores only what has changed. To store the whole
- * list would bring back a call whose answer is still on its way to the worker.
- */
-export function trackApprovals(
-  store: (added: PendingApproval[], removed: string[]) => Promise<void>,
-): (pending: PendingApproval[]) => Promise<void> {
-  let known = new Set<string>();
-  return (pending) => {
-    const before = known;
-    known = new Set(pending.map(({ callID }) => callID));
-    return store(
-      pending.filter(({ callID }) => !before.has(callID)),
-      [...before].filter((callID) => !known.has(callID)),
-    );
-  };
 }

@@ -1,4 +1,6 @@
-import { OPERATOR, type RunFilter, type RunMeta } from './backend.ts';
+import { OPERATOR } from '../../../options/config/service.ts';
+import type { RunFilter } from './backend.ts';
+import type { RunMeta } from './run-meta.ts';
 
 /** The terms that a run must be indexed under to match this filter. */
 export function filterTerms({ state, reason, tenant, labels = [] }: RunFilter): string[] {

@@ -1,8 +1,10 @@
 // Who spent what. The ledger has one small entry for each run that has ended, and outlives the run itself.
+import { OPERATOR } from '../../../options/config/service.ts';
 import type { RunEvent } from '../../../protocol/events.ts';
 import type { Reason } from '../../../protocol/reasons.ts';
+import type { UsageRow } from '../../../protocol/service-api.ts';
 import { addUsage, noUsage, type Usage } from '../../../protocol/usage.ts';
-import { OPERATOR, type RunMeta } from './run-meta.ts';
+import type { RunMeta } from './run-meta.ts';
 
 /** A little over a year, so that a month can be compared with the same month of the year before. */
 export const LEDGER_RETENTION_MS: number = 400 * 24 * 3_600_000;
@@ -22,14 +24,6 @@ export interface UsageQuery {
   since?: number | undefined;
   tenant?: string | undefined;
   by: 'tenant' | 'model' | 'reason' | `label:${string}`;
-}
-
-export interface UsageRow {
-  /** Null for the runs that lack the label, or that called no model. */
-  key: string | null;
-  runs: number;
-  completed: number;
-  usage: Usage;
 }
 
 /** Adds the model call that this event ends, if it ends one. */

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit, { type LimitFunction } from 'p-limit';
+import { createDeferred } from '../../../util/deferred.ts';
 import { errorMessage, orUndefined } from '../../../util/errors.ts';
 import { tryParseJSON } from '../../../util/json.ts';
 import type { Callback } from './backend.ts';
@@ -18,19 +19,17 @@ export class LocalCallbacks {
   readonly #warn: (message: string) => void;
   readonly #limits = new Map<string | undefined, LimitFunction>();
   readonly #inDelivery = new Set<string>();
-  readonly #sender: Promise<Send>;
-  #setSender!: (send: Send) => void;
+  readonly #sender = createDeferred<Send>();
   #isClosed = false;
 
   constructor(folder: string, warn: (message: string) => void) {
     this.#folder = folder;
     this.#warn = warn;
-    this.#sender = new Promise((resolve) => (this.#setSender = resolve));
   }
 
   /** Deliveries wait for this. */
   sendWith(send: Send): void {
-    this.#setSender(send);
+    this.#sender.resolve(send);
   }
 
   /** The callbacks that an earlier process left. */
@@ -47,7 +46,7 @@ export class LocalCallbacks {
   async deliver(callback: Callback): Promise<void> {
     if (this.#inDelivery.has(callback.id)) return;
     this.#inDelivery.add(callback.id);
-    const send = await this.#sender;
+    const send = await this.#sender.promise;
     const limit = this.#limits.get(callback.tenant) ?? pLimit(CALLBACKS_PER_TENANT);
     this.#limits.set(callback.tenant, limit);
     for (let tries = 1; !this.#isClosed; tries++) {

@@ -1,24 +1,24 @@
 // The back end that needs no other service: one process, with its queue and its streams in one folder.
 import { join } from 'node:path';
+import { OPERATOR } from '../../../options/config/service.ts';
 import { Failure } from '../../../protocol/failure.ts';
+import type { PendingApproval, UsageRow } from '../../../protocol/service-api.ts';
 import { errorMessage } from '../../../util/errors.ts';
 import { type Lock, lock } from '../../../util/lock.ts';
+import type { AcceptedRequest } from '../request.ts';
 import type { RunExecutor } from '../worker.ts';
+import { trackApprovals } from './approval-changes.ts';
 import {
-  type AcceptedRequest,
   type Backend,
   type BackendOptions,
   type Callback,
   type LineBatch,
   type ListPlace,
-  OPERATOR,
-  type PendingApproval,
   PLACE_KEPT_MS,
   type QueuedRun,
   type QueueStats,
   type RunCommand,
   type RunFilter,
-  type RunMeta,
   type RunStore,
   type StoredRun,
   type StreamPage,
@@ -33,15 +33,16 @@ import {
   type TenantBudget,
   toSpend,
 } from './budget.ts';
-import { approvalCallback, endCallback, trackApprovals } from './callback-schedule.ts';
+import { approvalCallback, endCallback } from './callback-schedule.ts';
 import { ExportProgress } from './export-progress.ts';
 import { FairQueue } from './fair-queue.ts';
 import { filterTerms, findTenant, runTerms } from './index-terms.ts';
-import { addCall, type LedgerEntry, toLedgerEntry, type UsageQuery, type UsageRow } from './ledger.ts';
+import { addCall, type LedgerEntry, toLedgerEntry, type UsageQuery } from './ledger.ts';
 import { LocalAccounts } from './local-accounts.ts';
 import { LocalCallbacks } from './local-callbacks.ts';
 import { RunNotifier } from './notifier.ts';
 import { RunFile } from './run-file.ts';
+import type { RunMeta } from './run-meta.ts';
 import { cancelledFailure, lostFailure, sealStream } from './stream-writer.ts';
 
 const MAX_SWEEP_MS = 10_000;

@@ -3,11 +3,13 @@ import { randomUUID } from 'node:crypto';
 import { Worker as BullWorker } from 'bullmq';
 import pLimit from 'p-limit';
 import { errorMessage } from '../../../util/errors.ts';
+import type { AcceptedRequest } from '../request.ts';
 import type { RunExecutor } from '../worker.ts';
-import type { AcceptedRequest, DeletedRun, QueuedRun, RunCommand, RunMeta } from './backend.ts';
+import type { DeletedRun, QueuedRun, RunCommand } from './backend.ts';
 import { CANCELS_CHANNEL, COMMANDS_CHANNEL, PREFIX } from './lua.ts';
 import { followStream, runScript } from './redis-connection.ts';
 import { HEARTBEATS_PER_LEASE, QUEUE_NAME, type RedisBackend, type RedisBackendOptions } from './redis.ts';
+import type { RunMeta } from './run-meta.ts';
 import { cancelledFailure, lostFailure } from './stream-writer.ts';
 
 /** How soon a run that was handed back is offered again. The wait grows with the number of such runs. */

@@ -3,32 +3,32 @@
 import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
 import pLimit from 'p-limit';
+import { OPERATOR } from '../../../options/config/service.ts';
 import type { RunEvent, RunResult } from '../../../protocol/events.ts';
 import type { Failure } from '../../../protocol/failure.ts';
 import type { Reason } from '../../../protocol/reasons.ts';
+import type { PendingApproval, UsageRow } from '../../../protocol/service-api.ts';
 import { errorMessage } from '../../../util/errors.ts';
-import {
-  type AcceptedRequest,
-  type Append,
-  type Backend,
-  type BackendOptions,
-  type Callback,
-  type DeletedRun,
-  type ListPlace,
-  OPERATOR,
-  type PendingApproval,
-  type QueuedRun,
-  type QueueStats,
-  type RunCommand,
-  type RunFilter,
-  type RunMeta,
-  type RunStore,
-  type StoredRun,
-  type StreamPage,
-  type TenantLimits,
+import type { AcceptedRequest } from '../request.ts';
+import { trackApprovals } from './approval-changes.ts';
+import type {
+  Append,
+  Backend,
+  BackendOptions,
+  Callback,
+  DeletedRun,
+  ListPlace,
+  QueuedRun,
+  QueueStats,
+  RunCommand,
+  RunFilter,
+  RunStore,
+  StoredRun,
+  StreamPage,
+  TenantLimits,
 } from './backend.ts';
 import { type BudgetState, compareWithBudget, NO_BUDGET, periodNames, type TenantBudget, toSpend } from './budget.ts';
-import { approvalCallback, endCallback, trackApprovals } from './callback-schedule.ts';
+import { approvalCallback, endCallback } from './callback-schedule.ts';
 import { ExportProgress } from './export-progress.ts';
 import { filterTerms, runTerms } from './index-terms.ts';
 import {
@@ -39,12 +39,12 @@ import {
   toLedgerEntry,
   type UsageByModel,
   type UsageQuery,
-  type UsageRow,
 } from './ledger.ts';
 import { CHANGES_CHANNEL, OUTBOX_CHANNEL, PREFIX, type ScriptName } from './lua.ts';
 import { RunNotifier } from './notifier.ts';
 import { RedisCallbacks } from './redis-callbacks.ts';
 import { connect, followStream, type OutageMode, runScript } from './redis-connection.ts';
+import type { RunMeta } from './run-meta.ts';
 import { cancelledFailure, lostFailure, sealStream } from './stream-writer.ts';
 
 export const QUEUE_NAME = 'jobs';

@@ -5,7 +5,9 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import type { RunEvent, RunResult } from '../../../protocol/events.ts';
 import { tryParseJSON } from '../../../util/json.ts';
-import type { AcceptedRequest, LineBatch, QueuedRun, RunMeta, StoredRun, StreamPage } from './backend.ts';
+import type { AcceptedRequest } from '../request.ts';
+import type { LineBatch, QueuedRun, StoredRun, StreamPage } from './backend.ts';
+import type { RunMeta } from './run-meta.ts';
 
 /** The options for a file that only its owner may read. */
 export const PRIVATE = { mode: 0o600 };

@@ -1,5 +1,3 @@
-export { OPERATOR } from '../../../options/config/service.ts';
-
 /** The facts about a run that are kept for as long as its stream is. */
 export interface RunMeta {
   /** Also the `invocationID` of its stream. */

@@ -6,9 +6,10 @@ import { LiveExport } from '../../../otel/live.ts';
 import type { RunEvent } from '../../../protocol/events.ts';
 import { Failure } from '../../../protocol/failure.ts';
 import { seal } from '../../../trace/seal.ts';
-import type { Append, BackendOptions, LineBatch, RunMeta } from './backend.ts';
+import type { Append, BackendOptions, LineBatch } from './backend.ts';
 import { skipSeen } from './export-progress.ts';
 import { addCall, type UsageByModel } from './ledger.ts';
+import type { RunMeta } from './run-meta.ts';
 
 type Entry = [event: RunEvent, line: string];
 
