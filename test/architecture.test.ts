@@ -59,5 +59,6 @@ test.each([
 
 test('every source file that the page names exists', () => {
   const named = [...doc.matchAll(/`([\w/-]+\/[\w-]+\.ts)`/g)].map(([, path]) => path!);
-  expect(named.filter((path) => ![src, join(src, '..')].some((root) => existsSync(join(root, path))))).toEqual([]);
+  const roots = [src, join(src, '..'), join(src, 'frontends/service')];
+  expect(named.filter((path) => !roots.some((root) => existsSync(join(root, path))))).toEqual([]);
 });

@@ -1,9 +1,9 @@
 // Fills a queue with runs that have ended, through the queue's own code, with a stand-in for the executor.
 import pLimit from 'p-limit';
 import type { Backend, QueuedRun, RunStore } from '../../src/frontends/service/queue/backend.ts';
-import { LocalBackend } from '../../src/frontends/service/queue/local.ts';
-import { RedisConsumer } from '../../src/frontends/service/queue/redis-consumer.ts';
-import { RedisBackend } from '../../src/frontends/service/queue/redis.ts';
+import { LocalBackend } from '../../src/frontends/service/queue/local/local-backend.ts';
+import { RedisConsumer } from '../../src/frontends/service/queue/redis/consumer.ts';
+import { RedisBackend } from '../../src/frontends/service/queue/redis/redis-backend.ts';
 import type { RunResult } from '../../src/protocol/events.ts';
 
 const AT_ONCE = 200;

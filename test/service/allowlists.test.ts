@@ -3,7 +3,7 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { matchCallback, matchRepo } from '../../src/frontends/service/allowlists.ts';
+import { matchCallback, matchRepo } from '../../src/frontends/service/policy/allowlists.ts';
 import { sandbox } from '../support/sandbox.ts';
 
 const repos = ['https://git.example.com/shop/*', 'git@git.example.com:shop/*', 'ssh://git@*.example.org/shop/*'];

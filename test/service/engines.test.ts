@@ -1,7 +1,7 @@
 // A request names another program as its agent.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { insertMessage } from '../../src/frontends/service/engine.ts';
+import { insertMessage } from '../../src/frontends/service/executor/engine.ts';
 import { done } from '../support/turns.ts';
 import { fakeAgent, scripted } from '../support/wrap.ts';
 import { gate, jobServer, poll } from './jobs.ts';

@@ -1,6 +1,6 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { expect, test } from 'vitest';
-import { MAX_BODY_BYTES } from '../../src/frontends/service/request.ts';
+import { MAX_BODY_BYTES } from '../../src/frontends/service/requests/request.ts';
 import { serve, token } from '../support/service.ts';
 import { truerun } from '../support/truerun.ts';
 

@@ -4,8 +4,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Secrets } from '../../src/core/secrets.ts';
 import { withoutKeys, registerSecrets } from '../../src/environment/credentials.ts';
-import { readLastLine, readLines } from '../../src/frontends/service/queue/run-file.ts';
-import { ResourceLocks } from '../../src/frontends/service/resource-locks.ts';
+import { ResourceLocks } from '../../src/frontends/service/executor/resource-locks.ts';
+import { readLastLine, readLines } from '../../src/frontends/service/queue/local/run-file.ts';
 import { sandbox } from '../support/sandbox.ts';
 
 test('lines of any length come back whole, and a torn one never does', () => {

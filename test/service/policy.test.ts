@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { lowerLimits, refuseHigherLimits } from '../../src/frontends/service/limits.ts';
+import { lowerLimits, refuseHigherLimits } from '../../src/frontends/service/requests/limits.ts';
 import { parseSpec } from '../../src/options/spec.ts';
 import { apiKey } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';

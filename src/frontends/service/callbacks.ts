@@ -2,10 +2,10 @@
 import { request } from '../../net/http.ts';
 import { errorCode, errorMessage } from '../../util/errors.ts';
 import { version } from '../../util/version.ts';
-import { matchCallback } from './allowlists.ts';
 import { toApiRun } from './http/context.ts';
 import type { CallbackBody } from './http/schemas.ts';
-import type { ServerPolicy } from './policy.ts';
+import { matchCallback } from './policy/allowlists.ts';
+import type { ServerPolicy } from './policy/server-policy.ts';
 import type { Backend, Callback } from './queue/backend.ts';
 
 const TIMEOUT_MS = 15_000;

@@ -5,16 +5,16 @@ import { Failure } from '../../protocol/failure.ts';
 import { dataFolder } from '../../util/env.ts';
 import { errorMessage } from '../../util/errors.ts';
 import { sendCallback } from './callbacks.ts';
+import type { RunExecutor } from './executor/executor.ts';
 import { createApp } from './http/app.ts';
 import { listen, type ListenAddress } from './http/listen.ts';
 import { createWorkerApp } from './http/worker-app.ts';
 import type { ServiceMetrics } from './metrics/service-metrics.ts';
-import type { ServerPolicy } from './policy.ts';
-import { QueueHistory } from './queue-history.ts';
+import { findRootProblem } from './policy/root-folder.ts';
+import type { ServerPolicy } from './policy/server-policy.ts';
 import type { Backend, BackendOptions } from './queue/backend.ts';
-import { LocalBackend } from './queue/local.ts';
-import { findRootProblem } from './root-folder.ts';
-import type { RunExecutor } from './worker.ts';
+import { QueueHistory } from './queue/history.ts';
+import { LocalBackend } from './queue/local/local-backend.ts';
 
 /** How often a worker looks for new tenants, whose counters must exist before their first runs end. */
 const LEARN_TENANTS_MS = 5000;
@@ -47,7 +47,7 @@ export async function startServer(
   const { policy, executor, metrics, warn, log } = settings;
   const shared = { ...settings, needsRoot: () => needsRoot(policy) };
   const backend = queue
-    ? await (await import('./queue/redis.ts')).RedisBackend.open({ ...shared, url: queue }, 'failFast')
+    ? await (await import('./queue/redis/redis-backend.ts')).RedisBackend.open({ ...shared, url: queue }, 'failFast')
     : new LocalBackend(executor, { ...settings, folder: localQueueFolder(policy) });
   const history = new QueueHistory(backend);
   const app = createApp({ backend, policy, history, metrics, log, isDraining: () => executor.draining });
@@ -88,8 +88,8 @@ export async function startWorker(
 ): Promise<Service> {
   const { policy, metrics, concurrency } = settings;
   const [{ RedisBackend }, { RedisConsumer }] = await Promise.all([
-    import('./queue/redis.ts'),
-    import('./queue/redis-consumer.ts'),
+    import('./queue/redis/redis-backend.ts'),
+    import('./queue/redis/consumer.ts'),
   ]);
   const backend = await RedisBackend.open({ ...settings, url }, 'wait');
   await metrics.startAtZero(await backend.listTenants());

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { parseDuration } from '../../../options/duration.ts';
 import type { ApiBudget } from '../../../protocol/service-api.ts';
 import { orUndefined } from '../../../util/errors.ts';
-import type { Caller } from '../callers.ts';
+import type { Caller } from '../policy/callers.ts';
 import type { Backend } from '../queue/backend.ts';
 import type { UsageQuery } from '../queue/ledger.ts';
 import { type App, type AppOptions, isOtherTenant } from './context.ts';

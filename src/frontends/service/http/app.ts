@@ -6,8 +6,8 @@ import { methodNotAllowed } from 'hono/method-not-allowed';
 import type { ZodError } from 'zod';
 import { oneLine } from '../../../util/text.ts';
 import { version } from '../../../util/version.ts';
-import type { ServerPolicy } from '../policy.ts';
-import { MAX_BODY_BYTES } from '../request.ts';
+import type { ServerPolicy } from '../policy/server-policy.ts';
+import { MAX_BODY_BYTES } from '../requests/request.ts';
 import { addAccountRoutes } from './accounts.ts';
 import { type App, type AppEnv, type AppOptions, refuseIfDraining } from './context.ts';
 import { addMetricsRoute, addProbes } from './operations.ts';
@@ -30,7 +30,7 @@ export function createApp(options: AppOptions): App {
   );
 
   addProbes(app, options.backend, () => refuseIfDraining(options));
-  app.get('/', async () => (await import('../console/page.tsx')).serveConsole());
+  app.get('/', async () => (await import('./console-page.tsx')).serveConsole());
 
   // Every route that is added below needs a token.
   app.use(authenticate(options.policy));

@@ -3,11 +3,11 @@ import type { OpenAPIHono } from '@hono/zod-openapi';
 import type { Context } from 'hono';
 import { OPERATOR } from '../../../options/config/service.ts';
 import type { ApiRun } from '../../../protocol/service-api.ts';
-import type { Caller } from '../callers.ts';
 import type { ServiceMetrics } from '../metrics/service-metrics.ts';
-import type { ServerPolicy } from '../policy.ts';
-import type { QueueHistory } from '../queue-history.ts';
+import type { Caller } from '../policy/callers.ts';
+import type { ServerPolicy } from '../policy/server-policy.ts';
 import type { Backend, StoredRun } from '../queue/backend.ts';
+import type { QueueHistory } from '../queue/history.ts';
 import { refuse } from './problem.ts';
 
 export interface AppOptions {

@@ -2,7 +2,7 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { type Reason, reasons } from '../../../protocol/reasons.ts';
-import { requestSchema } from '../request.ts';
+import { requestSchema } from '../requests/request.ts';
 import * as schemas from './schemas.ts';
 
 const MAX_PAGE = 200;

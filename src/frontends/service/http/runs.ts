@@ -1,9 +1,9 @@
 // The routes that read and control stored runs.
 import { findAgentRow } from '../../../engines/wrapped/agents/index.ts';
 import { parseDuration } from '../../../options/duration.ts';
-import { restoreRequest } from '../accept.ts';
-import type { Caller } from '../callers.ts';
+import type { Caller } from '../policy/callers.ts';
 import type { Backend } from '../queue/backend.ts';
+import { restoreRequest } from '../requests/accept.ts';
 import { type App, type AppOptions, isOtherTenant, requireRun, toApiRun } from './context.ts';
 import { refuse } from './problem.ts';
 import * as routes from './routes.ts';

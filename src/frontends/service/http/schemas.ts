@@ -1,7 +1,7 @@
 // What the routes return, for /openapi.json and for checking the handlers' types.
 import { z } from 'zod';
 import { eventSchema } from '../../../protocol/events.ts';
-import { requestSchema } from '../request.ts';
+import { requestSchema } from '../requests/request.ts';
 
 const time = z.number().describe('Milliseconds since 1970');
 const count = z.int().nonnegative();

@@ -2,11 +2,11 @@
 import { randomBytes } from 'node:crypto';
 import type { Context } from 'hono';
 import { oneLine } from '../../../util/text.ts';
-import { acceptRequest, restoreRequest } from '../accept.ts';
-import { type Caller, sha256 } from '../callers.ts';
+import { type Caller, sha256 } from '../policy/callers.ts';
 import type { Backend, QueuedRun } from '../queue/backend.ts';
 import type { RunMeta } from '../queue/run-meta.ts';
-import { type AcceptedRequest, canonicalRequest, type RunRequest } from '../request.ts';
+import { acceptRequest, restoreRequest } from '../requests/accept.ts';
+import { type AcceptedRequest, canonicalRequest, type RunRequest } from '../requests/request.ts';
 import { type App, type AppEnv, type AppOptions, refuseIfDraining, requireRun } from './context.ts';
 import { refuse } from './problem.ts';
 import * as routes from './routes.ts';

@@ -1,10 +1,10 @@
 // What a worker serves when it is given --port.
 import { OpenAPIHono } from '@hono/zod-openapi';
-import { Callers } from '../callers.ts';
+import type { RunExecutor } from '../executor/executor.ts';
 import type { ServiceMetrics } from '../metrics/service-metrics.ts';
-import type { ServerPolicy } from '../policy.ts';
-import type { RedisBackend } from '../queue/redis.ts';
-import type { RunExecutor } from '../worker.ts';
+import { Callers } from '../policy/callers.ts';
+import type { ServerPolicy } from '../policy/server-policy.ts';
+import type { RedisBackend } from '../queue/redis/redis-backend.ts';
 import { authenticate } from './app.ts';
 import type { App } from './context.ts';
 import { addMetricsRoute, addProbes } from './operations.ts';

@@ -7,7 +7,7 @@ import { PrometheusMetrics } from '../../../otel/prometheus.ts';
 import type { KnownLabels } from '../../../otel/zero-counters.ts';
 import type { RunEvent } from '../../../protocol/events.ts';
 import { orUndefined } from '../../../util/errors.ts';
-import type { ServerPolicy } from '../policy.ts';
+import type { ServerPolicy } from '../policy/server-policy.ts';
 import type { Backend } from '../queue/backend.ts';
 import { describeQueueMetrics } from './readings.ts';
 

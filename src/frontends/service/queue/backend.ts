@@ -4,7 +4,7 @@ import type { RunResult } from '../../../protocol/events.ts';
 import type { Reason } from '../../../protocol/reasons.ts';
 import type { PendingApproval, UsageRow } from '../../../protocol/service-api.ts';
 import type { Env } from '../../../util/env.ts';
-import type { AcceptedRequest } from '../request.ts';
+import type { AcceptedRequest } from '../requests/request.ts';
 import type { BudgetState, TenantBudget } from './budget.ts';
 import type { UsageByModel, UsageQuery } from './ledger.ts';
 import type { RunNotifier } from './notifier.ts';

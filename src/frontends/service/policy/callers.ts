@@ -1,10 +1,10 @@
 // Who may use a server: the operator and the tenants of its config, each with what it is allowed.
 import { createHash, timingSafeEqual } from 'node:crypto';
-import { Secrets } from '../../core/secrets.ts';
-import type { Config } from '../../options/config/schema.ts';
-import { OPERATOR, type TenantConfig } from '../../options/config/service.ts';
-import { Failure } from '../../protocol/failure.ts';
-import { isInside, realPath } from '../../util/paths.ts';
+import { Secrets } from '../../../core/secrets.ts';
+import type { Config } from '../../../options/config/schema.ts';
+import { OPERATOR, type TenantConfig } from '../../../options/config/service.ts';
+import { Failure } from '../../../protocol/failure.ts';
+import { isInside, realPath } from '../../../util/paths.ts';
 import { isCallbackPattern, isRepoPattern } from './allowlists.ts';
 
 const MIN_TOKEN_LENGTH = 16;

@@ -1,5 +1,5 @@
-import type { ApiQueue } from '../../protocol/service-api.ts';
-import type { Backend, QueueStats } from './queue/backend.ts';
+import type { ApiQueue } from '../../../protocol/service-api.ts';
+import type { Backend, QueueStats } from './backend.ts';
 
 const SAMPLE_MS = 5000;
 const MAX_SAMPLES = (60 * 60_000) / SAMPLE_MS;

@@ -1,15 +1,15 @@
-import type { Sink } from '../../core/feed.ts';
-import type { Failure } from '../../protocol/failure.ts';
-import { type Invocation, invoke } from '../../runner/invoke.ts';
-import { isInside } from '../../util/paths.ts';
+import type { Sink } from '../../../core/feed.ts';
+import type { Failure } from '../../../protocol/failure.ts';
+import { type Invocation, invoke } from '../../../runner/invoke.ts';
+import { isInside } from '../../../util/paths.ts';
+import { findRootProblem } from '../policy/root-folder.ts';
+import type { ServerPolicy } from '../policy/server-policy.ts';
+import type { Append, DeletedRun, QueuedRun, RunCommand, RunStore } from '../queue/backend.ts';
+import { lostFailure, StreamWriter } from '../queue/stream-writer.ts';
+import type { AcceptedRequest } from '../requests/request.ts';
 import { resourcesToLock } from './job.ts';
 import { Mirrors } from './mirrors.ts';
-import type { ServerPolicy } from './policy.ts';
-import type { Append, DeletedRun, QueuedRun, RunCommand, RunStore } from './queue/backend.ts';
-import { lostFailure, StreamWriter } from './queue/stream-writer.ts';
-import type { AcceptedRequest } from './request.ts';
 import { ResourceLocks } from './resource-locks.ts';
-import { findRootProblem } from './root-folder.ts';
 import { type ExecutorResources, ServiceRun } from './run.ts';
 import { ServiceSessions } from './sessions.ts';
 

@@ -3,11 +3,11 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { createDeferred } from '../../../util/deferred.ts';
-import { errorMessage, orUndefined } from '../../../util/errors.ts';
-import { tryParseJSON } from '../../../util/json.ts';
-import type { Callback } from './backend.ts';
-import { CALLBACK_TRIES, CALLBACKS_PER_TENANT, callbackWaitMs } from './callback-schedule.ts';
+import { createDeferred } from '../../../../util/deferred.ts';
+import { errorMessage, orUndefined } from '../../../../util/errors.ts';
+import { tryParseJSON } from '../../../../util/json.ts';
+import type { Callback } from '../backend.ts';
+import { CALLBACK_TRIES, CALLBACKS_PER_TENANT, callbackWaitMs } from '../callback-schedule.ts';
 import { PRIVATE } from './run-file.ts';
 
 const SUFFIX = '.callback';

@@ -1,16 +1,16 @@
 // The mirrors of one worker. They are in a folder that is private to the process and goes with it, so no other
 // process can fetch into one, or remove one that is in use.
 import { basename, dirname, join } from 'node:path';
-import { type Checkout, createCheckout } from '../../environment/checkout.ts';
-import { removeFolder } from '../../environment/folders.ts';
-import { createPrivateGit } from '../../environment/private-git.ts';
-import { FetchError } from '../../environment/remote-git.ts';
-import { RepositoryMirror } from '../../environment/repository-mirror.ts';
-import { createPrivateFolder, type PrivateFolder } from '../../environment/sandbox/private-folder.ts';
-import { removeCredentials } from '../../environment/sandbox/settings-files.ts';
-import { Failure } from '../../protocol/failure.ts';
-import type { Env } from '../../util/env.ts';
-import { errorMessage } from '../../util/errors.ts';
+import { type Checkout, createCheckout } from '../../../environment/checkout.ts';
+import { removeFolder } from '../../../environment/folders.ts';
+import { createPrivateGit } from '../../../environment/private-git.ts';
+import { FetchError } from '../../../environment/remote-git.ts';
+import { RepositoryMirror } from '../../../environment/repository-mirror.ts';
+import { createPrivateFolder, type PrivateFolder } from '../../../environment/sandbox/private-folder.ts';
+import { removeCredentials } from '../../../environment/sandbox/settings-files.ts';
+import { Failure } from '../../../protocol/failure.ts';
+import type { Env } from '../../../util/env.ts';
+import { errorMessage } from '../../../util/errors.ts';
 
 const MAX_IDLE_MS = 24 * 3_600_000;
 /** Nothing is ever pruned or packed again, so after this many fetches a mirror is replaced by a new one. */

@@ -1,18 +1,18 @@
 // What a server or a worker allows, from its flags and from the last good version of its config.
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { Secrets } from '../../core/secrets.ts';
-import { scenarios } from '../../model/providers/script/scenarios.ts';
-import { configuredModels, loadConfig, readConfigSources } from '../../options/config/load.ts';
-import { listIncludedFiles } from '../../options/config/parse.ts';
-import type { RunSpec } from '../../options/spec.ts';
-import type { Policy } from '../../permissions/policy.ts';
-import { Failure } from '../../protocol/failure.ts';
-import { findAgent } from '../../runner/selection.ts';
-import { findWorkspace, type Setup, setUp } from '../../runner/setup.ts';
-import { configFolder, dataFolder, type Env } from '../../util/env.ts';
-import { errorMessage, orUndefined } from '../../util/errors.ts';
-import { isInside, realPath } from '../../util/paths.ts';
+import { Secrets } from '../../../core/secrets.ts';
+import { scenarios } from '../../../model/providers/script/scenarios.ts';
+import { configuredModels, loadConfig, readConfigSources } from '../../../options/config/load.ts';
+import { listIncludedFiles } from '../../../options/config/parse.ts';
+import type { RunSpec } from '../../../options/spec.ts';
+import type { Policy } from '../../../permissions/policy.ts';
+import { Failure } from '../../../protocol/failure.ts';
+import { findAgent } from '../../../runner/selection.ts';
+import { findWorkspace, type Setup, setUp } from '../../../runner/setup.ts';
+import { configFolder, dataFolder, type Env } from '../../../util/env.ts';
+import { errorMessage, orUndefined } from '../../../util/errors.ts';
+import { isInside, realPath } from '../../../util/paths.ts';
 import { type Caller, Callers } from './callers.ts';
 import { type ConfigVersion, watchConfig } from './config-watcher.ts';
 

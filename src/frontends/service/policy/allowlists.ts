@@ -3,11 +3,11 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { findGitFolders, readGitFile } from '../../environment/repository.ts';
-import { wildcard } from '../../permissions/wildcard.ts';
-import { orUndefined } from '../../util/errors.ts';
-import { tryListFolder } from '../../util/files.ts';
-import { isInside, realPath } from '../../util/paths.ts';
+import { findGitFolders, readGitFile } from '../../../environment/repository.ts';
+import { wildcard } from '../../../permissions/wildcard.ts';
+import { orUndefined } from '../../../util/errors.ts';
+import { tryListFolder } from '../../../util/files.ts';
+import { isInside, realPath } from '../../../util/paths.ts';
 
 /** An address on another machine. The parts are compared one by one, so that a `*` in one cannot reach into another. */
 interface Address {

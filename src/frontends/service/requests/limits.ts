@@ -1,7 +1,7 @@
 // The limits of a run: a server's defaults, and how a request, a tenant and a worker each lower them.
-import { duration } from '../../options/option-types.ts';
-import { OPTION_LIST, OPTIONS, parseOption, parseSpec, type RunSpec } from '../../options/spec.ts';
-import { Failure } from '../../protocol/failure.ts';
+import { duration } from '../../../options/option-types.ts';
+import { OPTION_LIST, OPTIONS, parseOption, parseSpec, type RunSpec } from '../../../options/spec.ts';
+import { Failure } from '../../../protocol/failure.ts';
 import type { RequestLimits } from './request.ts';
 
 /** For each run, on a server that has no `--timeout`. */

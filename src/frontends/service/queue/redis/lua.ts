@@ -23,7 +23,7 @@
 //   ledger, deleted   streams      outbox   a hash of the callbacks that BullMQ does not have yet
 //   root   whether the servers' runs need the files in `--dir`
 //   expiring, unexported   sorted sets of ended runs, by when a sweep is to look at them
-import { PLACE_KEPT_MS } from './backend.ts';
+import { PLACE_KEPT_MS } from '../backend.ts';
 
 /** The braces keep all keys in one slot of a cluster. */
 export const PREFIX = '{truerun}';

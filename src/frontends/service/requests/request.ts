@@ -1,8 +1,8 @@
 // What a caller may ask for. The checks and the OpenAPI document are both made from this.
 import { z } from 'zod';
-import { jsonName } from '../../options/option-types.ts';
-import { type HttpOption, OPTION_LIST, type RunInput } from '../../options/spec.ts';
-import { MIB } from '../../util/bytes.ts';
+import { jsonName } from '../../../options/option-types.ts';
+import { type HttpOption, OPTION_LIST, type RunInput } from '../../../options/spec.ts';
+import { MIB } from '../../../util/bytes.ts';
 
 export const MAX_BODY_BYTES: number = 8 * MIB;
 

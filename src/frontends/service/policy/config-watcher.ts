@@ -1,8 +1,8 @@
 // Notices when the config changes. It polls, because file events are lost on network mounts and when a link to the file
 // is swapped, as Kubernetes does.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ConfigSource } from '../../options/config/parse.ts';
-import { errorMessage } from '../../util/errors.ts';
+import type { ConfigSource } from '../../../options/config/parse.ts';
+import { errorMessage } from '../../../util/errors.ts';
 
 const POLL_MS = 250;
 

@@ -1,13 +1,13 @@
 // Runs one of the config's `engines` for a request, as `truerun wrap` would.
 import { Readable, Writable } from 'node:stream';
-import type { WrappedProgram } from '../../engines/wrapped/engine.ts';
-import { Failure, STDERR_FOLLOWS } from '../../protocol/failure.ts';
-import type { Commit, Root } from '../../runner/invoke.ts';
-import { emptyPrompt } from '../../runner/request.ts';
-import { runWrapJob } from '../../runner/wrap-job.ts';
-import { printable } from '../../util/text.ts';
+import type { WrappedProgram } from '../../../engines/wrapped/engine.ts';
+import { Failure, STDERR_FOLLOWS } from '../../../protocol/failure.ts';
+import type { Commit, Root } from '../../../runner/invoke.ts';
+import { emptyPrompt } from '../../../runner/request.ts';
+import { runWrapJob } from '../../../runner/wrap-job.ts';
+import { printable } from '../../../util/text.ts';
+import { refusal } from '../policy/server-policy.ts';
 import type { Job } from './job.ts';
-import { refusal } from './policy.ts';
 
 const PLACEHOLDER = '{message}';
 /** Linux takes 128 KiB in one argument. */

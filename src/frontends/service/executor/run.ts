@@ -1,16 +1,16 @@
 // The work of one run of the service, inside its root span.
-import { Mailbox } from '../../engines/mailbox.ts';
-import type { Remaining } from '../../engines/shared-budget.ts';
-import { Failure } from '../../protocol/failure.ts';
-import type { Commit, Root } from '../../runner/invoke.ts';
-import { type JobOptions, runJob, withCleanup } from '../../runner/job.ts';
-import { MIB } from '../../util/bytes.ts';
-import { errorMessage } from '../../util/errors.ts';
+import { Mailbox } from '../../../engines/mailbox.ts';
+import type { Remaining } from '../../../engines/shared-budget.ts';
+import { Failure } from '../../../protocol/failure.ts';
+import type { Commit, Root } from '../../../runner/invoke.ts';
+import { type JobOptions, runJob, withCleanup } from '../../../runner/job.ts';
+import { MIB } from '../../../util/bytes.ts';
+import { errorMessage } from '../../../util/errors.ts';
+import type { ServerPolicy } from '../policy/server-policy.ts';
+import type { QueuedRun, RunCommand, RunStore } from '../queue/backend.ts';
 import { Approvals } from './approvals.ts';
 import { type Job, prepareJob } from './job.ts';
 import type { LeasedCheckout, Mirrors } from './mirrors.ts';
-import type { ServerPolicy } from './policy.ts';
-import type { QueuedRun, RunCommand, RunStore } from './queue/backend.ts';
 import type { ServiceSessions, SessionLease } from './sessions.ts';
 
 const MAX_PATCH_BYTES = 32 * MIB;

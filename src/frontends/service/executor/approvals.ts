@@ -1,8 +1,8 @@
-import type { Secrets } from '../../core/secrets.ts';
-import type { AskPermission, PermissionRequest } from '../../engines/native/context.ts';
-import type { PendingApproval } from '../../protocol/service-api.ts';
-import { createDeferred } from '../../util/deferred.ts';
-import { oneLine } from '../../util/text.ts';
+import type { Secrets } from '../../../core/secrets.ts';
+import type { AskPermission, PermissionRequest } from '../../../engines/native/context.ts';
+import type { PendingApproval } from '../../../protocol/service-api.ts';
+import { createDeferred } from '../../../util/deferred.ts';
+import { oneLine } from '../../../util/text.ts';
 
 const MAX_DESCRIPTION_LENGTH = 1000;
 

@@ -1,4 +1,4 @@
-import { isInside } from '../../util/paths.ts';
+import { isInside } from '../../../util/paths.ts';
 
 /**
  * Runs work that needs the same resource one at a time, in order of arrival. A resource is a name or a real folder,

@@ -1,9 +1,9 @@
 // The local queue's ledger, in one file for each month, and what each tenant has spent.
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { tryParseJSON } from '../../../util/json.ts';
-import { NO_SPEND, periodNames, type Spend, type TenantBudget, toSpend } from './budget.ts';
-import { Ledger, LEDGER_RETENTION_MS, type LedgerEntry } from './ledger.ts';
+import { tryParseJSON } from '../../../../util/json.ts';
+import { NO_SPEND, periodNames, type Spend, type TenantBudget, toSpend } from '../budget.ts';
+import { Ledger, LEDGER_RETENTION_MS, type LedgerEntry } from '../ledger.ts';
 import { PRIVATE, readAllLines } from './run-file.ts';
 
 const LEDGER_FILE = /^usage-\d{4}-\d\d\.ndjson$/;

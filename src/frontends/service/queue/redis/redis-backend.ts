@@ -3,14 +3,14 @@
 import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
 import pLimit from 'p-limit';
-import { OPERATOR } from '../../../options/config/service.ts';
-import type { RunEvent, RunResult } from '../../../protocol/events.ts';
-import type { Failure } from '../../../protocol/failure.ts';
-import type { Reason } from '../../../protocol/reasons.ts';
-import type { PendingApproval, UsageRow } from '../../../protocol/service-api.ts';
-import { errorMessage } from '../../../util/errors.ts';
-import type { AcceptedRequest } from '../request.ts';
-import { trackApprovals } from './approval-changes.ts';
+import { OPERATOR } from '../../../../options/config/service.ts';
+import type { RunEvent, RunResult } from '../../../../protocol/events.ts';
+import type { Failure } from '../../../../protocol/failure.ts';
+import type { Reason } from '../../../../protocol/reasons.ts';
+import type { PendingApproval, UsageRow } from '../../../../protocol/service-api.ts';
+import { errorMessage } from '../../../../util/errors.ts';
+import type { AcceptedRequest } from '../../requests/request.ts';
+import { trackApprovals } from '../approval-changes.ts';
 import type {
   Append,
   Backend,
@@ -26,11 +26,11 @@ import type {
   StoredRun,
   StreamPage,
   TenantLimits,
-} from './backend.ts';
-import { type BudgetState, compareWithBudget, NO_BUDGET, periodNames, type TenantBudget, toSpend } from './budget.ts';
-import { approvalCallback, endCallback } from './callback-schedule.ts';
-import { ExportProgress } from './export-progress.ts';
-import { filterTerms, runTerms } from './index-terms.ts';
+} from '../backend.ts';
+import { type BudgetState, compareWithBudget, NO_BUDGET, periodNames, type TenantBudget, toSpend } from '../budget.ts';
+import { approvalCallback, endCallback } from '../callback-schedule.ts';
+import { ExportProgress } from '../export-progress.ts';
+import { filterTerms, runTerms } from '../index-terms.ts';
 import {
   addCall,
   Ledger,
@@ -39,13 +39,13 @@ import {
   toLedgerEntry,
   type UsageByModel,
   type UsageQuery,
-} from './ledger.ts';
+} from '../ledger.ts';
+import { RunNotifier } from '../notifier.ts';
+import type { RunMeta } from '../run-meta.ts';
+import { cancelledFailure, lostFailure, sealStream } from '../stream-writer.ts';
+import { RedisCallbacks } from './callbacks.ts';
+import { connect, followStream, type OutageMode, runScript } from './connection.ts';
 import { CHANGES_CHANNEL, OUTBOX_CHANNEL, PREFIX, type ScriptName } from './lua.ts';
-import { RunNotifier } from './notifier.ts';
-import { RedisCallbacks } from './redis-callbacks.ts';
-import { connect, followStream, type OutageMode, runScript } from './redis-connection.ts';
-import type { RunMeta } from './run-meta.ts';
-import { cancelledFailure, lostFailure, sealStream } from './stream-writer.ts';
 
 export const QUEUE_NAME = 'jobs';
 /** How many times a lease is renewed, and checked, within its length. */

@@ -1,17 +1,17 @@
 // Checks a request against what the server and its caller allow. A request can narrow that, and never widen it.
 import { tmpdir } from 'node:os';
-import { joinLabels, labelList } from '../../options/labels.ts';
-import { OPTION_LIST, parseOption, parseSpec, type RunSpec } from '../../options/spec.ts';
-import { bash } from '../../tools/bash.ts';
-import { errorMessage } from '../../util/errors.ts';
-import { shownPath } from '../../util/paths.ts';
-import { oneLine } from '../../util/text.ts';
-import { matchCallback, matchRepo } from './allowlists.ts';
-import type { Caller } from './callers.ts';
+import { joinLabels, labelList } from '../../../options/labels.ts';
+import { OPTION_LIST, parseOption, parseSpec, type RunSpec } from '../../../options/spec.ts';
+import { bash } from '../../../tools/bash.ts';
+import { errorMessage } from '../../../util/errors.ts';
+import { shownPath } from '../../../util/paths.ts';
+import { oneLine } from '../../../util/text.ts';
+import { matchCallback, matchRepo } from '../policy/allowlists.ts';
+import type { Caller } from '../policy/callers.ts';
+import { findRootProblem } from '../policy/root-folder.ts';
+import { capPermissions, refusal, type ServerPolicy } from '../policy/server-policy.ts';
 import { DEFAULT_MAX_COST, lowerLimits, refuseHigherLimits } from './limits.ts';
-import { capPermissions, refusal, type ServerPolicy } from './policy.ts';
 import type { AcceptedRequest, RunRequest } from './request.ts';
-import { findRootProblem } from './root-folder.ts';
 
 const MAX_COMMAND_SHOWN = 200;
 

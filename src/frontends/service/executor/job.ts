@@ -2,19 +2,19 @@
 // and a worker has its own flags.
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { findGitFolders, listObjectFolders } from '../../environment/repository.ts';
-import { parseSpec, type RunSpec } from '../../options/spec.ts';
-import { parseRules } from '../../permissions/rules.ts';
-import { Failure } from '../../protocol/failure.ts';
-import type { JobOptions } from '../../runner/job.ts';
-import type { Setup } from '../../runner/setup.ts';
-import { findRepositoryRoot, isInside, realPath } from '../../util/paths.ts';
-import { checkCommands } from './accept.ts';
-import { matchRepo } from './allowlists.ts';
-import { DEFAULT_MAX_COST, lowerLimits } from './limits.ts';
-import { capPermissions, refusal, type ServerPolicy } from './policy.ts';
-import type { QueuedRun } from './queue/backend.ts';
-import type { AcceptedRequest } from './request.ts';
+import { findGitFolders, listObjectFolders } from '../../../environment/repository.ts';
+import { parseSpec, type RunSpec } from '../../../options/spec.ts';
+import { parseRules } from '../../../permissions/rules.ts';
+import { Failure } from '../../../protocol/failure.ts';
+import type { JobOptions } from '../../../runner/job.ts';
+import type { Setup } from '../../../runner/setup.ts';
+import { findRepositoryRoot, isInside, realPath } from '../../../util/paths.ts';
+import { matchRepo } from '../policy/allowlists.ts';
+import { capPermissions, refusal, type ServerPolicy } from '../policy/server-policy.ts';
+import type { QueuedRun } from '../queue/backend.ts';
+import { checkCommands } from '../requests/accept.ts';
+import { DEFAULT_MAX_COST, lowerLimits } from '../requests/limits.ts';
+import type { AcceptedRequest } from '../requests/request.ts';
 
 export interface Job {
   spec: RunSpec;

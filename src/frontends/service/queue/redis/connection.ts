@@ -1,7 +1,7 @@
 import { Redis, type RedisOptions } from 'ioredis';
 import pLimit from 'p-limit';
-import { Failure } from '../../../protocol/failure.ts';
-import { errorMessage } from '../../../util/errors.ts';
+import { Failure } from '../../../../protocol/failure.ts';
+import { errorMessage } from '../../../../util/errors.ts';
 import { type ScriptName, scripts } from './lua.ts';
 
 const MAX_RECONNECT_MS = 1000;

@@ -2,15 +2,15 @@
 import { randomUUID } from 'node:crypto';
 import { Worker as BullWorker } from 'bullmq';
 import pLimit from 'p-limit';
-import { errorMessage } from '../../../util/errors.ts';
-import type { AcceptedRequest } from '../request.ts';
-import type { RunExecutor } from '../worker.ts';
-import type { DeletedRun, QueuedRun, RunCommand } from './backend.ts';
+import { errorMessage } from '../../../../util/errors.ts';
+import type { RunExecutor } from '../../executor/executor.ts';
+import type { AcceptedRequest } from '../../requests/request.ts';
+import type { DeletedRun, QueuedRun, RunCommand } from '../backend.ts';
+import type { RunMeta } from '../run-meta.ts';
+import { cancelledFailure, lostFailure } from '../stream-writer.ts';
+import { followStream, runScript } from './connection.ts';
 import { CANCELS_CHANNEL, COMMANDS_CHANNEL, PREFIX } from './lua.ts';
-import { followStream, runScript } from './redis-connection.ts';
-import { HEARTBEATS_PER_LEASE, QUEUE_NAME, type RedisBackend, type RedisBackendOptions } from './redis.ts';
-import type { RunMeta } from './run-meta.ts';
-import { cancelledFailure, lostFailure } from './stream-writer.ts';
+import { HEARTBEATS_PER_LEASE, QUEUE_NAME, type RedisBackend, type RedisBackendOptions } from './redis-backend.ts';
 
 /** How soon a run that was handed back is offered again. The wait grows with the number of such runs. */
 const OFFER_AGAIN_MS = 250;

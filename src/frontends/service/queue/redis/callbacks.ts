@@ -2,9 +2,9 @@
 // can be stored without the other. A server moves it from there into BullMQ, which keeps it and tries it again.
 import { DelayedError, type Job, Queue, Worker as BullWorker } from 'bullmq';
 import type { Redis } from 'ioredis';
-import { errorMessage } from '../../../util/errors.ts';
-import type { Callback } from './backend.ts';
-import { CALLBACK_TRIES, CALLBACKS_PER_TENANT, callbackWaitMs } from './callback-schedule.ts';
+import { errorMessage } from '../../../../util/errors.ts';
+import type { Callback } from '../backend.ts';
+import { CALLBACK_TRIES, CALLBACKS_PER_TENANT, callbackWaitMs } from '../callback-schedule.ts';
 import { PREFIX } from './lua.ts';
 
 const QUEUE_NAME = 'callbacks';

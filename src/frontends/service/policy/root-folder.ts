@@ -1,5 +1,5 @@
 import { opendirSync } from 'node:fs';
-import { describeFileError } from '../../util/files.ts';
+import { describeFileError } from '../../../util/files.ts';
 
 /** Why `--dir` looks like a volume that was not mounted, if it does. */
 export function findRootProblem(root: string): string | undefined {

@@ -1,13 +1,13 @@
 // The back end that needs no other service: one process, with its queue and its streams in one folder.
 import { join } from 'node:path';
-import { OPERATOR } from '../../../options/config/service.ts';
-import { Failure } from '../../../protocol/failure.ts';
-import type { PendingApproval, UsageRow } from '../../../protocol/service-api.ts';
-import { errorMessage } from '../../../util/errors.ts';
-import { type Lock, lock } from '../../../util/lock.ts';
-import type { AcceptedRequest } from '../request.ts';
-import type { RunExecutor } from '../worker.ts';
-import { trackApprovals } from './approval-changes.ts';
+import { OPERATOR } from '../../../../options/config/service.ts';
+import { Failure } from '../../../../protocol/failure.ts';
+import type { PendingApproval, UsageRow } from '../../../../protocol/service-api.ts';
+import { errorMessage } from '../../../../util/errors.ts';
+import { type Lock, lock } from '../../../../util/lock.ts';
+import type { RunExecutor } from '../../executor/executor.ts';
+import type { AcceptedRequest } from '../../requests/request.ts';
+import { trackApprovals } from '../approval-changes.ts';
 import {
   type Backend,
   type BackendOptions,
@@ -23,7 +23,7 @@ import {
   type StoredRun,
   type StreamPage,
   type TenantLimits,
-} from './backend.ts';
+} from '../backend.ts';
 import {
   type BudgetState,
   compareWithBudget,
@@ -32,18 +32,18 @@ import {
   type Spend,
   type TenantBudget,
   toSpend,
-} from './budget.ts';
-import { approvalCallback, endCallback } from './callback-schedule.ts';
-import { ExportProgress } from './export-progress.ts';
+} from '../budget.ts';
+import { approvalCallback, endCallback } from '../callback-schedule.ts';
+import { ExportProgress } from '../export-progress.ts';
+import { filterTerms, findTenant, runTerms } from '../index-terms.ts';
+import { addCall, type LedgerEntry, toLedgerEntry, type UsageQuery } from '../ledger.ts';
+import { RunNotifier } from '../notifier.ts';
+import type { RunMeta } from '../run-meta.ts';
+import { cancelledFailure, lostFailure, sealStream } from '../stream-writer.ts';
+import { LocalAccounts } from './accounts.ts';
+import { LocalCallbacks } from './callbacks.ts';
 import { FairQueue } from './fair-queue.ts';
-import { filterTerms, findTenant, runTerms } from './index-terms.ts';
-import { addCall, type LedgerEntry, toLedgerEntry, type UsageQuery } from './ledger.ts';
-import { LocalAccounts } from './local-accounts.ts';
-import { LocalCallbacks } from './local-callbacks.ts';
-import { RunNotifier } from './notifier.ts';
 import { RunFile } from './run-file.ts';
-import type { RunMeta } from './run-meta.ts';
-import { cancelledFailure, lostFailure, sealStream } from './stream-writer.ts';
 
 const MAX_SWEEP_MS = 10_000;
 const ELSEWHERE = 'Give each server its own XDG_DATA_HOME, or let them share a --queue.';

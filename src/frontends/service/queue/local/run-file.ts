@@ -3,11 +3,11 @@
 // until all have.
 import fs from 'node:fs';
 import { join } from 'node:path';
-import type { RunEvent, RunResult } from '../../../protocol/events.ts';
-import { tryParseJSON } from '../../../util/json.ts';
-import type { AcceptedRequest } from '../request.ts';
-import type { LineBatch, QueuedRun, StoredRun, StreamPage } from './backend.ts';
-import type { RunMeta } from './run-meta.ts';
+import type { RunEvent, RunResult } from '../../../../protocol/events.ts';
+import { tryParseJSON } from '../../../../util/json.ts';
+import type { AcceptedRequest } from '../../requests/request.ts';
+import type { LineBatch, QueuedRun, StoredRun, StreamPage } from '../backend.ts';
+import type { RunMeta } from '../run-meta.ts';
 
 /** The options for a file that only its owner may read. */
 export const PRIVATE = { mode: 0o600 };
