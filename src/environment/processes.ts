@@ -10,6 +10,8 @@ const KILL_AFTER_MS = 1000;
 const POLL_MS = 10;
 /** How soon a session is forgotten once it is empty. */
 const SWEEP_MS = 500;
+/** Keeps a machine on which processes come and go without a pause from holding up a run. */
+const MAX_LISTINGS = 100;
 
 /** Its input ends when we do, even by SIGKILL. It then kills the sessions on the last line that it was sent. */
 const WATCHDOG = `while read -r line; do last=$line; done
@@ -159,6 +161,14 @@ let processTable: ProcessStat[] | undefined;
 function readProcessTable(): ProcessStat[] | undefined {
   if (processTable || !existsSync('/proc/self/stat')) return processTable;
   setImmediate(() => (processTable = undefined));
-  const pids = orUndefined(() => readdirSync('/proc'))?.filter((name) => /^\d/.test(name));
-  return (processTable = pids?.flatMap((pid) => processStat(pid) ?? []));
+  const stats = new Map<string, ProcessStat | undefined>();
+  // A process can start another and exit between the listing and the reading of its own entry. Neither would be seen,
+  // so the listing is repeated until it shows no new process that has already gone.
+  for (let listings = 1; listings <= MAX_LISTINGS; listings++) {
+    const pids = orUndefined(() => readdirSync('/proc'))?.filter((name) => /^\d/.test(name) && !stats.has(name));
+    if (!pids) return undefined;
+    for (const pid of pids) stats.set(pid, processStat(pid));
+    if (listings > 1 && pids.every((pid) => stats.get(pid)?.isZombie === false)) break;
+  }
+  return (processTable = [...stats.values()].filter((stat) => stat !== undefined));
 }
