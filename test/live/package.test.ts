@@ -145,6 +145,7 @@ export function neverCalled() {
 const TRACED_PROGRAM = `
 import { context, trace } from '@opentelemetry/api';
 import { NodeTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
+import { run } from 'truerun';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
