@@ -1,13 +1,11 @@
 // How export reaches a collector, and what happens when it cannot.
 import { once } from 'node:events';
 import http from 'node:http';
-import http2 from 'node:http2';
 import { type AddressInfo, connect, type Server } from 'node:net';
 import { join } from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import { generate } from 'selfsigned';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { collector, type CollectorOptions, mirrors } from '../support/collector.ts';
+import { collector, type CollectorOptions, grpcCollector, mirrors } from '../support/collector.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { run } from '../support/truerun.ts';
 
@@ -40,14 +38,8 @@ describe('protocols', () => {
   });
 
   test('grpc carries all three signals', async () => {
-    const bodies: Record<string, string> = {};
-    const server = http2.createServer(async (request, response) => {
-      bodies[request.url.split('.')[3]!] = (await buffer(request)).toString('hex');
-      response.addTrailers({ 'grpc-status': '0' });
-      response.writeHead(200, { 'content-type': 'application/grpc' }).end(Buffer.alloc(5));
-    });
-    const env = { OTEL_EXPORTER_OTLP_ENDPOINT: await listen(server), OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' };
-    const { events, stderr } = await run(ok, { env: { ...env, OTEL_LOGS_EXPORTER: 'otlp' } });
+    const { bodies, env } = await grpcCollector();
+    const { events, stderr } = await run(ok, { env });
     expect({ stderr, signals: Object.keys(bodies).toSorted() }).toEqual({
       stderr: '',
       signals: ['logs', 'metrics', 'trace'],

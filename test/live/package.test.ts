@@ -2,16 +2,13 @@
 import { execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
-import http2 from 'node:http2';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { buffer } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { providers } from '../../src/model/providers/index.ts';
-import { collector } from '../support/collector.ts';
+import { collector, grpcCollector } from '../support/collector.ts';
 import { npmEnv } from '../support/npm.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
 import { clientOf, token } from '../support/service.ts';
@@ -214,19 +211,8 @@ describe("npm pack's tarball", () => {
   });
 
   test('exports all three signals over gRPC', async () => {
-    const bodies: Record<string, string> = {};
-    const server = http2.createServer(async (request, response) => {
-      bodies[request.url.split('.')[3]!] = (await buffer(request)).toString('hex');
-      response.addTrailers({ 'grpc-status': '0' });
-      response.writeHead(200, { 'content-type': 'application/grpc' }).end(Buffer.alloc(5));
-    });
-    await once(server.listen(0, '127.0.0.1'), 'listening');
-    onTestFinished(() => void server.close());
-    const stdout = await node(sandbox(), [truerun, 'run', '--no-stdin', '--format=json', '-m', 'script/ok', 'Go'], {
-      OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-      OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc',
-      OTEL_LOGS_EXPORTER: 'otlp',
-    });
+    const { bodies, env } = await grpcCollector();
+    const stdout = await node(sandbox(), [truerun, 'run', '--no-stdin', '--format=json', '-m', 'script/ok', 'Go'], env);
     expect(Object.keys(bodies).toSorted()).toEqual(['logs', 'metrics', 'trace']);
     expect(bodies.trace).toContain(checked(parseEvents(stdout), 0).result.spanID);
   });

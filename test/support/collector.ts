@@ -1,6 +1,7 @@
 // An OTLP collector on loopback that keeps what it is sent, and can be sick.
 import { once } from 'node:events';
 import http from 'node:http';
+import http2 from 'node:http2';
 import https from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
@@ -117,4 +118,22 @@ export async function collector({ answer, tls, whenDone = onTestFinished }: Coll
           })),
         ),
   };
+}
+
+/** A collector that speaks gRPC. `bodies` has the last request of each signal, in hex. */
+export async function grpcCollector() {
+  const bodies: Record<string, string> = {};
+  const server = http2.createServer(async (request, response) => {
+    bodies[request.url.split('.')[3]!] = (await buffer(request)).toString('hex');
+    response.addTrailers({ 'grpc-status': '0' });
+    response.writeHead(200, { 'content-type': 'application/grpc' }).end(Buffer.alloc(5));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close());
+  const env = {
+    OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc',
+    OTEL_LOGS_EXPORTER: 'otlp',
+  };
+  return { bodies, env };
 }
