@@ -280,7 +280,11 @@ test('a queued run can be cancelled, the list comes back where it was left, and 
   for (let count = 0; count <= 50; count++) await service.submit({ message: `Wait ${count}` });
   const page = await openConsole(browser, service.url);
   const link = page.getByRole('link', { name: 'Wait 2', exact: true });
-  await link.click();
+  // The click comes before the browser has told the page of the scroll, which it does once a frame.
+  await link.evaluate((element: HTMLElement) => {
+    element.scrollIntoView();
+    element.click();
+  });
   await page.getByText('It is waiting for a free worker.').waitFor();
   await button(page, 'Cancel run').click();
   await button(page, 'Retry').waitFor();

@@ -58,9 +58,10 @@ function useScrollForPage(runID: string | undefined): void {
     scrollTo(0, runID === undefined ? listScroll.current : 0);
     if (runID !== undefined) return undefined;
     const remember = (): void => {
-      if (!location.hash) listScroll.current = scrollY;
+      listScroll.current = scrollY;
     };
-    addEventListener('scroll', remember);
-    return () => removeEventListener('scroll', remember);
+    // Capturing puts this before the listener that replaces the list, which makes the page shorter.
+    addEventListener('popstate', remember, { capture: true });
+    return () => removeEventListener('popstate', remember, { capture: true });
   }, [runID]);
 }
