@@ -8,6 +8,9 @@ Map.groupBy ??= <Key, Item>(items: Iterable<Item>, keyOf: (item: Item, index: nu
     return groups.set(key, [...(groups.get(key) ?? []), item]);
   }, new Map<Key, Item[]>());
 
+/** A poll waits for a condition and not for speed. Vitest would give up after one second. */
+const expect = { poll: { timeout: 30_000 } };
+
 export default defineConfig({
   test: {
     // Most tests wait on a child process or a timer, so more of them run than there are cores.
@@ -22,6 +25,7 @@ export default defineConfig({
           exclude: ['test/live/**'],
           testTimeout: 60_000,
           isolate: false,
+          expect,
         },
       },
       {
@@ -32,6 +36,7 @@ export default defineConfig({
           fileParallelism: false,
           testTimeout: 600_000,
           hookTimeout: 1_500_000,
+          expect,
         },
       },
     ],

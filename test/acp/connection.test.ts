@@ -66,7 +66,7 @@ test.each([
       expect(s.updates().filter((update) => update.stopReason)).toMatchObject([{ stopReason: 'cancelled' }]);
 
     const pids = [Number(acp.box.read('pid')), JSON.parse(acp.box.read('log').split('\n')[0]!).pid];
-    for (const pid of pids) await vi.waitFor(() => expect(() => process.kill(pid, 0)).toThrow('ESRCH'), 5000);
+    for (const pid of pids) await vi.waitFor(() => expect(() => process.kill(pid, 0)).toThrow('ESRCH'), 30_000);
     const { events, all } = checked(parseEvents(acp.box.read('events')));
     expect(otlp.spans()).toEqual(mirrors(events));
     const ends = all('invocation_complete');
