@@ -1,6 +1,7 @@
 // A service with two tenants on either queue, and a browser that is signed in to its console.
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Browser, Page } from 'playwright-core';
 import { expect, onTestFinished } from 'vitest';
 import { sandbox } from '../support/sandbox.ts';
@@ -12,6 +13,12 @@ import { startValkey } from './tools.ts';
 export const tokens = { operator: token, shop: 'token-of-the-shop-0123456789', blog: 'token-of-the-blog-0123456789' };
 
 type Scripts = Parameters<typeof bySession>[0];
+
+/** Budgets start afresh at midnight in UTC, so a test that reads one does not begin in the last two minutes of a day. */
+export async function avoidMidnight() {
+  const countLeftMs = () => new Date().setUTCHours(24, 0, 0, 0) - Date.now();
+  while (countLeftMs() < 120_000) await sleep(countLeftMs());
+}
 
 /** Each run plays the script that its message starts with. Each model call costs one cent. */
 export async function startService(queue: string, scripts: Scripts, { concurrency = 16, settings = {} } = {}) {
@@ -69,6 +76,13 @@ export const title = (page: Page, name: string) => page.getByRole('heading', { l
 /** Waits until the list holds exactly these titles. */
 export function expectRuns(page: Page, titles: string[]) {
   return expect.poll(() => page.locator('tbody a[href^="#"]').allTextContents(), { timeout: 30_000 }).toEqual(titles);
+}
+
+/** The list's screen fills from four requests. Each answer moves what is below it, which can make a click miss. */
+export async function waitForOverview(page: Page) {
+  await button(page, 'New run').waitFor();
+  await page.locator('.figure-panel .headline').nth(2).waitFor();
+  await page.locator('tbody').waitFor();
 }
 
 /** A promise, and the function that resolves it. */

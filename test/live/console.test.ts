@@ -5,7 +5,18 @@ import { formatDuration } from '../../src/trace/format.ts';
 import type { Turn } from '../support/model-server.ts';
 import { call, done, read, resultsIn } from '../support/turns.ts';
 import { findAccessibilityFaults, launchBrowser } from './browser.ts';
-import { button, expectRuns, gate, openConsole, signIn, startService, title, tokens } from './console-support.ts';
+import {
+  avoidMidnight,
+  button,
+  expectRuns,
+  gate,
+  openConsole,
+  signIn,
+  startService,
+  title,
+  tokens,
+  waitForOverview,
+} from './console-support.ts';
 
 const browser = await launchBrowser();
 afterAll(() => browser.close());
@@ -19,12 +30,13 @@ const panel = (name: string) => `section:has(> h2:text-is("${name}"))`;
 
 describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
   test('a token is needed, a tenant sees only its own, and signing out leaves nothing in any tab', async () => {
+    await avoidMidnight();
     const service = await startService(queue, usual);
     await service.run({ message: 'Pass for the shop' }, service.as('shop'));
     const other = await service.run({ message: 'Fail for the blog' }, service.as('blog'));
     const page = await openConsole(browser, service.url, 'wrong');
     await page.getByText('That token was refused.').waitFor();
-    await signIn(page, 'zażółć');
+    await page.keyboard.type('zażółć\n');
     await page.getByText('That is not a token.').waitFor();
     expect(await page.content()).not.toContain('for the shop');
 
@@ -44,6 +56,7 @@ describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
   });
 
   test('the list and its figures are live, and its filters are in the address', async () => {
+    await avoidMidnight();
     const service = await startService(queue, usual, { concurrency: 1 });
     const page = await openConsole(browser, service.url);
     await page.getByText('There are no runs yet.').waitFor();
@@ -63,9 +76,10 @@ describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
     await page.goBack();
     await page.getByLabel('Tenant').selectOption('shop');
     await textOf(page, panel('Pass rate')).toMatch(/50% 1 of 2 runs/);
+    await waitForOverview(page);
     await page.getByRole('link', { name: 'team=a&b=c' }).first().click();
     await page.getByRole('link', { name: 'content_filter' }).click();
-    expect(new URL(page.url()).search).toBe('?tenant=shop&label=team%3Da%26b%3Dc&reason=content_filter');
+    await poll(() => new URL(page.url()).search).toBe('?tenant=shop&label=team%3Da%26b%3Dc&reason=content_filter');
     await page.goto(`${page.url()}&utm_source=mail`);
     await expectRuns(page, ['Fail two']);
     await page.getByRole('textbox', { name: 'Label', exact: true }).fill('team=none');
@@ -120,6 +134,7 @@ describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
   test('on a slow link, Cancel acts on the run whose title is beside it', async () => {
     const service = await startService(queue, usual);
     const [a, b] = [await service.submit({ message: 'Wait A' }), await service.submit({ message: 'Wait B' })];
+    await service.reaches(a, 'step_start');
     const page = await openConsole(browser, `${service.url}/#${a}`);
     await title(page, 'Wait A').waitFor();
     const [slowA, slowB, askedA, askedB] = [gate(), gate(), gate(), gate()];
@@ -215,6 +230,7 @@ describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
     await page.getByText('A later turn.').waitFor();
     expect(await place()).toEqual({ isAtTop: false, selected: 'Paragraph 40.' });
     expect(Math.abs((await paragraph.boundingBox())!.y - before!.y)).toBeLessThan(2);
+    await poll(() => seen.length).toBeGreaterThan(0);
     expect(seen).toEqual([...new Set(seen)]);
 
     await page.goto(`${service.url}/#${other.id}`);
@@ -226,7 +242,7 @@ describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
   test("a silent run's time grows", async () => {
     const service = await startService(queue, usual);
     const page = await openConsole(browser, `${service.url}/#${await service.submit({ message: 'Wait here' })}`);
-    const seconds = async () => Number(/(\d+\.\d)s/.exec(await page.locator('article').innerText())?.[1] ?? 0);
+    const seconds = async () => Number(/^Time\s+(\d+\.\d)s/.exec(await page.locator('.totals').innerText())?.[1] ?? 0);
     await poll(seconds).toBeGreaterThan(0);
     await poll(seconds).toBeGreaterThan((await seconds()) + 1);
   });
@@ -244,7 +260,8 @@ describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
       const cell = page.locator('tr', { has: link }).locator('td').last();
       expect(await cell.innerText()).toBe(cost);
       expect(await cell.evaluate((td) => td.scrollWidth <= td.clientWidth)).toBe(true);
-      await link.click();
+      // On a phone, a row's growing age can wrap it anew, which would move the link from under a click.
+      await link.press('Enter');
       await textOf(page, 'article').toContain(cost);
       await page.goBack();
     }
@@ -279,19 +296,90 @@ test('a queued run can be cancelled, the list comes back where it was left, and 
   const service = await startService('local', usual, { concurrency: 1 });
   for (let count = 0; count <= 50; count++) await service.submit({ message: `Wait ${count}` });
   const page = await openConsole(browser, service.url);
-  const link = page.getByRole('link', { name: 'Wait 2', exact: true });
-  // The click comes before the browser has told the page of the scroll, which it does once a frame.
-  await link.evaluate((element: HTMLElement) => {
-    element.scrollIntoView();
-    element.click();
-  });
-  await page.getByText('It is waiting for a free worker.').waitFor();
-  await button(page, 'Cancel run').click();
-  await button(page, 'Retry').waitFor();
-  await page.goBack();
-  await poll(() => link.evaluate((row) => row.getBoundingClientRect().bottom < innerHeight)).toBe(true);
+  await waitForOverview(page);
+  for (const name of ['Wait 20', 'Wait 30']) {
+    const link = page.getByRole('link', { name, exact: true });
+    // The click comes before the browser has told the page of the scroll, which it does once a frame.
+    const top = await link.evaluate((element: HTMLElement) => {
+      element.scrollIntoView({ block: 'center' });
+      const { top } = element.getBoundingClientRect();
+      element.click();
+      return top;
+    });
+    await page.getByText('It is waiting for a free worker.').waitFor();
+    await button(page, 'Cancel run').click();
+    await button(page, 'Retry').waitFor();
+    await page.goBack();
+    await page.getByRole('row', { name: `cancelled ${name}` }).waitFor();
+    expect((await link.boundingBox())!.y).toBeCloseTo(top, -1);
+  }
   await page.getByRole('link', { name: 'Older runs' }).click();
   await expectRuns(page, ['Wait 0']);
+});
+
+test('a press on Cancel counts if the run starts before the button is released', async () => {
+  const service = await startService('local', usual, { concurrency: 1 });
+  const blocker = await service.submit({ message: 'Wait first' });
+  const page = await openConsole(browser, `${service.url}/#${await service.submit({ message: 'Wait second' })}`);
+  await button(page, 'New run').waitFor();
+  await button(page, 'Cancel run').hover();
+  await page.mouse.down();
+  await service.cancel(blocker);
+  await textOf(page, '.verdict h2').toBe('running');
+  await page.mouse.up();
+  await textOf(page, '.verdict h2').toMatch(/^cancelled/);
+});
+
+test('the late refusal of an earlier token does not sign out the present one', async () => {
+  const service = await startService('local', usual);
+  const id = await service.submit({ message: 'Wait here' }, service.as('shop'));
+  const page = await openConsole(browser, `${service.url}/#${id}`);
+  const late = gate();
+  await page.route('**/cancel', (route) => late.opened.then(() => route.fulfill({ status: 401 })));
+  await button(page, 'New run').waitFor();
+  await button(page, 'Cancel run').click();
+  await button(page, 'Sign out').click();
+  await signIn(page, tokens.shop);
+  await title(page, 'Wait here').waitFor();
+  const refusal = page.waitForResponse('**/cancel');
+  late.open();
+  await refusal;
+  await service.cancel(id);
+  await button(page, 'Retry').waitFor();
+});
+
+test('a slow tab that hands over the token after a sign-out signs nobody in again', async () => {
+  const service = await startService('local', usual);
+  const page = await openConsole(browser, service.url);
+  const openTab = async () => {
+    const tab = await page.context().newPage();
+    await tab.goto(service.url);
+    await title(tab, 'Runs').waitFor();
+    return tab;
+  };
+  const slow = await openTab();
+  const held = await slow.evaluateHandle(() => {
+    const sends: (() => void)[] = [];
+    // oxlint-disable-next-line unbound-method -- It is called with its channel.
+    const { postMessage } = BroadcastChannel.prototype;
+    BroadcastChannel.prototype.postMessage = function (message) {
+      sends.push(() => postMessage.call(this, message));
+    };
+    return sends;
+  });
+  const last = await openTab();
+  await poll(() => held.evaluate((sends) => sends.length)).toBe(1);
+  await button(last, 'Sign out').click();
+  for (const tab of [page, slow, last]) await tab.getByLabel('Token').waitFor();
+
+  // A channel that was opened later hears a message later, so the console has had it by then.
+  const listener = await last.evaluateHandle(() => {
+    const channel = new BroadcastChannel(`truerun token ${location.pathname}`);
+    return { channel, heard: new Promise((resolve) => channel.addEventListener('message', resolve)) };
+  });
+  await held.evaluate(([send]) => send());
+  await listener.evaluate(({ heard }) => heard);
+  expect(await last.evaluate('sessionStorage.length')).toBe(0);
 });
 
 test("a run's time leaves out its wait in the queue, in the list and on its page", async () => {
@@ -303,6 +391,7 @@ test("a run's time leaves out its wait in the queue, in the list and on its page
   await service.cancel(blocker);
   const { durationMs, queuedMs } = (await service.ended(id)).result;
   await textOf(page, 'tbody tr td:nth-last-child(2)').toBe(formatDuration(durationMs - queuedMs!));
+  await waitForOverview(page);
   await page.getByRole('link', { name: 'Pass second' }).click();
   await textOf(page, '.totals').toMatch(/^Time\s+\S+\s+Queued\s+\S+\s+Cost/);
   await button(page, 'Slowest').click();
@@ -310,13 +399,15 @@ test("a run's time leaves out its wait in the queue, in the list and on its page
 });
 
 test("the next step names the request's fields, and a spent budget is not blamed on them", async () => {
+  await avoidMidnight();
   const service = await startService('local', {
     Read: [read('notes.md')],
     Spend: [{ ...read('notes.md'), usage: { input: 2000, output: 1 } }],
   });
-  const page = await openConsole(browser, service.url);
   await service.run({ message: 'Read on', maxTurns: 1 }, service.as('shop'));
   await service.run({ message: 'Spend it all' }, service.as('blog'));
+  const page = await openConsole(browser, service.url);
+  await waitForOverview(page);
   const step = '.cause > div:last-child';
   await page.getByRole('link', { name: 'Read on' }).click();
   await textOf(page, step).toMatch(/raise the request's maxTurns\..*the tenant's own limit/);
@@ -352,6 +443,7 @@ test('each screen passes axe-core, fits a phone in dark mode, keeps text as text
   await check();
   await page.keyboard.type(`${tokens.operator}\n`);
   await page.getByText('needs approval').waitFor();
+  await waitForOverview(page);
   await check();
   await press('New run');
   await page.getByRole('dialog').waitFor();

@@ -1,6 +1,6 @@
 // The small parts that several of the console's screens use.
 import type { ComponentChildren, VNode } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { errorMessage } from '../../util/errors.ts';
 import { type Polled, refreshNow } from './poll.ts';
 
@@ -65,7 +65,7 @@ export function PollProblem({ polls }: { polls: Polled<unknown>[] }): VNode {
 
 /** Names the tab, unless the title is undefined. */
 export function useTitle(title: string | undefined): void {
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (title !== undefined) document.title = `${title} · truerun`;
   }, [title]);
 }
@@ -73,7 +73,7 @@ export function useTitle(title: string | undefined): void {
 /** Its `current` is false once the component has left, so that a late answer does not move the reader elsewhere. */
 export function useIsMounted(): { current: boolean } {
   const isMounted = useRef(true);
-  useEffect(() => () => void (isMounted.current = false), []);
+  useLayoutEffect(() => () => void (isMounted.current = false), []);
   return isMounted;
 }
 

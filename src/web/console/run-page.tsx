@@ -20,7 +20,6 @@ const MAX_SHOWN_PATCH = 4 * 1024 * 1024;
 interface Snapshot {
   /** Null if there is no such run. */
   run: ApiRun | null;
-  hasEvents?: boolean;
   isLive?: boolean;
   patch?: string | undefined;
 }
@@ -46,7 +45,7 @@ class RunFollower {
       const isBehind = (): boolean => this.#seq < (run.result?.seq ?? Infinity);
       if (isBehind()) await this.#addEvents(signal);
       if (run.hasPatch) this.#patch ??= await this.#loadPatch(signal);
-      return { run, hasEvents: this.#seq >= 0, isLive: isBehind(), patch: this.#patch?.text };
+      return { run, isLive: isBehind(), patch: this.#patch?.text };
     } catch (error) {
       if (error instanceof ApiError && error.status === 404) return { run: null };
       throw error;
@@ -73,7 +72,7 @@ export function RunPage({ api, id }: { api: Api; id: string }): VNode {
     (signal) => follower.update(signal),
     ({ isLive }) => (isLive ? LIVE_POLL_MS : ENDED_POLL_MS),
   );
-  const { run, hasEvents, isLive, patch } = poll.value ?? {};
+  const { run, isLive, patch } = poll.value ?? {};
   useTitle(formatTabTitle(run));
   // The key drops the message of a Cancel that failed, once the run has ended anyway.
   const actions = run && <RunActions key={run.state === 'done'} api={api} run={run} />;
@@ -96,13 +95,14 @@ export function RunPage({ api, id }: { api: Api; id: string }): VNode {
           </p>
         </div>
       )}
-      {run && !hasEvents && <Unstarted run={run} actions={actions} />}
-      {run && hasEvents && (
+      {/* A run that has not started has the same view, so that its buttons stay in place when it starts. */}
+      {run && (
         <RunView
           model={follower.model}
           live={isLive}
           title={run.title || undefined}
           actions={actions}
+          placeholder={<Unstarted run={run} />}
           patch={patch}
           hashPrefix={`#${id}/`}
         />
@@ -128,22 +128,16 @@ function Facts({ run: { tenant, request } }: { run: ApiRun }): VNode {
   );
 }
 
-function Unstarted({ run, actions }: { run: ApiRun; actions: VNode | null | undefined }): VNode {
+function Unstarted({ run }: { run: ApiRun }): VNode {
   return (
-    <>
-      <div class="title-row">
-        <h1>{run.title}</h1>
-        {actions}
-      </div>
-      <div class="card unstarted">
-        <p>
-          <OutcomeBadge run={run} /> {run.state === 'queued' ? 'It is waiting for a free worker.' : 'It is starting.'}
-        </p>
-        <p class="muted">
-          Submitted {formatDateTime(run.createdAt)} as <code>{run.id}</code>
-        </p>
-        <pre>{run.request?.message}</pre>
-      </div>
-    </>
+    <div class="card unstarted">
+      <p>
+        <OutcomeBadge run={run} /> {run.state === 'queued' ? 'It is waiting for a free worker.' : 'It is starting.'}
+      </p>
+      <p class="muted">
+        Submitted {formatDateTime(run.createdAt)} as <code>{run.id}</code>
+      </p>
+      <pre>{run.request?.message}</pre>
+    </div>
   );
 }

@@ -1,10 +1,13 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { readFields, useTitle } from './controls.tsx';
 
 export function SignIn({ wasRefused, onToken }: { wasRefused: boolean; onToken: (token: string) => void }): VNode {
   const [problem, setProblem] = useState(wasRefused ? 'That token was refused.' : '');
   useTitle('Sign in');
+  const field = useRef<HTMLInputElement>(null);
+  // The autofocus attribute acts a frame later, and not at all when the form comes back.
+  useLayoutEffect(() => field.current!.focus(), []);
   const submit = (event: SubmitEvent): void => {
     const { token = '' } = readFields(event);
     // A header cannot hold other characters, and the browser's refusal would look like a server that is down.
@@ -17,7 +20,7 @@ export function SignIn({ wasRefused, onToken }: { wasRefused: boolean; onToken: 
         <h1>truerun</h1>
         <label>
           Token
-          <input name="token" type="password" autocomplete="off" required autofocus />
+          <input ref={field} name="token" type="password" autocomplete="off" required />
         </label>
         <p class="problem" role="alert">
           {problem}

@@ -21,6 +21,8 @@ export interface RunViewProps {
   live?: boolean;
   /** Buttons and their messages, shown beside the title. */
   actions?: ComponentChildren;
+  /** Shown below the title until the first event comes. */
+  placeholder?: ComponentChildren;
   /** The page's `h1`. By default it is the start of the prompt. */
   title?: string | undefined;
   /** The run's patch. Without it, the diff comes from the run's edit calls. */
@@ -54,7 +56,15 @@ function useUpdates(model: RunModel, live: boolean): void {
 }
 
 /** One run. Its page needs the stylesheet `run.css`. */
-export function RunView({ model, live = false, actions, title, patch, hashPrefix = '#span-' }: RunViewProps): VNode {
+export function RunView({
+  model,
+  live = false,
+  actions,
+  placeholder,
+  title,
+  patch,
+  hashPrefix = '#span-',
+}: RunViewProps): VNode {
   useUpdates(model, live);
   useLayoutEffect(() => {
     scrollTo(0, 0);
@@ -76,7 +86,7 @@ export function RunView({ model, live = false, actions, title, patch, hashPrefix
         {summary.root ? (
           <Explorer spans={trace.spans} roots={summary.roots} navigation={navigation} />
         ) : (
-          <p class="card remark">{live ? 'Waiting for the run to start.' : 'There are no events to show.'}</p>
+          (placeholder ?? <p class="card remark">There are no events to show.</p>)
         )}
       </article>
     </ViewContext.Provider>
