@@ -3,6 +3,7 @@ import type { VNode } from 'preact';
 import { useContext, useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { formatDuration } from '../../trace/format.ts';
 import { isFailureOrigin } from '../../trace/outline.ts';
+import { findWorkStart } from '../../trace/summary.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
 import type { Navigation } from './navigation.ts';
 import { listConversationRows, listWaterfallRows, type Row, toRow } from './rows.ts';
@@ -38,7 +39,7 @@ function moveFocus(event: KeyboardEvent): void {
 /** Each run has an axis of its own, so a stream of several has no times on it. */
 function Axis({ roots }: { roots: TraceSpan[] }): VNode {
   const { now } = useContext(ViewContext);
-  const duration = findEnd(roots[0]!, now) - roots[0]!.start;
+  const duration = findEnd(roots[0]!, now) - findWorkStart(roots[0]!);
   return (
     <div class="axis" aria-hidden="true">
       <span>Span</span>

@@ -3,6 +3,7 @@ import type { VNode } from 'preact';
 import { useContext } from 'preact/hooks';
 import { formatKnownCost, plural } from '../../trace/format.ts';
 import { formatLabel, formatNote, MAX_INDENT, spanOutcome } from '../../trace/outline.ts';
+import { findWorkStart } from '../../trace/summary.ts';
 import type { Note, TraceSpan } from '../../trace/tree.ts';
 import { reportsFailure } from '../../util/failure-lines.ts';
 import { clip } from '../../util/text.ts';
@@ -110,13 +111,16 @@ export function ConversationRow(props: RowProps): VNode {
   );
 }
 
+/** The axis starts where the run left the queue, since a long wait would squeeze the work into a sliver. */
 function Bar({ span }: { span: TraceSpan }): VNode {
   const { now } = useContext(ViewContext);
   const root = findRoot(span);
-  const percent = (ms: number): string => `${(100 * ms) / (findEnd(root, now) - root.start || 1)}%`;
+  const origin = findWorkStart(root);
+  const from = Math.max(origin, span.start);
+  const percent = (ms: number): string => `${(100 * Math.max(0, ms)) / (findEnd(root, now) - origin || 1)}%`;
   return (
     <span class="track">
-      <span style={{ '--from': percent(span.start - root.start), width: percent(findEnd(span, now) - span.start) }} />
+      <span style={{ '--from': percent(from - origin), width: percent(findEnd(span, now) - from) }} />
     </span>
   );
 }
