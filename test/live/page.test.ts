@@ -65,6 +65,13 @@ const shows = (where: Locator, text: string | RegExp) => poll(() => where.innerT
 const total = (page: Page, name: string) => page.locator('.totals > div', { hasText: name }).locator('dd');
 const colourOf = (where: Locator) => where.evaluate((node) => getComputedStyle(node).color);
 
+/** A list takes a few frames to settle after a scroll. Only then can a test say that something did not happen. */
+function passFrames(page: Page) {
+  return page.evaluate(async () => {
+    for (let frame = 0; frame < 10; frame++) await new Promise(requestAnimationFrame);
+  });
+}
+
 /** Waits until the selected row has this text, and is where the reader can see it. */
 async function arrivesAt(page: Page, text: RegExp) {
   const line = page.locator('.selected > .line');
@@ -219,6 +226,16 @@ describe('finding the cause', () => {
     await shows(page.getByRole('status'), 'Slowest 2 of 401');
   });
 
+  test('two presses of Slowest within one frame go two places down', async () => {
+    const page = await open(await checkPage());
+    await page.getByRole('button', { name: 'Slowest' }).evaluate(async (button: HTMLElement) => {
+      button.click();
+      await Promise.resolve();
+      button.click();
+    });
+    await shows(page.getByRole('status'), 'Slowest 2 of');
+  });
+
   test('the slowest span is the longest piece of work, and not the session around it', async () => {
     const events = await record(session(tool('read'), tool('grep'), tool('glob'), attempt()));
     for (const { span } of events.filter(({ span }) => span?.endTimeUnixNano && !/read|glob|chat/.test(span.name))) {
@@ -227,6 +244,39 @@ describe('finding the cause', () => {
     const page = await open(await save({ ndjson: ndjson(events) }));
     await press(page, 'Slowest');
     await arrivesAt(page, /grep.*1h 00m/s);
+  });
+
+  test("the waterfall's axis covers the run, and not its wait in the queue", async () => {
+    const events = await record(steps((scope) => scope.child({ kind: 'queue' }, steps()), session(attempt())));
+    const seconds = {
+      invocation_start: 0,
+      queue_start: 0,
+      queue_complete: 3600,
+      session_start: 3600,
+      step_start: 3602,
+      message_complete: 3603,
+      session_complete: 3604,
+      invocation_complete: 3604,
+    };
+    for (const { type, span } of events.filter(({ type }) => type in seconds)) {
+      const time = BigInt(events[0].timestamp + seconds[type] * 1000) * 1_000_000n;
+      span![type.endsWith('_start') ? 'startTimeUnixNano' : 'endTimeUnixNano'] = String(time);
+    }
+    const page = await open(await save({ ndjson: ndjson(events) }));
+    await press(page, 'Waterfall');
+    await shows(page.locator('.ticks'), /^0ms\s+1.0s\s+2.0s\s+3.0s$/);
+    const bars = await page.locator('.track').evaluateAll((tracks) =>
+      tracks.map((track) => {
+        const [axis, bar] = [track, track.firstElementChild!].map((node) => node.getBoundingClientRect());
+        return [bar.left, bar.right].map((x) => Math.round((4 * (x - axis.left)) / axis.width));
+      }),
+    );
+    expect(bars).toEqual([
+      [0, 4],
+      [0, 0],
+      [0, 4],
+      [2, 3],
+    ]);
   });
 
   test('search looks into output that is not shown, and a filter leaves the failures', async () => {
@@ -260,6 +310,22 @@ describe('finding the cause', () => {
     await shows(page.getByRole('alert'), 'no span with the id');
     await region(page, 'Verdict').getByRole('link', { name: 'check' }).click();
     await arrivesAt(page, /node test.js.*round 3/s);
+  });
+
+  test('a link moves the focus to its row, unless the reader has gone on before the list got there', async () => {
+    const page = await open(await checkPage());
+    const link = region(page, 'Verdict').getByRole('link', { name: 'check' });
+    await link.click();
+    await shows(page.locator('.line:focus'), /node test.js.*round 3/s);
+
+    await link.evaluate(async (node: HTMLElement) => {
+      node.click();
+      await Promise.resolve();
+      document.querySelector<HTMLElement>('[type=search]')!.focus();
+    });
+    await passFrames(page);
+    await page.keyboard.type('rates');
+    expect(await page.getByRole('searchbox').inputValue()).toBe('rates');
   });
 
   test('the charts give context and cost by turn, and a bar leads to its turn', async () => {
@@ -445,15 +511,14 @@ describe('while a run goes on', () => {
         return true;
       };
       await poll(() => page.evaluate(findMiddle)).toBe(true);
-      const readPlace = () =>
-        page.evaluate(async () => {
-          for (let frame = 0; frame < 5; frame++) await new Promise(requestAnimationFrame);
-          return [
-            String(getSelection()).trim(),
-            Math.round(getSelection()!.getRangeAt(0).getBoundingClientRect().top),
-            scrollY,
-          ];
-        });
+      const readPlace = async () => {
+        await passFrames(page);
+        return page.evaluate(() => [
+          String(getSelection()).trim(),
+          Math.round(getSelection()!.getRangeAt(0).getBoundingClientRect().top),
+          scrollY,
+        ]);
+      };
       const before = await readPlace();
       expect(before).toEqual([expect.stringMatching(/^Answer \d\d is here.$/), expect.any(Number), 200]);
 

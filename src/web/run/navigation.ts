@@ -1,5 +1,5 @@
 // Where the reader is in a run: the list that is shown, its filters, the open spans, and the span in the address.
-import { useEffect, useMemo, useReducer, useRef } from 'preact/hooks';
+import { useLayoutEffect, useMemo, useReducer, useRef } from 'preact/hooks';
 import type { Trace, TraceSpan } from '../../trace/tree.ts';
 import { isFrame } from './rows.ts';
 
@@ -86,7 +86,8 @@ export function useNavigation(trace: Trace, hashPrefix: string): Navigation {
     if (span) actions.reveal(span);
     else actions.update({ missingID: id });
   };
-  useEffect(() => {
+  // After the first paint, the address could already be one that the reader's own click has set.
+  useLayoutEffect(() => {
     const readAddress = (): void => {
       if (location.hash.startsWith(hashPrefix)) follow(location.hash.slice(hashPrefix.length));
     };
@@ -95,7 +96,7 @@ export function useNavigation(trace: Trace, hashPrefix: string): Navigation {
     return () => removeEventListener('hashchange', readAddress);
   }, [hashPrefix]);
   // The span that a link names may come later in the stream.
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (position.missingID !== undefined) follow(position.missingID);
   }, [trace]);
 

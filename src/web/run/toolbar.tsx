@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useContext, useEffect, useState } from 'preact/hooks';
+import { useContext, useState } from 'preact/hooks';
 import { formatCount, plural } from '../../trace/format.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
 import { type ListName, type Navigation, type Position, uncover } from './navigation.ts';
@@ -20,8 +20,8 @@ export function Toolbar({ spans, failures, matches, navigation }: ToolbarProps):
   const { now } = useContext(ViewContext);
   const { position } = navigation;
   const { selected } = position;
-  const [step, setStep] = useState<{ name: string; at: number; count: number; span: TraceSpan }>();
-  useEffect(() => setStep((old) => (old?.span === selected ? old : undefined)), [selected]);
+  const [lastStep, setStep] = useState<{ name: string; at: number; count: number; span: TraceSpan }>();
+  const step = lastStep?.span === selected ? lastStep : undefined;
 
   const goTo = (name: string, order: TraceSpan[], at: number): void => {
     const span = order[at % order.length];

@@ -20,7 +20,7 @@ export interface VirtualListProps<Item> {
   items: Item[];
   /** The list scrolls to this item whenever it is given a new object. */
   target: { key: string } | undefined;
-  /** Called once the target is in the DOM. */
+  /** Called once the target is in the DOM, which takes some frames, unless the reader has moved the focus by then. */
   onArrive: (element: HTMLElement) => void;
   children: (item: Item) => ComponentChild;
 }
@@ -62,9 +62,11 @@ export function VirtualList<Item extends { key: string }>({
   useLayoutEffect(() => {
     const index = target ? items.findIndex(({ key }) => key === target.key) : -1;
     if (index === -1) return;
+    const focused = document.activeElement;
     const onSettled = (): void => {
       const element = virtualizer.elementsCache.get(target!.key);
-      if (element) onArrive(element);
+      // The focus falls to the body when its row scrolls out of the DOM.
+      if (element && [focused, document.body].includes(document.activeElement)) onArrive(element);
     };
     virtualizer.scrollToIndex(index, { align: 'start', onSettled });
   }, [target]);
