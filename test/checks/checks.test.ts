@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ownerName } from '../../src/util/process-info.ts';
@@ -126,6 +126,20 @@ describe('a private checkout', () => {
       expect.stringContaining('the log of the build'),
       1,
     ]);
+  });
+
+  test('one Ctrl-C that a parent process passes on as well still leaves the patch', async () => {
+    const box = project();
+    const preload = join(box.root, 'preload.cjs');
+    writeFileSync(preload, "process.once('SIGINT', () => process.emit('SIGINT'));");
+    const { child, ended } = box.start([`${FIX}; touch ${box.dir}/ready; sleep 600`], CHECKOUT, {
+      NODE_OPTIONS: `--require ${preload}`,
+    });
+    await expect.poll(() => existsSync(join(box.dir, 'ready')), { timeout: 30_000 }).toBe(true);
+    child.kill('SIGINT');
+    const { code, result } = await ended();
+    expect([code, box.readPatch()]).toEqual([130, expect.stringContaining('a + b')]);
+    expect(result.error?.message).not.toContain('--continue');
   });
 
   test('it is removed after SIGKILL', async () => {

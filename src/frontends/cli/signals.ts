@@ -6,12 +6,27 @@ const CAUSES = {
   SIGHUP: ['terminated', '143'],
 } as const;
 
+interface StopOptions {
+  /** The message may suggest `--continue`. */
+  canContinue?: boolean;
+  /** For this long, a repeat of the first signal is taken as a copy of it, and is ignored. */
+  copyWindowMs?: number;
+}
+
 /** Calls `stop` with a typed cause on a signal, an uncaught error or a stall. `again` is true after the first. */
-export function onStop(stop: (cause: Failure, again: boolean) => void, storesSessions = true): void {
+export function onStop(
+  stop: (cause: Failure, again: boolean) => void,
+  { canContinue = true, copyWindowMs = 0 }: StopOptions = {},
+): void {
   let count = 0;
+  let first: { signal: string; at: number } | undefined;
   for (const [signal, [reason, code]] of Object.entries(CAUSES)) {
-    const message = `The run was stopped by ${signal}. Run it again${storesSessions ? ', or go on from its stored session with --continue' : ''}.`;
-    process.on(signal, () => stop(new Failure(reason, message, code), count++ > 0));
+    const message = `The run was stopped by ${signal}. Run it again${canContinue ? ', or go on from its stored session with --continue' : ''}.`;
+    process.on(signal, () => {
+      if (first?.signal === signal && performance.now() - first.at < copyWindowMs) return;
+      first ??= { signal, at: performance.now() };
+      stop(new Failure(reason, message, code), count++ > 0);
+    });
   }
   for (const event of ['uncaughtException', 'unhandledRejection']) {
     process.on(event, (error: unknown) => stop(Failure.from(error), count++ > 0));
