@@ -221,6 +221,8 @@ runs:
             exit "$code"
           fi
           trap - INT TERM
+          # A continued session would refuse to replace the failed attempt's patch.
+          if [ -n "$INPUT_PATCH" ]; then rm -f -- "$INPUT_PATCH"; fi
           echo "Attempt $attempt of $attempts ended in a temporary failure with no side effects. Running again."
         done
         TRUERUN_STEP_OUTPUTS=$GITHUB_OUTPUT exec "${run[@]}"

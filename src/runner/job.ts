@@ -61,7 +61,7 @@ async function answerRequest(
   root: Root,
   setup: Setup,
   workspace: JobWorkspace | undefined,
-  { readInput, checkOut, mailbox }: JobOptions,
+  { readInput, mailbox }: JobOptions,
 ): Promise<Commit | undefined> {
   const { spec } = setup;
   // Each of these may wait on a pipe that the user named.
@@ -89,7 +89,7 @@ async function answerRequest(
   // A job that fails before it starts must leave no session for `--continue` to pick.
   const conversation = new Conversation(setup, { draft: true });
   const { inbox, session } = conversation;
-  if (checkOut && session.entries.some(({ type }) => type === 'message')) inbox.note(NEW_CHECKOUT);
+  if (workspace?.checkout && session.entries.some(({ type }) => type === 'message')) inbox.note(NEW_CHECKOUT);
   inbox.put({ id: newID('msg'), parts });
   mailbox?.listen((message) =>
     inbox.put({ id: message.id, parts: textParts(message.text), onInserted: () => mailbox.unread.delete(message) }),

@@ -29,6 +29,12 @@ function findEarlierSession(spec: RunSpec, dir: string, store: () => SessionStor
   throw invalidInput(`There is no session to continue in ${dir}. Run once without --continue, or use --session-id.`);
 }
 
+/** Whether the options name a stored session to go on from. */
+export function continuesSession({ spec, env }: Setup): boolean {
+  const { session, sessionId } = spec;
+  return spec.continue || session !== undefined || (sessionId !== undefined && openStore(env).has(sessionId));
+}
+
 /** Opens, forks or creates the conversation's session, and gives the store for its children too. */
 export function openSession(setup: Setup, draft: boolean): [Session, SessionStore] {
   const { spec, env, secrets, sessionPlace } = setup;

@@ -128,6 +128,20 @@ describe('a private checkout', () => {
     ]);
   });
 
+  test('a continued session does not replace the patch with its earlier work, and is told of the new checkout', async () => {
+    const box = project();
+    await box.run([FIX], [...CHECKOUT, '--session-id', 'fix']);
+    const earlier = box.readPatch();
+    expect(earlier).toContain('a + b');
+    for (const flags of [['-c'], ['-s', 'fix'], ['--session-id', 'fix']]) {
+      const { code, error } = await box.run([], [...CHECKOUT, ...flags]);
+      expect([code, error, box.readPatch()]).toEqual([2, expect.stringContaining('new checkout'), earlier]);
+    }
+    box.sh(`rm ${box.patch}`);
+    const { code, notes } = await box.run([], [...CHECKOUT, '-c']);
+    expect([code, notes]).toEqual([0, [expect.stringContaining('in a new checkout')]]);
+  });
+
   test('one Ctrl-C that a parent process passes on as well still leaves the patch', async () => {
     const box = project();
     const preload = join(box.root, 'preload.cjs');
