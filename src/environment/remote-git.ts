@@ -9,6 +9,7 @@ import type { Env } from '../util/env.ts';
 import type { Bytes } from './private-git.ts';
 import { Processes } from './processes.ts';
 import { findProgram } from './programs.ts';
+import { withoutRepositoryVariables } from './repository.ts';
 
 const STALL_SECONDS = 60;
 const SETTINGS = [
@@ -23,8 +24,6 @@ const SETTINGS = [
   'maintenance.auto=false',
 ];
 const VARIABLES = { GIT_TERMINAL_PROMPT: '0', GIT_ALLOW_PROTOCOL: 'https:http:ssh:git:file', LC_ALL: 'C' };
-/** These would point git at another repository, or at a part of one. */
-const NAMES_A_REPOSITORY = /^GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|.*OBJECT_DIRECTOR(Y|IES))$/;
 
 /** What git may print, and what that means. The first match counts. */
 const CAUSES: [RegExp, FailureReason, string][] = [
@@ -86,13 +85,12 @@ export async function runRemoteGit(args: string[], { url, env, cwd, signal }: Re
   signal.throwIfAborted();
   const program = findProgram('git', env, cwd);
   if (!program) throw new Failure('setup_failed', 'A run with a repo needs git. Install it on the worker.');
-  const inherited = Object.entries(env).filter(([name]) => !NAMES_A_REPOSITORY.test(name));
   const processes = new Processes();
   try {
     // In a session of its own, ssh has no terminal at which to ask for a password.
     const child = await processes.spawn(program, [...SETTINGS.flatMap((setting) => ['-c', setting]), ...args], {
       cwd,
-      env: { ...Object.fromEntries(inherited), ...VARIABLES, GIT_CEILING_DIRECTORIES: dirname(cwd) },
+      env: { ...withoutRepositoryVariables(env), ...VARIABLES, GIT_CEILING_DIRECTORIES: dirname(cwd) },
       stdio: ['ignore', 'pipe', 'pipe'],
     });
     const [stdout, stderr] = [child.stdout, child.stderr].map((stream) => buffer(stream as Readable).catch(() => ''));

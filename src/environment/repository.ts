@@ -13,6 +13,12 @@ import { findProgram } from './programs.ts';
 const MAX_GIT_FILE_BYTES = 16 * MIB;
 const GIT_TIMEOUT_MS = 10_000;
 const COMMIT_ID = /^[0-9a-f]{40,64}$/;
+const NAMES_A_REPOSITORY = /^GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|.*OBJECT_DIRECTOR(Y|IES))$/;
+
+/** Drops the variables that would point git at another repository, or at a part of one. Git sets them for its hooks. */
+export function withoutRepositoryVariables(env: Env): Env {
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !NAMES_A_REPOSITORY.test(name)));
+}
 
 /** The repository around a folder, or null if there is none. */
 export function identifyRepository(dir: string): RepositoryIdentity | null {

@@ -10,7 +10,7 @@ import type { Checkout } from '../environment/checkout.ts';
 import { registerSecrets } from '../environment/credentials.ts';
 import type { Environment } from '../environment/environment.ts';
 import { HostEnvironment } from '../environment/host.ts';
-import { listBorrowedObjects } from '../environment/repository.ts';
+import { listBorrowedObjects, withoutRepositoryVariables } from '../environment/repository.ts';
 import { SandboxEnvironment } from '../environment/sandboxed.ts';
 import type { ConfigSource } from '../options/config/parse.ts';
 import type { Config } from '../options/config/schema.ts';
@@ -137,7 +137,7 @@ export async function setUp(
     .filter((folder) => !isInside(workspace, folder) || rules.privateFolders.some((own) => isInside(own, folder)));
   const policy = readableFolders.length > 0 ? Policy.create({ ...rules, readableFolders }) : plain;
   const environment = createEnvironment(
-    new HostEnvironment(workspace, env, secrets),
+    new HostEnvironment(workspace, checkout ? withoutRepositoryVariables(env) : env, secrets),
     spec,
     frontend,
     config,

@@ -128,6 +128,15 @@ describe('a private checkout', () => {
     ]);
   });
 
+  test("git's variables, as a git hook gets them, do not lead commands to the user's repository", async () => {
+    const box = project();
+    const gitFolder = join(box.dir, '.git');
+    const env = { GIT_DIR: gitFolder, GIT_WORK_TREE: box.dir, GIT_INDEX_FILE: join(gitFolder, 'index') };
+    const { code, changed } = await box.run([`${FIX}; git commit -qam fixed --allow-empty`], CHECKOUT, env);
+    expect([code, changed]).toEqual([0, ['modified add.js']]);
+    expect(box.sh('git log --format=%s; git status --short')).toBe('start\n');
+  });
+
   test('a continued session does not replace the patch with its earlier work, and is told of the new checkout', async () => {
     const box = project();
     await box.run([FIX], [...CHECKOUT, '--session-id', 'fix']);
