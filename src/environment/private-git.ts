@@ -9,6 +9,8 @@ import { errorMessage } from '../util/errors.ts';
 import { findProgram } from './programs.ts';
 
 const MAX_OUTPUT_BYTES = 256 * MIB;
+/** Git may print an error for each file. */
+const MAX_ERROR_LINES = 5;
 /** With no HOME, git finds no settings of the user's either. A partial clone must not fetch what it lacks. */
 const ISOLATED = { GIT_CONFIG_NOSYSTEM: '1', GIT_ATTR_NOSYSTEM: '1', GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: '' };
 
@@ -86,7 +88,9 @@ function explainError({ code, message }: ExecFileException, stderr: Bytes): GitE
   if (code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER') {
     return new GitError(`They are over ${MAX_OUTPUT_BYTES / MIB} MiB. Add generated files to .gitignore.`);
   }
-  return new GitError(`Git said: ${toText(stderr).trim() || message}`);
+  const lines = (toText(stderr).trim() || message).split('\n');
+  const cut = lines.length > MAX_ERROR_LINES ? `[${lines.length - MAX_ERROR_LINES} earlier lines are left out.]\n` : '';
+  return new GitError(`Git said: ${cut}${lines.slice(-MAX_ERROR_LINES).join('\n')}`);
 }
 
 /** What a new repository must know of another to read its objects and its files. */

@@ -165,6 +165,14 @@ describe('a private checkout', () => {
     expect(result.error?.message).not.toContain('--continue');
   });
 
+  test('a commit whose files are missing is refused without a line for each', async () => {
+    const box = project(Object.fromEntries(Array.from({ length: 40 }, (_, at) => [`file-${at}`, 'the same'])));
+    box.sh('id=$(git rev-parse HEAD:file-0); rm -f .git/objects/${id:0:2}/${id:2}');
+    const { reason, error } = await box.run([], CHECKOUT);
+    expect([reason, error]).toEqual(['setup_failed', expect.stringContaining('partial clone')]);
+    expect(error!.split('\n').length).toBeLessThan(10);
+  });
+
   test('it is removed after SIGKILL', async () => {
     const box = project();
     const { child, sees } = box.start(['sleep 600'], CHECKOUT);
