@@ -8,7 +8,7 @@ import { replaceFile } from '../tools/replace.ts';
 import { configFolder, dataFolder, resolveFrom } from '../util/env.ts';
 import { describeFileError } from '../util/files.ts';
 import { isInside, realPath } from '../util/paths.ts';
-import { findRole, listNamedFiles, pinOutputPath, type UsedFile } from './output-paths.ts';
+import { findRole, listNamedFiles, pinOutputPath, requireFileName, type UsedFile } from './output-paths.ts';
 import type { Setup } from './setup.ts';
 
 export interface OutputFile {
@@ -27,6 +27,7 @@ export function prepareOutputFile(
   setup: Setup,
   { option, from = setup.dir, content, explainKept }: OutputFile,
 ): (text: string | Buffer) => void {
+  requireFileName(flagName(option), setup.spec[option]!);
   const path = resolve(from, setup.spec[option]!);
   const tryTo = (reason: Failure['reason'], step: () => void): void => {
     try {

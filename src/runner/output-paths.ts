@@ -3,6 +3,7 @@ import { type BigIntStats, closeSync, fstatSync, openSync, readSync, statSync } 
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import type { RunInput } from '../options/spec.ts';
 import { findUnsafeLink } from '../project/links.ts';
+import { Failure } from '../protocol/failure.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
 import { realPath } from '../util/paths.ts';
@@ -59,6 +60,12 @@ export function findRole(path: string, used: UsedFile[]): string | undefined {
   return used.find(([file]) =>
     exists ? isSameFile(path, file) : typeof file === 'string' && realPath('/', file) === real,
   )?.[1];
+}
+
+/** Throws for a name that would make a file where the user meant stdout or a folder. */
+export function requireFileName(flag: string, name: string): void {
+  if (name === '-') throw new Failure('invalid_input', `${flag} cannot go to stdout. Name a file in place of -.`);
+  if (name.endsWith('/')) throw new Failure('invalid_input', `${flag} names a folder, ${name}. Name a file in it.`);
 }
 
 /** The first bytes of an ordinary file, without white space around them. Empty if there is nothing to lose. */

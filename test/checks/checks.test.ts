@@ -217,6 +217,8 @@ test.each([
   [['--checkout=--all'], 'no commit here'],
   [['--patch', 'add.js'], 'not an earlier patch'],
   [['--patch', 'test'], 'not an ordinary file'],
+  [['--patch', '-'], 'cannot go to stdout'],
+  [['--patch', 'out/'], 'names a folder'],
   [['--patch', 'a.patch', '-f', 'a.patch'], 'it is an attachment'],
 ])('%j is refused before anything runs', async (flags, message) => {
   const box = project();

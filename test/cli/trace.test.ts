@@ -33,7 +33,7 @@ test.each([join(dir, 'none'), dir])('what cannot be read is invalid input: %#', 
 });
 
 test('--html writes a page, or says why not', async () => {
-  const html = join(dir, 'run.html');
+  const html = join(dir, 'new/folder/run.html');
   expect((await traceCommand(file, { ...plain, html })).text).toContain(`Wrote ${html}`);
   expect(await readFile(html, 'utf8')).toContain('<title>model_error, exit 1 · truerun run: build · truerun</title>');
   await expect(traceCommand(file, { ...plain, html: dir })).rejects.toMatchObject({ reason: 'output_failed' });

@@ -134,6 +134,7 @@ test.each([
   [['notes/a.txt'], 'notes/a.txt is not an event stream. See line 1: it is not JSON'],
   [['notes'], 'There is no event stream in notes'],
   [['a.ndjson', '--by', 'team'], 'Give model, agent or label:KEY'],
+  [['.', '--html', '-'], 'cannot go to stdout'],
   [['.', '--html', 'a.ndjson'], 'would overwrite the stream itself'],
   [['.', '--html', 'notes/a.txt'], 'a file that is not a report page'],
 ])('report %j is refused', async (args, message) => {

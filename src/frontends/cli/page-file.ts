@@ -1,8 +1,9 @@
 // The file that `--html` names.
-import { writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { findUnsafeLink } from '../../project/links.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { isSameFile, readStart } from '../../runner/output-paths.ts';
+import { isSameFile, readStart, requireFileName } from '../../runner/output-paths.ts';
 import type { StreamSource } from '../../trace/read.ts';
 import { errorMessage, orUndefined } from '../../util/errors.ts';
 
@@ -11,6 +12,7 @@ const PAGE_START = /^<!doctype html>.*content="default-src 'none'.*truerun/is;
 
 /** Throws if writing a page to this path would overwrite anything but an earlier page. */
 export function refuseOverwrite(html: string, sources: StreamSource[], kind: 'trace' | 'report'): void {
+  requireFileName('--html', html);
   const refuse = (what: string): never => {
     throw new Failure('invalid_input', `--html ${html} would overwrite ${what}. Name another file.`);
   };
@@ -22,8 +24,11 @@ export function refuseOverwrite(html: string, sources: StreamSource[], kind: 'tr
 }
 
 export async function writePage(html: string, page: string | Iterable<string>): Promise<void> {
-  await writeFile(html, page).catch((error: unknown) => {
+  try {
+    await mkdir(dirname(html), { recursive: true });
+    await writeFile(html, page);
+  } catch (error) {
     const fix = 'Name another file with --html.';
     throw new Failure('output_failed', `Cannot write the page (${errorMessage(error)}). ${fix}`);
-  });
+  }
 }
