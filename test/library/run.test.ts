@@ -11,7 +11,7 @@ import { says, serveOllama } from '../support/ollama.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { checked, serveModel } from '../support/truerun.ts';
 
-const { run, verify, readEvents } = (await import(
+const { wrap, run, verify, readEvents } = (await import(
   new URL('../../dist/lib/index.js', import.meta.url).href
 )) as typeof Library;
 
@@ -75,6 +75,13 @@ test.each([
   const { dir, env } = sandbox();
   const { result } = await whole({ message: 'Go', model: 'script/ok', dir, env, ...(wrong as object) });
   expect(result).toMatchObject({ terminalReason: 'invalid_input', error: { message: expect.stringContaining(name) } });
+});
+
+test.each([undefined, null, 'Fix the test'])('%j in place of the options is invalid input', async (wrong) => {
+  for (const start of [run, wrap]) {
+    const { terminalReason, error } = await start(wrong as never).result;
+    expect([terminalReason, error?.message]).toEqual(['invalid_input', expect.stringContaining('object of options')]);
+  }
 });
 
 test('extra tools are checked, called, and may fail without failing the run', async () => {

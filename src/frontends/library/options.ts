@@ -76,6 +76,9 @@ const OWN_OPTIONS: Record<AgentCommand, Requirements> = {
 
 /** Callers without types get a refusal too: a misspelt `deny` or limit must not pass in silence. */
 function parseOptions(command: AgentCommand, options: RunOptions | WrapOptions, env: Env): RunSpec {
+  if (typeof options !== 'object' || options === null) {
+    throw new Failure('invalid_input', `${command}() takes an object of options. See docs/library.md.`);
+  }
   const own = OWN_OPTIONS[command];
   const input: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(options)) {
@@ -90,11 +93,9 @@ function parseOptions(command: AgentCommand, options: RunOptions | WrapOptions, 
 }
 
 export function parseWrapOptions(options: WrapOptions, env: Env): [RunSpec, WrappedProgram] {
+  const spec = parseOptions('wrap', options, env);
   const { command, stdin, stdout, stderr } = options;
-  return [
-    parseOptions('wrap', options, env),
-    { command: isStringList(command) ? [...command] : [], stdio: { stdin, stdout, stderr } },
-  ];
+  return [spec, { command: isStringList(command) ? [...command] : [], stdio: { stdin, stdout, stderr } }];
 }
 
 export async function parseRunOptions(options: RunOptions, env: Env): Promise<[RunSpec, FrontendOptions]> {

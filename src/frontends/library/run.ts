@@ -19,7 +19,7 @@ export interface Run extends AsyncIterable<RunEvent> {
 
 /** Starts a run. Leaving a loop over its events early cancels it, and waits until it has cleaned up. */
 export function run(options: RunOptions): Run {
-  return start('run', options, async (root, env) => {
+  return start('run', { ...options }, async (root, env) => {
     const [spec, frontend] = await parseRunOptions(options, env);
     root.signal.throwIfAborted();
     return runJob(root, spec, frontend);
