@@ -90,11 +90,7 @@ export class RunExecutor {
     const caller = { traceparent, tracestate, baggage, tenant, labels };
     const options = { command: 'serve', env, sinks: [writer], invocationID: id, queuedAt, ...caller };
     const run = new ServiceRun(this.#resources, queued, store);
-    const invocation = invoke(options, async (root) => {
-      // With its first line stored, a run can no longer be taken for one that is yet to start.
-      await root.waitForSinks();
-      return run.execute(root);
-    });
+    const invocation = invoke(options, (root) => run.execute(root));
     const stored = invocation.result.then(() => writer.drained());
     this.#live.set(id, { run, invocation, stored });
     await stored.finally(() => this.#live.delete(id));

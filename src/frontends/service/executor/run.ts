@@ -46,6 +46,8 @@ export class ServiceRun {
 
   execute(root: Root): Promise<Commit | undefined> {
     return withCleanup(root, () => this.#runJob(root), [
+      // This comes first, so that no message can be accepted after the unread ones have been counted.
+      () => useStore('The end of the run', this.#store.closeCommands()),
       async () => this.#checkout?.release(),
       () => this.#session?.release(),
       async () => this.#reportUnread(root),
@@ -53,6 +55,8 @@ export class ServiceRun {
   }
 
   async #runJob(root: Root): Promise<Commit | undefined> {
+    // With its first line stored, a run can no longer be taken for one that is yet to start.
+    await root.waitForSinks();
     const { policy, sessions } = this.#resources;
     const { spec, options: rules } = await prepareJob(policy, this.#queued);
     const options = { ...rules, ...this.#connect(root) };

@@ -169,7 +169,7 @@ export const message = createRoute({
     202: json('The run', schemas.run),
     ...ofOneRun,
     ...withBody,
-    409: problem('The run is not running, or an engine does its work'),
+    409: problem('The run is not running or is ending, or its engine takes no messages'),
   },
 });
 

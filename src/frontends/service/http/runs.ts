@@ -75,8 +75,8 @@ export function addControlRoutes(app: App, { backend, policy }: AppOptions): voi
     }
     const message = policy.setup.secrets.mask(c.req.valid('json').message);
     if (!(await backend.send(id, { type: 'message', message }))) {
-      const fix = run.state === 'queued' ? 'Wait until it has started' : 'Submit a new run';
-      refuse(409, `Only a running run takes a message. ${fix}.`);
+      if (run.state === 'queued') refuse(409, 'Only a running run takes a message. Wait until it has started.');
+      refuse(409, 'This run has ended or is ending, so it takes no more messages. Submit a new run.');
     }
     return c.json(toApiRun(run), 202);
   });

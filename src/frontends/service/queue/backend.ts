@@ -102,6 +102,8 @@ export interface RunStore {
   /** Call it before the last line is stored. */
   savePatch(patch: Buffer): Promise<void>;
   setPendingApprovals(pending: PendingApproval[]): Promise<void>;
+  /** From now on `send` refuses. It resolves once the run has been given every command that was accepted. */
+  closeCommands(): Promise<void>;
   /** Counts the lines that are stored, of all the tenant's runs. It is spent if the queue does not know the tenant. */
   readBudget(): Promise<BudgetState | undefined>;
   /** Only a shared queue has it. */
@@ -141,7 +143,7 @@ export interface Backend {
   reader(id: string, from: number): () => Promise<StreamPage>;
   readPatch(id: string): Promise<Buffer | undefined>;
   cancel(id: string): Promise<void>;
-  /** Returns false if the run is not under way, or if the call does not wait for an answer any more. */
+  /** Returns false if the run is not under way or is ending, or if the call does not wait for an answer any more. */
   send(id: string, command: RunCommand): Promise<boolean>;
   /** Deletes all of a run but its usage. Returns false unless the run has ended. */
   remove(id: string): Promise<boolean>;

@@ -61,6 +61,8 @@ interface OpenRun {
   /** What its tenant has been charged for it so far. */
   charged: Spend;
   approvals: Map<string, PendingApproval>;
+  /** True only while an executor has it and has not begun to end it. */
+  takesCommands: boolean;
 }
 
 export class LocalBackend implements Backend {
@@ -179,8 +181,9 @@ export class LocalBackend implements Backend {
 
   async send(id: string, command: RunCommand): Promise<boolean> {
     const run = this.#runs.get(id);
-    if (run?.state !== 'running') return false;
-    if (command.type === 'approval' && !this.#open.get(run)!.approvals.delete(command.callID)) return false;
+    const open = run && this.#open.get(run);
+    if (!open?.takesCommands) return false;
+    if (command.type === 'approval' && !open.approvals.delete(command.callID)) return false;
     this.#executor.deliver(id, command);
     return true;
   }
@@ -270,7 +273,7 @@ export class LocalBackend implements Backend {
 
   #track(run: RunFile, meta: RunMeta): void {
     run.terms = runTerms(meta);
-    this.#open.set(run, { meta, charged: NO_SPEND, approvals: new Map() });
+    this.#open.set(run, { meta, charged: NO_SPEND, approvals: new Map(), takesCommands: false });
   }
 
   /** A run takes a slot only once it has its locks, so one busy folder cannot hold up the others. */
@@ -299,8 +302,11 @@ export class LocalBackend implements Backend {
   }
 
   #openStore(run: RunFile): RunStore {
-    const { meta, approvals } = this.#open.get(run)!;
+    const open = this.#open.get(run)!;
+    const { meta, approvals } = open;
+    open.takesCommands = true;
     return {
+      closeCommands: async () => void (open.takesCommands = false),
       append: (batch) => this.#append(run, batch).then(() => this.#exports?.record(run.id, batch)),
       savePatch: (patch) => run.savePatch(patch),
       readBudget: async () => (meta.tenant === undefined ? undefined : this.budget(meta.tenant, NO_BUDGET)),

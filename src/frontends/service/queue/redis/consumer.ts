@@ -61,7 +61,7 @@ export class RedisConsumer {
     const { listener } = this.#backend;
     listener.on('message', (channel, id) => {
       if (channel === CANCELS_CHANNEL) this.#executor.stop(id, cancelledFailure());
-      else this.#deliverCommands(id);
+      else this.#deliverInBackground(id);
     });
     await Promise.all([listener.subscribe(CANCELS_CHANNEL, COMMANDS_CHANNEL), this.#jobs.waitUntilReady()]);
     await this.#register();
@@ -115,23 +115,32 @@ export class RedisConsumer {
     if (this.#executor.draining || !this.#executor.canRun(queued.request)) return 'later';
     if (!(await runScript<number>(this.#backend.redis, 'claim', [id, this.#token, this.#options.leaseMs]))) return;
     this.#delivered.set(id, 0);
-    await this.#executor.run(queued, this.#backend.openStore(queued, this.#token)).catch((error: unknown) => {
+    const store = { ...this.#backend.openStore(queued, this.#token), closeCommands: () => this.#closeCommands(id) };
+    await this.#executor.run(queued, store).catch((error: unknown) => {
       this.#options.warn(`Run ${id} was stopped, since its stream could not be stored: ${errorMessage(error)}`);
     });
     this.#delivered.delete(id);
   }
 
+  async #closeCommands(id: string): Promise<void> {
+    const sent = await runScript<number>(this.#backend.redis, 'closeCommands', [id, this.#token]);
+    if (sent !== this.#delivered.get(id)) await this.#deliverCommands(id);
+  }
+
   /** If this fails, the next renewal finds the commands. */
-  #deliverCommands(id: string): void {
-    const deliver = async (): Promise<void> => {
+  #deliverInBackground(id: string): void {
+    this.#deliverCommands(id).catch(() => {});
+  }
+
+  #deliverCommands(id: string): Promise<void> {
+    return this.#oneDeliveryAtATime(async () => {
       const from = this.#delivered.get(id);
       if (from === undefined) return;
       const commands = await this.#backend.redis.lrange(`${PREFIX}:commands:${id}`, from, -1);
       if (!this.#delivered.has(id)) return;
       this.#delivered.set(id, from + commands.length);
       for (const json of commands) this.#executor.deliver(id, JSON.parse(json) as RunCommand);
-    };
-    this.#oneDeliveryAtATime(deliver).catch(() => {});
+    });
   }
 
   /** Renews the leases. The reply also reports a cancel or a command that we missed, and a run that was sealed. */
@@ -143,7 +152,7 @@ export class RedisConsumer {
     for (const [at, [word, commands]] of replies.entries()) {
       const id = ids[at]!;
       if (word !== 'on') this.#executor.stop(id, CAUSES[word]());
-      else if (commands !== this.#delivered.get(id)) this.#deliverCommands(id);
+      else if (commands !== this.#delivered.get(id)) this.#deliverInBackground(id);
     }
   }
 }

@@ -4,7 +4,8 @@
 // For each run:
 //   run:ID        a hash. `head` is its metadata and `order` its request. `holder` alone may add to the stream: that is
 //                 `queue`, then a worker's token, `sealer` if the worker's lease ran out, and at last `done`. It also has
-//                 `tenant`, `session`, `cancel`, the `cost` and `tokens` charged so far, and the count `exported`
+//                 `tenant`, `session`, `cancel`, the `cost` and `tokens` charged so far, and the count `exported`.
+//                 `closed` is set once it takes no more commands
 //   events:ID     a stream, in which line `seq` has the id `0-(seq + 1)`
 //   patch:ID, commands:ID, approvals:ID   its patch, what callers have sent to it, and its calls that wait for an answer
 //   place:ID      its serial and its tenant, for a while after the rest has gone
@@ -310,14 +311,22 @@ for _, callID in ipairs(cjson.decode(removed)) do call('HDEL', key('approvals:' 
 for _, pair in ipairs(cjson.decode(added)) do call('HSET', key('approvals:' .. id), unpack(pair)) end
 addCallback(callback)`,
 
-  /** Returns 0 if the run is not under way, or if the call that the command answers does not wait. */
+  /** Returns 0 if the run is not under way or is ending, or if the call that the command answers does not wait. */
   command: `
 local id, command, callID = unpack(ARGV)
-if not call('ZSCORE', key('leases'), id) then return 0 end
+local holder, closed = get(id, 'holder', 'closed')
+if closed or holder == 'sealer' or not call('ZSCORE', key('leases'), id) then return 0 end
 if callID and call('HDEL', key('approvals:' .. id), callID) == 0 then return 0 end
 call('RPUSH', key('commands:' .. id), command)
 call('PUBLISH', '${COMMANDS_CHANNEL}', id)
 return 1`,
+
+  /** Makes `command` refuse from now on, if the caller holds the run. Gives how many commands the run was sent. */
+  closeCommands: `
+evenIfFull()
+local id, holder = unpack(ARGV)
+if getHolder(id) == holder then call('HSET', key('run:' .. id), 'closed', 1) end
+return call('LLEN', key('commands:' .. id))`,
 
   cancel: `
 evenIfFull()

@@ -263,7 +263,7 @@ export class RedisBackend implements Backend {
   }
 
   /** The store of a run that the worker with this token has claimed. It takes nothing once the lease is lost. */
-  openStore({ meta }: QueuedRun, token: string): RunStore {
+  openStore({ meta }: QueuedRun, token: string): Omit<RunStore, 'closeCommands'> {
     const { id, tenant } = meta;
     const append = this.#appender(meta, token);
     const save = async (name: string, value: Buffer, ...expiry: (string | number)[]): Promise<void> => {
