@@ -20,6 +20,8 @@ export interface UnstartedRun {
   invocationID: string;
   command: string;
   traceparent?: string | undefined;
+  /** The caller's `tracestate`, if it may be passed on. */
+  traceState?: string | undefined;
   env?: Env;
   /** As for `invoke`. */
   tenant?: string | undefined;
@@ -43,13 +45,14 @@ export function seal(events: Iterable<RunEvent>, failure: Failure, fallback: Uns
 const bareRoot = { kind: 'invocation', resource: {}, attributes: {}, sideEffects: false, denials: 0 } as const;
 
 function neverStarted(failure: Failure, run: UnstartedRun): RunEvent[] {
-  const { invocationID, command, traceparent, env = {}, tenant, labels, queuedAt } = run;
+  const { invocationID, command, traceparent, traceState, env = {}, tenant, labels, queuedAt } = run;
   const lines: RunEvent[] = [];
   const feed = new Feed([{ write: (event) => void lines.push(event) }], new Secrets(), invocationID);
   const parent = parseParent(traceparent);
   const traceFlags = parent?.traceFlags ?? 1;
+  const resource = readResource(env);
   const root = new Scope(
-    { ...bareRoot, command, tenant, labels, queuedAt, resource: readResource(env), traceFlags, phase: 'bootstrap' },
+    { ...bareRoot, command, tenant, labels, queuedAt, resource, traceFlags, traceState, phase: 'bootstrap' },
     new InvocationTracer(feed, { parent, capturesContent: false }),
   );
   root.abort(failure);

@@ -6,6 +6,7 @@ import { expect, test } from 'vitest';
 import { collector, mirrors } from '../support/collector.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
 import { type serve, token } from '../support/service.ts';
+import { clientFor } from '../support/tenants.ts';
 import { type Launch, parseEvents, serveModel } from '../support/truerun.ts';
 import { tenantSuite } from './tenant-suite.ts';
 
@@ -98,7 +99,8 @@ export function backendSuite(open: Open) {
     });
     const running = await service.submit(hang);
     await service.reaches(running, 'step_start');
-    const waiting = await service.submit(hang, { 'idempotency-key': 'k' });
+    const trace = { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`, tracestate: 'vendor=1' };
+    const waiting = await service.submit(hang, { 'idempotency-key': 'k', ...trace });
     const full = await service.post({ message: 'One more' });
     expect([full.status, full.headers.get('retry-after')]).toEqual([429, '5']);
     expect(await service.submit(hang, { 'idempotency-key': 'k' })).toBe(waiting);
@@ -111,6 +113,7 @@ export function backendSuite(open: Open) {
     const unstarted = await service.ended(waiting);
     expect(unstarted.result).toMatchObject({ terminalReason: 'cancelled', sideEffects: false });
     expect(unstarted.all('session_start')).toEqual([]);
+    expect(unstarted.events[0]).toMatchObject({ traceID: 'a'.repeat(32), traceState: 'vendor=1' });
     expect(unstarted.all('invocation_start')[0]!.resource['service.name']).toBe('reviews');
     const next = await service.submit({ model: 'script/ok' });
     expect((await service.cancel(running)).status).toBe(202);
@@ -118,6 +121,33 @@ export function backendSuite(open: Open) {
 
     const { result } = await service.ended(next);
     expect(await (await service.cancel(next)).json()).toMatchObject({ result: { ...result, exitCode: 0 } });
+  });
+
+  test('a message that is sent as a run ends is read, reported as unread, or refused', async () => {
+    const service = await open(['--concurrency', '1'], { box: sandbox() });
+    const say = async (id: string) =>
+      (await clientFor(service).send(`/v1/runs/${id}/messages`, { message: 'And the docs too' })).status;
+    async function countAccepted(id: string) {
+      let count = 0;
+      let status;
+      while ((status = await say(id)) === 202) count++;
+      expect(status).toBe(409);
+      return count;
+    }
+    for (let round = 0; round < 5; round++) {
+      const [running, waiting] = [await service.submit(hang), await service.submit(hang)];
+      await service.reaches(running, 'step_start');
+      const [, ...statuses] = await Promise.all([service.cancel(waiting), ...[1, 2, 3, 4].map(() => say(waiting))]);
+      expect(statuses).toEqual([409, 409, 409, 409]);
+
+      expect(await say(running)).toBe(202);
+      const senders = Promise.all([1, 2, 3, 4].map(() => countAccepted(running)));
+      const [counts] = await Promise.all([senders, service.cancel(running)]);
+      const { all } = await service.ended(running);
+      const read = all('user_message').length - 1;
+      const unread = counts.reduce((sum, count) => sum + count, 1) - read;
+      expect(all('warning').at(-1)!.message).toContain(`with ${unread} of the messages sent to it unread`);
+    }
   });
 
   test('after a crash, a running run is lost and not run again, and a waiting one is run', async () => {

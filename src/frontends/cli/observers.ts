@@ -18,6 +18,7 @@ export interface ObserverFlags extends NamedFiles {
 export interface Observers {
   sinks: Sink[];
   eventsFile: EventsFile | undefined;
+  exporter: LiveExport | undefined;
   /** Exports the counters at 0. A long-lived process calls it before its first run, and when its tenants change. */
   startAtZero(known: KnownLabels): Promise<void>;
   /** Delivers what is left, within a bounded time. Returns false, with a message, if the events file is incomplete. */
@@ -36,6 +37,7 @@ export async function createObservers(flags: ObserverFlags, env: Env): Promise<O
   return {
     sinks: [file, log, live].filter((sink) => sink !== undefined),
     eventsFile: file,
+    exporter: live,
     startAtZero: async (known) => live?.startAtZero(known),
     async close() {
       const [loss] = await Promise.all([file?.close(), live?.close()]);

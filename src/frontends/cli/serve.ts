@@ -69,6 +69,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
     executor,
     metrics,
     observers: sinks,
+    exporter: observers.exporter,
     env,
     warn,
     log: ['warn', 'error'].includes(flags.logLevel ?? '') ? () => {} : say,

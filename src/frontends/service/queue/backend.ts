@@ -1,5 +1,6 @@
 // The interface of a queue, which stores runs and their streams: on local disk, or in Valkey.
 import type { Sink } from '../../../core/feed.ts';
+import type { LiveExport } from '../../../otel/live.ts';
 import type { RunResult } from '../../../protocol/events.ts';
 import type { Reason } from '../../../protocol/reasons.ts';
 import type { PendingApproval, UsageRow } from '../../../protocol/service-api.ts';
@@ -118,6 +119,8 @@ export interface SharedSession {
 
 export interface BackendOptions {
   observers: Sink[];
+  /** The one of `observers` that exports over OTLP, if export is on. */
+  exporter?: LiveExport | undefined;
   env: Env;
   /** For each tenant, so that one team's backlog never gets another's runs refused. */
   maxWaiting: number;

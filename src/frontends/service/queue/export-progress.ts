@@ -1,7 +1,6 @@
 // Export works in batches, so a process that is killed takes some stored events with it. A queue therefore records how
 // far each run has been exported, and the process that seals the run, or that starts next, exports the rest.
-import type { Sink } from '../../../core/feed.ts';
-import { LiveExport } from '../../../otel/live.ts';
+import type { LiveExport } from '../../../otel/live.ts';
 import type { RunEvent } from '../../../protocol/events.ts';
 import { isEnd, isStart } from '../../../trace/spans.ts';
 import type { LineBatch } from './backend.ts';
@@ -20,13 +19,7 @@ export class ExportProgress {
   #sending: ExportCounts = new Map();
   #timer: NodeJS.Timeout | undefined;
 
-  /** There is none if export is off. */
-  static create(observers: Sink[], save: (counts: ExportCounts) => Promise<void>): ExportProgress | undefined {
-    const exporter = observers.find((observer) => observer instanceof LiveExport);
-    return exporter && new ExportProgress(exporter, save);
-  }
-
-  private constructor(exporter: LiveExport, save: (counts: ExportCounts) => Promise<void>) {
+  constructor(exporter: LiveExport, save: (counts: ExportCounts) => Promise<void>) {
     this.#exporter = exporter;
     this.#save = save;
   }

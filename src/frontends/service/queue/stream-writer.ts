@@ -2,10 +2,12 @@
 // they never report an ending that the stream does not have.
 import type { Sink } from '../../../core/feed.ts';
 import { Secrets } from '../../../core/secrets.ts';
-import { LiveExport } from '../../../otel/live.ts';
+import { selectPassedOn } from '../../../core/trace-context.ts';
+import { registerSecrets } from '../../../environment/credentials.ts';
 import type { RunEvent } from '../../../protocol/events.ts';
 import { Failure } from '../../../protocol/failure.ts';
-import { seal } from '../../../trace/seal.ts';
+import { seal, type UnstartedRun } from '../../../trace/seal.ts';
+import type { Env } from '../../../util/env.ts';
 import type { Append, BackendOptions, LineBatch } from './backend.ts';
 import { skipSeen } from './export-progress.ts';
 import { addCall, type UsageByModel } from './ledger.ts';
@@ -55,20 +57,29 @@ export class StreamWriter implements Sink {
  * them, since only the queue knows how far the writer's own export had come.
  */
 export async function sealStream(
-  { id, traceparent, tenant, labels, createdAt }: RunMeta,
+  meta: RunMeta,
   events: RunEvent[],
   cause: Failure,
   append: Append,
-  { observers, env }: BackendOptions,
+  { observers, exporter, env }: BackendOptions,
 ): Promise<RunEvent[]> {
   const withLine = (event: RunEvent): Entry => [event, `${new Secrets().serialize(event).json}\n`];
-  const unstarted = { invocationID: id, command: 'serve', traceparent, env, tenant, labels, queuedAt: createdAt };
-  const closing = seal(events, cause, unstarted);
-  await append(toBatch(closing.map(withLine), events.reduce(addCall, {})));
-  const whole = [...events, ...closing];
-  const others = observers.filter((observer) => !(observer instanceof LiveExport));
-  notify(others, skipSeen(whole, events.length).map(withLine));
-  return whole;
+  const closing = seal(events, cause, describeUnstarted(meta, env));
+  const entries = closing.map(withLine);
+  await append(toBatch(entries, events.reduce(addCall, {})));
+  const openStarts = skipSeen(events, events.length).map(withLine);
+  const others = observers.filter((observer) => observer !== exporter);
+  notify(others, [...openStarts, ...entries]);
+  return [...events, ...closing];
+}
+
+function describeUnstarted(meta: RunMeta, env: Env): UnstartedRun {
+  const { id, traceparent, tenant, labels, createdAt } = meta;
+  // As in a run that starts, a `tracestate` that holds one of our keys is dropped.
+  const secrets = new Secrets();
+  registerSecrets(env, secrets);
+  const { tracestate: traceState } = selectPassedOn(meta, secrets);
+  return { invocationID: id, command: 'serve', traceparent, traceState, env, tenant, labels, queuedAt: createdAt };
 }
 
 function toBatch(entries: Entry[], usageBefore: UsageByModel): LineBatch {

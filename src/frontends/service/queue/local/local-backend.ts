@@ -88,15 +88,17 @@ export class LocalBackend implements Backend {
   #sweeper: NodeJS.Timeout | undefined;
 
   constructor(executor: RunExecutor, options: LocalOptions) {
-    const { folder, concurrency, observers, warn } = options;
+    const { folder, concurrency, exporter, warn } = options;
     this.#executor = executor;
     this.#options = options;
     this.#slots = new FairQueue(concurrency, (tenant) => this.#limits.get(tenant)?.concurrency ?? Infinity);
     this.#accounts = new LocalAccounts(folder);
     this.#callbacks = new LocalCallbacks(folder, warn);
-    this.#exports = ExportProgress.create(observers, async (counts) => {
-      for (const [id, count] of counts) this.#runs.get(id)?.saveExportCount(count);
-    });
+    this.#exports =
+      exporter &&
+      new ExportProgress(exporter, async (counts) => {
+        for (const [id, count] of counts) this.#runs.get(id)?.saveExportCount(count);
+      });
     try {
       this.#lock = lock(join(folder, 'lock'), () => new Error('another server is using it'));
     } catch (error) {

@@ -4,9 +4,7 @@ import { Worker as BullWorker } from 'bullmq';
 import pLimit from 'p-limit';
 import { errorMessage } from '../../../../util/errors.ts';
 import type { RunExecutor } from '../../executor/executor.ts';
-import type { AcceptedRequest } from '../../requests/request.ts';
 import type { DeletedRun, QueuedRun, RunCommand } from '../backend.ts';
-import type { RunMeta } from '../run-meta.ts';
 import { cancelledFailure, lostFailure } from '../stream-writer.ts';
 import { followStream, runScript } from './connection.ts';
 import { CANCELS_CHANNEL, COMMANDS_CHANNEL, PREFIX } from './lua.ts';
@@ -91,9 +89,8 @@ export class RedisConsumer {
   }
 
   async #take(id: string): Promise<void> {
-    const [meta, request] = await this.#backend.redis.hmget(`${PREFIX}:run:${id}`, 'head', 'order');
-    if (!meta || !request || this.#taken.has(id)) return;
-    const queued = { meta: JSON.parse(meta) as RunMeta, request: JSON.parse(request) as AcceptedRequest };
+    const queued = await this.#backend.getQueuedRun(id);
+    if (!queued || this.#taken.has(id)) return;
     this.#taken.add(id);
     const outcome = await this.#runWhenUnlocked(queued).finally(() => this.#taken.delete(id));
     if (outcome === 'later') await this.#backend.admitWith('park', [id, OFFER_AGAIN_MS, PAUSE_PER_PARKED_MS]);

@@ -105,9 +105,11 @@ export class RedisBackend implements Backend {
     this.#queue = new Queue(QUEUE_NAME, { connection: redis, prefix: PREFIX, defaultJobOptions });
     // The connection reports its own errors.
     this.#queue.on('error', () => {});
-    this.#exports = ExportProgress.create(options.observers, async (counts) => {
-      if (redis.status === 'ready') await runScript(redis, 'exported', [...counts].flat());
-    });
+    this.#exports =
+      options.exporter &&
+      new ExportProgress(options.exporter, async (counts) => {
+        if (redis.status === 'ready') await runScript(redis, 'exported', [...counts].flat());
+      });
     this.#readLedger = followStream(redis, `${PREFIX}:ledger`, (json) =>
       this.#ledger.add(JSON.parse(json) as LedgerEntry),
     );
@@ -155,8 +157,13 @@ export class RedisBackend implements Backend {
   }
 
   async getRequest(id: string): Promise<AcceptedRequest | undefined> {
-    const json = await this.redis.hget(`${PREFIX}:run:${id}`, 'order');
-    return json ? (JSON.parse(json) as AcceptedRequest) : undefined;
+    return (await this.getQueuedRun(id))?.request;
+  }
+
+  async getQueuedRun(id: string): Promise<QueuedRun | undefined> {
+    const [meta, request] = await this.redis.hmget(`${PREFIX}:run:${id}`, 'head', 'order');
+    if (!meta || !request) return undefined;
+    return { meta: JSON.parse(meta) as RunMeta, request: JSON.parse(request) as AcceptedRequest };
   }
 
   async findPlace(id: string): Promise<ListPlace | undefined> {
