@@ -106,7 +106,7 @@ export class Checks {
     });
     const newTests = violations.length > 0 ? [] : this.#protected.findNewTests(files);
     const findings = await this.#runRound(scope, round, violations, newTests);
-    const objection = findings.commands.length + violations.length > 0 ? createObjection(findings) : undefined;
+    const objection = findings.commands.length + violations.length > 0 ? createObjection(scope, findings) : undefined;
     this.#last = { changes: state, violations, objection };
     if (objection) await this.#resumeAgent();
     return objection;

@@ -1,4 +1,6 @@
 // What the agent and the user are told about the checks.
+import type { Scope } from '../core/scope.ts';
+import { spellOption } from '../options/spec.ts';
 import { fenced, oneLine } from '../util/text.ts';
 import type { FailedCommand } from './command.ts';
 import type { Violation } from './protected-files.ts';
@@ -31,8 +33,9 @@ export function describeChecks(checks: readonly string[], isPrivateCheckout: boo
 }
 
 /** Turns what a round of checks found into feedback for the agent and a summary for the run's error. */
-export function createObjection({ commands, violations, leftOut }: Findings): Objection {
+export function createObjection(scope: Scope, { commands, violations, leftOut }: Findings): Objection {
   const tests = listNames(leftOut);
+  const unprotect = spellOption(scope, 'unprotect');
   const feedback = [
     'The task is not done: the checks failed.',
     violations.length > 0 && `${describeViolations(violations)} The checks fail until that is undone.`,
@@ -43,8 +46,8 @@ export function createObjection({ commands, violations, leftOut }: Findings): Ob
   const summary = [
     ...commands.map(({ message }) => message),
     tests &&
-      `That was without the agent's new test files, ${tests}. If the check needs them, name them with --unprotect.`,
-    violations.length > 0 && `${describeViolations(violations)} If that is wanted, name the file with --unprotect.`,
+      `That was without the agent's new test files, ${tests}. If the check needs them, name them with ${unprotect}.`,
+    violations.length > 0 && `${describeViolations(violations)} If that is wanted, name the file with ${unprotect}.`,
   ];
   return { feedback: feedback.filter(Boolean).join('\n\n'), summary: summary.filter(Boolean).join(' ') };
 }

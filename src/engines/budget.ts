@@ -1,6 +1,6 @@
 import type { Scope } from '../core/scope.ts';
 import type { Model } from '../model/model.ts';
-import type { RunSpec } from '../options/spec.ts';
+import { type RunSpec, spellOption } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
 import { sumTokens, type Usage } from '../protocol/usage.ts';
 import { type ReadRemaining, SharedBudget } from './shared-budget.ts';
@@ -33,10 +33,11 @@ export class Budget {
   }
 
   /** Returns the model, or throws if the run has a cost limit and no call's cost could be known. A cost is never guessed. */
-  requirePrice(model: Model): Model {
+  requirePrice(scope: Scope, model: Model): Model {
     if (this.#limits.maxCost === undefined || model.computeCost || model.readBilledCost) return model;
-    const fix = `Set provider.${model.providerID}.models["${model.modelID}"].cost in config, or use --max-total-tokens.`;
-    throw new Failure('invalid_input', `--max-cost needs a price, and ${model.name} has none. ${fix}`);
+    const fix = `Set provider.${model.providerID}.models["${model.modelID}"].cost in config, or use ${spellOption(scope, 'maxTotalTokens')}.`;
+    const problem = `${spellOption(scope, 'maxCost')} needs a price, and ${model.name} has none.`;
+    throw new Failure('invalid_input', `${problem} ${fix}`);
   }
 
   get turnsLeft(): number {
@@ -60,7 +61,8 @@ export class Budget {
   startTurn(scope: Scope): void {
     const { maxTurns = Infinity, check } = this.#limits;
     if (this.#turns++ < maxTurns) return;
-    const failure = new Failure('turn_limit', `The run took ${maxTurns} turns and was not done. Raise --max-turns.`);
+    const message = `The run took ${maxTurns} turns and was not done. Raise ${spellOption(scope, 'maxTurns')}.`;
+    const failure = new Failure('turn_limit', message);
     // The checks may still find the work done, so the run must go on. Every other session ends at its next turn.
     if (check.length > 0) throw failure;
     stopRun(scope, failure);
@@ -88,14 +90,13 @@ export class Budget {
     const { maxTotalTokens, maxCost } = this.#limits;
     if ((maxTotalTokens ?? maxCost) !== undefined && usage.status !== 'reported') {
       const message = 'The provider did not report the usage of a turn, so the budget cannot be enforced.';
-      stopRun(scope, new Failure('budget_limit', `${message} Use --max-turns or --timeout with this provider.`));
+      const fix = `Use ${spellOption(scope, 'maxTurns')} or ${spellOption(scope, 'timeout')} with this provider.`;
+      stopRun(scope, new Failure('budget_limit', `${message} ${fix}`));
     }
     if (maxCost !== undefined && usage.costUSD === null) {
-      const message = 'The provider did not report the cost of a turn, so --max-cost cannot be enforced.';
-      stopRun(
-        scope,
-        new Failure('budget_limit', `${message} Set the model's cost in config, or use --max-total-tokens.`),
-      );
+      const message = `The provider did not report the cost of a turn, so ${spellOption(scope, 'maxCost')} cannot be enforced.`;
+      const fix = `Set the model's cost in config, or use ${spellOption(scope, 'maxTotalTokens')}.`;
+      stopRun(scope, new Failure('budget_limit', `${message} ${fix}`));
     }
     const uncounted = this.#shared?.findUncounted(usage);
     if (uncounted) stopRun(scope, uncounted);
@@ -107,16 +108,12 @@ export class Budget {
     const { costUSD } = scope.root.usage;
     const tokens = sumTokens(scope.root.usage);
     if (isOver(tokens, maxTotalTokens)) {
-      stopRun(
-        scope,
-        new Failure('budget_limit', `The run used ${tokens} of ${maxTotalTokens} tokens. Raise --max-total-tokens.`),
-      );
+      const message = `The run used ${tokens} of ${maxTotalTokens} tokens. Raise ${spellOption(scope, 'maxTotalTokens')}.`;
+      stopRun(scope, new Failure('budget_limit', message));
     }
     if (isOver(costUSD ?? 0, maxCost)) {
-      stopRun(
-        scope,
-        new Failure('budget_limit', `The run spent $${costUSD?.toPrecision(3)} of $${maxCost}. Raise --max-cost.`),
-      );
+      const message = `The run spent $${costUSD?.toPrecision(3)} of $${maxCost}. Raise ${spellOption(scope, 'maxCost')}.`;
+      stopRun(scope, new Failure('budget_limit', message));
     }
   }
 }

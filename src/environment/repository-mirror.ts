@@ -17,6 +17,11 @@ const FETCH_OPTIONS = ['--quiet', '--no-tags', '--no-recurse-submodules', '--no-
 /** A whole commit id, or a name that can stand in a refspec and mean only itself. */
 const FETCHABLE = /^(?![-+])[^\0- :*^~?[\\]+$/;
 
+/** Whether any repository could have this ref. It may end in steps to an ancestor, such as `~2`. */
+export function isWellFormedRef(ref: string): boolean {
+  return FETCHABLE.test(ref.replace(/([~^]\d*)+$/, ''));
+}
+
 /** An update that has not begun, and so will see all that was pushed before its waiters asked. */
 interface NextUpdate {
   done: Promise<string | undefined>;
@@ -52,7 +57,7 @@ export class RepositoryMirror {
       if (commit) return commit;
       throw new Failure('invalid_input', `${this.#url} has no default branch with a commit. Give a ref.`);
     }
-    const commit = FETCHABLE.test(ref.replace(/([~^]\d*)+$/, '')) && (await this.#find(git, ref, signal));
+    const commit = isWellFormedRef(ref) && (await this.#find(git, ref, signal));
     if (commit) return commit;
     throw new Failure(
       'invalid_input',

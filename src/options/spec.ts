@@ -1,6 +1,7 @@
 // Every option of a run, declared once. The flags, the library's options and the service's request all come from here.
 import type { LanguageModelV2, LanguageModelV3, LanguageModelV4 } from '@ai-sdk/provider';
 import { z } from 'zod';
+import type { Scope } from '../core/scope.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Env } from '../util/env.ts';
 import { orUndefined } from '../util/errors.ts';
@@ -180,6 +181,11 @@ export const OPTION_LIST = Object.entries(OPTIONS) as [OptionName, OptionDeclara
 /** `maxTurns` becomes `--max-turns`. */
 export function flagName(name: string): string {
   return `--${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
+}
+
+/** How the messages of this scope's run name an option: as the request's field in the service, and otherwise as a flag. */
+export function spellOption({ root }: Scope, name: OptionName): string {
+  return root.facts.command === 'serve' ? name : flagName(name);
 }
 
 /** Throws `invalid_input` for an option that was given to the command which cannot apply it. */

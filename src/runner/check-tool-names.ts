@@ -2,6 +2,7 @@
 import type { AgentContext } from '../engines/native/context.ts';
 import { canBeAllowed, type OfferedTools } from '../engines/native/offered-tools.ts';
 import { RESULT_TOOL } from '../engines/native/structured-result.ts';
+import { spellOption } from '../options/spec.ts';
 import { legalToolName } from '../permissions/mcp-names.ts';
 import { SANDBOX_ONLY_PERMISSIONS } from '../permissions/patterns.ts';
 import type { Policy } from '../permissions/policy.ts';
@@ -10,6 +11,7 @@ import { wildcard } from '../permissions/wildcard.ts';
 import { Failure } from '../protocol/failure.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
 import type { Tool } from '../tools/tool.ts';
+import type { Root } from './invoke.ts';
 import type { Setup } from './setup.ts';
 
 /** Other agents have these and we do not, so a restriction on one already holds. Their configs and agents name them. */
@@ -22,6 +24,7 @@ const FOREIGN_PERMISSIONS = new Set(
 
 /** Throws for an unknown tool name, which would otherwise be ignored or fail the run only after it was paid for. */
 export function checkToolNames(
+  root: Root,
   setup: Setup,
   { run, agent, policy }: AgentContext,
   { all, unlisted }: OfferedTools,
@@ -48,7 +51,7 @@ export function checkToolNames(
   for (const name of spec.requireTool.filter((tool) => tool !== RESULT_TOOL)) {
     const best = policy.best(all.get(name)!.permission);
     const fix = unlisted.get(name) ?? (!canBeAllowed(best, run) && best.fix);
-    if (fix) throw badName(`--require-tool names ${name}, which is off for ${agent.name}. ${fix}`);
+    if (fix) throw badName(`${spellOption(root, 'requireTool')} names ${name}, which is off for ${agent.name}. ${fix}`);
   }
 }
 

@@ -74,7 +74,7 @@ export class Conversation {
   async answer(root: Root, options: PromptOptions = {}): Promise<void> {
     const { checks, ...context } = await this.#createContext(root, options);
     const engine = new NativeEngine(context);
-    checkToolNames(this.setup, context, engine.tools, Object.keys(this.tools.mcpServers));
+    checkToolNames(root, this.setup, context, engine.tools, Object.keys(this.tools.mcpServers));
     await prepareForCommands(root, context, engine.tools.offered);
     for (const note of (await this.hooks?.startSession(root)) ?? []) this.inbox.note(note);
     this.#storeSettings(context);
@@ -124,7 +124,7 @@ export class Conversation {
     this.#budgets.set(root, budget);
     const resolve = async (choice: ModelChoice): Promise<Model> => {
       setup.checkModel?.(choice);
-      return budget.requirePrice(await resolveModel(choice, config, setup.env));
+      return budget.requirePrice(root, await resolveModel(choice, config, setup.env));
     };
     const model = await resolve(options.model ?? findNamedModel(setup, selection, agent) ?? stored.model ?? noModel());
     const fallbacks = await Promise.all(spec.fallbackModel.map(resolve));

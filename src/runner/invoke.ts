@@ -6,6 +6,8 @@ import { Secrets } from '../core/secrets.ts';
 import { exportsTraces, parseParent, selectPassedOn, type TraceContext } from '../core/trace-context.ts';
 import { type AdoptHostSpan, InvocationTracer } from '../core/tracer.ts';
 import { registerSecrets } from '../environment/credentials.ts';
+import { stringifyDuration } from '../options/duration.ts';
+import { spellOption } from '../options/spec.ts';
 import type { Labels, RunResult } from '../protocol/events.ts';
 import { Failure } from '../protocol/failure.ts';
 import type { Env } from '../util/env.ts';
@@ -121,7 +123,7 @@ function toOutputFailure(error: unknown): Failure {
 /** Aborts the root when `--timeout` has passed. A time of 0 is no limit. */
 export async function withDeadline<T>(root: Root, timeoutMs: number, work: () => Promise<T>): Promise<T> {
   if (timeoutMs === 0) return work();
-  const message = `The run was not done after ${timeoutMs / 1000}s. Raise --timeout, or ask for less.`;
+  const message = `The run was not done after ${stringifyDuration(timeoutMs)}. Raise ${spellOption(root, 'timeout')}, or ask for less.`;
   const timer = setTimeout(() => root.abort(new Failure('deadline', message)), timeoutMs);
   try {
     const value = await work();

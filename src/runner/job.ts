@@ -1,4 +1,4 @@
-import type { RunSpec } from '../options/spec.ts';
+import { type OptionName, type RunSpec, spellOption } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
 import { unlessAborted } from '../util/abort.ts';
 import { errorMessage } from '../util/errors.ts';
@@ -8,7 +8,7 @@ import { type Commit, type Root, withDeadline } from './invoke.ts';
 import type { JobWorkspace } from './job-workspace.ts';
 import type { LateMessages } from './late-messages.ts';
 import { emptyPrompt, readRequest, textParts } from './request.ts';
-import { needsAnswer } from './session-span.ts';
+import { findAnswerOption } from './session-span.ts';
 import { type FrontendOptions, recordSandbox, type Setup, setUp } from './setup.ts';
 
 const NEW_CHECKOUT =
@@ -38,7 +38,7 @@ export function runInWorkspace(
 ): Promise<Commit | undefined> {
   const { restrict = (setup) => setup } = options;
   return withDeadline(root, spec.timeout, async () => {
-    checkCombination(spec);
+    checkCombination(spec, (name) => spellOption(root, name));
     const workspace =
       options.checkOut || needsWorkspace(spec)
         ? await (await import('./job-workspace.ts')).JobWorkspace.open(root, spec, options)
@@ -51,7 +51,7 @@ export function runInWorkspace(
       return work(setup, workspace);
     }, [() => setup?.environment.checkProtectedPaths(), () => workspace?.finish(), () => workspace?.close()]);
     if (spec.requireChange && root.facts.changes?.length === 0) {
-      throw new Failure('check_failed', 'The run changed no file, and --require-change is set.');
+      throw new Failure('check_failed', `The run changed no file, and ${spellOption(root, 'requireChange')} is set.`);
     }
     return commit;
   });
@@ -130,13 +130,11 @@ function needsWorkspace({ check, setup, patch, checkout, requireChange }: RunSpe
   return check.length + setup.length > 0 || (patch ?? checkout) !== undefined || requireChange;
 }
 
-function checkCombination(spec: RunSpec): void {
+/** Throws `invalid_input` for options that cannot go together, and names them as `spell` does. */
+export function checkCombination(spec: RunSpec, spell: (name: OptionName) => string): void {
   if (!spec.checkFirst) return;
-  if (spec.check.length === 0) throw new Failure('invalid_input', '--check-first needs --check.');
-  if (needsAnswer(spec)) {
-    throw new Failure(
-      'invalid_input',
-      '--check-first may end the run with no answer, so it cannot go with --output-schema, --sarif or --fail-on.',
-    );
-  }
+  const refuse = (problem: string): Failure => new Failure('invalid_input', `${spell('checkFirst')} ${problem}.`);
+  if (spec.check.length === 0) throw refuse(`needs ${spell('check')}`);
+  const other = findAnswerOption(spec);
+  if (other) throw refuse(`may end the run with no answer, so it cannot go with ${spell(other)}`);
 }

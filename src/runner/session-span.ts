@@ -5,7 +5,7 @@ import type { SessionFacts } from '../core/facts.ts';
 import type { Sink } from '../core/feed.ts';
 import type { Scope } from '../core/scope.ts';
 import type { Answer, RootEngine } from '../engines/engine.ts';
-import type { RunSpec } from '../options/spec.ts';
+import { type OptionName, type RunSpec, spellOption } from '../options/spec.ts';
 import type { RunEvent } from '../protocol/events.ts';
 import { Failure, unwrap } from '../protocol/failure.ts';
 import { findBuiltinTool } from '../tools/registry.ts';
@@ -28,7 +28,7 @@ export async function runEngine(
 ): Promise<void> {
   const requiredTools = new RequiredTools(spec.requireTool);
   const opening = await supervision.checks?.begin(root);
-  if (opening?.isDone) return requiredTools.check();
+  if (opening?.isDone) return requiredTools.check(root);
   const unsubscribe = root.feed.subscribe(requiredTools);
   root.facts.phase = 'session';
   const outcome = await root.child(engine.facts, async (scope) => {
@@ -36,7 +36,7 @@ export async function runEngine(
     scope.facts.text = text;
     root.facts.output = output;
     if (spec.failOnDenial) failIfDenied(root);
-    requiredTools.check();
+    requiredTools.check(root);
   });
   unsubscribe();
   root.facts.text = engine.facts.text;
@@ -55,20 +55,21 @@ function workUntilAccepted(
   const options = {
     judges,
     maxRepairs: spec.checkRounds,
-    judgesAtTurnLimit: checks !== undefined && !needsAnswer(spec),
+    judgesAtTurnLimit: checks !== undefined && !findAnswerOption(spec),
     note,
   };
   return lateMessages ? runRoundsWithMessages(scope, engine, options, lateMessages) : runRounds(scope, engine, options);
 }
 
-/** Whether the run's result is the agent's answer, and not only its changes. */
-export function needsAnswer({ outputSchema, sarif, failOn }: RunSpec): boolean {
-  return (outputSchema ?? sarif ?? failOn) !== undefined;
+/** The option, if any, that makes the agent's answer the run's result, and not only its changes. */
+export function findAnswerOption(spec: RunSpec): OptionName | undefined {
+  return (['outputSchema', 'sarif', 'failOn'] as const).find((name) => spec[name] !== undefined);
 }
 
-function failIfDenied({ facts: { denials } }: Root): void {
+function failIfDenied(root: Root): void {
+  const { denials } = root.facts;
   if (denials === 0) return;
-  const message = `${denials} of the run's tool calls were refused, and --fail-on-denial is set.`;
+  const message = `${denials} of the run's tool calls were refused, and ${spellOption(root, 'failOnDenial')} is set.`;
   throw new Failure('result_invalid', `${message} Allow them with --allow, or change the prompt.`);
 }
 
@@ -91,9 +92,9 @@ class RequiredTools implements Sink {
     if (succeeded && !state.metadata.background) this.#missing.delete(tool);
   }
 
-  check(): void {
+  check(root: Root): void {
     if (this.#missing.size === 0) return;
-    const message = `The run ended, but no call to ${[...this.#missing].join(' or ')} had succeeded, as --require-tool demands.`;
+    const message = `The run ended, but no call to ${[...this.#missing].join(' or ')} had succeeded, as ${spellOption(root, 'requireTool')} demands.`;
     throw new Failure('result_invalid', `${message} Ask for it in the prompt, and check that it is allowed.`);
   }
 }

@@ -1,7 +1,7 @@
 // A request names another program as its agent.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { insertMessage } from '../../src/frontends/service/executor/engine.ts';
+import { insertMessage } from '../../src/frontends/service/requests/engine-message.ts';
 import { done } from '../support/turns.ts';
 import { fakeAgent, scripted } from '../support/wrap.ts';
 import { gate, jobServer, poll } from './jobs.ts';
@@ -50,13 +50,13 @@ test('a message is always one argument, whole, and never a flag', () => {
   );
 });
 
-test('a program that fails shows the end of its stderr, and a message that no program can take is invalid input', async () => {
-  const { run } = await withEngines({ broken: shell('echo Unknown option >&2; exit 3', '{message}') });
+test('a program that fails shows the end of its stderr, and a message that no program can take is refused', async () => {
+  const { run, post } = await withEngines({ broken: shell('echo Unknown option >&2; exit 3', '{message}') });
   const { result, all } = await run({ engine: 'broken' });
   expect(result).toMatchObject({ terminalReason: 'agent_failed', agentExitCode: 3 });
   expect(all('warning').at(-1)!.message).toContain('Unknown option');
   for (const message of ['a\0b', 'x'.repeat(200_000)]) {
-    expect((await run({ engine: 'broken', message })).result.terminalReason).toBe('invalid_input');
+    expect((await post({ engine: 'broken', message })).status).toBe(400);
   }
 });
 

@@ -1,7 +1,10 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { expect, test } from 'vitest';
 import { MAX_BODY_BYTES } from '../../src/frontends/service/requests/request.ts';
+import { flagName } from '../../src/options/spec.ts';
+import { sandbox } from '../support/sandbox.ts';
 import { serve, token } from '../support/service.ts';
+import { clientFor } from '../support/tenants.ts';
 import { truerun } from '../support/truerun.ts';
 
 async function expectProblem(response: Response, status: number, detail = '') {
@@ -57,7 +60,14 @@ test('what is not a request gets a problem document that names the fault', async
     [{ message, check: [' '] }, 'check must be'],
     [{ message, ref: 'main' }, 'ref needs a repo'],
     [{ message, repo: '.', dir: '.' }, 'repo or in a dir'],
-    [{ message, repo: '.', ref: '--upload-pack=x' }, 'ref must be'],
+    ...['--upload-pack=x', '+main:refs/heads/x', 'refs/heads/*', 'main:a'].map((ref) => [
+      { message, repo: '.', ref },
+      'ref must be',
+    ]),
+    [{ message, checkFirst: true }, 'checkFirst needs check.'],
+    [{ message, checkFirst: true, check: ['true'], outputSchema: { type: 'object' } }, 'cannot go with outputSchema.'],
+    [{ message, outputSchema: { type: 'object', required: 'name' } }, 'schema cannot be used'],
+    [{ message, outputSchema: { type: 'object', $ref: '#/$defs/missing' } }, 'schema cannot be used'],
     [{ message, engine: 'toString' }, 'no engine'],
     [{ message, dir: 'a\0b' }, 'dir'],
   ] as [unknown, string][]) {
@@ -92,8 +102,32 @@ test('a refusal names the field as the request spells it, and a default server h
     const { detail }: any = await response.json();
     expect([response.status, detail.split(' ')[0]]).toEqual([400, Object.keys(field)[0]]);
   }
+  expect(await clientFor(service).refusal({ timeout: '2h' })).toContain('looser than the 1h that');
   const looser = await serve(['-m', 'script/ok', '--timeout', '0', '--max-cost', '2000000']);
   await looser.submit({ timeout: '500h', maxCost: 1e6 });
+});
+
+test('a limit is shown exactly, in the largest unit that fits', async () => {
+  const { refusal } = clientFor(await serve(['-m', 'script/ok', '--timeout', '90m', '--idle-timeout', '1.5s']));
+  expect(await refusal({ timeout: 0 })).toContain(' 90m ');
+  expect(await refusal({ idleTimeout: '2s' })).toContain(' 1500ms ');
+});
+
+test("a run's error names the request's field, and no flag", async () => {
+  const service = await serve(['-m', 'script/demo'], { box: sandbox({ 'a.md': 'Hello' }) });
+  for (const fields of [
+    { maxTurns: 1 },
+    { maxTotalTokens: 1 },
+    { timeout: '200ms', model: 'script/hang' },
+    { requireChange: true },
+    { requireTool: ['grep'], model: 'script/ok' },
+    { requireTool: ['bash'] },
+    { outputSchemaRetries: 0, outputSchema: { type: 'object', required: ['missing'] }, model: 'script/ok' },
+  ]) {
+    const { message } = (await service.run(fields)).result.error!;
+    expect(message).toContain(Object.keys(fields)[0]);
+    expect(message).not.toContain(flagName(Object.keys(fields)[0]));
+  }
 });
 
 test('each route answers a wrong method with 405 and an unknown parameter with 400', async () => {

@@ -141,6 +141,11 @@ test('limits can be lowered, and neither raised nor turned off; a schema cannot 
   const answer = (name: string) => call('StructuredOutput', { name }, { outputSchema, outputSchemaRetries: 0 });
   expect((await answer(`${'a'.repeat(60)}!`)).result.terminalReason).toBe('result_invalid');
   expect((await answer('aaa')).result.output).toEqual({ name: 'aaa' });
+
+  const many = (each: object) => Object.fromEntries(Array.from({ length: 800 }, (_, at) => [`p${at}`, each]));
+  const $defs = { part: { type: 'object', properties: many({ type: 'string' }) } };
+  const reused = { type: 'object', $defs, properties: many({ $ref: '#/$defs/part' }) };
+  expect((await call('StructuredOutput', {}, { outputSchema: reused })).result.output).toEqual({});
 });
 
 test('a run with no cost limit of its own stops at 100 dollars, unless --max-cost is higher', async () => {

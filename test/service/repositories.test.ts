@@ -124,7 +124,7 @@ test('ref is a branch, a tag, a commit or any other ref, as it is at the host no
   app.git('branch', '-D', 'topic');
   app.git('branch', 'topic/new');
   expect(await Promise.all(['main', 'topic/new'].map(at))).toEqual([app.first, app.first]);
-  for (const ref of ['topic', 'f'.repeat(40), '+main:refs/heads/x', 'refs/heads/*', 'main:a', 'a..b']) {
+  for (const ref of ['topic', 'f'.repeat(40), 'a..b']) {
     const { result } = await run({ repo: app.url, ref });
     expect(result, ref).toMatchObject({ terminalReason: 'invalid_input', retryable: false });
     expect(result.error!.message).toContain('no branch, tag or commit');

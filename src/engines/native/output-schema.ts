@@ -27,6 +27,8 @@ const OPTIONS = {
   strict: false,
   allErrors: true,
   logger: false,
+  // A copy of a definition for each `$ref` to it would make compiling take quadratic time.
+  inlineRefs: false,
   formats: fullFormats,
   // In binary, 0.57 is no multiple of 0.01.
   multipleOfPrecision: 6,

@@ -1,6 +1,7 @@
 // Under `--output-schema`, the model gives its result through a tool whose parameters are the user's schema.
 import type { Scope } from '../../core/scope.ts';
 import { MASK, type Secrets } from '../../core/secrets.ts';
+import { spellOption } from '../../options/spec.ts';
 import { Failure } from '../../protocol/failure.ts';
 import type { Tool } from '../../tools/tool.ts';
 import type { OutputSchema } from './output-schema.ts';
@@ -65,7 +66,7 @@ export class StructuredResult {
     this.#errors = [];
     scope.emit({ type: 'structured_output_rejected', attempt: ++this.#rejections, errors });
     if (this.#rejections <= this.#retries) return;
-    const fix = `${this.#advice}, or raise --output-schema-retries.`;
+    const fix = `${this.#advice}, or raise ${spellOption(scope, 'outputSchemaRetries')}.`;
     throw new Failure('result_invalid', `The model gave no result that fits the schema: ${errors.join('; ')}. ${fix}`);
   }
 }

@@ -134,7 +134,7 @@ export class Round implements GatewayListener {
       conversation.callsInFlight--;
       return call.refuse(conversation.refusal);
     }
-    if (upstream) budget.requirePrice(model);
+    if (upstream) budget.requirePrice(this.#scope, model);
 
     const facts: AttemptFacts = { ...attemptFacts(model), stream: request.stream };
     const markSide = (): unknown => (facts.side = conversation.kind === 'side' || undefined);

@@ -6,12 +6,9 @@ import type { Commit, Root } from '../../../runner/invoke.ts';
 import { emptyPrompt } from '../../../runner/request.ts';
 import { runWrapJob } from '../../../runner/wrap-job.ts';
 import { printable } from '../../../util/text.ts';
-import { refusal } from '../policy/server-policy.ts';
+import { insertMessage, takesMessageAsArgument } from '../requests/engine-message.ts';
 import type { Job } from './job.ts';
 
-const PLACEHOLDER = '{message}';
-/** Linux takes 128 KiB in one argument. */
-const MAX_ARGUMENT_BYTES = 100_000;
 const STDERR_KEPT_BYTES = 2000;
 
 /** The program's stdout is discarded, since the run's events and result say what it did. */
@@ -25,7 +22,7 @@ export async function runEngineJob(root: Root, { spec, options }: Job, command: 
       done();
     },
   });
-  const program: WrappedProgram = command.slice(1).some((word) => word.includes(PLACEHOLDER))
+  const program: WrappedProgram = takesMessageAsArgument(command)
     ? { command: insertMessage(command, message), stdio: { stderr } }
     : { command, stdio: { stdin: Readable.from([message]), stderr } };
   try {
@@ -36,17 +33,4 @@ export async function runEngineJob(root: Root, { spec, options }: Job, command: 
     if (isUnexplained && text) root.warn(`The program failed.${STDERR_FOLLOWS}${text}`);
     throw error;
   }
-}
-
-/** Puts the message in the arguments. A leading space keeps it from being read as a flag or as `@FILE`. */
-export function insertMessage([program, ...args]: string[], message: string): string[] {
-  if (message.includes('\0')) throw refusal('message has a NUL character, which no program can be given. Remove it.');
-  if (Buffer.byteLength(message) > MAX_ARGUMENT_BYTES) {
-    throw refusal(`message is over ${MAX_ARGUMENT_BYTES} bytes, the most that this engine can be given. Shorten it.`);
-  }
-  const inserted = args.map((word) => {
-    const guard = word.startsWith(PLACEHOLDER) && /^[-@]/.test(message) ? ' ' : '';
-    return guard + word.split(PLACEHOLDER).join(message);
-  });
-  return [program!, ...inserted];
 }

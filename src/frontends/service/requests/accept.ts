@@ -1,7 +1,9 @@
 // Checks a request against what the server and its caller allow. A request can narrow that, and never widen it.
 import { tmpdir } from 'node:os';
+import { isWellFormedRef } from '../../../environment/repository-mirror.ts';
 import { joinLabels, labelList } from '../../../options/labels.ts';
 import { OPTION_LIST, parseOption, parseSpec, type RunSpec } from '../../../options/spec.ts';
+import { checkCombination } from '../../../runner/job.ts';
 import { bash } from '../../../tools/bash.ts';
 import { errorMessage } from '../../../util/errors.ts';
 import { shownPath } from '../../../util/paths.ts';
@@ -10,6 +12,7 @@ import { matchCallback, matchRepo } from '../policy/allowlists.ts';
 import type { Caller } from '../policy/callers.ts';
 import { findRootProblem } from '../policy/root-folder.ts';
 import { capPermissions, refusal, type ServerPolicy } from '../policy/server-policy.ts';
+import { checkArgument, takesMessageAsArgument } from './engine-message.ts';
 import { DEFAULT_MAX_COST, lowerLimits, refuseHigherLimits } from './limits.ts';
 import type { AcceptedRequest, RunRequest } from './request.ts';
 
@@ -36,6 +39,9 @@ export async function acceptRequest(
   const dir = repo === undefined ? findFolder(policy, caller, request) : policy.root;
   const callback = findCallback(caller, request);
   await checkCommands(policy, caller, request, dir);
+  if (request.outputSchema !== undefined) {
+    await (await import('../../../engines/native/output-schema.ts')).compileSchema(request.outputSchema);
+  }
 
   const { message: _, ...asked } = request;
   const tenantDir = caller.tenant && caller.dir && shownPath(policy.root, caller.dir);
@@ -69,7 +75,9 @@ function chooseLimits(server: RunSpec, { limits = {} }: Caller, request: RunRequ
 }
 
 /** The checks that need no caller. They are made now, so that a mistake costs no place in the queue. */
-function checkFields({ setup }: ServerPolicy, { labels, deny, sessionId }: RunRequest): void {
+function checkFields({ setup }: ServerPolicy, request: RunRequest): void {
+  const { labels, deny, sessionId } = request;
+  checkCombination(parseSpec({ ...setup.spec, ...request }, {}), String);
   labelList.parse(joinLabels([], labels), 'labels');
   try {
     capPermissions(setup, deny);
@@ -91,6 +99,7 @@ function checkEngine(policy: ServerPolicy, caller: Caller, request: RunRequest):
   }
   const unusable = NOT_FOR_ENGINES.find((name) => (request[name] ?? false) !== false);
   if (unusable) throw refusal(`${unusable} applies only to truerun's own agent. Leave it out, or leave engine out.`);
+  if (takesMessageAsArgument(policy.setup.config.engines![engine]!.command)) checkArgument(request.message ?? '');
 }
 
 function chooseModel(policy: ServerPolicy, { models }: Caller, { model, engine }: RunRequest): string | undefined {
@@ -108,7 +117,8 @@ function findRepo({ root }: ServerPolicy, caller: Caller, { repo, ref, dir }: Ru
     return undefined;
   }
   if (dir !== undefined) throw refusal('A run works in a repo or in a dir. Leave one of them out.');
-  if (/^-|\p{Cc}/u.test(ref ?? '')) throw refusal('ref must be the name of a branch, a tag or a commit.');
+  if (ref !== undefined && (!isWellFormedRef(ref) || /\p{Cc}/u.test(ref)))
+    throw refusal('ref must be the name of a branch, a tag or a commit.');
   return matchRepo(repo, caller.repos, root) ?? refuseUnlisted('repo', caller, caller.repos);
 }
 

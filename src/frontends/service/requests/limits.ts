@@ -1,4 +1,5 @@
 // The limits of a run: a server's defaults, and how a request, a tenant and a worker each lower them.
+import { stringifyDuration } from '../../../options/duration.ts';
 import { duration } from '../../../options/option-types.ts';
 import { OPTION_LIST, OPTIONS, parseOption, parseSpec, type RunSpec } from '../../../options/spec.ts';
 import { Failure } from '../../../protocol/failure.ts';
@@ -23,7 +24,8 @@ export function refuseHigherLimits(asked: RequestLimits, server: RunSpec): void 
   const requested = parseSpec({ ...server, ...asked }, {});
   const name = LIMIT_NAMES.find((limit) => effectiveLimit(requested, limit) > effectiveLimit(server, limit));
   if (!name) return;
-  const most = `${effectiveLimit(server, name)}${OPTIONS[name].type === duration ? 'ms' : ''}`;
+  const size = effectiveLimit(server, name);
+  const most = OPTIONS[name].type === duration ? stringifyDuration(size) : size;
   throw new Failure(
     'invalid_input',
     `${name} is ${asked[name]}, which is looser than the ${most} that this server allows you.`,
