@@ -15,7 +15,10 @@ import { startValkey } from './tools.ts';
 
 const JOBS = 300;
 const TENANTS = ['shop', 'bank', 'maps'];
-const PATIENCE = { timeout: 400_000, interval: 50 };
+const SLOTS_PER_WORKER = 3;
+/** A worker that is silent for a whole lease rightly loses its runs, so it must outlast any stall of a busy machine. */
+const LEASE = '20s';
+const PATIENCE = { timeout: 900_000, interval: 50 };
 
 const as = (tenant: string) => ({ authorization: `Bearer ${tokenOf(tenant)}` });
 const sh = (line: string, cwd: string, input?: string) =>
@@ -81,7 +84,8 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
     const lists = { repos: [join(box.root, 'remotes', tenant, '*')], callbacks: [`${callbacks.url}/${tenant}`] };
     return [tenant, { token: tokenOf(tenant), callbackSecret: secretOf(tenant), concurrency: 3, ...lists }];
   });
-  const args = ['--queue', valkey.url, '--lease', '6s', '--concurrency', '3', '-m', model.model, '--allow', 'bash'];
+  const queue = ['--queue', valkey.url, '--lease', LEASE, '--concurrency', `${SLOTS_PER_WORKER}`];
+  const args = [...queue, '-m', model.model, '--allow', 'bash'];
   const withConfig = (more = {}) => ({
     TRUERUN_SANDBOX: 'on',
     TRUERUN_CONFIG_CONTENT: JSON.stringify({ ...config, ...more }),
@@ -170,10 +174,15 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
     rmSync(clone, { recursive: true });
   }
   expect(new Set(ids).size).toBe(JOBS);
-  expect(results.filter(({ terminalReason }) => terminalReason === 'lost').length).toBeLessThanOrEqual(9);
+  // Only the kill loses runs. The drain and the restart lose none.
+  const lost = results.filter(({ terminalReason }) => terminalReason === 'lost');
+  expect(lost.length).toBeLessThanOrEqual(SLOTS_PER_WORKER);
 
   for (const server of servers) {
-    const metrics = await (await server.api('/metrics')).text();
+    // A scrape that cannot read the queue in time says so, and has no totals.
+    let metrics = '';
+    const scrape = async () => (metrics = await (await server.api('/metrics')).text());
+    await expect.poll(scrape, { timeout: 60_000 }).toMatch(/^truerun_queue_up(\{.*\})? 1$/m);
     for (const tenant of TENANTS) {
       const get = async (path: string): Promise<any> => (await server.api(path, { headers: as(tenant) })).json();
       const own = results.filter((_, job) => tenantOf(job) === tenant);
@@ -190,9 +199,10 @@ test('three tenants send 300 repository jobs while a worker is killed, one is dr
   }
 
   await Promise.all(workers.map(({ stop }) => stop()));
-  expect(String(sh('find first second -name value.txt', box.root))).toBe('');
+  // A worker's mirrors are removed just after it exits, and `find` fails if a folder vanishes under it.
+  await expect.poll(() => String(sh('find first second -name value.txt', box.root)), { timeout: 60_000 }).toBe('');
   const folder = join(valkey.dir, 'appendonlydir');
   const stored = Buffer.concat(readdirSync(folder).map((name) => readFileSync(join(folder, name))));
   const secrets = [apiKey, token, ...TENANTS.map(tokenOf), ...TENANTS.map(secretOf)];
   expect([stored.includes(ids[0]), secrets.filter((secret) => stored.includes(secret))]).toEqual([true, []]);
-}, 900_000);
+}, 1_800_000);
