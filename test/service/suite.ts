@@ -2,6 +2,7 @@
 import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { collector, mirrors } from '../support/collector.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
@@ -169,7 +170,10 @@ export function backendSuite(open: Open) {
 
   test('SIGTERM lets a run finish, a second one stops the rest, and waiting runs are kept', async () => {
     const model = await heldModel();
-    const service = await open([...model.args, '--concurrency', '2'], { box: sandbox(), env: model.env });
+    // The first signal comes twice, as it does under a parent such as npm.
+    const box = sandbox({ '../twice.cjs': "process.once('SIGTERM', () => process.emit('SIGTERM'));" });
+    const env = { ...model.env, NODE_OPTIONS: `--require ${box.root}/twice.cjs` };
+    const service = await open([...model.args, '--concurrency', '2'], { box, env });
     const [quick, slow] = [await service.submit({ message: 'quick' }), await service.submit({ message: 'slow' })];
     await model.sees('quick', 'slow');
     const waiting = await service.submit({ message: 'waiting' });
@@ -177,6 +181,8 @@ export function backendSuite(open: Open) {
     await service.doer.sees('Draining', 'stderr');
     model.release('quick', 'waiting');
     expect((await service.ended(quick)).result.exitCode).toBe(0);
+    // Only after a second does the same signal count again.
+    await sleep(1100);
     expect((await service.doer.stop()).code).toBe(0);
     expect(model.asked).not.toContain('waiting');
 

@@ -30,9 +30,6 @@ export interface RunFlags extends RunInput, ObserverFlags {
 /** After a signal or a deadline, a reader that has stopped reading gets this long, or the shorter time after a second signal. */
 const LAST_WRITE_MS = { first: 5000, again: 500 };
 
-/** Ctrl-C reaches the whole process group, and a parent such as npm or timeout passes it on too. The copy must not cost the patch. */
-const SIGNAL_COPY_MS = 1000;
-
 /** `truerun run` and `truerun wrap`. Arguments that did not parse still make an invocation, which fails with `refusal`. */
 export async function runCommand(
   command: AgentCommand,
@@ -43,11 +40,9 @@ export async function runCommand(
   const { env } = process;
   let invocation: Invocation | undefined;
   const early: Failure[] = [];
-  onStop((cause, again) => void (invocation ? stop(invocation, cause, again) : early.push(cause)), {
-    // A private checkout ends with its run, so its session would go on without the changes.
-    canContinue: command === 'run' && flags.checkout === undefined,
-    copyWindowMs: SIGNAL_COPY_MS,
-  });
+  // A private checkout ends with its run, so its session would go on without the changes.
+  const canContinue = command === 'run' && flags.checkout === undefined;
+  onStop((cause, again) => void (invocation ? stop(invocation, cause, again) : early.push(cause)), canContinue);
 
   const eventsStream = findStandardStream(flags.events);
   const json = flags.format === 'json' || eventsStream === stdout;

@@ -6,24 +6,20 @@ const CAUSES = {
   SIGHUP: ['terminated', '143'],
 } as const;
 
-interface StopOptions {
-  /** The message may suggest `--continue`. */
-  canContinue?: boolean;
-  /** For this long, a repeat of the first signal is taken as a copy of it, and is ignored. */
-  copyWindowMs?: number;
-}
+/**
+ * Ctrl-C reaches the whole process group, and a parent such as npm or timeout passes it on too. So for this long, a repeat
+ * of the first signal is taken as a copy of it. Otherwise the copy would cost a run its patch, and a server its drain.
+ */
+const COPY_WINDOW_MS = 1000;
 
 /** Calls `stop` with a typed cause on a signal, an uncaught error or a stall. `again` is true after the first. */
-export function onStop(
-  stop: (cause: Failure, again: boolean) => void,
-  { canContinue = true, copyWindowMs = 0 }: StopOptions = {},
-): void {
+export function onStop(stop: (cause: Failure, again: boolean) => void, canContinue = true): void {
   let count = 0;
   let first: { signal: string; at: number } | undefined;
   for (const [signal, [reason, code]] of Object.entries(CAUSES)) {
     const message = `The run was stopped by ${signal}. Run it again${canContinue ? ', or go on from its stored session with --continue' : ''}.`;
     process.on(signal, () => {
-      if (first?.signal === signal && performance.now() - first.at < copyWindowMs) return;
+      if (first?.signal === signal && performance.now() - first.at < COPY_WINDOW_MS) return;
       first ??= { signal, at: performance.now() };
       stop(new Failure(reason, message, code), count++ > 0);
     });
