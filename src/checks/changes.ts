@@ -9,6 +9,8 @@ export class ChangeTracker {
   readonly snapshots: Snapshots;
   /** The snapshot that the agent started from, after set-up. */
   baseline = '';
+  /** The files that the agent has left with no read permission, so that nothing is known of their content. */
+  unreadable: ReadonlySet<Bytes> = new Set();
   #latest = '';
   /** Each file that has changed, as it was before the run and as it was in the baseline. */
   readonly #beforeRun = new Map<Bytes, Entry>();
@@ -48,7 +50,13 @@ export class ChangeTracker {
   pause(): Promise<void> {
     return this.#enqueue(async () => {
       if (!this.#isAgentWorking) return;
-      for (const { path, after } of await this.#advance(await this.snapshots.take())) this.#written.set(path, after);
+      const { snapshots } = this;
+      const unreadableBefore = snapshots.unreadable;
+      for (const { path, after } of await this.#advance(await snapshots.take())) this.#written.set(path, after);
+      this.unreadable = new Set([
+        ...[...this.unreadable].filter((path) => snapshots.isUnreadable(path)),
+        ...[...snapshots.unreadable].filter((path) => !unreadableBefore.has(path)),
+      ]);
       this.#isAgentWorking = false;
     });
   }
@@ -65,7 +73,7 @@ export class ChangeTracker {
   get sinceStart(): Difference[] {
     return this.sinceBaseline
       .map((difference) => ({ ...difference, before: this.#beforeRun.get(difference.path) }))
-      .filter(({ before, after }) => before !== after);
+      .filter(({ path, before, after }) => before !== after && !this.unreadable.has(path));
   }
 
   /** The changes as the run's last event lists them. */

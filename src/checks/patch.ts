@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { Secrets } from '../core/secrets.ts';
 import { toBuffer, toText } from '../environment/private-git.ts';
 import type { Policy } from '../permissions/policy.ts';
+import type { ChangeTracker } from './changes.ts';
 import { type Difference, parseEntry, type Snapshots } from './snapshots.ts';
 
 const PATCH_OPTIONS = ['--patch', '--binary'];
@@ -15,13 +16,13 @@ export interface Patch {
   withheld: { path: string; why: string }[];
 }
 
-export async function createPatch(
-  snapshots: Snapshots,
-  differences: Difference[],
-  policy: Policy,
-  secrets: Secrets,
-): Promise<Patch> {
-  const patch: Omit<Patch, 'content'> = { skipped: [], withheld: [] };
+export async function createPatch(changes: ChangeTracker, policy: Policy, secrets: Secrets): Promise<Patch> {
+  const { snapshots, sinceStart: differences } = changes;
+  const unreadable = [...changes.unreadable].toSorted().map(toText);
+  const patch: Omit<Patch, 'content'> = {
+    skipped: [],
+    withheld: unreadable.map((path) => ({ path, why: 'has no read permission' })),
+  };
   const ids = differences.flatMap(({ before, after }) => [before, after]).map((entry) => entry && parseEntry(entry).id);
   const known = ids.filter((id) => id !== undefined);
   const contents = await snapshots.read(known);

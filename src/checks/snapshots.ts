@@ -14,7 +14,7 @@ import {
 } from '../environment/private-git.ts';
 import { findGitFolders } from '../environment/repository.ts';
 import type { Env } from '../util/env.ts';
-import { orUndefined } from '../util/errors.ts';
+import { errorCode, orUndefined } from '../util/errors.ts';
 import { findRepositoryRoot, isInside } from '../util/paths.ts';
 import { hasRealParent } from './folders.ts';
 import { joinAttributes, joinIgnoreRules, type RuleFile } from './frozen-rules.ts';
@@ -57,6 +57,8 @@ export class Snapshots {
   /** The folder that paths start from: the root of the workspace's repository, or else the workspace. */
   readonly root: string;
   usesLfs = false;
+  /** The files that the last snapshot lacks because they have no read permission. */
+  unreadable: ReadonlySet<Bytes> = new Set();
   readonly #options: SnapshotOptions;
   /** The repository's index at the start, as `ls-files` prints it. */
   #listing: Bytes = '';
@@ -177,6 +179,10 @@ export class Snapshots {
     return entry !== undefined && this.#listing.includes(` ${entry} 0\t${path}\0`);
   }
 
+  isUnreadable(path: Bytes): boolean {
+    return this.#findKind(path) === 'unreadable';
+  }
+
   /** Where a file is on disk. */
   locate(path: Bytes): Bytes {
     return join(toBytes(this.root), path);
@@ -237,7 +243,8 @@ export class Snapshots {
   /** Makes the index match the workspace. New files that `holdsBack` picks are returned, and not added. */
   async #updateIndex(ignoreOptions: string[], holdsBack: (path: Bytes) => boolean = () => false): Promise<Bytes[]> {
     const excluded = this.#options.excluded.map((path) => toBytes(relative(this.root, path)));
-    const opened = new Set<Bytes>();
+    const [opened, unreadable] = [new Set<Bytes>(), new Set<Bytes>()];
+    this.unreadable = unreadable;
     for (;;) {
       const [changed, untracked] = await Promise.all([
         this.git(['diff-files', '--name-only', '-z', '--', this.#scope]).then(splitRecords),
@@ -251,6 +258,7 @@ export class Snapshots {
         paths.filter((_, at) => kinds[at] === 'file'),
         paths.filter((_, at) => kinds[at] !== 'file'),
       ];
+      for (const [at, path] of paths.entries()) if (kinds[at] === 'unreadable') unreadable.add(path);
       await this.#runOnPaths(['update-index', '--force-remove'], others);
       await this.#runOnPaths(['update-index', '--add', '--remove', '--replace'], files);
 
@@ -264,15 +272,17 @@ export class Snapshots {
   }
 
   /** Git cannot record a pipe, a file that may not be read, or one beyond a link, so those count as absent. */
-  #findKind(path: Bytes): 'file' | 'folder' | undefined {
-    return orUndefined(() => {
+  #findKind(path: Bytes): 'file' | 'folder' | 'unreadable' | undefined {
+    try {
       const place = toBuffer(this.locate(path));
       const stats = fs.lstatSync(place);
       if (!hasRealParent(this.locate(path))) return undefined;
       if (stats.isDirectory()) return 'folder';
       if (stats.isFile()) fs.accessSync(place, fs.constants.R_OK);
       return stats.isFile() || stats.isSymbolicLink() ? 'file' : undefined;
-    });
+    } catch (error) {
+      return errorCode(error) === 'EACCES' ? 'unreadable' : undefined;
+    }
   }
 
   /**

@@ -169,7 +169,7 @@ export class JobWorkspace implements JobPlace {
 
   async #deliverPatch(changes: ChangeTracker, write: (content: Buffer) => void | Promise<void>): Promise<void> {
     const { policy, secrets } = this.#setup!;
-    const { content, skipped, withheld } = await createPatch(changes.snapshots, changes.sinceStart, policy, secrets);
+    const { content, skipped, withheld } = await createPatch(changes, policy, secrets);
     await write(content);
     if (skipped.length > 0) {
       const fix = 'To include one, run with --allow read:PATH.';

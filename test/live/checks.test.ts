@@ -71,6 +71,17 @@ test('set-up reaches a service of the host only if a rule opens it, and the run 
   ]);
 });
 
+test('a file that the agent leaves unreadable is neither lost from the patch in silence nor shown as deleted', async () => {
+  const box = workspace({ old: 'old\n', other: 'old\n', 'locked-before': 'old\n' }, MACHINES.at(-1));
+  box.host('git init -q; git add old other; git commit -qm start; chmod 0 locked-before');
+  const { result } = await box.run(['echo new | tee old other added; chmod 0 old added'], ['--patch', '../out']);
+  expect(result).toMatchObject({ terminalReason: 'output_failed', changes: [{ path: 'other' }] });
+  expect(result.error?.message).toMatch(
+    /leaves out added, which has no read permission, old, which has no[^,]*\. Make/,
+  );
+  expect(box.read('../out').match(/^diff .*/gm)).toEqual(['diff --git a/other b/other']);
+});
+
 test.for(MACHINES)('a check sees what set-up added to a cache, and not what the agent did, $name', async (machine) => {
   const box = workspace({ 'package.json': '{}' }, machine);
   box.plant('home/.npm/_cacache/warm', 'warm\n');
