@@ -1,7 +1,7 @@
 // Picks the useful part of a command's output: where it first reports failures, and its end.
 import { asInTerminal } from '../util/command-text.ts';
 import { reportsFailure } from '../util/failure-lines.ts';
-import { clip } from '../util/text.ts';
+import { clip, plural } from '../util/text.ts';
 
 const MAX_LENGTH = 16_000;
 const MAX_LINE_LENGTH = 1000;
@@ -35,7 +35,7 @@ export function excerptOutput(output: string): string {
     .toSorted((a, b) => a - b)
     .flatMap((at, place, all) => {
       const gap = at - (all[place - 1] ?? -1) - 1;
-      return gap > 0 ? [`[${gap} lines are left out.]`, lines[at]] : [lines[at]];
+      return gap > 0 ? [`[${plural(gap, 'line')} left out]`, lines[at]] : [lines[at]];
     })
     .join('\n');
 }

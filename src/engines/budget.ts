@@ -3,6 +3,7 @@ import type { Model } from '../model/model.ts';
 import { type RunSpec, spellOption } from '../options/spec.ts';
 import { Failure } from '../protocol/failure.ts';
 import { sumTokens, type Usage } from '../protocol/usage.ts';
+import { plural } from '../util/text.ts';
 import { type ReadRemaining, SharedBudget } from './shared-budget.ts';
 
 /** This counts children at all depths. Children that each start more would otherwise multiply until memory runs out. */
@@ -61,7 +62,7 @@ export class Budget {
   startTurn(scope: Scope): void {
     const { maxTurns = Infinity, check } = this.#limits;
     if (this.#turns++ < maxTurns) return;
-    const message = `The run took ${maxTurns} turns and was not done. Raise ${spellOption(scope, 'maxTurns')}.`;
+    const message = `The run took ${plural(maxTurns, 'turn')} and was not done. Raise ${spellOption(scope, 'maxTurns')}.`;
     const failure = new Failure('turn_limit', message);
     // The checks may still find the work done, so the run must go on. Every other session ends at its next turn.
     if (check.length > 0) throw failure;

@@ -6,6 +6,7 @@ import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
 import type { Env } from '../util/env.ts';
 import { errorMessage } from '../util/errors.ts';
+import { plural } from '../util/text.ts';
 import { findProgram } from './programs.ts';
 
 const MAX_OUTPUT_BYTES = 256 * MIB;
@@ -89,7 +90,8 @@ function explainError({ code, message }: ExecFileException, stderr: Bytes): GitE
     return new GitError(`They are over ${MAX_OUTPUT_BYTES / MIB} MiB. Add generated files to .gitignore.`);
   }
   const lines = (toText(stderr).trim() || message).split('\n');
-  const cut = lines.length > MAX_ERROR_LINES ? `[${lines.length - MAX_ERROR_LINES} earlier lines are left out.]\n` : '';
+  const cut =
+    lines.length > MAX_ERROR_LINES ? `[${plural(lines.length - MAX_ERROR_LINES, 'earlier line')} left out]\n` : '';
   return new GitError(`Git said: ${cut}${lines.slice(-MAX_ERROR_LINES).join('\n')}`);
 }
 

@@ -1,7 +1,6 @@
 // Short forms of long texts.
 import type { StartEvent } from '../protocol/events.ts';
-import { oneLine } from '../util/text.ts';
-import { plural } from './format.ts';
+import { oneLine, plural } from '../util/text.ts';
 import { formatVariant } from './job-summary.ts';
 
 export const MAX_EXCERPT = 2000;

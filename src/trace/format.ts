@@ -1,14 +1,5 @@
 import { sumTokens, type Usage } from '../protocol/usage.ts';
-
-/** `1,204`. `toLocaleString` would load locale data, which costs every run milliseconds. */
-export function formatCount(count: number): string {
-  return String(count).replace(/\B(?=(\d{3})+$)/g, ',');
-}
-
-/** `1 span`, `1,204 spans`. */
-export function plural(count: number, noun: string): string {
-  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
-}
+import { formatCount } from '../util/text.ts';
 
 /** `840ms`, `12.3s`, `4m 05s`, `2h 07m`. */
 export function formatDuration(ms: number): string {

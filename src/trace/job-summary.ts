@@ -1,7 +1,6 @@
 // The words in which every view shows a run's commands, checks and changed files. All of it is printable.
 import type { Change, CheckResult, EventOf, RunResult } from '../protocol/events.ts';
-import { oneLine } from '../util/text.ts';
-import { formatCount, plural } from './format.ts';
+import { formatCount, oneLine, plural } from '../util/text.ts';
 
 const MAX_NAME = 200;
 const STATUS_LETTERS = { added: 'A', modified: 'M', deleted: 'D' };

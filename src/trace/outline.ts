@@ -1,6 +1,7 @@
 // What the terminal and the page both show of a trace: which spans, where on the time axis, and in what words.
 import { reasons } from '../protocol/reasons.ts';
-import { formatCount, formatDuration, formatUsage, plural } from './format.ts';
+import { formatCount, plural } from '../util/text.ts';
+import { formatDuration, formatUsage } from './format.ts';
 import type { Trace, TraceSpan } from './tree.ts';
 
 /** Deeper spans are indented no further, and give their depth as a number. */

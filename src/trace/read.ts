@@ -5,8 +5,7 @@ import { Failure } from '../protocol/failure.ts';
 import { MIB } from '../util/bytes.ts';
 import { errorMessage } from '../util/errors.ts';
 import { tryParseJSON } from '../util/json.ts';
-import { oneLine } from '../util/text.ts';
-import { formatCount } from './format.ts';
+import { formatCount, oneLine } from '../util/text.ts';
 
 /** The longest line that is read, in characters. */
 export const MAX_LINE: number = 128 * MIB;

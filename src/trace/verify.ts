@@ -1,7 +1,6 @@
 import type { RunEvent, RunResult } from '../protocol/events.ts';
 import { type Reason, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
-import { oneLine } from '../util/text.ts';
-import { plural } from './format.ts';
+import { oneLine, plural } from '../util/text.ts';
 import { InvocationState } from './invocation-state.ts';
 import { DAMAGED_EXIT_CODE, DamagedLineError, readEvents, type StreamSource } from './read.ts';
 import { findLineFault } from './rules.ts';

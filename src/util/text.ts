@@ -57,3 +57,13 @@ export function alignColumns(rows: string[][], isRightAligned: (column: number) 
       .trimEnd(),
   );
 }
+
+/** `1,204`. `toLocaleString` would load locale data, which costs every run milliseconds. */
+export function formatCount(count: number): string {
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
+/** `1 span`, `1,204 spans`. */
+export function plural(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+}

@@ -4,7 +4,7 @@ import { availableParallelism, cpus } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Browser } from 'playwright-core';
-import { formatCount } from '../../src/trace/format.ts';
+import { formatCount } from '../../src/util/text.ts';
 import { launchBrowser } from '../live/browser.ts';
 import type { Turns } from '../support/model-server.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';

@@ -1,6 +1,6 @@
 // `npm run bench:wide [PATTERN]` times each feature at a usual size and at a large one. PATTERN picks rows by name.
 import { availableParallelism, cpus } from 'node:os';
-import { formatCount } from '../../src/trace/format.ts';
+import { formatCount } from '../../src/util/text.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { median, printTable } from './measure.ts';
 import type { Sample } from './wide/rig.ts';

@@ -63,7 +63,7 @@ describe('rounds', () => {
     const { notes, stdout } = await project().run([], ['--check', check, '--check-rounds', '1'], {
       A_TOKEN: 'k3y-0123456789abcdef',
     });
-    expect(notes[1]).toMatch(/\nFAIL the cause \[masked\]\n.*lines are left out.*\nthe summary\n/s);
+    expect(notes[1]).toMatch(/\nFAIL the cause \[masked\]\n.*lines left out.*\nthe summary\n/s);
     expect([notes[1]!.length < 20_000, stdout.includes('k3y-')]).toEqual([true, false]);
   });
 });

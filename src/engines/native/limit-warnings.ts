@@ -1,6 +1,7 @@
 // Tells the model of the run's limits, and warns it while it can still finish or say what is left undone.
 import type { Scope } from '../../core/scope.ts';
 import { sumTokens } from '../../protocol/usage.ts';
+import { plural } from '../../util/text.ts';
 import type { AgentContext } from './context.ts';
 
 /** A warning comes when about this many turns are left. */
@@ -13,9 +14,10 @@ const ADVICE =
 /** A sentence for the system prompt, if the run has a limit on turns or time. */
 export function describeLimits({ run: { spec }, agent }: AgentContext): string | undefined {
   const turns = Math.min(spec.maxTurns ?? Infinity, agent.steps ?? Infinity);
-  const limits = [turns < Infinity && `${turns} turns`, spec.timeout > 0 && `${spec.timeout / 1000} seconds`].filter(
-    Boolean,
-  );
+  const limits = [
+    turns < Infinity && plural(turns, 'turn'),
+    spec.timeout > 0 && `${spec.timeout / 1000} seconds`,
+  ].filter(Boolean);
   return limits.length > 0 ? `Limits, your answer included: ${limits.join(' and ')}.` : undefined;
 }
 

@@ -5,6 +5,7 @@ import type { Model, SystemPrompt } from '../../model/model.ts';
 import { Failure } from '../../protocol/failure.ts';
 import { buildHistory } from '../../session/history.ts';
 import type { Message, SessionEntry, SummaryEntry } from '../../session/session.ts';
+import { plural } from '../../util/text.ts';
 import {
   CHARS_PER_TOKEN,
   compact,
@@ -92,7 +93,7 @@ export class TurnRunner {
     if (warning) inbox.note(warning);
     storePendingMessages(this.#scope, this.#context);
     if (this.#turns++ === agent.steps) {
-      const message = `The agent "${agent.name}" took ${agent.steps} turns and was not done. Raise its steps.`;
+      const message = `The agent "${agent.name}" took ${plural(agent.steps, 'turn')} and was not done. Raise its steps.`;
       throw new Failure('turn_limit', message);
     }
     run.budget.startTurn(this.#scope);

@@ -2,11 +2,11 @@ import { stat } from 'node:fs/promises';
 import { ExportPipeline } from '../../otel/pipeline.ts';
 import { readExportRoutes } from '../../otel/settings.ts';
 import { Failure } from '../../protocol/failure.ts';
-import { plural } from '../../trace/format.ts';
 import { fileChunks, type StreamSource } from '../../trace/read.ts';
 import { sealInvocation } from '../../trace/seal.ts';
 import { Verifier, verify } from '../../trace/verify.ts';
 import type { Env } from '../../util/env.ts';
+import { plural } from '../../util/text.ts';
 import { createWarningPrinter, keepConsoleOffStdout, toMaskedLine } from './diagnostics.ts';
 
 const LOST = new Failure('lost', 'The stream stops short, so its process must have died.');

@@ -4,7 +4,7 @@ import { describeRefusal } from '../../environment/refusals.ts';
 import type { EventOf, RunEvent, RunResult } from '../../protocol/events.ts';
 import { findBuiltinTool } from '../../tools/registry.ts';
 import { findCallSubject } from '../../trace/excerpts.ts';
-import { formatDuration, formatUsage, plural } from '../../trace/format.ts';
+import { formatDuration, formatUsage } from '../../trace/format.ts';
 import {
   type CommandEnd,
   type CommandStart,
@@ -12,7 +12,7 @@ import {
   describeHookProblem,
   summarizeJob,
 } from '../../trace/job-summary.ts';
-import { clip, oneLine, printable } from '../../util/text.ts';
+import { clip, oneLine, plural, printable } from '../../util/text.ts';
 import { markPrinted, stderr, stdout } from './stdio.ts';
 
 const MAX_DETAIL = 160;

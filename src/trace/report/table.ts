@@ -1,6 +1,6 @@
 // A report as text: the cells that the terminal and the page share, and the terminal's table.
-import { alignColumns, oneLine } from '../../util/text.ts';
-import { formatCount, formatDuration, formatKnownCost, formatPassRate, formatTotalTokens, plural } from '../format.ts';
+import { alignColumns, formatCount, oneLine, plural } from '../../util/text.ts';
+import { formatDuration, formatKnownCost, formatPassRate, formatTotalTokens } from '../format.ts';
 import type { ReportRow, RunsReport } from './sum.ts';
 
 const MAX_KEY = 80;

@@ -3,7 +3,8 @@ import type { VNode } from 'preact';
 import { type Reason, reasons } from '../../protocol/reasons.ts';
 import type { ApiBudget, ApiQueue, QueueSample, UsageRow } from '../../protocol/service-api.ts';
 import { addUsage, noUsage } from '../../protocol/usage.ts';
-import { formatCount, formatKnownCost, formatPassRate, plural } from '../../trace/format.ts';
+import { formatKnownCost, formatPassRate } from '../../trace/format.ts';
+import { formatCount, plural } from '../../util/text.ts';
 import { Bar, type BarColour, BarList, type BarRow, Panel } from '../charts.tsx';
 import { followLink, linkToList } from './address.ts';
 

@@ -1,6 +1,6 @@
 // The page of `truerun report --html`. It has no script.
 import type { VNode } from 'preact';
-import { formatCount, formatKnownCost, formatPassRate, plural } from '../../trace/format.ts';
+import { formatKnownCost, formatPassRate } from '../../trace/format.ts';
 import type { ReportRow, RunsReport } from '../../trace/report/sum.ts';
 import {
   figures,
@@ -11,6 +11,7 @@ import {
   formatProblem,
   listCaveats,
 } from '../../trace/report/table.ts';
+import { formatCount, plural } from '../../util/text.ts';
 import { type BarColour, BarList, type BarRow, Panel } from '../charts.tsx';
 import { type Page, renderPage } from '../page.tsx';
 import chartStyles from '../charts.css?bundle';

@@ -1,9 +1,8 @@
 import type { VNode } from 'preact';
 import { useContext, useMemo, useState } from 'preact/hooks';
 import type { Change } from '../../protocol/events.ts';
-import { formatCount, plural } from '../../trace/format.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
-import { oneLine } from '../../util/text.ts';
+import { formatCount, oneLine, plural } from '../../util/text.ts';
 import { type ChangedFile, findEditedFiles, matchChanges, parsePatchFiles } from './changed-files.ts';
 import { Diff } from './diff.tsx';
 import { ShowMore } from './show-more.tsx';

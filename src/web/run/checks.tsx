@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
-import { plural } from '../../trace/format.ts';
 import { spanOutcome } from '../../trace/outline.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
+import { plural } from '../../util/text.ts';
 import { Output } from './output.tsx';
 import { Duration, Ending, Icon, SpanLink } from './span-parts.tsx';
 

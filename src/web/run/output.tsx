@@ -1,8 +1,8 @@
 // Long text with most of it folded. The folds are `<details>`, so they open without scripts too.
 import type { ComponentChild, VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { plural } from '../../trace/format.ts';
 import { reportsFailure } from '../../util/failure-lines.ts';
+import { plural } from '../../util/text.ts';
 
 /** A line, or a piece of one that is too long to count as a single line. */
 const LINE = /[^\n]{0,300}\n|[^\n]{1,300}/gu;

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useContext } from 'preact/hooks';
-import { plural } from '../../trace/format.ts';
+import { plural } from '../../util/text.ts';
 import { ViewContext } from './view-context.ts';
 
 /** The foot of a list that is shown in part. Without scripts it can only say how much is left. */

@@ -1,12 +1,12 @@
 // One row of the conversation or of the waterfall.
 import type { VNode } from 'preact';
 import { useContext } from 'preact/hooks';
-import { formatKnownCost, plural } from '../../trace/format.ts';
+import { formatKnownCost } from '../../trace/format.ts';
 import { formatLabel, formatNote, MAX_INDENT, spanOutcome } from '../../trace/outline.ts';
 import { findWorkStart } from '../../trace/summary.ts';
 import type { Note, TraceSpan } from '../../trace/tree.ts';
 import { reportsFailure } from '../../util/failure-lines.ts';
-import { clip } from '../../util/text.ts';
+import { clip, plural } from '../../util/text.ts';
 import { formatRound } from './checks.tsx';
 import { Markdown } from './markdown.tsx';
 import { Output } from './output.tsx';

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useContext, useState } from 'preact/hooks';
-import { formatCount, plural } from '../../trace/format.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
+import { formatCount, plural } from '../../util/text.ts';
 import { type ListName, type Navigation, type Position, uncover } from './navigation.ts';
 import { rankByCost, rankByTime } from './rankings.ts';
 import { ViewContext } from './view-context.ts';

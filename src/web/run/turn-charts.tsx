@@ -2,9 +2,10 @@
 import type { VNode } from 'preact';
 import { useContext, useMemo } from 'preact/hooks';
 import { toTokenBuckets } from '../../protocol/usage.ts';
-import { formatCost, formatCount, plural } from '../../trace/format.ts';
+import { formatCost } from '../../trace/format.ts';
 import { spanOutcome } from '../../trace/outline.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
+import { formatCount, plural } from '../../util/text.ts';
 import { ViewContext } from './view-context.ts';
 
 /** With more turns than this, a bar stands for the highest of several. */

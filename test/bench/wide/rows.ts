@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { formatCount } from '../../../src/trace/format.ts';
+import { formatCount } from '../../../src/util/text.ts';
 import type { Turn, Turns } from '../../support/model-server.ts';
 import type { Sandbox } from '../../support/sandbox.ts';
 import { bash, call, config, resultsIn, task, together } from '../../support/turns.ts';
