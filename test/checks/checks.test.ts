@@ -158,7 +158,7 @@ describe('a private checkout', () => {
     const { child, ended } = box.start([`${FIX}; touch ${box.dir}/ready; sleep 600`], CHECKOUT, {
       NODE_OPTIONS: `--require ${preload}`,
     });
-    await expect.poll(() => existsSync(join(box.dir, 'ready')), { timeout: 30_000 }).toBe(true);
+    await expect.poll(() => existsSync(join(box.dir, 'ready'))).toBe(true);
     child.kill('SIGINT');
     const { code, result } = await ended();
     expect([code, box.readPatch()]).toEqual([130, expect.stringContaining('a + b')]);
@@ -179,7 +179,7 @@ describe('a private checkout', () => {
     await sees('"tool_start"');
     expect(readdirSync(box.tmp)).toHaveLength(1);
     child.kill('SIGKILL');
-    await expect.poll(() => readdirSync(box.tmp), { timeout: 30_000 }).toEqual([]);
+    await expect.poll(() => readdirSync(box.tmp)).toEqual([]);
   });
 
   test('the next run removes one whose run is dead, and no other', async () => {

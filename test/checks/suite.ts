@@ -110,9 +110,9 @@ export function describeChecks(isSandboxed: boolean) {
     const add = `mkdir test/gone test/linked; for file in gone/a linked/a $'it\\'s \\xff\\n'; do echo new > "test/$file.test.js"; done`;
     const check = 'rmdir test/gone test/linked; mkdir other; ln -s ../other test/linked; touch began; sleep 600';
     const { child } = box.start([add], ['--check', check]);
-    await expect.poll(() => existsSync(join(box.dir, 'began')), { timeout: 30_000 }).toBe(true);
+    await expect.poll(() => existsSync(join(box.dir, 'began'))).toBe(true);
     child.kill('SIGKILL');
-    await expect.poll(() => readdirSync(box.tmp), { timeout: 30_000 }).toEqual([]);
+    await expect.poll(() => readdirSync(box.tmp)).toEqual([]);
     expect(box.sh('cat test/gone/a.test.js test/it*.test.js; ls other')).toBe('new\nnew\n');
   });
 

@@ -15,7 +15,7 @@ test('a signal stops a turn of synchronous edits', async () => {
   const server = await serveModel('openai', [together(...edits, call('StructuredOutput'))]);
   const flags = ['-m', server.model, '--output-schema', 'schema.json', '--events', '../events.ndjson', 'Go'];
   const { child, ended } = startRun(flags, { box, env: server.env });
-  await expect.poll(() => box.read('big.txt').startsWith('v0;'), { timeout: 30_000, interval: 5 }).toBe(false);
+  await expect.poll(() => box.read('big.txt').startsWith('v0;'), { interval: 5 }).toBe(false);
   child.kill('SIGTERM');
   const { code, all } = await ended();
   expect([code, all('structured_output')]).toEqual([143, []]);

@@ -37,7 +37,7 @@ test('a killed run does not show the outcome before it, and makes the cost a low
   const turns: Turn[] = [read('.'), { end: 'hang' }];
   const server = await serveModel('openai-compatible', turns);
   const killed = startRun(['-m', server.model, ...id, 'Go on'], { box, env: { ...server.env, ...env } });
-  await expect.poll(() => server.requests.length, { timeout: 30_000 }).toBe(2);
+  await expect.poll(() => server.requests.length).toBe(2);
   killed.child.kill('SIGKILL');
   await killed.done;
   expect(await list(box)).toMatchObject([

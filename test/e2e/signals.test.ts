@@ -34,7 +34,7 @@ test('after a second signal the first is still the reason, a stubborn tool is go
   const { child, ended } = startRun(flags, { box });
   await untilBusy(box);
   child.kill('SIGINT');
-  await expect.poll(() => box.read('asked'), { timeout: 30_000, interval: 10 }).toMatch(/\n/);
+  await expect.poll(() => box.read('asked'), { interval: 10 }).toMatch(/\n/);
   child.kill('SIGTERM');
   expect((await ended()).result).toMatchObject({ terminalReason: 'interrupted', sideEffects: true });
   await expectNoSurvivors(box);
@@ -61,7 +61,7 @@ test('a reader that has stopped cannot hold a run past a signal or its deadline,
     child.stdout!.pause();
     const exited = once(child, 'exit');
     for (const line of ['session_complete', 'invocation_complete'].slice(0, signals)) {
-      await expect.poll(() => box.read('e.ndjson').includes(line), { timeout: 30_000 }).toBe(true);
+      await expect.poll(() => box.read('e.ndjson').includes(line)).toBe(true);
       child.kill('SIGTERM');
     }
     await sees('Stopped before all of the output was delivered', 'stderr');

@@ -166,7 +166,7 @@ test('leaving the loop cancels the run, and its processes are gone when the loop
   const started = run({ ...options, allow: ['bash'] });
   for await (const event of started) {
     if (event.type !== 'permission_granted') continue;
-    await expect.poll(() => box.read('pid'), { timeout: 20_000 }).toMatch(/\d\n/);
+    await expect.poll(() => box.read('pid')).toMatch(/\d\n/);
     break;
   }
   expect(alive(Number(box.read('pid')))).toBe(false);

@@ -97,7 +97,7 @@ test.each([
     ['one', 'echo c > c.txt; git add c.txt; git commit -qm second'],
     ['two', 'git checkout -qb topic; git pack-refs --all'],
   ]) {
-    await expect.poll(() => existsSync(join(box.dir, dir, `${name}.asked`)), { timeout: 30_000 }).toBe(true);
+    await expect.poll(() => existsSync(join(box.dir, dir, `${name}.asked`))).toBe(true);
     box.host(`cd ${dir}; ${line}; touch ${name}.done`);
   }
   const { outputs } = await running;

@@ -20,9 +20,9 @@ describe.each(MACHINES)('$name', (machine) => {
     const box = workspace({}, machine);
     const server = await serveModel('anthropic', [bash(`mkdir -p /tmp/a/b; chmod 0 /tmp/a; ${DETACH}; sleep 600`)]);
     const { child } = startRun(['-m', server.model, '--allow', 'bash', 'Go'], box.launch(server.env));
-    await expect.poll(() => existsSync(join(box.dir, 'started')), { timeout: 30_000 }).toBe(true);
+    await expect.poll(() => existsSync(join(box.dir, 'started'))).toBe(true);
     child.kill('SIGKILL');
-    await expect.poll(() => [...survivors(box), ...readdirSync(box.env.TMPDIR!)], { timeout: 30_000 }).toEqual([]);
+    await expect.poll(() => [...survivors(box), ...readdirSync(box.env.TMPDIR!)]).toEqual([]);
   });
 });
 
@@ -128,7 +128,7 @@ test('concurrent runs of the library cannot see each other', async () => {
     const other = boxes[1 - at]!;
     const serve = `node -e "require('net').createServer().listen(3000, () => require('fs').writeFileSync('ready', ''))" >/dev/null 2>&1 &`;
     const look = async () => {
-      await expect.poll(() => boxes.every(({ dir }) => existsSync(join(dir, 'ready'))), { timeout: 30_000 }).toBe(true);
+      await expect.poll(() => boxes.every(({ dir }) => existsSync(join(dir, 'ready')))).toBe(true);
       return bash(`sh -c 'ls /tmp/run* ${other.dir} 2>/dev/null; pgrep -cx node'`);
     };
     const server = await serveModel(

@@ -29,7 +29,7 @@ export async function checkExamples(queue?: string) {
   });
   let stderr = '';
   shell.stderr.on('data', (text) => (stderr += text));
-  await expect.poll(() => stderr, { timeout: 30_000 }).toContain('Listening');
+  await expect.poll(() => stderr).toContain('Listening');
   const port = /:(\d+) for runs/.exec(stderr)![1];
   const { stdout } = await promisify(execFile)('bash', ['-ec', session.replace('4747', port)], { cwd: box.dir, env });
   expect(stdout).toBe(output);

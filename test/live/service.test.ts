@@ -42,7 +42,7 @@ test('a frozen worker loses its run with no other worker there, and on waking ad
   const launch = { box, env: otel.env };
   const [server, doer] = await Promise.all([serve(args, launch), worker(args, launch)]);
   const id = await server.submit({});
-  await expect.poll(() => box.read('pid'), { timeout: 20_000 }).toMatch(/\d\n/);
+  await expect.poll(() => box.read('pid')).toMatch(/\d\n/);
   doer.child.kill('SIGSTOP');
   const sealed = await server.ended(id);
   expect(sealed.result.terminalReason).toBe('lost');
@@ -113,7 +113,7 @@ test('a worker counts from 0 for a tenant that has sent nothing, and stops at on
   const doer = await worker([...shared, '--port', '0'], { box });
   await serve([...shared, ...writeTenants(box, { shop: {} })], { box });
   const scrape = async () => (await clientOf(/http:\S+/.exec(doer.stderr())![0]).api('/metrics')).text();
-  await expect.poll(scrape, { timeout: 30_000 }).toMatch(/^truerun_runs_total\{.*tenant="shop".*\} 0$/m);
+  await expect.poll(scrape).toMatch(/^truerun_runs_total\{.*tenant="shop".*\} 0$/m);
   await valkey.kill();
   await doer.sees('Lost the queue', 'stderr');
   expect((await doer.stop()).code).toBe(0);
@@ -140,8 +140,7 @@ test('a worker with an empty folder is ready only while no server has files in i
   const { shared } = await queue();
   const [mounted, empty] = [sandbox(), sandbox()];
   const doer = await worker([...shared, '--port', '0'], { box: empty });
-  const readiness = () =>
-    expect.poll(async () => (await fetch(`${/http:\S+/.exec(doer.stderr())![0]}/readyz`)).status, { timeout: 30_000 });
+  const readiness = () => expect.poll(async () => (await fetch(`${/http:\S+/.exec(doer.stderr())![0]}/readyz`)).status);
   await readiness().toBe(503);
   const server = await serve(shared, { box: mounted });
   await readiness().toBe(200);

@@ -71,6 +71,6 @@ test("the manual's first request, with its first config, gives a patch that pass
   await promisify(execFile)('bash', ['-ec', script], { cwd: box.dir, env: { ...box.env, TOKEN: tokenOf('shop') } });
   expect(box.read('total.js')).toBe('module.exports = 2;\n');
   await expect
-    .poll(() => hooks.received[0]?.verify(secretOf('shop')), { timeout: 20_000 })
+    .poll(() => hooks.received[0]?.verify(secretOf('shop')))
     .toMatchObject({ hasPatch: true, labels: { ticket: 'CART-42' }, result: { checks: [{ passed: true }] } });
 });

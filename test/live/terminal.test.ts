@@ -8,7 +8,6 @@ import { checked, parseEvents, program } from '../support/truerun.ts';
 import { conda } from './tools.ts';
 
 const binary = join(await conda('tmux'), 'tmux');
-const patiently = { timeout: 30_000 };
 
 function onScreen(box: Sandbox, flags: string) {
   const tmux = (...args: string[]) =>
@@ -33,9 +32,9 @@ test('text streams, a status shows while a tool runs, and none of it is left beh
   const { tmux, screen } = onScreen(box, '--allow bash --allow webfetch --thinking Go');
   const said = 'Hm.\nWait\\x1b[2J\\x1b]2;owned\\x07\n';
 
-  await expect.poll(screen, patiently).toMatch(/\n. T {2}bash until [^\n]*$/);
+  await expect.poll(screen).toMatch(/\n. T {2}bash until [^\n]*$/);
   box.write('go', '');
-  await expect.poll(screen, patiently).toContain('exit 0');
+  await expect.poll(screen).toContain('exit 0');
   expect(screen().slice(0, said.length)).toBe(said);
   expect(screen().slice(said.length)).toMatch(/^✓ bash until .*\n.*\(T\)\nThe answer\.\n✓ completed in T, .*\nexit 0$/);
   expect(tmux('display', '-p', '#{pane_title}')).not.toContain('owned');
@@ -44,17 +43,17 @@ test('text streams, a status shows while a tool runs, and none of it is left beh
 test('a message can be typed, and Ctrl-C interrupts the run', async () => {
   const { tmux, screen } = onScreen(scripted([{ delayMs: 600_000 }]), '-');
   tmux('send-keys', 'Typed', 'Enter', 'C-d');
-  await expect.poll(screen, patiently).toMatch(/^Typed\n. T {2}waiting for the model$/);
+  await expect.poll(screen).toMatch(/^Typed\n. T {2}waiting for the model$/);
   tmux('send-keys', 'C-c');
-  await expect.poll(screen, patiently).toMatch(/^Typed\nerror: .*✗ interrupted \(exit 130\).*\nexit 130$/s);
+  await expect.poll(screen).toMatch(/^Typed\nerror: .*✗ interrupted \(exit 130\).*\nexit 130$/s);
 });
 
 test('closing the terminal ends the run and its tools', async () => {
   const box = scripted([command('sleep 600')]);
   const { tmux, screen } = onScreen(box, '--allow bash --events e.ndjson Go');
-  await expect.poll(screen, patiently).toContain('bash sleep 600');
+  await expect.poll(screen).toContain('bash sleep 600');
   tmux('kill-session');
-  await expect.poll(() => box.read('e.ndjson'), patiently).toContain('invocation_complete');
+  await expect.poll(() => box.read('e.ndjson')).toContain('invocation_complete');
   expect(checked(parseEvents(box.read('e.ndjson'))).result.terminalReason).toBe('terminated');
   await expectNoSurvivors(box);
 });

@@ -259,7 +259,7 @@ test.runIf(hasOnlyLoopback())('a run of claude with a child is one tree in Jaege
   });
   const query = async (path: string): Promise<any> => (await fetch(backend.url + path)).json();
   const stored = async () => spansOf([(await query(`/api/v3/traces/${result.traceID}?raw_traces=true`)).result ?? {}]);
-  await expect.poll(stored, { timeout: 30_000 }).toEqual(mirrors(events));
+  await expect.poll(stored).toEqual(mirrors(events));
 
   const { spans } = (await query(`/api/traces/${result.traceID}`)).data[0];
   const draw = (parent?: string): string[] =>

@@ -28,7 +28,7 @@ export function gate() {
   return { open, opened };
 }
 
-export const poll = <T>(look: () => T) => expect.poll(look, { timeout: 30_000 });
+export const poll = <T>(look: () => T) => expect.poll(look);
 
 export interface JobServerOptions {
   args?: string[];

@@ -6,7 +6,6 @@ import { serve } from '../support/service.ts';
 import { clientFor, writeTenants } from '../support/tenants.ts';
 import { serveModel } from '../support/truerun.ts';
 
-const soon = { timeout: 20_000 };
 const hang = { model: 'script/hang' };
 const [shop, bank] = [{ truerun_tenant: 'shop' }, { truerun_tenant: 'bank' }];
 const tenants = { shop: { dir: 'shop' }, bank: { dir: 'bank' } };
@@ -63,7 +62,7 @@ test('the totals equal the usage report and outlive the process, whose own count
   const { rows } = await clientFor(first).json('/v1/usage?by=tenant&tenant=shop');
   const cost = rows[0].usage.costUSD;
   expect(cost).toBeGreaterThan(0);
-  await expect.poll(async () => (await scrape(first))('truerun_runs_total', shop), soon).toBe(2);
+  await expect.poll(async () => (await scrape(first))('truerun_runs_total', shop)).toBe(2);
   expect((await scrape(first))('truerun_cost_total', shop)).toBe(cost);
   await first.stop('SIGKILL');
 
@@ -93,7 +92,7 @@ test('a tenant that joins the config gets its counters at 0, and a budget that l
   };
   expect(await look()).toEqual([undefined, 1]);
   writeTenants(box, tenants);
-  await expect.poll(look, soon).toEqual([0, undefined]);
+  await expect.poll(look).toEqual([0, undefined]);
 });
 
 test("with export on, the queue's gauges and the counters at 0 go over OTLP too", async () => {
@@ -105,6 +104,6 @@ test("with export on, the queue's gauges and the counters at 0 go over OTLP too"
   await client.submit(hang);
   const values = (name: string) =>
     otlp.points(name).flatMap(({ attributes, value }) => (attributes['truerun.tenant'] === 'shop' ? value : []));
-  await expect.poll(() => values('truerun.queue.depth').at(-1), soon).toBe(1);
+  await expect.poll(() => values('truerun.queue.depth').at(-1)).toBe(1);
   expect(new Set(values('truerun.runs'))).toEqual(new Set([0]));
 });

@@ -7,7 +7,6 @@ import { receiver, secretOf, tokenOf } from '../support/tenants.ts';
 import { serveModel } from '../support/truerun.ts';
 import { heldModel, type Open } from './suite.ts';
 
-const PATIENCE = { timeout: 30_000 };
 const as = (tenant: string) => ({ authorization: `Bearer ${tokenOf(tenant)}` });
 
 /** A config with these tenants, each with a folder, and a price for the mock model of $1 for a call. */
@@ -33,7 +32,7 @@ export function queueSuite(open: Open) {
     const order = [];
     for (const [count, ending] of ['a1', 'a2', 'first', 'second'].entries()) {
       model.release({ first: order[0], second: order[1] }[ending] ?? ending);
-      await expect.poll(() => model.asked.length, PATIENCE).toBe(count + 3);
+      await expect.poll(() => model.asked.length).toBe(count + 3);
       order.push(model.asked.at(-1)!);
     }
     // Tenants b and c are equals at first. After them, a has waited the longest.
@@ -61,11 +60,11 @@ export function queueSuite(open: Open) {
     const launch = withTenants({ a: { callbacks: [`${callbacks.url}/*`], callbackSecret: secretOf('a') } }, {});
     const service = await open([], launch);
     const { id, result } = await service.run({ model: 'script/ok', callback: `${callbacks.url}/done` }, as('a'));
-    await expect.poll(() => callbacks.received.length, PATIENCE).toBeGreaterThan(0);
+    await expect.poll(() => callbacks.received.length).toBeGreaterThan(0);
     await service.stop('SIGKILL');
     isUp = true;
     await serve(service.child.spawnargs.slice(service.child.spawnargs.indexOf('serve') + 1), launch);
-    await expect.poll(() => callbacks.received.at(-1)!.status, PATIENCE).toBe(204);
+    await expect.poll(() => callbacks.received.at(-1)!.status).toBe(204);
     expect(callbacks.received.at(-1)!.verify(secretOf('a'))).toMatchObject({ id, result });
     expect(new Set(callbacks.received.map((callback) => callback.id)).size).toBe(1);
   });
@@ -76,13 +75,13 @@ export function queueSuite(open: Open) {
     const service = await open([], launch);
     const sameKey = { ...as('a'), 'idempotency-key': 'k' };
     const { id } = await service.run({ model: 'script/ok', callback: `${callbacks.url}/first` }, sameKey);
-    await expect.poll(() => callbacks.received.length, PATIENCE).toBeGreaterThan(0);
+    await expect.poll(() => callbacks.received.length).toBeGreaterThan(0);
     await service.api(`/v1/runs/${id}`, { method: 'DELETE' });
     expect(await service.submit({ model: 'script/hang', callback: `${callbacks.url}/second` }, sameKey)).toBe(id);
     // A later callback's third try comes after the second try of the deleted run's.
     await service.run({ model: 'script/ok', callback: `${callbacks.url}/later` }, as('a'));
     const sentTo = (path: string) => callbacks.received.filter((callback) => callback.path === path).length;
-    await expect.poll(() => sentTo('/later'), PATIENCE).toBeGreaterThanOrEqual(3);
+    await expect.poll(() => sentTo('/later')).toBeGreaterThanOrEqual(3);
     expect(sentTo('/second')).toBe(0);
   });
 
@@ -97,7 +96,7 @@ export function queueSuite(open: Open) {
     const budget = { cost: 2, per: 'day' };
     const service = await open(['-m', model.model], withTenants({ a: { budget } }, { ...model.env, ...otel.env }));
     const lost = await service.submit({}, as('a'));
-    await expect.poll(() => model.requests.length, PATIENCE).toBe(2);
+    await expect.poll(() => model.requests.length).toBe(2);
     const quick = await service.run({ message: 'Be quick' }, as('a'));
     await service.doer.stop('SIGKILL');
     isDeaf = false;
@@ -105,14 +104,14 @@ export function queueSuite(open: Open) {
     const next = await service.again();
     const { events, result } = await next.ended(lost);
     expect(result).toMatchObject({ terminalReason: 'lost', usage: { costUSD: 1, costStatus: 'partial' } });
-    await expect.poll(() => withoutRepeats(otel.spans()), PATIENCE).toEqual(mirrors([...events, ...quick.events]));
+    await expect.poll(() => withoutRepeats(otel.spans())).toEqual(mirrors([...events, ...quick.events]));
     const exportedCost = () => {
       const latest = new Map(
         otel.points('truerun.cost').map((point) => [JSON.stringify({ ...point, value: 0 }), point.value]),
       );
       return [...latest.values()].reduce((sum, value) => sum + value, 0);
     };
-    await expect.poll(exportedCost, PATIENCE).toBe(2);
+    await expect.poll(exportedCost).toBe(2);
     expect((await next.post({ message: 'One more' }, as('a'))).status).toBe(402);
     expect(await (await next.api('/v1/usage?by=tenant')).json()).toMatchObject({
       rows: [{ key: 'a', runs: 2, completed: 1, usage: { costUSD: 2, calls: 3, callsWithoutUsage: 1 } }],

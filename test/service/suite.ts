@@ -37,7 +37,7 @@ export async function heldModel() {
     return { text: `${name} is message ${body.messages.filter(({ role }) => role === 'user').length}` };
   });
   const release = (...names: string[]) => names.forEach((name) => gate(name).open());
-  const sees = (...names: string[]) => expect.poll(() => asked.toSorted(), { timeout: 20_000 }).toEqual(names);
+  const sees = (...names: string[]) => expect.poll(() => asked.toSorted()).toEqual(names);
   return { ...server, args: ['-m', server.model], asked, release, sees };
 }
 
@@ -277,7 +277,7 @@ export function backendSuite(open: Open) {
   test('a run is forgotten after its retention', async () => {
     const service = await open(['--retention', '500ms'], { box: sandbox() });
     const [kept, id] = [await service.submit(hang), await service.submit({ model: 'script/ok' })];
-    await expect.poll(async () => (await service.api(`/v1/runs/${id}`)).status, { timeout: 20_000 }).toBe(404);
+    await expect.poll(async () => (await service.api(`/v1/runs/${id}`)).status).toBe(404);
     expect(await (await service.api('/v1/runs')).json()).toMatchObject({ runs: [{ id: kept }] });
   });
 }

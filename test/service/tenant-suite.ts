@@ -10,7 +10,6 @@ import { parseEvents } from '../support/truerun.ts';
 import type { Open } from './suite.ts';
 
 const [ok, hang] = [{ model: 'script/ok' }, { model: 'script/hang' }];
-const soon = { timeout: 20_000 };
 
 export function tenantSuite(open: Open) {
   /** A service with the tenants shop and bank, each in its own folder. `configure` changes their settings. */
@@ -148,7 +147,7 @@ export function tenantSuite(open: Open) {
     const { shop } = await share({}, ['--retention', '1s']);
     const older = await shop.submit(hang);
     const expired = await shop.submit(ok);
-    await expect.poll(async () => (await shop.api(`/v1/runs/${expired}`)).status, soon).toBe(404);
+    await expect.poll(async () => (await shop.api(`/v1/runs/${expired}`)).status).toBe(404);
     expect(await shop.listIds(`after=${expired}`)).toEqual([older]);
   });
 
@@ -194,7 +193,7 @@ export function tenantSuite(open: Open) {
     expect(await shop.json('/v1/account')).not.toHaveProperty('tenants');
     expect((await bank.json('/v1/account')).budgets).toEqual([]);
     configure(budget(1e9));
-    await expect.poll(() => shop.refusal(ok), soon).toBe(202);
+    await expect.poll(() => shop.refusal(ok)).toBe(202);
   });
 
   test("a tenant's concurrency holds back its own runs only, and can be raised while they wait", async () => {
@@ -216,7 +215,7 @@ export function tenantSuite(open: Open) {
     const waiting = await shop.submit(ok);
     writeTenants(box, { bank: { budget: { tokens: 1, per: 'day' } } });
     // The new budget shows once the queue has the new limits.
-    await expect.poll(async () => (await clientFor(service).json('/v1/account')).budgets, soon).toHaveLength(1);
+    await expect.poll(async () => (await clientFor(service).json('/v1/account')).budgets).toHaveLength(1);
     await service.cancel(blocker);
     expect((await service.ended(waiting)).result).toMatchObject({
       terminalReason: 'budget_limit',
@@ -232,7 +231,7 @@ export function tenantSuite(open: Open) {
     const own = (name: string) => ({ callbacks: [`${hooks.url}/${name}/*`], callbackSecret: secretOf(name) });
     const { service, shop, operator, configure } = await share({ shop: own('shop'), operator: own('operator') });
     const { id, result } = await shop.run({ ...ok, callback: `${hooks.url}/shop/done?pr=7` });
-    await expect.poll(() => hooks.received.map(({ status }) => status), soon).toEqual([500, 204]);
+    await expect.poll(() => hooks.received.map(({ status }) => status)).toEqual([500, 204]);
     const [refused, taken] = hooks.received;
     expect(taken).toMatchObject({ id: refused.id, path: '/shop/done?pr=7' });
     expect(taken.verify(secretOf('shop'))).toMatchObject({
@@ -245,14 +244,14 @@ export function tenantSuite(open: Open) {
     expect(() => taken.verify(secretOf('operator'))).toThrow('signature');
 
     await operator.run({ ...ok, callback: `${hooks.url}/operator/done` });
-    await expect.poll(() => hooks.received[2]?.verify(secretOf('operator')).tenant, soon).toBe('operator');
+    await expect.poll(() => hooks.received[2]?.verify(secretOf('operator')).tenant).toBe('operator');
 
     await shop.run({ ...ok, callback: `${hooks.url}/shop/moved` });
     await service.sees('a redirect is never followed', 'stderr');
     const late = await shop.submit({ ...hang, callback: `${hooks.url}/shop/late` });
     configure({});
     await expect
-      .poll(() => shop.refusal({ callback: `${hooks.url}/shop/`, check: ['x'] }), soon)
+      .poll(() => shop.refusal({ callback: `${hooks.url}/shop/`, check: ['x'] }))
       .toContain('callback is not');
     await shop.cancel(late);
     await service.sees(`${late} failed: its URL is no longer`, 'stderr');

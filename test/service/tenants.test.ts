@@ -9,7 +9,6 @@ import { play, serveModel, truerun } from '../support/truerun.ts';
 import { bash, done } from '../support/turns.ts';
 
 const ok = { model: 'script/ok' };
-const soon = { timeout: 20_000 };
 
 /** A model that reads the file which the message names, and then repeats what it got. */
 function readingModel() {
@@ -92,14 +91,14 @@ test('tenants change with no restart, and a broken edit leaves the last good con
 
   writeFileSync(join(box.root, 'bank.token'), `${tokenOf('bank')}\r\n`);
   writeTenants(box, { bank: { dir: 'bank', token: '{file:bank.token}' } });
-  await expect.poll(() => status(bank), soon).toBe(200);
+  await expect.poll(() => status(bank)).toBe(200);
   expect(await status(shop)).toBe(401);
   const operator = clientFor(service);
   expect((await operator.get(earlier.id)).tenant).toBe('shop');
   expect((await operator.send(`/v1/runs/${earlier.id}/retry`)).status).toBe(409);
 
   writeFileSync(join(box.root, 'bank.token'), tokenOf('rotated'));
-  await expect.poll(() => status(clientOf(service.url, tokenOf('rotated'))), soon).toBe(200);
+  await expect.poll(() => status(clientOf(service.url, tokenOf('rotated')))).toBe(200);
   expect(await status(bank)).toBe(401);
 });
 

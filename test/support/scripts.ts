@@ -14,9 +14,9 @@ export const command = (line: string) => ({ calls: [{ name: 'bash', input: { com
 export const busy = command('echo $$ > pid; exec sleep 600');
 
 export async function untilBusy(box: Sandbox) {
-  await expect.poll(() => box.read('pid'), { timeout: 30_000, interval: 10 }).toMatch(/\n/);
+  await expect.poll(() => box.read('pid'), { interval: 10 }).toMatch(/\n/);
 }
 
 export async function expectNoSurvivors(box: Sandbox) {
-  await expect.poll(() => survivors(box), { timeout: 10_000 }).toEqual([]);
+  await expect.poll(() => survivors(box)).toEqual([]);
 }

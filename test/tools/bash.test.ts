@@ -8,7 +8,7 @@ import { Failure } from '../../src/protocol/failure.ts';
 import { toolbox } from './toolbox.ts';
 
 const runs = (pid: string) => /^\s*[^Z\s]/.test(spawnSync('ps', ['-o', 'stat=', '-p', pid.trim()]).stdout.toString());
-const ends = (pid: string) => expect.poll(() => runs(pid), { timeout: 20_000 }).toBe(false);
+const ends = (pid: string) => expect.poll(() => runs(pid)).toBe(false);
 
 test.each([
   ['echo a; echo b >&2; echo c > /dev/stderr; exit 3', 'a\nb\nc\n[Exit code 3]', 3],
@@ -48,7 +48,7 @@ test('an abort stops the group, and keeps its cause', async () => {
   const { call, aborter, dir } = toolbox({ pid: '' });
   const result = call('bash', { command: 'sleep 600 & echo $! > pid; wait', background: true });
   const pid = () => readFileSync(join(dir, 'pid'), 'utf8');
-  await expect.poll(pid, { timeout: 20_000 }).not.toBe('');
+  await expect.poll(pid).not.toBe('');
   aborter.abort(new Failure('cancelled', 'Cancelled.'));
   await expect(result).rejects.toMatchObject({ reason: 'cancelled' });
   expect(runs(pid())).toBe(false);
