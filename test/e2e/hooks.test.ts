@@ -130,6 +130,7 @@ describe('a Stop hook', () => {
     expect(passed.result).toMatchObject({ terminalReason: 'completed', checks: [{ passed: true }] });
     const limited = await hooked({ Stop: 'exit 2' }, [read('.')], ['--check', 'true', '--max-turns', '1']);
     expect(limited.result.terminalReason).toBe('turn_limit');
+    expect(limited.result.error?.message).toContain('took 1 turn and');
   });
 
   test("that a child cannot satisfy fails the child's call", async () => {

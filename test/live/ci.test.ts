@@ -293,6 +293,15 @@ test.each(fixes)('on GitHub, a fix %s', async (_name, turns, passes, requests) =
   expectFix(setup.box);
 });
 
+test("a second attempt that goes on with a named session replaces the first one's patch", async () => {
+  const setup = await job([repair[0]!, ...outage, call('read', { filePath: 'answer.txt' }), ...repair]);
+  const args = '--checkout=HEAD\n--session-id=fix\n--allow=bash';
+  const inputs = { prompt: 'Go', model: 'anthropic/claude-sonnet-5-5', attempts: '2', patch: 'fix.patch', args };
+  const { failed, log } = await github([{ uses: 'OWNER/truerun@main', with: inputs }], setup);
+  expect(failed, log).toBe(false);
+  expectFix(setup.box);
+});
+
 const twice = [
   {
     id: 'it',
