@@ -216,11 +216,18 @@ describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
     const other = await service.run({ message: 'Other run', dir: 'shop' });
     const id = await service.submit({ message: 'Live run', dir: 'shop' });
     const page = await openConsole(browser, `${service.url}/#${id}`);
-    const seen: number[] = [];
-    page.on('response', async (response) => {
-      const text = response.url().includes(`${id}/events`) ? await response.text().catch(() => '') : '';
-      seen.push(...[...text.matchAll(/"seq":(\d+)/g)].map(([, seq]) => Number(seq)));
+    // The page keeps the answers itself, since the browser may have dropped a body by the time that a test asks for it.
+    const answers = await page.evaluateHandle(() => {
+      const texts: string[] = [];
+      const send = fetch;
+      window.fetch = async (...request) => {
+        const response = await send(...request);
+        if (response.url.includes('/events')) texts.push(await response.clone().text());
+        return response;
+      };
+      return texts;
     });
+    await poll(() => answers.evaluate((texts) => texts.length)).toBeGreaterThan(0);
     const paragraph = page.getByText('Paragraph 40.', { exact: true });
     await paragraph.click({ clickCount: 3 });
     const place = () => page.evaluate(() => ({ isAtTop: scrollY === 0, selected: getSelection()!.toString().trim() }));
@@ -230,7 +237,9 @@ describe.each(['local', 'Valkey'])('on the %s queue', (queue) => {
     await page.getByText('A later turn.').waitFor();
     expect(await place()).toEqual({ isAtTop: false, selected: 'Paragraph 40.' });
     expect(Math.abs((await paragraph.boundingBox())!.y - before!.y)).toBeLessThan(2);
-    await poll(() => seen.length).toBeGreaterThan(0);
+    const received = (await answers.jsonValue()).join('');
+    const seen = [...received.matchAll(/"seq":(\d+)/g)].map(([, seq]) => seq);
+    expect(received).toContain('A later turn.');
     expect(seen).toEqual([...new Set(seen)]);
 
     await page.goto(`${service.url}/#${other.id}`);
@@ -334,16 +343,15 @@ test('the late refusal of an earlier token does not sign out the present one', a
   const service = await startService('local', usual);
   const id = await service.submit({ message: 'Wait here' }, service.as('shop'));
   const page = await openConsole(browser, `${service.url}/#${id}`);
-  const late = gate();
-  await page.route('**/cancel', (route) => late.opened.then(() => route.fulfill({ status: 401 })));
+  const [late, refused] = [gate(), gate()];
+  await page.route('**/cancel', (route) => late.opened.then(() => route.fulfill({ status: 401 })).then(refused.open));
   await button(page, 'New run').waitFor();
   await button(page, 'Cancel run').click();
   await button(page, 'Sign out').click();
   await signIn(page, tokens.shop);
   await title(page, 'Wait here').waitFor();
-  const refusal = page.waitForResponse('**/cancel');
   late.open();
-  await refusal;
+  await refused.opened;
   await service.cancel(id);
   await button(page, 'Retry').waitFor();
 });
