@@ -46,9 +46,15 @@ export const formatLabel = ({ depth, name }: TraceSpan): string => (depth > MAX_
 export const formatSpanDuration = ({ start, end }: TraceSpan): string => formatDuration(end - start);
 export const formatNote = ({ subject, usage }: TraceSpan): string => subject ?? (usage.calls ? formatUsage(usage) : '');
 
-/** Where a span lies within its invocation, from 0 to 1. */
+/** When a run began its work. In the service that is the end of its wait in the queue, which is its first span. */
+export function findWorkStart({ start, children: [first] }: TraceSpan): number {
+  return first?.kind === 'queue' ? first.end : start;
+}
+
+/** Where a span lies within its run's work, from 0 to 1. */
 export function timeExtent({ span, root }: SpanRow): [from: number, to: number] {
-  const at = (time: number): number => Math.min(1, Math.max(0, (time - root.start) / (root.end - root.start) || 0));
+  const start = findWorkStart(root);
+  const at = (time: number): number => Math.min(1, Math.max(0, (time - start) / (root.end - start) || 0));
   return [at(span.start), span === root ? 1 : at(span.end)];
 }
 

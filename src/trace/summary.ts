@@ -1,7 +1,7 @@
 // What the terminal and the page both say of a stream as a whole.
 import { type Reason, TEMPORARY_FAILURE } from '../protocol/reasons.ts';
 import { addUsage, markPartial, noUsage, singleCallUsage, unknownCounts, type Usage } from '../protocol/usage.ts';
-import { failurePath, type SpanOutcome, spanOutcome } from './outline.ts';
+import { failurePath, findWorkStart, type SpanOutcome, spanOutcome } from './outline.ts';
 import type { StreamVerdict, Trace, TraceSpan } from './tree.ts';
 
 /** A longer path to the failure is shown by its two ends. */
@@ -26,11 +26,6 @@ export interface TraceSummary {
   /** The time that runs of the service waited for a worker. */
   queuedMs: number;
   usage: Usage;
-}
-
-/** When a run began its work. In the service that is the end of its wait in the queue, which is its first span. */
-export function findWorkStart({ start, children: [first] }: TraceSpan): number {
-  return first?.kind === 'queue' ? first.end : start;
 }
 
 /** The verdict of a stream that no verifier has read, such as one that a server is still sending. */

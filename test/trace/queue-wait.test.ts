@@ -59,6 +59,7 @@ test('the wait is not counted as run time by the report or by trace, and a resul
   const box = sandbox({ 'run.ndjson': ndjson(events) });
   const { stdout } = await truerun(['trace', 'run.ndjson'], { box });
   expect(stdout).toMatch(/completed, exit 0 · [\d.]+m?s after 1h 00m in the queue/);
+  expect(stdout).toMatch(/^ +✓ queue +━ +1h 00m/m);
   const wrong = await verify(sourceOf(events.with(-1, { ...result, queuedMs: 5 })));
   expect(wrong).toMatchObject({ state: 'damaged', message: expect.stringContaining('queuedMs') });
 });

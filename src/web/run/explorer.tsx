@@ -2,8 +2,7 @@
 import type { VNode } from 'preact';
 import { useContext, useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { formatDuration } from '../../trace/format.ts';
-import { isFailureOrigin } from '../../trace/outline.ts';
-import { findWorkStart } from '../../trace/summary.ts';
+import { findWorkStart, isFailureOrigin } from '../../trace/outline.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
 import type { Navigation } from './navigation.ts';
 import { listConversationRows, listWaterfallRows, type Row, toRow } from './rows.ts';

@@ -1,6 +1,6 @@
 // Says which run this is.
 import type { ComponentChildren, VNode } from 'preact';
-import { findWorkStart } from '../../trace/summary.ts';
+import { findWorkStart } from '../../trace/outline.ts';
 import type { TraceSpan } from '../../trace/tree.ts';
 import { oneLine } from '../../util/text.ts';
 

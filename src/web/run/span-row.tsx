@@ -2,8 +2,7 @@
 import type { VNode } from 'preact';
 import { useContext } from 'preact/hooks';
 import { formatKnownCost } from '../../trace/format.ts';
-import { formatLabel, formatNote, MAX_INDENT, spanOutcome } from '../../trace/outline.ts';
-import { findWorkStart } from '../../trace/summary.ts';
+import { findWorkStart, formatLabel, formatNote, MAX_INDENT, spanOutcome } from '../../trace/outline.ts';
 import type { Note, TraceSpan } from '../../trace/tree.ts';
 import { reportsFailure } from '../../util/failure-lines.ts';
 import { clip, plural } from '../../util/text.ts';
