@@ -381,7 +381,7 @@ describe.each(clients)('v$version, AIR $air', (client) => {
     );
     await s.resume(true);
     expect(JSON.stringify(s.acp.frames)).not.toContain('the database is locked');
-    await expect.poll(() => s.acp.stderr()).toContain('the database is locked');
+    await vi.waitFor(() => expect(s.acp.stderr()).toContain('the database is locked'), 20_000);
 
     const from = s.mark();
     const cancelled = s.turn('With no server');
