@@ -171,6 +171,20 @@ test('a run with V8 flags leaves the ordinary cache as it is', async () => {
   await expectCacheUsed(V8_FLAG);
 });
 
+test('a server, which changes a flag of V8 as it runs, leaves a cache that V8 accepts', async () => {
+  const { box, command, cache, expectCacheUsed } = await copyCommand();
+  const before = fs.readFileSync(cache);
+  const server = spawn(process.execPath, [command, 'serve', '--port', '0'], { cwd: box.dir, env: box.env });
+  onTestFinished(() => void server.kill('SIGKILL'));
+  let stderr = '';
+  server.stderr.on('data', (more) => (stderr += more));
+  await expect.poll(() => stderr).toContain(' for runs in ');
+  server.kill('SIGTERM');
+  expect(await once(server, 'close')).toEqual([0, null]);
+  expect(fs.readFileSync(cache).equals(before)).toBe(false);
+  await expectCacheUsed();
+});
+
 test('a run that measures coverage does not write the ordinary cache', async () => {
   const { box, cache, run } = await copyCommand();
   fs.rmSync(cache);

@@ -35,8 +35,6 @@ export interface ServiceFlags extends RunInput, ObserverFlags {
 /** After the runs are told to stop, an unreachable store may delay the exit for this long. */
 const LAST_WRITE_MS = 8000;
 const MIN_INTERVAL_MS = 500;
-/** V8 would let the heap grow to four times what is in use before it collects, which doubles a busy server's memory. */
-const LEAN_HEAP = '--heap-growing-percent=50';
 
 const say = (text: string): void => stderr().write(`${printable(text)}\n`);
 const warn = (message: string): void => say(`warning: ${message}`);
@@ -79,8 +77,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
   const service = await (isServer ? startServer(settings, queue, address!) : startWorker(settings, queue!, address));
   if (address && !givenToken)
     say(`TRUERUN_TOKEN is not set, so this is the token until the ${isServer ? 'server' : 'worker'} stops: ${token}`);
-  setFlagsFromString(LEAN_HEAP);
-  process.execArgv.push(LEAN_HEAP);
+  limitHeapGrowth();
   say(service.greeting);
 
   const cause = await shutdown.requested;
@@ -145,6 +142,13 @@ function listenForShutdown(): Shutdown {
   const { promise: requested, resolve: request } = createDeferred<Failure>();
   const repeated = new Promise<void>((resolve) => onStop((cause, again) => (again ? resolve() : request(cause))));
   return { request, requested, repeated };
+}
+
+/** V8 would let the heap grow to four times what is in use before it collects, which doubles a busy server's memory. */
+function limitHeapGrowth(): void {
+  setFlagsFromString('--heap-growing-percent=50');
+  // The bytecode cache is saved at exit, and later processes would refuse it if it bore other flags than theirs.
+  process.prependListener('exit', () => setFlagsFromString('--heap-growing-percent=0'));
 }
 
 /** Lets the runs end, and stops those that are left when the time is up. Returns whether each was stored to its end. */
