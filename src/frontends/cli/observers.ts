@@ -2,7 +2,6 @@ import type { Sink } from '../../core/feed.ts';
 import { LiveExport } from '../../otel/live.ts';
 import type { LogLevel } from '../../otel/log.ts';
 import { readExportRoutes } from '../../otel/settings.ts';
-import type { KnownLabels } from '../../otel/zero-counters.ts';
 import type { EventsFile } from '../../runner/events-file.ts';
 import type { NamedFiles } from '../../runner/output-paths.ts';
 import type { Env } from '../../util/env.ts';
@@ -19,8 +18,6 @@ export interface Observers {
   sinks: Sink[];
   eventsFile: EventsFile | undefined;
   exporter: LiveExport | undefined;
-  /** Exports the counters at 0. A long-lived process calls it before its first run, and when its tenants change. */
-  startAtZero(known: KnownLabels): Promise<void>;
   /** Delivers what is left, within a bounded time. Returns false, with a message, if the events file is incomplete. */
   close(): Promise<boolean>;
 }
@@ -38,7 +35,6 @@ export async function createObservers(flags: ObserverFlags, env: Env): Promise<O
     sinks: [file, log, live].filter((sink) => sink !== undefined),
     eventsFile: file,
     exporter: live,
-    startAtZero: async (known) => live?.startAtZero(known),
     async close() {
       const [loss] = await Promise.all([file?.close(), live?.close()]);
       if (loss) printProblem(loss.message);

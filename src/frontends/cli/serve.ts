@@ -57,7 +57,7 @@ export async function serviceCommand(command: 'serve' | 'worker', flags: Service
     }),
     createObservers(flags, env),
   ]);
-  const metrics = new ServiceMetrics(policy, (known) => observers.startAtZero(known));
+  const metrics = new ServiceMetrics(policy, async (known) => observers.exporter?.startAtZero(known));
   const sinks = [...observers.sinks, metrics];
   const executor = new RunExecutor(policy, sinks, { ...sizes, warn });
   const shutdown = listenForShutdown();
