@@ -60,9 +60,11 @@ test('a reader that has stopped cannot hold a run past a signal or its deadline,
     const { child, sees } = startRun([...flags, ...more, '--events', 'e.ndjson'], { box });
     child.stdout!.pause();
     const exited = once(child, 'exit');
-    for (const line of ['session_complete', 'invocation_complete'].slice(0, signals)) {
+    // The same signal again so soon would be taken for a copy of the first.
+    const signalAfter = { session_complete: 'SIGTERM', invocation_complete: 'SIGINT' } as const;
+    for (const [line, signal] of Object.entries(signalAfter).slice(0, signals)) {
       await expect.poll(() => box.read('e.ndjson').includes(line)).toBe(true);
-      child.kill('SIGTERM');
+      child.kill(signal);
     }
     await sees('Stopped before all of the output was delivered', 'stderr');
     return checked(parseEvents(box.read('e.ndjson')), (await exited)[0]).result.terminalReason;
