@@ -2,7 +2,7 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { jobServer, plan, poll } from '../service/jobs.ts';
+import { jobServer, plan } from '../service/jobs.ts';
 import { git } from '../support/git-host.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { worker } from '../support/service.ts';
@@ -61,7 +61,7 @@ test("a run sees no other tenant's mirror, checkout or folder, and none of the w
     repo: host.create('vault', { 'in-checkout.txt': '' }).url,
     message: plan({ end: 'no-headers' }),
   });
-  await poll(() => model.requests).toHaveLength(1);
+  await expect.poll(() => model.requests).toHaveLength(1);
 
   const message = plan(
     bash(`find ${parent} -name objects -prune -print -o -type f -print; cat ~/.git* .git/config; env`),
@@ -157,7 +157,7 @@ test('workers that share no folder continue one session, and take approvals and 
   expect(model.requests.at(-1)!.raw.match(/(Keep|Forget) me/g)).toEqual(['Keep me']);
 
   const id = await shop.submit({ repo, approvals: true, message: plan(bash('echo approved > b')) });
-  await poll(async () => (await shop.get(id)).pendingApprovals).toHaveLength(1);
+  await expect.poll(async () => (await shop.get(id)).pendingApprovals).toHaveLength(1);
   await shop.say(id, plan(call('write', { filePath: 'c', content: 'told\n' })));
   await shop.approve(id, (await shop.get(id)).pendingApprovals[0].callID, true);
   await shop.ended(id);

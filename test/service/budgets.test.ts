@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import type { Turn } from '../support/model-server.ts';
 import { bySession, call, done, modelConfig, task, together } from '../support/turns.ts';
-import { gate, jobServer, poll } from './jobs.ts';
+import { gate, jobServer } from './jobs.ts';
 
 /** Each call uses 15 tokens, which cost a dollar. */
 const priced = modelConfig({ cost: { input: 100_000, output: 0 } });
@@ -31,7 +31,7 @@ test('each of many runs overspends by at most one call, however many children it
     tenant: { budget: { cost: 4, per: 'month' } },
   });
   const ids = await Promise.all([1, 2, 3].map(() => shop.submit({})));
-  await poll(() => model.requests).toHaveLength(3);
+  await expect.poll(() => model.requests).toHaveLength(3);
   submitted.open();
   const reasons = (await Promise.all(ids.map(shop.ended))).map(({ result }) => result.terminalReason);
   expect(reasons).toEqual(Array(3).fill('budget_limit'));
@@ -49,7 +49,7 @@ test('children still call side by side while plenty is left', async () => {
     tenant: { budget: { cost: 200, per: 'month' } },
   });
   const id = await shop.submit({});
-  await poll(() => model.requests).toHaveLength(3);
+  await expect.poll(() => model.requests).toHaveLength(3);
   bothCalled.open();
   expect((await shop.ended(id)).result.terminalReason).toBe('completed');
 });

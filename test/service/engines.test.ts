@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { insertMessage } from '../../src/frontends/service/requests/engine-message.ts';
 import { done } from '../support/turns.ts';
 import { fakeAgent, scripted } from '../support/wrap.ts';
-import { gate, jobServer, poll } from './jobs.ts';
+import { gate, jobServer } from './jobs.ts';
 
 const oneCall = scripted([{ wire: 'anthropic' }]);
 /** Runs the shell line, and then makes one model call. The arguments that follow are the line's. */
@@ -68,7 +68,7 @@ test('a known agent takes a message as a follow-up, and any other program takes 
   const { host, submit, say, ended, model } = await withEngines(engines, { turns });
   const repo = host.create('app', { a: '' }).url;
   const ids = await Promise.all(['known', 'other'].map((engine) => submit({ engine, repo })));
-  await poll(() => model.requests).toHaveLength(2);
+  await expect.poll(() => model.requests).toHaveLength(2);
   const answers = await Promise.all(ids.map((id) => say(id, 'And the docs too')));
   expect(answers.map(({ status }) => status)).toEqual([202, 409]);
   answering.open();

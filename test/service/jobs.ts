@@ -1,7 +1,6 @@
 // A server with two tenants and a git host, for the tests of what a worker does with a run.
 import { mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect } from 'vitest';
 import { gitHost } from '../support/git-host.ts';
 import type { ModelRequest, Turn, Turns, Wire } from '../support/model-server.ts';
 import { sandbox } from '../support/sandbox.ts';
@@ -27,8 +26,6 @@ export function gate() {
   const opened = new Promise<void>((resolve) => (open = resolve));
   return { open, opened };
 }
-
-export const poll = <T>(look: () => T) => expect.poll(look);
 
 export interface JobServerOptions {
   args?: string[];

@@ -8,7 +8,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { git, gitHost } from '../support/git-host.ts';
 import { sandbox } from '../support/sandbox.ts';
 import { bash, call, read } from '../support/turns.ts';
-import { gate, jobServer, plan, poll } from './jobs.ts';
+import { gate, jobServer, plan } from './jobs.ts';
 
 const write = (filePath: string, content: string) => call('write', { filePath, content });
 const base = ({ result }: any) => result.span.attributes['vcs.ref.base.revision'];
@@ -158,7 +158,7 @@ test('a missing repository or a redirect is invalid input, and a host that is do
   expect(await ending(`${host.root}/none`)).toMatch(/^invalid_input false .*does not exist/);
   git(host.root, ['init', '-q', '--bare', 'empty']);
   expect(await ending(`${host.origin}/empty`)).toMatch(/^invalid_input false .*no default branch/);
-  await poll(listMirrors).toEqual([]);
+  await expect.poll(listMirrors).toEqual([]);
 
   host.intercept = ({ url }, response) =>
     url!.startsWith('/app') && response.writeHead(302, { location: other.url + url!.slice(4) }).end();
@@ -220,11 +220,11 @@ test('a fetch that hangs ends at a cancel or the timeout, and the next run is no
   let open = 0;
   host.intercept = (_, response) => (open++, response.on('close', () => open--));
   const id = await submit({ repo });
-  await poll(() => open).toBe(1);
+  await expect.poll(() => open).toBe(1);
   await cancel(id);
   expect((await ended(id)).result.terminalReason).toBe('cancelled');
   expect((await run({ repo, timeout: '1s' })).result.terminalReason).toBe('deadline');
-  await poll(() => open).toBe(0);
+  await expect.poll(() => open).toBe(0);
   host.intercept = undefined;
   expect((await run({ repo })).result.terminalReason).toBe('completed');
   expect(listTemp('job')).toEqual([]);
@@ -244,10 +244,10 @@ test('runs of one repository share a fetch, see a push that came before them, an
   // The first run has listed the refs by then, and is about to fetch.
   host.intercept = () => (listings() === 2 ? fetching.opened : undefined);
   const first = await submit({ repo: app.url });
-  await poll(listings).toBe(2);
+  await expect.poll(listings).toBe(2);
   const pushed = app.commit({ a: '2' });
   const later = await Promise.all(Array.from({ length: 5 }, () => submit({ repo: app.url })));
-  await poll(() => listTemp('job').length).toBe(6);
+  await expect.poll(() => listTemp('job').length).toBe(6);
   fetching.open();
   expect((await Promise.all(later.map(ended))).map(base)).toEqual(Array(5).fill(pushed));
   expect((await ended(first)).result.terminalReason).toBe('completed');
@@ -263,9 +263,9 @@ test('each tenant has its own mirror, and one that is not used goes', async () =
   await Promise.all([shop.reaches(ids[0], 'session_start'), bank.reaches(ids[1], 'session_start')]);
   expect(listMirrors()).toHaveLength(2);
   await shop.cancel(ids[0]);
-  await poll(listMirrors).toHaveLength(1);
+  await expect.poll(listMirrors).toHaveLength(1);
   await bank.cancel(ids[1]);
-  await poll(listMirrors).toHaveLength(0);
+  await expect.poll(listMirrors).toHaveLength(0);
 });
 
 test('a damaged mirror is made again, and no mirror outlives its process', async () => {
@@ -285,11 +285,11 @@ test('a damaged mirror is made again, and no mirror outlives its process', async
   ];
   for (const damage of damages) {
     expect((await run({ repo: app.url, message: plan(read('a.txt')) })).result.text).toContain('Hello');
-    await poll(listMirrors).toHaveLength(1);
+    await expect.poll(listMirrors).toHaveLength(1);
     damage(join(listMirrors()[0]!, 'app/.git'));
   }
   await stop('SIGKILL');
-  await poll(() => listTemp('mirrors')).toEqual([]);
+  await expect.poll(() => listTemp('mirrors')).toEqual([]);
 });
 
 test("a relative path in the server's config never leads into a caller's repository", async () => {

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import type { ModelRequest } from '../support/model-server.ts';
 import { type Sandbox, sandbox } from '../support/sandbox.ts';
 import { run as runCommand } from '../support/truerun.ts';
-import { jobServer, poll } from './jobs.ts';
+import { jobServer } from './jobs.ts';
 
 /** It answers with all the words in capitals that it has been told. */
 const turns = ({ messages }: ModelRequest) => ({
@@ -65,7 +65,7 @@ test.each([
     const { id } = await run({ sessionId, message: 'SERVICE' });
     if (how === 'is deleted') await remove(id);
   }
-  await poll(() => listSessionFiles(box)).toHaveLength(1);
+  await expect.poll(() => listSessionFiles(box)).toHaveLength(1);
   expect(readFileSync(listSessionFiles(box)[0]!, 'utf8')).toMatch(/CLI[^]*SERVICE/);
 });
 

@@ -3,10 +3,10 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { bash, bySession, call, done, read, task, together } from '../support/turns.ts';
-import { gate, jobServer, plan, poll } from './jobs.ts';
+import { gate, jobServer, plan } from './jobs.ts';
 
 async function nextPending(get: (id: string) => Promise<any>, id: string, count = 1) {
-  await poll(async () => (await get(id)).pendingApprovals).toHaveLength(count);
+  await expect.poll(async () => (await get(id)).pendingApprovals).toHaveLength(count);
   return (await get(id)).pendingApprovals;
 }
 
@@ -17,7 +17,7 @@ test('a call that a rule asks about waits for its answer, and only with approval
   expect(first).toMatchObject({ tool: 'bash', description: 'bash: touch first', input: { command: 'touch first' } });
   expect(existsSync(join(launch.box.dir, 'first'))).toBe(false);
   await approve(id, first.callID, true);
-  await poll(async () => (await get(id)).pendingApprovals[0]?.description).toBe('bash: touch second');
+  await expect.poll(async () => (await get(id)).pendingApprovals[0]?.description).toBe('bash: touch second');
   await approve(id, (await get(id)).pendingApprovals[0].callID, false);
   const { result } = await ended(id);
   expect(result).toMatchObject({ terminalReason: 'completed', denials: 1, text: expect.stringContaining('refused') });
@@ -69,7 +69,7 @@ test('a message that comes while the model gives its last answer gets a turn', a
     turns: async ({ messages }) => (await answering.opened, { text: `I read: ${messages.at(-1)!.text}` }),
   });
   const id = await submit({});
-  await poll(() => model.requests).toHaveLength(1);
+  await expect.poll(() => model.requests).toHaveLength(1);
   expect((await say(id, 'And the docs too')).status).toBe(202);
   answering.open();
   const { result, all } = await ended(id);
@@ -99,7 +99,7 @@ test('a message that comes during the last check gets a turn, whose changes are 
 test('a run that ends before it could read a message says so', async () => {
   const { submit, say, cancel, ended, model } = await jobServer({ turns: [{ end: 'no-headers' }] });
   const id = await submit({});
-  await poll(() => model.requests).toHaveLength(1);
+  await expect.poll(() => model.requests).toHaveLength(1);
   await say(id, 'And the docs too');
   await cancel(id);
   expect((await ended(id)).all('warning').at(-1)!.message).toContain('1 of the messages sent to it unread');
